@@ -1,0 +1,120 @@
+//! Walks a JSON document and gathers its faults, where serde would stop at the first.
+
+use std::fmt;
+
+use serde_json::Value;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fault {
+    /// Such as `steps[2].id`, or `line 3, column 7`. Empty for the whole file.
+    pub place: String,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, thiserror::Error)]
+pub struct Faults(pub Vec<Fault>);
+
+impl fmt::Display for Faults {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let lines = self.0.iter().map(|Fault { place, message }| match place.as_str() {
+            "" => message.clone(),
+            place => format!("{place}: {message}"),
+        });
+        f.write_str(&lines.collect::<Vec<_>>().join("\n"))
+    }
+}
+
+impl Faults {
+    pub fn one(place: impl Into<String>, message: impl Into<String>) -> Self {
+        Self(vec![Fault { place: place.into(), message: message.into() }])
+    }
+
+    pub(super) fn add(&mut self, place: impl Into<String>, message: impl Into<String>) {
+        self.0.push(Fault { place: place.into(), message: message.into() });
+    }
+}
+
+/// Parses `text` as one object and lets `read` take it apart.
+pub(super) fn read<T>(text: &str, read: impl FnOnce(&Node, &mut Faults) -> T) -> Result<T, Faults> {
+    let json = super::without_fence(text);
+    let value: Value = serde_json::from_str(json).map_err(|error| {
+        let lines_before = text.find(json).map_or(0, |start| text[..start].matches('\n').count());
+        let message = error.to_string();
+        let cause = message.split(" at line ").next().unwrap_or_default();
+        Faults::one(
+            format!("line {}, column {}", error.line() + lines_before, error.column()),
+            format!("broken JSON: {cause}"),
+        )
+    })?;
+    if !value.is_object() {
+        return Err(Faults::one("", "the file must hold one JSON object, in braces"));
+    }
+    let mut faults = Faults::default();
+    let result = read(&Node { value: &value, place: String::new() }, &mut faults);
+    if faults.0.is_empty() { Ok(result) } else { Err(faults) }
+}
+
+/// A value and its place. A missing value reads as null, and a faulty one as empty.
+pub(super) struct Node<'a> {
+    pub value: &'a Value,
+    pub place: String,
+}
+
+impl<'a> Node<'a> {
+    pub fn field(&self, name: &str) -> Node<'a> {
+        let place = if self.place.is_empty() { name.to_owned() } else { format!("{}.{name}", self.place) };
+        Node { value: &self.value[name], place }
+    }
+
+    pub fn optional_text(&self, faults: &mut Faults) -> String {
+        match self.value {
+            Value::String(text) => crate::text::printable(text.trim()).into_owned(),
+            Value::Null => String::new(),
+            _ => {
+                faults.add(&self.place, "must be a string");
+                String::new()
+            }
+        }
+    }
+
+    pub fn text(&self, faults: &mut Faults) -> String {
+        let text = self.optional_text(faults);
+        if text.is_empty() && (self.value.is_null() || self.value.is_string()) {
+            faults.add(&self.place, "is missing or empty");
+        }
+        text
+    }
+
+    pub fn items(&self, faults: &mut Faults) -> Vec<Node<'a>> {
+        if !self.value.is_array() && !self.value.is_null() {
+            faults.add(&self.place, "must be a list");
+        }
+        let items = self.value.as_array().into_iter().flatten().enumerate();
+        items.map(|(index, value)| Node { value, place: format!("{}[{index}]", self.place) }).collect()
+    }
+
+    pub fn texts(&self, faults: &mut Faults) -> Vec<String> {
+        self.items(faults).iter().map(|item| item.text(faults)).collect()
+    }
+
+    /// A list of remarks, each a string or an object whose plain values are joined: planners write both.
+    pub fn remarks(&self, faults: &mut Faults) -> Vec<String> {
+        let items = self.items(faults);
+        let remark = |item: &Node| match item.value.as_object() {
+            Some(fields) => {
+                let parts =
+                    fields.values().map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+                crate::text::printable(&parts.collect::<Vec<_>>().join(": ")).into_owned()
+            }
+            None => item.text(faults),
+        };
+        items.iter().map(remark).collect()
+    }
+
+    /// Adds a fault if this is no list with something in it. A value of another type has its fault from `items`.
+    pub fn require_items(&self, faults: &mut Faults, otherwise: &str) {
+        if self.value.is_null() || self.value.as_array().is_some_and(Vec::is_empty) {
+            faults.add(&self.place, otherwise);
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! The files that phases hand on. Reading one reports every fault at once, each with its place.
+
+mod checks;
+mod json;
+mod plan;
+mod prd;
+mod review;
+
+pub use checks::{CheckRun, CheckStatus, Checks};
+pub use json::{Fault, Faults};
+pub use plan::{Plan, PlanFile, Risk, Step, SubmittedPlan};
+pub use prd::Prd;
+pub use review::{Criterion, Review, Verdict};
+
+/// Artefacts are named by their path in the task's folder.
+pub const PRD: &str = "plan/prd.json";
+pub const PLAN: &str = "plan/plan.md";
+pub const CONTEXT: &str = "plan/context.json";
+pub const CHECKS: &str = "review/checks.json";
+pub const REVIEW: &str = "review/review.json";
+/// Kept by the server for people to read, and brought to no worker.
+pub const DIFF: &str = "change.diff";
+
+/// The folders of a task that hold artefacts.
+pub const FOLDERS: [&str; 2] = ["plan", "review"];
+
+/// Whether `name` is a file directly in one of `FOLDERS`, and so safe to join to a task's folder.
+pub fn is_in_folder(name: &str) -> bool {
+    name.split_once('/').is_some_and(|(folder, file)| {
+        FOLDERS.contains(&folder) && !file.is_empty() && !file.starts_with('.') && !file.contains(['/', '\0'])
+    })
+}
+
+/// JSON without the Markdown fence that models and people put round it.
+pub fn without_fence(text: &str) -> &str {
+    let trimmed = text.trim();
+    let inside = trimmed.strip_prefix("```").and_then(|rest| rest.split_once('\n')).map(|(_, inside)| inside);
+    inside.and_then(|inside| inside.strip_suffix("```")).map_or(text, |inside| inside.trim_end_matches('`'))
+}

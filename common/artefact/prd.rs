@@ -1,0 +1,29 @@
+//! `prd.json`: what a task is to achieve.
+
+use serde::Serialize;
+
+use super::{Faults, json};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Prd {
+    pub problem: String,
+    pub acceptance: Vec<String>,
+    pub open_questions: Vec<String>,
+}
+
+impl Prd {
+    pub fn parse(text: &str) -> Result<Self, Faults> {
+        json::read(text, |root, faults| {
+            let prd = Self {
+                problem: root.field("problem").text(faults),
+                acceptance: root.field("acceptance").texts(faults),
+                open_questions: root.field("open_questions").remarks(faults),
+            };
+            // Criteria may have to wait for the answers.
+            if prd.open_questions.is_empty() {
+                root.field("acceptance").require_items(faults, "needs at least one criterion");
+            }
+            prd
+        })
+    }
+}

@@ -1,0 +1,66 @@
+//! Conversions between the API's types and Rust's, and what every side must derive from them alike.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::v1::{Agent, AgentKind, Task, TaskState};
+
+pub fn timestamp(time: Timestamp) -> prost_types::Timestamp {
+    prost_types::Timestamp { seconds: time.as_second(), nanos: time.subsec_nanosecond() }
+}
+
+pub fn from_timestamp(time: prost_types::Timestamp) -> Option<Timestamp> {
+    Timestamp::new(time.seconds, time.nanos.clamp(0, 999_999_999)).ok()
+}
+
+pub fn duration(span: Duration) -> prost_types::Duration {
+    span.try_into().unwrap_or(prost_types::Duration { seconds: i64::MAX, nanos: 0 })
+}
+
+/// A negative duration counts as zero.
+pub fn from_duration(span: prost_types::Duration) -> Duration {
+    span.try_into().unwrap_or_default()
+}
+
+/// The word for an enum's value in SQL, the CLI and messages: "queued" for `TASK_STATE_QUEUED`.
+pub fn word(proto_name: &str) -> String {
+    proto_name.rsplit('_').next().unwrap_or_default().to_ascii_lowercase()
+}
+
+impl Agent {
+    /// What a `Bench` calls this agent: its kind, and its program if the project names one.
+    pub fn key(&self) -> String {
+        let kind = word(self.kind().as_str_name());
+        match self.command.first() {
+            Some(program) => format!("{kind}:{program}"),
+            None => kind,
+        }
+    }
+
+    /// What the log's header calls this agent.
+    pub fn title(&self) -> &'static str {
+        match self.kind() {
+            AgentKind::Claude => "Claude",
+            AgentKind::Command | AgentKind::Unspecified => "command",
+        }
+    }
+}
+
+impl Task {
+    pub fn reason_code(&self) -> &str {
+        self.reason.as_ref().map_or("", |reason| &reason.code)
+    }
+
+    /// Whether the work is delivered: the task is complete, or only waits for the merge.
+    pub fn is_delivered(&self) -> bool {
+        self.state() == TaskState::Complete || self.reason_code() == "AWAITING_MERGE"
+    }
+
+    /// Whether nothing more happens until a person acts. `WaitTask` and a followed log end here.
+    pub fn is_settled(&self) -> bool {
+        self.is_delivered()
+            || self.reason_code() == "AWAITING_APPROVAL"
+            || matches!(self.state(), TaskState::Blocked | TaskState::Paused | TaskState::Cancelled)
+    }
+}

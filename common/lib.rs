@@ -1,0 +1,25 @@
+//! What the server, the worker and the CLI agree on: the API, the file formats and their limits.
+
+pub mod artefact;
+pub mod client;
+pub mod convert;
+pub mod limits;
+pub mod settings;
+pub mod shutdown;
+pub mod telemetry;
+pub mod text;
+
+/// The gRPC API, generated from `proto/drover/v1`.
+#[allow(clippy::large_enum_variant)]
+pub mod v1 {
+    tonic::include_proto!("drover.v1");
+}
+
+/// The API's encoded `FileDescriptorSet`, with comments.
+pub const DESCRIPTOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptor.bin"));
+
+/// The version of the worker's protocol. It rises only when an older peer would do harm.
+pub const PROTOCOL: i32 = 1;
+
+/// This release.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");

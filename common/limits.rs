@@ -1,0 +1,35 @@
+//! The size limits of everything that users and agents bring, in bytes unless the name says otherwise.
+
+const KIB: usize = 1024;
+const MIB: usize = 1024 * KIB;
+
+pub const NAME: usize = 64;
+pub const REQUEST_ID: usize = 256;
+pub const TITLE: usize = KIB;
+pub const BODY: usize = MIB;
+pub const REPLY: usize = 256 * KIB;
+pub const SETTINGS: usize = 256 * KIB;
+/// Plans too.
+pub const ARTEFACT: usize = 2 * MIB;
+pub const DIFF: usize = 4 * MIB;
+pub const CHANGED_FILES: usize = 10_000;
+/// A job's message or an agent's last words.
+pub const MESSAGE: usize = 8 * KIB;
+/// The head and tail of one check's output.
+pub const CHECK_OUTPUT: usize = 16 * KIB;
+pub const LOG_LINE: usize = 64 * KIB;
+pub const LOG_BATCH: usize = MIB;
+pub const LOG_PER_JOB: usize = 2048 * MIB;
+pub const CHECKPOINT_PART: usize = MIB;
+pub const CHECKPOINT: usize = 512 * MIB;
+pub const GRPC_MESSAGE: usize = 32 * MIB;
+pub const PAGE_ROWS: usize = 1000;
+
+/// A size as people write it, such as "2 MiB".
+pub fn display(bytes: usize) -> String {
+    match bytes {
+        MIB.. if bytes.is_multiple_of(MIB) => format!("{} MiB", bytes / MIB),
+        KIB.. if bytes.is_multiple_of(KIB) => format!("{} KiB", bytes / KIB),
+        _ => format!("{bytes} bytes"),
+    }
+}

@@ -1,0 +1,65 @@
+//! Which agent runs a phase.
+
+use serde::Deserialize;
+
+use super::Settings;
+use crate::v1;
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
+#[serde(default, deny_unknown_fields)]
+pub struct AgentSettings {
+    pub kind: Option<AgentKind>,
+    pub command: Vec<String>,
+    pub output: AgentOutput,
+    pub model: Option<String>,
+    pub env: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum AgentKind {
+    Claude,
+    Command,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum AgentOutput {
+    #[default]
+    Text,
+    Claude,
+}
+
+impl AgentSettings {
+    /// A command with no kind can only mean that program.
+    pub fn kind(&self) -> AgentKind {
+        self.kind.unwrap_or(if self.command.is_empty() { AgentKind::Claude } else { AgentKind::Command })
+    }
+
+    pub fn to_proto(&self) -> v1::Agent {
+        let (kind, output) = match (self.kind(), self.output) {
+            (AgentKind::Claude, _) => (v1::AgentKind::Claude, v1::AgentOutput::Claude),
+            (AgentKind::Command, AgentOutput::Text) => (v1::AgentKind::Command, v1::AgentOutput::Text),
+            (AgentKind::Command, AgentOutput::Claude) => (v1::AgentKind::Command, v1::AgentOutput::Claude),
+        };
+        v1::Agent {
+            kind: kind.into(),
+            output: output.into(),
+            command: self.command.clone(),
+            model: self.model.clone().unwrap_or_default(),
+            env: self.env.clone(),
+        }
+    }
+}
+
+impl Settings {
+    /// The agent for `phase`: the phase's own or else the project's, with the phase's model.
+    pub fn agent_for(&self, phase: &str) -> v1::Agent {
+        let own = self.phase.get(phase);
+        let mut agent = own.and_then(|own| own.agent.as_ref()).unwrap_or(&self.agent).to_proto();
+        if let Some(model) = own.and_then(|own| own.model.clone()) {
+            agent.model = model;
+        }
+        agent
+    }
+}

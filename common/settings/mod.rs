@@ -1,0 +1,88 @@
+//! A project's `drover.toml`. Settings that `Settings::parse` returns are valid as a whole.
+
+mod agent;
+mod parse;
+mod phases;
+mod values;
+
+use std::{collections::BTreeMap, time::Duration};
+
+pub use agent::{AgentKind, AgentOutput, AgentSettings};
+pub use parse::SettingsError;
+pub use phases::{BUILT_IN_PHASES, PhaseKind, PhaseSettings, QUICK_PHASES};
+use serde::Deserialize;
+pub use values::{Check, Span, globs};
+
+#[derive(Clone, Debug, Deserialize, PartialEq)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub base: Option<String>,
+    pub phases: Vec<String>,
+    pub approve_plan: bool,
+    pub setup: Vec<String>,
+    pub checks: Vec<Check>,
+    pub agent: AgentSettings,
+    pub phase: BTreeMap<String, PhaseSettings>,
+    pub limits: Limits,
+    pub log: LogSettings,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            base: None,
+            phases: BUILT_IN_PHASES.map(String::from).into(),
+            approve_plan: false,
+            setup: Vec::new(),
+            checks: Vec::new(),
+            agent: AgentSettings::default(),
+            phase: BTreeMap::new(),
+            limits: Limits::default(),
+            log: LogSettings::default(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    pub tries: u32,
+    pub revisions: u32,
+    pub jobs: u32,
+    pub retry_backoff: Span,
+    pub phase_timeout: Span,
+    pub stall_timeout: Span,
+    pub progress_timeout: Span,
+    pub task_usd: f64,
+    pub day_usd: Option<f64>,
+    pub month_usd: Option<f64>,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            tries: 3,
+            revisions: 3,
+            jobs: 100,
+            retry_backoff: Span(Duration::from_secs(10)),
+            phase_timeout: Span(Duration::from_hours(1)),
+            stall_timeout: Span(Duration::from_mins(15)),
+            progress_timeout: Span(Duration::from_hours(24)),
+            task_usd: 20.0,
+            day_usd: None,
+            month_usd: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq)]
+#[serde(default, deny_unknown_fields)]
+pub struct LogSettings {
+    pub timezone: String,
+}
+
+impl Default for LogSettings {
+    fn default() -> Self {
+        Self { timezone: "Europe/Stockholm".into() }
+    }
+}

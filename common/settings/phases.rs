@@ -1,0 +1,94 @@
+//! The kinds of phase, and what a project may say about each.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{AgentSettings, Check, Settings, Span};
+
+pub const BUILT_IN_PHASES: [&str; 6] = ["refine", "plan", "implement", "verify", "review", "deliver"];
+pub const QUICK_PHASES: [&str; 3] = ["implement", "verify", "deliver"];
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
+#[serde(default, deny_unknown_fields)]
+pub struct PhaseSettings {
+    pub agent: Option<AgentSettings>,
+    pub model: Option<String>,
+    pub prompt: Option<String>,
+    pub timeout: Option<Span>,
+    pub commands: Vec<Check>,
+    pub edits: bool,
+}
+
+/// What a phase does. A project's own phases get their kind from their settings and their place.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PhaseKind {
+    Refine,
+    Plan,
+    /// A project's own read-only agent before implement, which hands on Markdown.
+    Notes,
+    Implement,
+    /// A project's own agent after implement, whose changes are committed.
+    Edit,
+    /// Verify, or a project's own commands.
+    Checks,
+    /// Review, or a project's own read-only agent after implement.
+    Review,
+    Deliver,
+}
+
+impl PhaseKind {
+    pub fn runs_agent(self) -> bool {
+        !matches!(self, Self::Checks | Self::Deliver)
+    }
+
+    pub fn commits(self) -> bool {
+        matches!(self, Self::Implement | Self::Edit)
+    }
+
+    pub fn plans(self) -> bool {
+        matches!(self, Self::Refine | Self::Plan | Self::Notes)
+    }
+
+    /// Stages never go down along a pipeline, so that nothing changes a commit after it was checked.
+    pub(super) fn stage(self) -> u8 {
+        match self {
+            Self::Refine | Self::Plan | Self::Notes => 0,
+            Self::Implement => 1,
+            Self::Edit => 2,
+            Self::Checks | Self::Review => 3,
+            Self::Deliver => 4,
+        }
+    }
+}
+
+impl Settings {
+    pub fn phase_kind(&self, name: &str) -> PhaseKind {
+        let own = self.phase.get(name);
+        let place = |name: &str| self.phases.iter().position(|phase| phase == name).unwrap_or(usize::MAX);
+        match name {
+            "refine" => PhaseKind::Refine,
+            "plan" => PhaseKind::Plan,
+            "implement" => PhaseKind::Implement,
+            "verify" => PhaseKind::Checks,
+            "review" => PhaseKind::Review,
+            "deliver" => PhaseKind::Deliver,
+            _ if own.is_some_and(|own| !own.commands.is_empty()) => PhaseKind::Checks,
+            _ if own.is_some_and(|own| own.edits) => PhaseKind::Edit,
+            _ if place(name) < place("implement") => PhaseKind::Notes,
+            _ => PhaseKind::Review,
+        }
+    }
+
+    pub fn checks_for(&self, phase: &str) -> &[Check] {
+        match phase {
+            "verify" => &self.checks,
+            _ => self.phase.get(phase).map_or(&[], |own| &own.commands),
+        }
+    }
+
+    pub fn timeout_for(&self, phase: &str) -> Duration {
+        self.phase.get(phase).and_then(|own| own.timeout).unwrap_or(self.limits.phase_timeout).0
+    }
+}
