@@ -1,0 +1,115 @@
+# shellcheck shell=bash
+# Installs what is missing, for the other scripts to source. System packages come from apt; all else goes
+# into .tools/, whose bin/ holds a link to each program. Everything it prints goes to stderr.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+tools=$root/.tools
+claude_version=2.1.358
+micromamba_version=2.9.0-0
+
+say() { echo "$*" >&2; }
+die() { say "error: $*"; exit 1; }
+has() { command -v "$1" >/dev/null; }
+
+apt_install() {
+  has apt-get || die "this machine lacks $*; install that with its package manager, then run this again"
+  local as_root=()
+  if ((EUID != 0)); then
+    has sudo || die "this machine lacks $*; as root, run: apt-get install $*"
+    as_root=(sudo)
+  fi
+  say "Installing $* with apt"
+  "${as_root[@]}" apt-get update -qq >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >&2
+}
+
+# system_tool PROGRAM PACKAGE...
+system_tool() { has "$1" || apt_install "${@:2}"; }
+
+download() {
+  system_tool curl curl ca-certificates
+  curl --proto '=https' --tlsv1.2 --fail --silent --show-error --location "$1"
+}
+
+link_tool() {
+  mkdir -p "$tools/bin"
+  ln -sfn "../$1" "$tools/bin/${1##*/}"
+}
+
+install_rust() {
+  has cargo || PATH=$PATH:${CARGO_HOME:-$HOME/.cargo}/bin
+  has cargo && return
+  say "Installing Rust with rustup"
+  download https://sh.rustup.rs | sh -s -- -y --no-modify-path --profile minimal >&2 ||
+    die "cannot install Rust; install it as https://rustup.rs says, then run this again"
+}
+
+# rust_component SUBCOMMAND COMPONENT
+rust_component() {
+  cargo "$1" --version >/dev/null 2>&1 && return
+  has rustup || die "cargo has no '$1'; install $2 from where this Rust came, then run this again"
+  rustup component add "$2" >&2
+}
+
+install_micromamba() {
+  has micromamba || PATH=$PATH:$tools/micromamba
+  has micromamba && return
+  local platform=linux-64 program=$tools/micromamba/micromamba
+  [[ $(uname -m) == x86_64 ]] || platform=linux-$(uname -m)
+  say "Installing micromamba from its makers' releases"
+  mkdir -p "${program%/*}"
+  download "https://github.com/mamba-org/micromamba-releases/releases/download/$micromamba_version/micromamba-$platform" \
+    >"$program.part" || die "cannot download micromamba; put it on PATH, then run this again"
+  chmod +x "$program.part"
+  mv "$program.part" "$program"
+}
+
+# conda_tool NAME VERSION: a program from conda-forge. The mark is written last, so a broken-off install is redone.
+conda_tool() {
+  local folder=conda/$1-$2
+  if [[ ! -e $tools/$folder/.installed ]]; then
+    install_micromamba
+    say "Installing $1 $2"
+    rm -rf "${tools:?}/$folder"
+    micromamba create --yes --quiet --root-prefix "$tools/conda/root" --prefix "$tools/$folder" \
+      --override-channels --channel conda-forge "$1=$2" >&2
+    touch "$tools/$folder/.installed"
+  fi
+  link_tool "$folder/bin/$1"
+}
+
+# npm_tool PACKAGE VERSION [PROGRAM]
+npm_tool() {
+  local folder=npm/${1##*/}-$2
+  if [[ ! -e $tools/$folder/.installed ]]; then
+    system_tool npm nodejs npm
+    say "Installing $1 $2"
+    mkdir -p "$tools/$folder"
+    npm install --silent --no-audit --no-fund --prefix "$tools/$folder" "$1@$2" >&2
+    touch "$tools/$folder/.installed"
+  fi
+  [[ -z ${3:-} ]] || link_tool "$folder/node_modules/.bin/$3"
+}
+
+install_claude() { npm_tool @anthropic-ai/claude-code "$claude_version" claude; }
+
+# What drover needs to build and to run.
+install_basics() {
+  system_tool cc build-essential
+  system_tool git git
+  has initdb || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || apt_install postgresql
+  install_rust
+}
+
+install_test_tools() {
+  install_basics
+  rust_component fmt rustfmt
+  rust_component clippy clippy
+  system_tool python3 python3
+  system_tool setpriv util-linux
+  install_claude
+  conda_tool grpcurl 1.9.3
+  conda_tool buf 1.66.0
+  conda_tool ruff 0.16.9
+  conda_tool shellcheck 0.11.0
+}
