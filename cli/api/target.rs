@@ -1,0 +1,77 @@
+//! Finds the server and the token. The local admin token goes to no server but the data folder's own.
+
+use std::{env, path::PathBuf};
+
+use anyhow::{Context, Result, bail};
+use drover::text;
+
+use super::Api;
+use crate::local::DataFolder;
+
+const TOKEN_FILE_LIMIT: usize = 4096;
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Connection")]
+pub struct Target {
+    /// The data folder of `run` and `up` [default: $DROVER_DATA, else ~/.local/share/drover]
+    #[arg(long, global = true, value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// The server's address [default: $DROVER_SERVER, else the local `drover up`]
+    #[arg(long, global = true, value_name = "URL")]
+    pub server: Option<String>,
+    /// A file that holds the token [default: $DROVER_TOKEN, else admin.token in the data folder]
+    #[arg(long, global = true, value_name = "FILE")]
+    token_file: Option<PathBuf>,
+}
+
+impl Target {
+    pub fn data(&self) -> Result<DataFolder> {
+        self.named_data().map_or_else(DataFolder::usual, |path| DataFolder::at(&path))
+    }
+
+    fn named_data(&self) -> Option<PathBuf> {
+        self.data.clone().or_else(|| env::var_os("DROVER_DATA").filter(|path| !path.is_empty()).map(PathBuf::from))
+    }
+
+    pub fn named_server(&self) -> Option<String> {
+        self.server.clone().or_else(|| variable("DROVER_SERVER"))
+    }
+
+    /// The data folder, if the server at `url` is the one that runs from it.
+    pub fn data_behind(&self, url: &str) -> Option<DataFolder> {
+        self.data().ok().filter(|data| data.running().is_some_and(|system| system.url == url.trim_end_matches('/')))
+    }
+
+    pub async fn connect(&self) -> Result<Api> {
+        let url = match self.named_server() {
+            Some(url) => url,
+            None => {
+                let data = self.data()?;
+                let running = data.running().with_context(|| {
+                    format!("no server runs from {data}; start one with `{}`, or set DROVER_SERVER", data.command("up"))
+                });
+                running?.url
+            }
+        };
+        Api::connect(&url, &self.token(&url)?).await
+    }
+
+    fn token(&self, url: &str) -> Result<String> {
+        if let Some(file) = &self.token_file {
+            return Ok(text::read_file(file, TOKEN_FILE_LIMIT)?);
+        }
+        if let Some(token) = variable("DROVER_TOKEN") {
+            return Ok(token);
+        }
+        if self.named_data().is_none() && self.data_behind(url).is_none() {
+            bail!(
+                "no token for {url}; set DROVER_TOKEN, or give --token-file (the server writes admin.token in its --data)"
+            );
+        }
+        self.data()?.admin_token().map_err(|error| anyhow::anyhow!("no token for {url}: {error}; set DROVER_TOKEN"))
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}

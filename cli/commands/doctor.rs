@@ -1,0 +1,109 @@
+//! `doctor`: tries all that `run` needs, changes nothing, and gives each remedy.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use console::style;
+use drover::{settings::Settings, text::printable, v1::ListProjectsRequest};
+use rustix::fs::{Access, access};
+
+use super::{Database, Globals, run::agents_of};
+use crate::{
+    api::{Target, call},
+    exit::Exit,
+    local::{DataFolder, agent, postgres::Postgres, program},
+    output,
+    repo::{self, FILE_NAME, Repo, SettingsFile},
+};
+
+#[derive(clap::Args)]
+pub struct Doctor {
+    /// The repository to look at [default: the one that holds this folder, if any]
+    #[arg(long, value_name = "PATH|URL")]
+    repo: Option<String>,
+    /// The settings [default: the repository's drover.toml]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    database: Database,
+}
+
+type Finding = (&'static str, Result<String>);
+
+impl Doctor {
+    pub async fn run(self, globals: &Globals) -> Result<Exit> {
+        let data = globals.target.data()?;
+        let mut findings: Vec<Finding> = vec![("git", repo::git(["--version"]).map_err(Into::into))];
+        for name in ["drover-server", "drover-worker"] {
+            findings.push((name, program::sibling(name).map(|path| path.display().to_string())));
+        }
+        if self.database.database_url.is_none() {
+            let found = Postgres::programs_for(&data);
+            findings.push(("postgres", found.map(|found| format!("{} in {}", found.major, found.folder.display()))));
+        }
+        findings.push(("data", writable(&data)));
+        self.examine_project(&mut findings);
+        if globals.target.named_server().is_some() || data.running().is_some() {
+            findings.push(("server", answering(&globals.target).await));
+        }
+        let exit = if findings.iter().all(|(_, found)| found.is_ok()) { Exit::Done } else { Exit::Failed };
+        exit.after(findings.iter().try_for_each(|finding| print(finding, globals.json)))
+    }
+
+    fn examine_project(&self, findings: &mut Vec<Finding>) {
+        let repo = match Repo::locate(self.repo.as_deref().unwrap_or(".")) {
+            Ok(repo) => Some(repo),
+            Err(error) => {
+                findings.extend(self.repo.as_ref().map(|_| ("repository", Err(error))));
+                None
+            }
+        };
+        let file = match (&self.config, &repo) {
+            (Some(path), _) => SettingsFile::read(path).map(Some),
+            (None, Some(repo)) => repo.files(None).and_then(|files| SettingsFile::among(&files)),
+            (None, None) => Ok(None),
+        };
+        let (settings, finding) = match file {
+            Ok(Some(file)) => {
+                let summary = format!("valid, with {}", output::format::count(file.settings.checks.len(), "check"));
+                (Some(file.settings), Ok(summary))
+            }
+            Ok(None) => (Some(Settings::default()), Ok(format!("no {FILE_NAME}, so `run` detects the checks"))),
+            Err(error) => (None, Err(error)),
+        };
+        findings.push(("settings", finding));
+        let Some(settings) = settings else { return };
+        if let Some(repo) = &repo {
+            let base = repo.base(settings.base.as_deref());
+            findings.push(("repository", base.map(|base| format!("{}, from {base}", repo.location))));
+        }
+        for one in agents_of(&settings, false, false) {
+            let program = agent::check(&one, repo.as_ref().and_then(Repo::checkout));
+            findings.push(("agent", program.map(|path| path.display().to_string())));
+        }
+    }
+}
+
+fn writable(data: &DataFolder) -> Result<String> {
+    let nearest = data.path().ancestors().find(|path| path.exists()).context("no part of the path exists")?;
+    let is_usable = nearest.is_dir() && access(nearest, Access::WRITE_OK | Access::EXEC_OK).is_ok();
+    ensure!(is_usable, "cannot write in {}; choose another folder with --data", nearest.display());
+    Ok(data.to_string())
+}
+
+async fn answering(target: &Target) -> Result<String> {
+    let api = target.connect().await?;
+    call!(api.projects.list_projects(ListProjectsRequest { page_size: 1, ..Default::default() })).await?;
+    Ok(format!("{} accepts the token", api.url))
+}
+
+fn print((name, found): &Finding, json: bool) -> Result<()> {
+    let (mark, detail) = match found {
+        Ok(detail) => (style("ok  ").green(), detail.clone()),
+        Err(error) => (style("FAIL").red().bold(), format!("{error:#}")),
+    };
+    output::raw(match json {
+        true => output::json_line(&serde_json::json!({ "check": name, "ok": found.is_ok(), "detail": detail }))?,
+        false => format!("{mark}  {name:13}  {}\n", printable(&detail)),
+    })
+}

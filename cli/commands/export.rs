@@ -1,0 +1,82 @@
+//! `export`: a task's folder without its tree. It appears only once all of it was fetched.
+
+use std::{
+    fs::{self, File},
+    io::Write,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use drover::{
+    artefact,
+    v1::{ListEventsRequest, Task},
+};
+use tempfile::TempDir;
+
+use super::Globals;
+use crate::{
+    api::{Api, LogFeed, all_pages},
+    output,
+};
+
+/// The server never gets these, so only a worker on this machine can give them.
+const RAW_LOGS: [&str; 2] = ["meta/ai-output.jsonl", "meta/ai-stderr.log"];
+
+#[derive(clap::Args)]
+pub struct Export {
+    id: String,
+    /// A folder that is empty or does not exist
+    dir: PathBuf,
+}
+
+impl Export {
+    pub async fn run(self, globals: &Globals) -> Result<()> {
+        let dir = std::path::absolute(&self.dir)?;
+        let is_free = !dir.exists() || dir.read_dir().is_ok_and(|mut entries| entries.next().is_none());
+        ensure!(is_free, "{} is not an empty folder; name a new one", dir.display());
+        let api = globals.target.connect().await?;
+        let task = api.task(&self.id).await?;
+        let on_worker = globals.target.data_behind(&api.url).and_then(|data| data.task_folder(&task));
+
+        let write = async {
+            let nearest = dir.ancestors().find(|path| path.exists()).context("no part of the path exists")?;
+            let draft = TempDir::with_prefix_in(".drover-export-", nearest)?;
+            fill(draft.path(), &api, &task, on_worker).await?;
+            fs::create_dir_all(&dir)?;
+            for entry in draft.path().read_dir()?.collect::<Result<Vec<_>, _>>()? {
+                fs::rename(entry.path(), dir.join(entry.file_name()))?;
+            }
+            anyhow::Ok(())
+        };
+        write.await.with_context(|| format!("cannot export to {}", dir.display()))?;
+        globals.print(&task, &format!("Wrote task {} to {}", task.id, dir.display()))
+    }
+}
+
+async fn fill(folder: &Path, api: &Api, task: &Task, on_worker: Option<PathBuf>) -> Result<()> {
+    for name in artefact::FOLDERS.into_iter().chain(["meta"]) {
+        fs::create_dir(folder.join(name))?;
+    }
+    let names = task.artefacts.iter().map(String::as_str).filter(|name| artefact::is_in_folder(name));
+    for name in names.chain([artefact::DIFF]) {
+        if let Some(content) = api.artefact(task, name).await? {
+            fs::write(folder.join(name), content)?;
+        }
+    }
+
+    fs::write(folder.join("meta/task.json"), output::to_json(task)?)?;
+    let request = ListEventsRequest { task_id: task.id.clone(), ..Default::default() };
+    let events = all_pages!(api.tasks.list_events(request).events);
+    fs::write(folder.join("meta/events.jsonl"), events.iter().map(output::to_json).collect::<Result<String>>()?)?;
+
+    let (mut log, mut file) = (LogFeed::new(api, &task.id, false), File::create(folder.join("meta/agent-runner.log"))?);
+    while let Some(chunk) = log.next().await? {
+        file.write_all(chunk.text.as_bytes())?;
+    }
+    for (name, source) in on_worker.iter().flat_map(|from| RAW_LOGS.map(|name| (name, from.join(name)))) {
+        if source.symlink_metadata().is_ok_and(|source| source.is_file()) {
+            fs::copy(source, folder.join(name))?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,171 @@
+//! The command line, and which file answers each command.
+
+mod directive;
+mod doctor;
+mod export;
+mod history;
+mod init;
+mod plan;
+mod project;
+mod run;
+mod submit;
+mod tasks;
+mod token;
+mod up;
+mod usage;
+mod worker;
+
+use anyhow::{Result, ensure};
+use directive::Directive;
+
+use crate::{
+    api::Target,
+    exit::{Exit, WrongUsage},
+    local, output,
+};
+
+/// Takes a coding task to a checked branch, with a coding agent
+#[derive(clap::Parser)]
+#[command(
+    name = "drover",
+    version,
+    after_help = "To begin, in a git repository:\n  drover run \"Fix the date parser\""
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    globals: Globals,
+}
+
+#[derive(clap::Args)]
+pub struct Globals {
+    /// Print the API's canonical JSON, one object per line
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(clap::Args)]
+struct Database {
+    /// A Postgres to use in place of the private one
+    #[arg(long, env = "DROVER_DATABASE_URL", hide_env_values = true, value_name = "URL")]
+    database_url: Option<String>,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Do one task from start to end, with nothing set up beforehand
+    Run(run::Run),
+    /// Keep Postgres, a server and workers running until Ctrl-C
+    Up(up::Up),
+    /// Write a drover.toml that fits this repository
+    Init(init::Init),
+    /// Say what is missing on this machine, and the remedy
+    Doctor(doctor::Doctor),
+    /// Add, change and pause projects
+    #[command(subcommand)]
+    Project(project::Project),
+    /// Submit a task to a running server
+    Submit(submit::Submit),
+    /// List tasks, newest first
+    List(tasks::List),
+    /// Show a task
+    Show(tasks::Show),
+    /// Wait until a task has ended, is delivered or needs a person
+    Wait(tasks::Wait),
+    /// Print a task's log
+    Logs(history::Logs),
+    /// Print a task's history
+    Events(history::Events),
+    /// List a task's jobs, with their outcome and cost
+    Jobs(history::Jobs),
+    /// Print a task's change from its base
+    Diff(history::Diff),
+    /// Print what an agent was given
+    Prompt(history::Prompt),
+    /// Write a task's artefacts and log to a folder
+    Export(export::Export),
+    /// Add up what agents used
+    Usage(usage::Usage),
+    /// Check and read plans
+    #[command(subcommand)]
+    Plan(plan::Plan),
+    #[command(flatten)]
+    Directive(Directive),
+    /// Create, list and revoke tokens
+    #[command(subcommand)]
+    Token(token::Token),
+    /// List and drain workers
+    #[command(subcommand)]
+    Worker(worker::Worker),
+    /// Keep the system that `run`s share. Only `run` starts this.
+    #[command(hide = true)]
+    Host(Database),
+}
+
+impl Cli {
+    pub async fn run(self) -> Result<Exit> {
+        let globals = &self.globals;
+        let finished = match self.command {
+            Command::Run(command) => return command.run(globals).await,
+            Command::Wait(command) => return command.run(globals).await,
+            Command::Doctor(command) => return command.run(globals).await,
+            Command::Up(command) => command.run(globals).await,
+            Command::Init(command) => command.run(globals),
+            Command::Project(command) => command.run(globals).await,
+            Command::Submit(command) => command.run(globals).await,
+            Command::List(command) => command.run(globals).await,
+            Command::Show(command) => command.run(globals).await,
+            Command::Logs(command) => command.run(globals).await,
+            Command::Events(command) => command.run(globals).await,
+            Command::Jobs(command) => command.run(globals).await,
+            Command::Diff(command) => command.run(globals).await,
+            Command::Prompt(command) => command.run(globals).await,
+            Command::Export(command) => command.run(globals).await,
+            Command::Usage(command) => command.run(globals).await,
+            Command::Plan(command) => command.run(globals).await,
+            Command::Directive(command) => command.run(globals).await,
+            Command::Token(command) => command.run(globals).await,
+            Command::Worker(command) => command.run(globals).await,
+            Command::Host(database) => local::shared::host(&globals.target.data()?, database.database_url).await,
+        };
+        finished.map(|()| Exit::Done)
+    }
+}
+
+impl Globals {
+    /// Prints `message` if JSON was asked for, and else the line of text.
+    fn print<M: prost::Name>(&self, message: &M, text: &str) -> Result<()> {
+        if self.json { output::json(message) } else { output::line(text) }
+    }
+
+    /// The data folder, for a command that starts its own server.
+    fn own_data(&self, command: &str) -> Result<local::DataFolder> {
+        ensure!(
+            self.target.server.is_none(),
+            WrongUsage(format!("`{command}` starts its own server, so drop --server; `drover submit` uses another"))
+        );
+        self.target.data()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{CommandFactory, Parser};
+
+    use super::*;
+
+    #[test]
+    fn the_arguments_are_consistent() {
+        Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn json_goes_before_or_after_the_command() {
+        for line in [["drover", "--json", "worker", "list"], ["drover", "worker", "list", "--json"]] {
+            assert!(Cli::parse_from(line).globals.json);
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! Puts a task's questions and approvals to the person at the terminal.
+
+use std::{
+    io::{self, BufRead, IsTerminal},
+    thread,
+};
+
+use anyhow::Result;
+use drover::v1::Task;
+use tokio::sync::oneshot;
+use tonic::Code;
+
+use crate::{
+    api::{Api, new_request_id},
+    commands::{directive::Verb, plan},
+    output,
+};
+
+/// Whether the person gave the task what it needs to go on.
+pub async fn person(api: &Api, task: &Task) -> Result<bool> {
+    let answer = match task.reason_code() {
+        _ if !(io::stdin().is_terminal() && io::stderr().is_terminal()) => None,
+        "OPEN_QUESTIONS" => answers(task).await,
+        "AWAITING_APPROVAL" => approval(api, task).await?,
+        _ => None,
+    };
+    let Some((verb, text)) = answer else { return Ok(false) };
+    match verb.give(api, &task.id, &text, new_request_id()).await {
+        // Somebody else steered the task while the question stood.
+        Err(error) if error.code == Code::FailedPrecondition => output::warning(&error.to_string()),
+        given => drop(given?),
+    }
+    Ok(true)
+}
+
+async fn answers(task: &Task) -> Option<(Verb, String)> {
+    output::note(&format!("\nThe {} phase has questions. Ctrl-D leaves them for later.", task.current_phase));
+    let mut reply = Vec::new();
+    for question in &task.open_questions {
+        output::note(&format!("\n{question}"));
+        reply.push(format!("Question: {question}\nAnswer: {}", read_answer("> ").await?));
+    }
+    (!reply.is_empty()).then(|| (Verb::Reply { now: false }, reply.join("\n\n")))
+}
+
+async fn approval(api: &Api, task: &Task) -> Result<Option<(Verb, String)>> {
+    output::note(&format!("\n{}\n", plan::text_of(api, task).await?.unwrap_or_default()));
+    let answer = read_answer("Approve this plan? y goes on, n leaves it for later, or say what to change: ").await;
+    Ok(answer.and_then(|answer| match answer.to_lowercase().as_str() {
+        "y" | "yes" => Some((Verb::Approve { digest: task.plan_digest.clone() }, String::new())),
+        "n" | "no" => None,
+        _ => Some((Verb::Reply { now: false }, answer)),
+    }))
+}
+
+/// The next line that is not blank, or None at the end of input.
+async fn read_answer(prompt: &str) -> Option<String> {
+    // Keys that were pressed while the agent worked must not approve a plan that nobody has seen.
+    let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
+    loop {
+        output::raw_note(prompt);
+        let (sender, line) = oneshot::channel();
+        // The runtime would wait at exit for a read on one of its own threads.
+        thread::spawn(move || sender.send(io::stdin().lock().split(b'\n').next()));
+        let line = line.await.ok()??.ok()?;
+        let answer = drover::text::printable(String::from_utf8_lossy(&line).trim()).into_owned();
+        if !answer.is_empty() {
+            return Some(answer);
+        }
+    }
+}

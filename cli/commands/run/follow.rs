@@ -1,0 +1,128 @@
+//! Follows a task until it comes to rest. An interrupt pauses it and waits for its checkpoint.
+
+use std::{io, time::Duration};
+
+use anyhow::Result;
+use drover::{
+    shutdown::StopSignals,
+    v1::{PhaseState, Task, TaskState},
+};
+use tokio::{
+    signal::unix::{Signal, SignalKind, signal},
+    task::yield_now,
+    time::{sleep, timeout},
+};
+use tonic::Code;
+
+use super::{ask, progress::Progress};
+use crate::{
+    api::{Api, EventFeed, new_request_id},
+    commands::directive::Verb,
+    output,
+};
+
+/// Why a task is queued can change with no event.
+const LOOK_INTERVAL: Duration = Duration::from_millis(500);
+const CHECKPOINT_POLL: Duration = Duration::from_millis(50);
+const CHECKPOINT_LIMIT: Duration = Duration::from_mins(2);
+
+/// Ctrl-C, SIGTERM, and the closing of the terminal.
+pub struct Interrupts {
+    stops: StopSignals,
+    hangup: Option<Signal>,
+}
+
+impl Interrupts {
+    pub fn listen() -> io::Result<Self> {
+        // With no terminal there is none to lose, and `nohup` must keep its meaning.
+        let has_terminal = io::IsTerminal::is_terminal(&io::stderr());
+        let hangup = has_terminal.then(|| signal(SignalKind::hangup())).transpose()?;
+        Ok(Self { stops: StopSignals::listen()?, hangup })
+    }
+
+    pub async fn next(&mut self) {
+        tokio::select! {
+            _ = self.stops.next() => {}
+            Some(()) = async { self.hangup.as_mut()?.recv().await } => {}
+        }
+    }
+
+    /// Whether one has come already.
+    pub async fn arrived(&mut self) -> bool {
+        tokio::select! {
+            biased;
+            () = self.next() => true,
+            () = yield_now() => false,
+        }
+    }
+}
+
+/// A task that `run` can take no further.
+pub struct Rest {
+    pub task: Task,
+    /// Why `run` itself paused it, unless the user did.
+    pub cause: Option<String>,
+}
+
+pub async fn to_rest(api: &Api, task: &Task, seen: i32, interrupts: &mut Interrupts) -> Result<Rest> {
+    let followed = tokio::select! {
+        followed = follow(api.patient(), &task.id, seen) => Some(followed?),
+        () = interrupts.next() => None,
+    };
+    let cause = match followed {
+        Some(task) if task.is_settled() && task.state() != TaskState::Paused => return Ok(Rest { task, cause: None }),
+        Some(task) => task.reason.filter(|reason| reason.code == "AGENT_UNAVAILABLE").map(|reason| reason.message),
+        None => {
+            output::note("\nPausing, and saving the work. Ctrl-C again stops waiting for it.");
+            None
+        }
+    };
+    Ok(Rest { task: pause(api, &task.id, interrupts).await?, cause })
+}
+
+/// Returns when the task is settled and nobody here can help it on, or when no worker can run its agent.
+async fn follow(api: Api, id: &str, seen: i32) -> Result<Task> {
+    let (mut events, mut progress) = (EventFeed::new(&api, id, seen), Progress::start());
+    loop {
+        let task = api.task(id).await?;
+        while events.seen() < task.last_event {
+            progress.event(&events.next().await?);
+        }
+        if task.is_settled() || task.reason_code() == "AGENT_UNAVAILABLE" {
+            progress.clear();
+            if ask::person(&api, &task).await? {
+                continue;
+            }
+            return Ok(task);
+        }
+        progress.status(&task);
+        if let Ok(event) = timeout(LOOK_INTERVAL, events.next()).await {
+            progress.event(&event?);
+        }
+    }
+}
+
+async fn pause(api: &Api, id: &str, interrupts: &mut Interrupts) -> Result<Task> {
+    let mut task = api.task(id).await?;
+    if !task.is_delivered() && task.allowed_directives.iter().any(|directive| directive == "pause") {
+        task = match Verb::Pause.give(api, id, "", new_request_id()).await {
+            // It came to rest by itself in the meantime.
+            Err(error) if error.code == Code::FailedPrecondition => api.task(id).await?,
+            paused => paused?,
+        };
+    }
+    let checkpointed = async {
+        while task.state() == TaskState::Paused && task.phases.iter().any(|phase| phase.state() == PhaseState::Running)
+        {
+            sleep(CHECKPOINT_POLL).await;
+            task = api.task(id).await?;
+        }
+        anyhow::Ok(())
+    };
+    tokio::select! {
+        checkpointed = checkpointed => checkpointed?,
+        () = sleep(CHECKPOINT_LIMIT) => output::warning("the worker has not confirmed its checkpoint"),
+        () = interrupts.next() => {}
+    }
+    Ok(task)
+}

@@ -1,0 +1,96 @@
+//! `run`: the whole system for one task. It checks first, stops all that it started, and loses no work.
+
+mod ask;
+mod follow;
+mod prepare;
+mod progress;
+mod report;
+
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow, bail};
+use drover::v1::{Task, TaskState};
+use follow::Interrupts;
+use prepare::Start;
+pub use prepare::agents_of;
+
+use super::{Database, Globals, submit::TaskOptions};
+use crate::{
+    api::Api,
+    exit::Exit,
+    local::{DataFolder, shared::Share},
+};
+
+#[derive(clap::Args)]
+#[command(after_help = "Ctrl-C pauses the task. Exit codes: 0 delivered, 3 needs a person or was cancelled.")]
+pub struct Run {
+    /// One line that says what to do
+    #[arg(required_unless_present = "resume")]
+    title: Option<String>,
+    /// The repository [default: the one that holds this folder]
+    #[arg(long, value_name = "PATH|URL")]
+    repo: Option<String>,
+    /// The settings [default: the repository's drover.toml, else what `init` would find]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    options: TaskOptions,
+    /// Go on with a paused or blocked task
+    #[arg(long, value_name = "ID", conflicts_with_all = ["title", "repo", "TaskOptions"])]
+    resume: Option<String>,
+    #[command(flatten)]
+    database: Database,
+}
+
+impl Run {
+    pub async fn run(self, globals: &Globals) -> Result<Exit> {
+        let data = globals.own_data("run")?;
+        let start = match self.resume {
+            Some(id) => Start::resume(id, self.config.as_deref(), &data)?,
+            None => {
+                let request = self.options.request(&self.title.unwrap_or_default())?;
+                Start::new(request, self.repo.as_deref().unwrap_or("."), self.config.as_deref(), &data)?
+            }
+        };
+        let mut interrupts = Interrupts::listen()?;
+        let share = Share::join(&data, self.database.database_url.as_deref()).await?;
+        let exit = see_through(start, &share, &data, &mut interrupts, globals).await;
+        let left = share.leave().await;
+        exit.and_then(|exit| left.map(|()| exit))
+    }
+}
+
+async fn see_through(
+    start: Start,
+    share: &Share,
+    data: &DataFolder,
+    interrupts: &mut Interrupts,
+    globals: &Globals,
+) -> Result<Exit> {
+    let api = Api::connect(share.url(), &data.admin_token()?).await?;
+    if interrupts.arrived().await {
+        bail!("interrupted before the task began; nothing was changed");
+    }
+    let (task, seen) = start.begin(&api, data).await?;
+    let followed = tokio::select! {
+        followed = follow::to_rest(&api, &task, seen, interrupts) => followed,
+        error = share.failure() => Err(error),
+    };
+    let rest = followed
+        .map_err(|error| anyhow!("{error:#}\nThe work is kept. Go on with: {}", resume_command(data, &task)))?;
+    if matches!(rest.task.state(), TaskState::Complete | TaskState::Cancelled) {
+        tokio::select! {
+            () = data.await_release(&rest.task) => {}
+            () = interrupts.next() => {}
+        }
+    }
+    let printed = match globals.json {
+        true => report::as_json(&rest, data),
+        false => report::as_text(&api, &rest, data, share.is_lasting()).await,
+    };
+    Exit::of(&rest.task).after(printed)
+}
+
+fn resume_command(data: &DataFolder, task: &Task) -> String {
+    data.command(&format!("run --resume {}", task.id))
+}

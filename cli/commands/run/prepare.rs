@@ -1,0 +1,180 @@
+//! Checks all that a task needs before anything is started, then submits or resumes it.
+
+use std::{
+    ffi::OsString,
+    fs,
+    os::unix::ffi::OsStringExt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Result, ensure};
+use drover::{
+    settings::{QUICK_PHASES, Settings},
+    text,
+    v1::{self, CreateTaskRequest, Task, TaskState},
+};
+use tonic::Code;
+
+use crate::{
+    api::{Api, call, new_request_id},
+    commands::directive::Verb,
+    local::{DataFolder, Keeper, agent},
+    output::{self, format},
+    repo::{FILE_NAME, Repo, SettingsFile, detect::Detected},
+};
+
+pub enum Start {
+    New { request: Box<CreateTaskRequest>, repo: Repo, file: SettingsFile },
+    Resume { id: String, file: Option<SettingsFile> },
+}
+
+/// The distinct agents that a task will run.
+pub fn agents_of(settings: &Settings, quick: bool, has_plan: bool) -> Vec<v1::Agent> {
+    let phases = if quick { QUICK_PHASES.map(String::from).into() } else { settings.phases.clone() };
+    let mut agents: Vec<v1::Agent> = Vec::new();
+    for phase in phases {
+        let (kind, agent) = (settings.phase_kind(&phase), settings.agent_for(&phase));
+        if kind.runs_agent() && !(has_plan && kind.plans()) && agents.iter().all(|known| known.key() != agent.key()) {
+            agents.push(agent);
+        }
+    }
+    agents
+}
+
+impl Start {
+    pub fn new(mut request: CreateTaskRequest, repo: &str, config: Option<&Path>, data: &DataFolder) -> Result<Self> {
+        let repo = Repo::locate(repo)?;
+        let named_base = Some(request.base.clone()).filter(|base| !base.is_empty());
+        if named_base.is_some() {
+            repo.base(named_base.as_deref())?;
+        }
+        let mut is_detected = false;
+        let file = match config {
+            Some(path) => SettingsFile::read(path)?,
+            None => {
+                let files = repo.files(named_base.as_deref())?;
+                let own = SettingsFile::among(&files)?;
+                is_detected = own.is_none();
+                let path = repo.checkout().map(|root| root.join(FILE_NAME));
+                // `--resume` then finds a file that is written later.
+                own.map_or_else(|| SettingsFile::detected(&Detected::in_folder(files.path()), path), Ok)?
+            }
+        };
+        request.base = repo.base(named_base.as_deref().or(file.settings.base.as_deref()))?;
+        request.project = repo.project_name();
+        // The workers of `up` have their own PATH and login, and report on them.
+        if data.running().is_none_or(|system| system.keeper != Keeper::Up) {
+            for one in agents_of(&file.settings, request.quick, !request.plan.is_empty()) {
+                agent::check(&one, repo.checkout())?;
+            }
+        }
+
+        let checks: Vec<&str> = file.settings.checks.iter().map(|check| check.run.as_str()).collect();
+        if checks.is_empty() {
+            output::warning(
+                "there are no checks, so the change will be unverified; list yours under `checks` in drover.toml",
+            );
+        } else if is_detected {
+            output::note(&format!("No drover.toml (`drover init` writes one). The checks are: {}", checks.join("; ")));
+        }
+        warn_of_uncommitted(&repo.uncommitted()?, &request.base);
+        Ok(Self::New { request: Box::new(request), repo, file })
+    }
+
+    pub fn resume(id: String, config: Option<&Path>, data: &DataFolder) -> Result<Self> {
+        ensure!(data.admin_token().is_ok(), "{data} holds no tasks; give the --data that task {id} was run with");
+        Ok(Self::Resume { id, file: config.map(SettingsFile::read).transpose()? })
+    }
+
+    /// Gives the task, and the sequence of the last event that is old news.
+    pub async fn begin(self, api: &Api, data: &DataFolder) -> Result<(Task, i32)> {
+        match self {
+            Self::New { request, repo, file } => {
+                register(api, &request.project, &repo, &file).await?;
+                remember_source(data, &request.project, &file)?;
+                let task = call!(api.tasks.create_task(*request)).await?;
+                output::note(&format!("Task {}: {} (from {} in {})", task.id, task.title, task.base, repo.location));
+                Ok((task, 0))
+            }
+            Self::Resume { id, file } => {
+                let task = api.task(&id).await?;
+                if !matches!(task.state(), TaskState::Complete | TaskState::Cancelled) {
+                    refresh_settings(api, data, &task.project, file).await?;
+                }
+                output::note(&format!("Task {}: {}", task.id, task.title));
+                let seen = task.last_event;
+                let verb = match task.state() {
+                    TaskState::Paused => Verb::Resume,
+                    TaskState::Blocked if task.open_questions.is_empty() => Verb::Retry,
+                    _ => return Ok((task, seen)),
+                };
+                Ok((verb.give(api, &id, "", new_request_id()).await?, seen))
+            }
+        }
+    }
+}
+
+fn warn_of_uncommitted(paths: &[String], base: &str) {
+    const SHOWN: usize = 3;
+    if !paths.is_empty() {
+        let names = paths[..paths.len().min(SHOWN)].join(", ");
+        let more = if paths.len() > SHOWN { format!(" and {} more", paths.len() - SHOWN) } else { String::new() };
+        output::warning(&format!(
+            "uncommitted changes are left out ({}{more}); the task starts from the last commit of {base}",
+            format::one_line(&names)
+        ));
+    }
+}
+
+async fn register(api: &Api, name: &str, repo: &Repo, file: &SettingsFile) -> Result<()> {
+    let request =
+        v1::CreateProjectRequest { name: name.into(), repo: repo.location.clone(), settings: file.text.clone() };
+    match call!(api.projects.create_project(request)).await {
+        Err(error) if error.code == Code::AlreadyExists => update(api, name, file).await,
+        created => Ok(created.map(drop)?),
+    }
+}
+
+async fn update(api: &Api, name: &str, file: &SettingsFile) -> Result<()> {
+    let request = v1::UpdateProjectRequest { name: name.into(), repo: None, settings: Some(file.text.clone()) };
+    Ok(call!(api.projects.update_project(request)).await.map(drop)?)
+}
+
+/// Holds the path of the file that a project's settings came from.
+fn source_record(data: &DataFolder, project: &str) -> Result<PathBuf> {
+    ensure!(text::is_name(project), "`{project}` is no project's name");
+    fs::create_dir_all(data.join("settings-paths"))?;
+    Ok(data.join("settings-paths").join(project))
+}
+
+fn remember_source(data: &DataFolder, project: &str, file: &SettingsFile) -> Result<()> {
+    let path = file.path.clone().unwrap_or_default();
+    Ok(fs::write(source_record(data, project)?, path.into_os_string().into_vec())?)
+}
+
+/// Reads the settings again, since the remedy for a blocked task is often to change them.
+async fn refresh_settings(api: &Api, data: &DataFolder, project: &str, given: Option<SettingsFile>) -> Result<()> {
+    let remembered = fs::read(source_record(data, project)?).map(|path| PathBuf::from(OsString::from_vec(path)));
+    let file = match (given, remembered) {
+        (Some(file), _) => file,
+        (None, Ok(path)) if path.is_file() => SettingsFile::read(&path)?,
+        _ => return Ok(()),
+    };
+    remember_source(data, project, &file)?;
+    update(api, project, &file).await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_agents_of_phases_that_run_are_needed() {
+        let settings = Settings::parse("agent.command = ['fix']\nphase.plan.agent.kind = 'claude'").unwrap();
+        let keys =
+            |quick, has_plan| agents_of(&settings, quick, has_plan).iter().map(v1::Agent::key).collect::<Vec<_>>();
+        assert_eq!(keys(false, false), ["command:fix", "claude"]);
+        assert_eq!(keys(true, false), ["command:fix"]);
+        assert_eq!(keys(false, true), ["command:fix"]);
+    }
+}

@@ -1,0 +1,94 @@
+//! Shows phases and elapsed time on stderr: a line for what has happened, and on a terminal one for what goes on.
+
+use std::time::Instant;
+
+use console::{Term, style};
+use drover::{
+    text::printable,
+    v1::{Event, Task},
+};
+
+use crate::output::{self, format};
+
+pub struct Progress {
+    terminal: Option<Term>,
+    start: Instant,
+    job_start: Option<prost_types::Timestamp>,
+    /// The last reason for being queued that got a line.
+    reason: String,
+    has_live_line: bool,
+}
+
+impl Progress {
+    pub fn start() -> Self {
+        let terminal = Some(Term::stderr()).filter(|terminal| terminal.is_term() && !console::is_dumb());
+        Self { terminal, start: Instant::now(), job_start: None, reason: String::new(), has_live_line: false }
+    }
+
+    pub fn event(&mut self, event: &Event) {
+        let outcome = event.details.get("outcome").map_or("", String::as_str);
+        let took = format::between(self.job_start, event.time);
+        let text = match event.kind.as_str() {
+            "job_started" => {
+                self.job_start = event.time;
+                self.reason.clear();
+                if self.terminal.is_some() {
+                    return;
+                }
+                "started".into()
+            }
+            "job_ended" if outcome == "succeeded" && !took.is_empty() => format!("ran for {took}"),
+            // The report at the end says these.
+            "task_created" | "phase_completed" | "delivered" | "task_waiting" | "task_blocked" | "task_completed" => {
+                return;
+            }
+            _ => event.message.clone(),
+        };
+        self.line(&event.phase, &text);
+    }
+
+    pub fn status(&mut self, task: &Task) {
+        if let Some(reason) = &task.reason
+            && reason.code != "STARTING"
+            && reason.code != self.reason
+        {
+            self.reason.clone_from(&reason.code);
+            self.line(&task.current_phase, &reason.message);
+        }
+        let Some((_, width)) = self.terminal.as_ref().map(Term::size) else { return };
+        let doing = match task.reason {
+            Some(_) => "queued".into(),
+            None => format!("running {}", format::between(self.job_start, None)),
+        };
+        let place = task.phases.iter().position(|phase| phase.name == task.current_phase).map_or(0, |at| at + 1);
+        let text = self.entry(&task.current_phase, &format!("{doing} (phase {place} of {})", task.phases.len()));
+        self.clear();
+        output::raw_note(&console::truncate_str(&text, usize::from(width).saturating_sub(1), ""));
+        self.has_live_line = true;
+    }
+
+    pub fn clear(&mut self) {
+        if std::mem::take(&mut self.has_live_line)
+            && let Some(terminal) = &self.terminal
+        {
+            let _ = terminal.clear_line();
+        }
+    }
+
+    fn line(&mut self, phase: &str, text: &str) {
+        self.clear();
+        output::raw_note(&(self.entry(phase, text) + "\n"));
+    }
+
+    fn entry(&self, phase: &str, text: &str) -> String {
+        let elapsed = style(format!("{:>7}", format::span(self.start.elapsed()))).for_stderr().dim();
+        let phase = style(format!("{:9}", printable(phase))).for_stderr().cyan();
+        format!("{elapsed}  {phase}  {}", printable(text).trim_end().replace('\n', &format!("\n{:20}", "")))
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.clear();
+    }
+}

@@ -1,0 +1,49 @@
+//! The last words of `run`: what came of the task, and what to do next.
+
+use anyhow::Result;
+use drover::{artefact, v1::TaskState};
+
+use super::{follow::Rest, resume_command};
+use crate::{
+    api::Api,
+    local::DataFolder,
+    output::{self, format},
+};
+
+pub fn as_json(rest: &Rest, data: &DataFolder) -> Result<()> {
+    if let Some(cause) = &rest.cause {
+        output::note(cause);
+    }
+    if can_go_on(rest) {
+        output::note(&format!("Go on with: {}", resume_command(data, &rest.task)));
+    }
+    output::json(&rest.task)
+}
+
+/// `is_lasting` says whether a server still runs once `run` is over.
+pub async fn as_text(api: &Api, rest: &Rest, data: &DataFolder, is_lasting: bool) -> Result<()> {
+    let task = &rest.task;
+    let (checks, diff) = (api.checks(task).await?, api.artefact_text(task, artefact::DIFF).await?);
+    output::note("");
+    match &rest.cause {
+        Some(cause) => output::line(&format!("Task {} is {}: {cause}", task.id, output::task::state(task)))?,
+        None => output::line(&output::task::status(task))?,
+    }
+    output::raw(output::task::result(task, checks.as_ref(), diff.as_deref()))?;
+
+    let log = data.task_folder(task).map(|folder| folder.join("meta/agent-runner.log")).filter(|log| log.exists());
+    let mut next = vec![("Log", log.map(|log| log.display().to_string()).unwrap_or_default())];
+    if can_go_on(rest) {
+        let needs_answer = matches!(task.reason_code(), "OPEN_QUESTIONS" | "AWAITING_APPROVAL");
+        let place = if needs_answer { "  # on a terminal, where it asks you" } else { "" };
+        next.push(("Go on", format!("{}{place}", resume_command(data, task))));
+        if !is_lasting && task.state() != TaskState::Paused {
+            next.push(("Or steer", format!("{}  # other commands need it running", data.command("up"))));
+        }
+    }
+    output::raw(format::fields(&next))
+}
+
+fn can_go_on(rest: &Rest) -> bool {
+    !rest.task.is_delivered() && rest.task.state() != TaskState::Cancelled
+}

@@ -1,0 +1,92 @@
+//! `submit`, and the description of a task that it shares with `run`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use drover::{limits, text, v1::CreateTaskRequest};
+
+use super::{Globals, plan};
+use crate::api::{call, new_request_id};
+
+#[derive(clap::Args)]
+pub struct Submit {
+    /// One line that says what to do
+    title: String,
+    /// The project's name
+    #[arg(long, value_name = "NAME")]
+    project: String,
+    #[command(flatten)]
+    options: TaskOptions,
+    /// Makes the submission safe to repeat: the same key gets the first task
+    #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    key: Option<String>,
+    /// From -100 to 100. Higher runs sooner
+    #[arg(long, default_value_t = 0, value_name = "N", allow_negative_numbers = true)]
+    priority: i32,
+}
+
+#[derive(clap::Args)]
+pub struct TaskOptions {
+    /// The full description; `-` reads stdin
+    #[arg(long, value_name = "FILE")]
+    body_file: Option<PathBuf>,
+    /// A context.json or a Markdown plan. The task then starts at implement
+    #[arg(long, value_name = "FILE")]
+    plan: Option<PathBuf>,
+    /// Only implement, verify and deliver
+    #[arg(long)]
+    quick: bool,
+    /// The branch to start from
+    #[arg(long, value_name = "BRANCH")]
+    base: Option<String>,
+    /// The model for every phase
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
+}
+
+/// Reads a text file, or stdin for `-`.
+pub fn read_text(path: &Path, limit: usize) -> Result<String> {
+    Ok(text::read_file(if path == "-" { Path::new("/dev/stdin") } else { path }, limit)?)
+}
+
+impl TaskOptions {
+    /// Reads and checks all that needs no server. The request lacks only its project.
+    pub fn request(self, title: &str) -> Result<CreateTaskRequest> {
+        let title = title.trim();
+        ensure!(!title.is_empty(), "the title is empty; say in one line what to do");
+        ensure!(
+            title.len() <= limits::TITLE && !title.contains(['\n', '\r']),
+            "the title must be one line of at most {}; put the rest in --body-file",
+            limits::display(limits::TITLE)
+        );
+        if let Some(base) = &self.base {
+            ensure!(text::is_branch(base), "git allows no branch named `{base}`; check --base");
+        }
+        Ok(CreateTaskRequest {
+            title: title.into(),
+            body: self.body_file.map(|path| read_text(&path, limits::BODY)).transpose()?.unwrap_or_default(),
+            plan: self.plan.map(|path| plan::read(&path)).transpose()?.map(|(text, _)| text).unwrap_or_default(),
+            quick: self.quick,
+            base: self.base.unwrap_or_default(),
+            model: self.model.unwrap_or_default(),
+            request_id: new_request_id(),
+            ..Default::default()
+        })
+    }
+}
+
+impl Submit {
+    pub async fn run(self, globals: &Globals) -> Result<()> {
+        let mut request = self.options.request(&self.title)?;
+        request.project = self.project;
+        request.priority = self.priority;
+        request.request_id = self.key.unwrap_or(request.request_id);
+        let api = globals.target.connect().await?;
+        let task = call!(api.tasks.create_task(request)).await?;
+        if !globals.json {
+            crate::output::note(&crate::output::task::status(&task));
+        }
+        // The id stands alone on stdout, for `id=$(drover submit …)`.
+        globals.print(&task, &task.id)
+    }
+}

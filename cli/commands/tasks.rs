@@ -1,0 +1,167 @@
+//! `list`, `show` and `wait`: where tasks stand.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use drover::{
+    convert, limits,
+    v1::{ListTasksRequest, Task, TaskFilter, TaskState, WaitTaskRequest},
+};
+use tokio::time::timeout;
+use tonic::Code;
+
+use super::Globals;
+use crate::{
+    api::{Api, call},
+    exit::Exit,
+    output::{self, Table, format},
+};
+
+const TABLE_ROWS: usize = 100;
+const STATES: [&str; 7] = ["queued", "running", "waiting", "blocked", "paused", "complete", "cancelled"];
+
+#[derive(clap::Args, Default, PartialEq)]
+pub struct Filter {
+    /// Only this project's tasks
+    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    project: Option<String>,
+    /// Only tasks in one of these states
+    #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = PossibleValuesParser::new(STATES).map(state_named))]
+    state: Vec<TaskState>,
+    /// Only tasks that are blocked or waiting for this reason, such as TRIES_SPENT
+    #[arg(long, value_name = "CODE", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    reason: Option<String>,
+}
+
+fn state_named(word: String) -> TaskState {
+    TaskState::from_str_name(&format!("TASK_STATE_{}", word.to_uppercase())).unwrap_or_default()
+}
+
+impl From<Filter> for TaskFilter {
+    fn from(filter: Filter) -> Self {
+        Self {
+            project: filter.project.unwrap_or_default(),
+            states: filter.state.into_iter().map(Into::into).collect(),
+            reason: filter.reason.unwrap_or_default().to_uppercase(),
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct List {
+    #[command(flatten)]
+    filter: Filter,
+    /// At most this many [default: 100, or all with --json]
+    #[arg(long, value_name = "N")]
+    limit: Option<std::num::NonZeroUsize>,
+}
+
+impl List {
+    pub async fn run(self, globals: &Globals) -> Result<()> {
+        let api = globals.target.connect().await?;
+        let when_empty = match self.filter == Filter::default() {
+            true => "No tasks. Submit one with `drover submit --project NAME TITLE`.",
+            false => "No task matches.",
+        };
+        let mut wanted = self.limit.map_or(if globals.json { usize::MAX } else { TABLE_ROWS }, Into::into);
+        let mut request = ListTasksRequest { filter: Some(self.filter.into()), ..Default::default() };
+        let mut rows = Vec::new();
+        let has_more = loop {
+            request.page_size = wanted.min(limits::PAGE_ROWS) as i32;
+            let page = call!(api.tasks.list_tasks(request.clone())).await?;
+            wanted = wanted.saturating_sub(page.tasks.len());
+            if globals.json {
+                output::json_each(&page.tasks)?
+            } else {
+                rows.extend(page.tasks.iter().map(row))
+            }
+            request.page_token = page.next_page_token;
+            if wanted == 0 || request.page_token.is_empty() {
+                break !request.page_token.is_empty();
+            }
+        };
+        if !globals.json {
+            Table::new(["ID", "PROJECT", "STATE", "PHASE", "REASON", "AGE", "COST", "TITLE"], rows)
+                .print_or(when_empty)?;
+        }
+        if has_more && self.limit.is_none() {
+            output::note("There are older tasks. Raise --limit to see them.");
+        }
+        Ok(())
+    }
+}
+
+fn row(task: &Task) -> [String; 8] {
+    let at_least = if task.cost_usd.is_some() && task.jobs_without_cost > 0 { "+" } else { "" };
+    [
+        task.id.clone(),
+        task.project.clone(),
+        output::task::state(task),
+        output::task::phase(task).into(),
+        task.reason_code().into(),
+        format::between(task.create_time, None),
+        format::cost(task.cost_usd, 0) + at_least,
+        task.title.clone(),
+    ]
+}
+
+#[derive(clap::Args)]
+pub struct Show {
+    id: String,
+}
+
+impl Show {
+    pub async fn run(self, globals: &Globals) -> Result<()> {
+        let api = globals.target.connect().await?;
+        let task = api.task(&self.id).await?;
+        if globals.json {
+            return output::json(&task);
+        }
+        output::raw(output::task::details(&task, api.checks(&task).await?.as_ref()))
+    }
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Exit codes: 0 delivered, 3 needs a person or was cancelled, 4 timed out.")]
+pub struct Wait {
+    id: String,
+    /// How long to wait, such as 60s or 2h [default: no limit]
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    timeout: Option<Duration>,
+}
+
+impl Wait {
+    pub async fn run(self, globals: &Globals) -> Result<Exit> {
+        let api = globals.target.connect().await?;
+        let mut task = api.task(&self.id).await?;
+        if !task.is_settled() {
+            task = match timeout(self.timeout.unwrap_or(Duration::MAX), settled(&api.patient(), &self.id)).await {
+                Ok(settled) => settled?,
+                // If the server is away, what it last said must do.
+                Err(_) => {
+                    timeout(Duration::from_secs(1), api.task(&self.id)).await.ok().and_then(Result::ok).unwrap_or(task)
+                }
+            };
+        }
+        let exit = if task.is_settled() { Exit::of(&task) } else { Exit::TimedOut };
+        let mut text = output::task::status(&task);
+        if exit == Exit::TimedOut {
+            text = format!("Timed out. {text}");
+        } else if !task.delivered_commit.is_empty() {
+            text += &format!("\nBranch {} {}", task.branch, task.pr_url);
+        }
+        exit.after(globals.print(&task, text.trim_end()))
+    }
+}
+
+async fn settled(api: &Api, id: &str) -> Result<Task> {
+    // Short calls outlive proxies' idle limits, and give each outage the full patience.
+    let request = WaitTaskRequest { id: id.into(), timeout: Some(convert::duration(Duration::from_secs(30))) };
+    loop {
+        match call!(api.tasks.wait_task(request.clone())).await {
+            Err(error) if error.code == Code::DeadlineExceeded => {}
+            answer => return Ok(answer?),
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Lets any number of `run`s share one system, which lasts exactly as long as one of them does.
+//!
+//! Unless `up` runs, the first `run` starts a host: a `drover` process that keeps the system and belongs to no
+//! single `run`. Each `run` holds `runs.lock` shared. The last to leave stops the host, and a host that finds the
+//! lock free, because its `run`s were killed, stops by itself. `gate.lock` puts all joining and leaving in order.
+
+use std::{env, fs::File, process::Stdio, time::Duration};
+
+use anyhow::{Context, Result, bail, ensure};
+use drover::shutdown::StopSignals;
+use rustix::process::Signal;
+use tokio::{process::Command, time::sleep};
+
+use super::{
+    DataFolder, Keeper, Shape, System,
+    data::Record,
+    lock,
+    program::{self, Program, START_LIMIT},
+    system::database_digest,
+};
+use crate::output;
+
+const GATE_LOCK: &str = "gate.lock";
+const RUNS_LOCK: &str = "runs.lock";
+const WATCH_INTERVAL: Duration = Duration::from_millis(200);
+/// How many `run`s work at once. More wait for a slot.
+const SLOTS: u16 = 8;
+
+/// One `run`'s hold on the system.
+pub struct Share {
+    data: DataFolder,
+    system: Record,
+    hold: File,
+    host: Option<Program>,
+}
+
+async fn gate(data: &DataFolder) -> Result<File> {
+    let gate = lock::exclusive(&data.join(GATE_LOCK), START_LIMIT).await?;
+    gate.with_context(|| {
+        format!("another drover is stuck starting or stopping in {data}; end it, or give another --data")
+    })
+}
+
+async fn is_unused(data: &DataFolder) -> Result<bool> {
+    Ok(lock::exclusive(&data.join(RUNS_LOCK), Duration::ZERO).await?.is_some())
+}
+
+impl Share {
+    pub async fn join(data: &DataFolder, database_url: Option<&str>) -> Result<Self> {
+        if !data.is_owned() {
+            System::check_programs(database_url.is_none(), data)?;
+        }
+        data.create()?;
+        let _gate = gate(data).await?;
+        let hold = lock::shared(&data.join(RUNS_LOCK))?;
+        // An owner with no record is starting or stopping.
+        lock::until(START_LIMIT, || !data.is_owned() || data.running().is_some()).await;
+        let host = if data.is_owned() { None } else { Some(start_host(data, database_url).await?) };
+        let Some(system) = data.running() else { bail!("the system in {data} is not ready; see its logs folder") };
+        ensure!(
+            database_url.is_none_or(|url| system.database == Some(database_digest(url))),
+            "the system that runs from {data} uses another database; drop --database-url, or give another --data"
+        );
+        Ok(Self { data: data.clone(), system, hold, host })
+    }
+
+    pub fn url(&self) -> &str {
+        &self.system.url
+    }
+
+    /// Whether the system goes on when this `run` is over, so that other commands reach it.
+    pub fn is_lasting(&self) -> bool {
+        self.system.keeper == Keeper::Up
+    }
+
+    /// Returns if the host ends. An `up` may be started again, so its end is only an outage.
+    pub async fn failure(&self) -> anyhow::Error {
+        while self.is_lasting() || self.data.is_owned() {
+            sleep(WATCH_INTERVAL).await;
+        }
+        anyhow::anyhow!("the local system stopped; see the logs in {}", self.data.join("logs").display())
+    }
+
+    /// Returns once all is stopped, if this was the last `run` of a host.
+    pub async fn leave(self) -> Result<()> {
+        let Self { data, hold, host, .. } = self;
+        let _gate = gate(&data).await?;
+        drop(hold);
+        if let Some(Record { keeper: Keeper::Run, pid, .. }) = data.running()
+            && is_unused(&data).await?
+        {
+            program::send(pid, Signal::TERM);
+            let stopped = lock::until(START_LIMIT, || !data.is_owned()).await;
+            ensure!(stopped, "the local system (process {pid}) is still stopping; see the logs in {data}");
+            if let Some(mut host) = host.filter(|host| host.id() == Some(pid)) {
+                host.wait().await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+async fn start_host(data: &DataFolder, database_url: Option<&str>) -> Result<Program> {
+    let mut command = Command::new(env::current_exe()?);
+    command.arg("host").arg("--data").arg(data.path()).stdin(Stdio::null());
+    command.envs(database_url.map(|url| ("DROVER_DATABASE_URL", url)));
+    let mut host = Program::spawn("the local system", command, &data.log("host"))?;
+    host.announcement("ready").await?;
+    Ok(host)
+}
+
+/// The life of a host.
+pub async fn host(data: &DataFolder, database_url: Option<String>) -> Result<()> {
+    let mut signals = StopSignals::listen()?;
+    let shape = Shape { keeper: Keeper::Run, listen: "127.0.0.1:0".into(), workers: 1, slots: SLOTS, database_url };
+    let mut system = System::claim(data, shape).await?;
+    let kept = async {
+        system.start().await?;
+        output::line("ready")?;
+        tokio::select! {
+            error = system.failure() => Err(error),
+            gate = abandonment(data) => gate.map(Some),
+            _ = signals.next() => Ok(None),
+        }
+    };
+    // The gate stays shut until all is stopped, so that no `run` joins a system that is going down.
+    let gate = kept.await;
+    system.stop().await;
+    gate.map(drop)
+}
+
+/// Gives the gate once no `run` is left.
+async fn abandonment(data: &DataFolder) -> Result<File> {
+    loop {
+        sleep(WATCH_INTERVAL).await;
+        if let Some(gate) = lock::exclusive(&data.join(GATE_LOCK), Duration::ZERO).await?
+            && is_unused(data).await?
+        {
+            return Ok(gate);
+        }
+    }
+}

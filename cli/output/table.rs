@@ -1,0 +1,41 @@
+//! Rows in aligned columns, one line each, so that `grep` and `awk` can read them.
+
+use anyhow::Result;
+use comfy_table::{ContentArrangement, Row, presets};
+
+use super::format;
+
+pub struct Table(comfy_table::Table);
+
+impl Table {
+    pub fn new<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Self {
+        let mut table = comfy_table::Table::new();
+        table.load_style(presets::NOTHING).set_header(header);
+        table.add_rows(rows.into_iter().map(|cells| {
+            let mut row =
+                Row::from(cells.map(|cell| if cell.is_empty() { "-".into() } else { format::one_line(&cell) }));
+            row.max_height(1);
+            row
+        }));
+        for (place, column) in table.column_iter_mut().enumerate() {
+            column.set_padding((0, 2));
+            // On a narrow terminal only the last column, which holds the prose, gives way.
+            if place + 1 < N {
+                column.set_constraint(comfy_table::ColumnConstraint::ContentWidth);
+            }
+        }
+        table.set_content_arrangement(ContentArrangement::Dynamic);
+        Self(table)
+    }
+
+    /// Prints the table, or else `when_empty` as a remark.
+    pub fn print_or(&self, when_empty: &str) -> Result<()> {
+        if self.0.is_empty() {
+            super::note(when_empty);
+            return Ok(());
+        }
+        let text = self.0.trim_fmt();
+        let (header, rows) = text.split_once('\n').unwrap_or((&text, ""));
+        super::raw(format!("{}\n{rows}\n", console::style(header).bold()))
+    }
+}

@@ -1,0 +1,169 @@
+//! A task as text. Wherever one appears, it says whether it is unverified.
+
+use std::collections::BTreeMap;
+
+use drover::{
+    artefact::{CheckRun, Checks},
+    convert::word,
+    v1::{Change, Event, PhaseState, Task, TaskState, Verification},
+};
+
+use super::format;
+
+pub fn state(task: &Task) -> String {
+    let state = word(task.state().as_str_name());
+    if task.verification() == Verification::Unverified { format!("{state} (unverified)") } else { state }
+}
+
+/// The phase that matters: none once the task has ended.
+pub fn phase(task: &Task) -> &str {
+    if matches!(task.state(), TaskState::Complete | TaskState::Cancelled) { "" } else { &task.current_phase }
+}
+
+/// Where the task stands, in one sentence.
+pub fn status(task: &Task) -> String {
+    let place = if phase(task).is_empty() { String::new() } else { format!(" at {}", phase(task)) };
+    let reason = task.reason.as_ref().map(|reason| format!(": {}", reason.message)).unwrap_or_default();
+    format!("Task {} is {}{place}{reason}", task.id, state(task))
+}
+
+/// Everything about a task, for `show`.
+pub fn details(task: &Task, checks: Option<&Checks>) -> String {
+    let phases = task.phases.iter().map(|phase| match phase.state() {
+        PhaseState::Pending => phase.name.clone(),
+        state => format!("{} ({})", phase.name, word(state.as_str_name())),
+    });
+    let replans = if task.replan_attempt > 0 {
+        format!(", replanned {}", format::count(task.replan_attempt, "time"))
+    } else {
+        String::new()
+    };
+    let replies = if task.pending_replies > 0 {
+        format!("{} not yet read by an agent", task.pending_replies)
+    } else {
+        String::new()
+    };
+    let mut fields = vec![
+        ("Task", format!("{}: {}", task.id, task.title)),
+        ("Project", task.project.clone()),
+        ("State", state(task)),
+        (
+            "Reason",
+            task.reason.as_ref().map(|reason| format!("{}: {}", reason.code, reason.message)).unwrap_or_default(),
+        ),
+        ("Allowed", task.allowed_directives.join(", ")),
+        ("Phases", phases.collect::<Vec<_>>().join(", ")),
+        ("Round", format!("{}{replans}", task.round)),
+        ("Replies", replies),
+        ("Worker", task.worker.clone()),
+        ("Base", task.base.clone()),
+    ];
+    fields.extend(result_fields(task, checks, None));
+    fields.extend([
+        ("Artefacts", task.artefacts.join(", ")),
+        ("Submitted", format!("{} by {}", format::local_time(task.create_time), task.author)),
+        ("Ended", format::local_time(task.end_time)),
+        ("Body", task.body.clone()),
+    ]);
+    format::fields(&fields)
+}
+
+/// What came of a task, for the end of `run`.
+pub fn result(task: &Task, checks: Option<&Checks>, diff: Option<&str>) -> String {
+    format::fields(&result_fields(task, checks, diff))
+}
+
+fn result_fields(task: &Task, checks: Option<&Checks>, diff: Option<&str>) -> Vec<(&'static str, String)> {
+    let change = task.change.clone().unwrap_or_default();
+    let branch = match task.delivered_commit.as_str() {
+        "" => format!("{} (not pushed)", task.branch),
+        commit => format!("{} at {}", task.branch, format::short_commit(commit)),
+    };
+    vec![
+        ("Questions", task.open_questions.join("\n")),
+        ("Branch", branch),
+        ("Pull req.", task.pr_url.clone()),
+        ("Change", if change.commit.is_empty() { String::new() } else { diffstat(&change, diff.unwrap_or_default()) }),
+        ("Unplanned", change.unplanned_files.join("\n")),
+        ("Test edits", change.edited_tests.join("\n")),
+        ("Checks", verification(task.verification(), checks)),
+        ("Cost", format::cost(task.cost_usd, task.jobs_without_cost)),
+    ]
+}
+
+/// The totals, then the first files of `diff` with their lines added and removed.
+fn diffstat(change: &Change, diff: &str) -> String {
+    const FILES_SHOWN: usize = 20;
+    let mut files: BTreeMap<&str, (usize, usize)> = BTreeMap::new();
+    let (mut file, mut in_hunk) = ("", false);
+    for line in diff.lines() {
+        if let Some(paths) = line.strip_prefix("diff --git ") {
+            let new_path = paths.rsplit_once(" b/").or_else(|| paths.rsplit_once(" \"b/"));
+            (file, in_hunk) = (new_path.map_or(paths, |(_, path)| path.trim_end_matches('"')), false);
+            files.entry(file).or_default();
+        } else if line.starts_with("@@") {
+            in_hunk = true;
+        } else if in_hunk && let Some((added, removed)) = files.get_mut(file) {
+            *added += usize::from(line.starts_with('+'));
+            *removed += usize::from(line.starts_with('-'));
+        }
+    }
+    let Change { files_changed, insertions, deletions, .. } = change;
+    let mut stat = format!("{} changed, +{insertions} -{deletions}", format::count(*files_changed, "file"));
+    for (path, (added, removed)) in files.iter().take(FILES_SHOWN) {
+        stat += &format!("\n  {path}  +{added} -{removed}");
+    }
+    if files.len() > FILES_SHOWN {
+        stat += "\n  …";
+    }
+    stat
+}
+
+fn verification(verification: Verification, checks: Option<&Checks>) -> String {
+    let describe = |check: &CheckRun| {
+        let base = match check.fails_on_base {
+            Some(true) => " (the base fails it too)",
+            Some(false) => " (the base passes it)",
+            None => "",
+        };
+        format!("\n  {}: {}{base}", check.status, format::one_line(&check.command))
+    };
+    let each: String = checks.iter().flat_map(|checks| &checks.checks).map(describe).collect();
+    match verification {
+        Verification::Unspecified | Verification::Pending => "not run yet".into(),
+        Verification::Unverified => format!("unverified: no check applies{each}"),
+        Verification::Passed => format!("passed{each}"),
+        Verification::Failed => format!("failed{each}"),
+    }
+}
+
+pub fn event(event: &Event) -> String {
+    let author = if event.author.is_empty() { String::new() } else { format!(" [{}]", event.author) };
+    let time = format::local_time(event.time);
+    format!("{:>3}  {time}  {:15}  {}{author}", event.sequence, event.kind, format::one_line(&event.message))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unverified_task_says_so_in_every_view() {
+        let task = Task {
+            state: TaskState::Complete.into(),
+            verification: Verification::Unverified.into(),
+            ..Task::default()
+        };
+        for view in [state(&task), status(&task), details(&task, None), result(&task, None, None)] {
+            assert!(view.contains("unverified"), "{view}");
+        }
+    }
+
+    #[test]
+    fn a_diffstat_counts_lines_that_look_like_headers() {
+        let diff = "diff --git a/a b.sql b/a b.sql\n--- a/a b.sql\n+++ b/a b.sql\n@@ -1 +1,2 @@\n--- old\n+++ new\n+x\n\
+                    diff --git a/logo.png b/logo.png\nBinary files differ\n";
+        let change = Change { files_changed: 2, insertions: 2, deletions: 1, ..Change::default() };
+        assert_eq!(diffstat(&change, diff), "2 files changed, +2 -1\n  a b.sql  +2 -1\n  logo.png  +0 -0");
+    }
+}

@@ -1,0 +1,44 @@
+//! A `drover.toml` that is known to be valid, with the text that the server is given.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use drover::{limits, settings::Settings, text};
+
+use super::{Files, detect::Detected};
+
+pub const FILE_NAME: &str = "drover.toml";
+
+pub struct SettingsFile {
+    pub text: String,
+    pub settings: Settings,
+    /// Where the user can change them, if anywhere.
+    pub path: Option<PathBuf>,
+}
+
+impl SettingsFile {
+    pub fn read(path: &Path) -> Result<Self> {
+        Self::read_as(path, path)
+    }
+
+    fn read_as(path: &Path, shown: &Path) -> Result<Self> {
+        let text = text::read_file(path, limits::SETTINGS)?;
+        let settings = Settings::parse(&text).with_context(|| shown.display().to_string())?;
+        Ok(Self { text, settings, path: path.canonicalize().ok().filter(|path| path.is_file()) })
+    }
+
+    /// The repository's own file, if it has one.
+    pub fn among(files: &Files) -> Result<Option<Self>> {
+        let path = files.path().join(FILE_NAME);
+        match files {
+            _ if path.symlink_metadata().is_err() => Ok(None),
+            Files::Checkout(_) => Self::read(&path).map(Some),
+            Files::Copy(_) => Ok(Some(Self { path: None, ..Self::read_as(&path, Path::new(FILE_NAME))? })),
+        }
+    }
+
+    pub fn detected(detected: &Detected, path: Option<PathBuf>) -> Result<Self> {
+        let text = detected.to_toml(None);
+        Ok(Self { settings: Settings::parse(&text)?, text, path })
+    }
+}
