@@ -18,7 +18,7 @@ use super::{Database, Globals, submit::TaskOptions};
 use crate::{
     api::Api,
     exit::Exit,
-    local::{DataFolder, shared::Share},
+    local::{DataFolder, Keeper, shared::Share},
 };
 
 #[derive(clap::Args)]
@@ -92,5 +92,9 @@ async fn see_through(
 }
 
 fn resume_command(data: &DataFolder, task: &Task) -> String {
-    data.command(&format!("run --resume {}", task.id))
+    // The URL itself may hold a password.
+    let has_own_database =
+        data.running().is_some_and(|system| system.keeper == Keeper::Run && system.database.is_some());
+    let database = if has_own_database { " --database-url THE_SAME_URL" } else { "" };
+    data.command(&format!("run --resume {}{database}", task.id))
 }
