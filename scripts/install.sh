@@ -106,7 +106,7 @@ install_test_tools() {
   rust_component fmt rustfmt
   rust_component clippy clippy
   system_tool python3 python3
-  system_tool setpriv util-linux
+  system_tool make make
   install_claude
   conda_tool grpcurl 1.9.3
   conda_tool buf 1.66.0

@@ -1,1 +1,23 @@
+//! Tests of the real programs, with real Postgres, git and agents. Only the model is scripted.
+//!
+//! `scripts/test` installs the programs that they need.
 
+mod agents;
+mod api;
+mod bad_input;
+mod budgets;
+mod cli;
+mod conformance;
+mod directives;
+mod harness;
+mod leases;
+mod local;
+mod logs;
+mod loops;
+mod outcomes;
+mod phases;
+mod plans;
+mod processes;
+mod rounds;
+mod server;
+mod worktrees;

@@ -1,0 +1,29 @@
+//! The scripted model that real agent programs talk to. `scripted_model.py` describes its turns.
+
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use super::{Process, Scratch, read, source, write};
+
+pub struct Model {
+    pub url: String,
+    folder: PathBuf,
+    _process: Process,
+}
+
+impl Model {
+    pub async fn start(scratch: &Scratch, name: &str, turns: &[Value]) -> Self {
+        let folder = scratch.path(name);
+        write(folder.join("turns.json"), serde_json::to_vec(turns).unwrap());
+        let mut python = scratch.command("python3");
+        let mut process = Process::start(scratch, python.arg(source("tests/harness/scripted_model.py")).arg(&folder));
+        let url = format!("http://{}", process.prints("http://").await);
+        Self { url, folder, _process: process }
+    }
+
+    /// The body of every request so far, as JSON text with one request a line.
+    pub fn requests(&self) -> String {
+        read(self.folder.join("requests.jsonl"))
+    }
+}

@@ -1,0 +1,88 @@
+//! A running `drover-server`, and gRPC clients for it.
+
+use std::{path::PathBuf, process::Command};
+
+use drover::{
+    client::{self, Bearer, Connection},
+    v1::{
+        lease_service_client::LeaseServiceClient, project_service_client::ProjectServiceClient,
+        task_service_client::TaskServiceClient, worker_service_client::WorkerServiceClient,
+    },
+};
+
+use super::{Cli, Process, Scratch, read, wait::PATIENCE};
+
+pub struct Server {
+    pub process: Process,
+    pub url: String,
+    pub data: PathBuf,
+    database_url: String,
+    lease: String,
+    scratch: Scratch,
+}
+
+impl Server {
+    pub fn command(scratch: &Scratch, name: &str, database_url: &str, listen: &str) -> Command {
+        let mut command = scratch.command(env!("CARGO_BIN_EXE_drover-server"));
+        command.args(["--database-url", database_url, "--listen", listen, "--data", &scratch.arg(name)]);
+        command
+    }
+
+    pub async fn start(scratch: &Scratch, name: &str, database_url: &str, lease: &str) -> Self {
+        Self::start_at(scratch, name, database_url, lease, "127.0.0.1:0").await
+    }
+
+    async fn start_at(scratch: &Scratch, name: &str, database_url: &str, lease: &str, listen: &str) -> Self {
+        let mut process =
+            Process::start(scratch, Self::command(scratch, name, database_url, listen).args(["--lease", lease]));
+        let url = process.prints("listening on ").await;
+        let (database_url, lease) = (database_url.to_owned(), lease.to_owned());
+        Self { process, url, data: scratch.path(name), database_url, lease, scratch: scratch.clone() }
+    }
+
+    /// Kills it if it still runs, and starts it again at the same address.
+    pub async fn restart(&mut self) {
+        self.process.kill();
+        let name = self.data.file_name().unwrap().to_str().unwrap();
+        *self = Self::start_at(&self.scratch, name, &self.database_url, &self.lease, self.address()).await;
+    }
+
+    pub fn address(&self) -> &str {
+        self.url.trim_start_matches("http://")
+    }
+
+    /// The token that the first start wrote for "admin" or "worker".
+    pub fn token(&self, role: &str) -> String {
+        read(self.data.join(format!("{role}.token"))).trim().to_owned()
+    }
+
+    pub async fn api(&self, token: &str) -> Api {
+        Api(client::connect(&self.url, Bearer::new(token).unwrap(), PATIENCE).await.unwrap())
+    }
+
+    /// The CLI, as the admin.
+    pub fn cli(&self) -> Cli {
+        Cli::new(&self.scratch).with("DROVER_SERVER", &self.url).with("DROVER_TOKEN", &self.token("admin"))
+    }
+}
+
+#[derive(Clone)]
+pub struct Api(Connection);
+
+impl Api {
+    pub fn tasks(&self) -> TaskServiceClient<Connection> {
+        TaskServiceClient::new(self.0.clone())
+    }
+
+    pub fn projects(&self) -> ProjectServiceClient<Connection> {
+        ProjectServiceClient::new(self.0.clone())
+    }
+
+    pub fn workers(&self) -> WorkerServiceClient<Connection> {
+        WorkerServiceClient::new(self.0.clone())
+    }
+
+    pub fn leases(&self) -> LeaseServiceClient<Connection> {
+        LeaseServiceClient::new(self.0.clone())
+    }
+}

@@ -1,0 +1,25 @@
+//! Awaits conditions. The one time limit is there to end a test that would hang, not to measure speed.
+
+use std::time::{Duration, Instant};
+
+pub const PATIENCE: Duration = Duration::from_secs(45);
+
+/// Asks until `probe` gives a value. Its last error is shown if it never does.
+pub async fn poll<T>(what: &str, mut probe: impl AsyncFnMut() -> Result<T, String>) -> T {
+    let start = Instant::now();
+    loop {
+        match probe().await {
+            Ok(value) => return value,
+            Err(last) => assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}\n{last}"),
+        }
+        tokio::time::sleep((start.elapsed() / 10).clamp(Duration::from_millis(5), Duration::from_millis(100))).await;
+    }
+}
+
+pub async fn found<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
+    poll(what, async || probe().await.ok_or_else(String::new)).await
+}
+
+pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    found(what, async || holds().await.then_some(())).await
+}
