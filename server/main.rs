@@ -1,1 +1,93 @@
-fn main() {}
+//! `drover-server`: owns every task's state in Postgres, and leases its phases to workers.
+
+mod api;
+mod bootstrap;
+mod changes;
+mod dispatch;
+mod engine;
+mod pipeline;
+mod projects;
+mod services;
+mod store;
+mod timers;
+mod view;
+
+use std::{path::PathBuf, process::ExitCode, time::Duration};
+
+use anyhow::{Context, anyhow};
+use clap::Parser;
+use drover::{shutdown::StopSignals, telemetry::TelemetryArgs};
+use services::Services;
+use store::Store;
+use tokio::net::TcpListener;
+
+/// After this, streams that are still open are cut.
+const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(5);
+
+/// Owns every task's state in Postgres, and leases its phases to workers.
+#[derive(Parser)]
+#[command(name = "drover-server", version)]
+struct Args {
+    /// The Postgres database, like postgres://user:password@host/name
+    #[arg(long, env = "DROVER_DATABASE_URL", value_name = "URL", hide_env_values = true)]
+    database_url: String,
+
+    /// Where to serve. Port 0 picks a free one
+    #[arg(long, env = "DROVER_LISTEN", default_value = "127.0.0.1:7433", value_name = "HOST:PORT")]
+    listen: String,
+
+    /// The folder for admin.token and worker.token
+    #[arg(long, env = "DROVER_DATA", value_name = "DIR")]
+    data: PathBuf,
+
+    /// How long a job lasts without a heartbeat. Give every replica the same
+    #[arg(long, env = "DROVER_LEASE", default_value = "30s", value_parser = parse_lease, value_name = "TIME")]
+    lease: Duration,
+
+    #[command(flatten)]
+    telemetry: TelemetryArgs,
+}
+
+fn parse_lease(text: &str) -> Result<Duration, String> {
+    let lease = humantime::parse_duration(text).ok();
+    let sane = Duration::from_millis(500)..=Duration::from_hours(1);
+    lease.filter(|lease| sane.contains(lease)).ok_or_else(|| "give a time from 500ms to 1h, like 30s".into())
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let args = Args::parse();
+    args.telemetry.init();
+    match serve(args).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn serve(args: Args) -> anyhow::Result<()> {
+    let database = args.database_url.parse().map_err(anyhow::Error::msg)?;
+    let listener = TcpListener::bind(&args.listen).await.map_err(|error| {
+        anyhow!(
+            "cannot listen on {}: {error}; stop what uses the port, or choose another with --listen HOST:PORT",
+            args.listen
+        )
+    })?;
+    let store = Store::open(&database).await?;
+    bootstrap::ensure_tokens(&store, &args.data).await?;
+
+    let mut signals = StopSignals::listen()?;
+    let services = Services::start(store, args.lease);
+    println!("listening on http://{}", listener.local_addr()?);
+    let mut serving = tokio::spawn(api::serve(listener, services.clone()));
+    tokio::select! {
+        served = &mut serving => return served?.context("cannot serve"),
+        _ = signals.next() => tracing::info!("stopping"),
+    }
+    services.stopping.cancel();
+    services.tasks.close();
+    let _ = tokio::time::timeout(SHUTDOWN_DEADLINE, async { tokio::join!(serving, services.tasks.wait()) }).await;
+    Ok(())
+}

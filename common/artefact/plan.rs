@@ -64,7 +64,7 @@ pub struct Risk {
 }
 
 /// What `--plan` takes.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum SubmittedPlan {
     Data(Plan),
     Markdown,

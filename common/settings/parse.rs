@@ -5,7 +5,7 @@ use std::fmt;
 use toml::de::DeTable;
 
 use super::{AgentKind, AgentSettings, BUILT_IN_PHASES, PhaseKind, Settings};
-use crate::{limits, text};
+use crate::{artefact, limits, text};
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub struct SettingsError {
@@ -36,6 +36,9 @@ impl Settings {
             return Err(whole(format!("the settings are over the limit of {}", limits::display(limits::SETTINGS))));
         }
         let source = text::decode(source.as_bytes()).map_err(|error| whole(error.to_string()))?;
+        // Blank lines stand in for a fence, so that line numbers still match the file.
+        let inside = artefact::without_fence(&source);
+        let source = "\n".repeat(source.find(inside).map_or(0, |start| line_at(&source, start) - 1)) + inside;
         let settings: Self = toml::from_str(&source).map_err(|error| explain(&source, &error))?;
         Validation { source: &source, settings: &settings }.run()?;
         Ok(settings)

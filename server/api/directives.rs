@@ -1,0 +1,99 @@
+//! Passes people's directives to the engine, for one task or for many.
+
+use drover::{limits, v1};
+use futures_util::future::join_all;
+use strum::VariantArray;
+use tonic::{Request, Response};
+
+use super::{Answer, Api, ApiError, auth, input, paging::Page};
+use crate::{
+    engine::EngineError,
+    pipeline::{Directive, Input, TaskId, Verb},
+    view,
+};
+
+const TASKS_PER_CALL: i32 = 500;
+
+/// The request of one directive's RPC.
+pub trait DirectiveRequest {
+    /// The task, the request id and the directive.
+    fn into_parts(self) -> (String, String, Directive);
+}
+
+macro_rules! directive_requests {
+    ($($request:ident => $verb:ident { $($field:ident),* }),* $(,)?) => {$(
+        impl DirectiveRequest for v1::$request {
+            fn into_parts(self) -> (String, String, Directive) {
+                (self.id, self.request_id, Directive { $($field: self.$field,)* ..Directive::new(Verb::$verb) })
+            }
+        }
+    )*};
+}
+
+directive_requests! {
+    ApproveTaskRequest => Approve { plan_digest },
+    ReplyTaskRequest => Reply { text, now },
+    RetryTaskRequest => Retry {},
+    RefineTaskRequest => Refine { text },
+    ReplanTaskRequest => Replan { text },
+    RestartTaskRequest => Restart {},
+    PauseTaskRequest => Pause {},
+    ResumeTaskRequest => Resume {},
+    CancelTaskRequest => Cancel {},
+}
+
+fn checked(mut directive: Directive) -> Result<Directive, ApiError> {
+    directive.text = input::document("the text", directive.text.trim(), limits::REPLY)?;
+    match (directive.verb, directive.text.is_empty()) {
+        (Verb::Reply, true) => Err(ApiError::invalid("a reply needs text; say what the agent should know")),
+        (verb, false) if !verb.takes_text() => {
+            Err(ApiError::invalid(format!("{verb} takes no text; send that as a reply")))
+        }
+        _ => Ok(directive),
+    }
+}
+
+impl Api {
+    pub(super) async fn direct(&self, request: Request<impl DirectiveRequest>) -> Answer<v1::Task> {
+        let author = auth::author(&request);
+        let (id, request_id, directive) = request.into_inner().into_parts();
+        let input = Input::Directive { directive: checked(directive)?, author };
+        Ok(Response::new(self.apply(input::task_id(&id)?, input, input::request_id(&request_id)?).await?))
+    }
+
+    pub(super) async fn direct_many(
+        &self,
+        request: Request<v1::DirectTasksRequest>,
+    ) -> Answer<v1::DirectTasksResponse> {
+        let author = auth::author(&request);
+        let request = request.into_inner();
+        let verb: Verb = request.directive.parse().map_err(|_| {
+            let verbs: Vec<String> = Verb::VARIANTS.iter().map(Verb::to_string).collect();
+            ApiError::invalid(format!("there is no such directive; use one of {}", verbs.join(", ")))
+        })?;
+        let input =
+            Input::Directive { directive: checked(Directive { text: request.text, ..Directive::new(verb) })?, author };
+        let request_id = input::request_id(&request.request_id)?;
+
+        let page = Page::<i64>::new(TASKS_PER_CALL, &request.page_token)?;
+        let mut matching =
+            self.services.store.tasks(&input::filter(request.filter)?, page.after.map(TaskId), page.limit()).await?;
+        let next_page_token = page.finish(&mut matching, |task| task.id.to_string());
+        let allowing = matching.iter().filter(|task| task.allows(verb));
+        let mut tasks = Vec::new();
+        for outcome in join_all(allowing.map(|task| self.apply(task.id, input.clone(), request_id.clone()))).await {
+            match outcome {
+                Ok(task) => tasks.push(task),
+                // It has moved on since it was listed.
+                Err(EngineError::Refused(_)) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(Response::new(v1::DirectTasksResponse { tasks, next_page_token }))
+    }
+
+    async fn apply(&self, task: TaskId, input: Input, request_id: String) -> Result<v1::Task, EngineError> {
+        let applied = self.services.engine.apply_once(task, input, request_id).await?;
+        Ok(applied.first_answer.map_or_else(|| view::task(&applied.task), |first| *first))
+    }
+}

@@ -1,0 +1,121 @@
+//! The one mapping from what went wrong to a gRPC code and a stable reason.
+
+use std::collections::HashMap;
+
+use drover::{artefact::Faults, limits, settings::SettingsError};
+use tonic::{Code, Status};
+use tonic_types::{ErrorDetails, StatusExt};
+
+use crate::{engine::EngineError, pipeline::Refusal, store::StoreError};
+
+const DOMAIN: &str = "drover";
+/// An error travels in HTTP/2 headers, twice and escaped, and clients accept only about 8 KiB of those.
+const LONGEST_MESSAGE: usize = 2000;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ApiError {
+    #[error("this call needs a token: send `authorization: Bearer TOKEN`, or set DROVER_TOKEN for the CLI")]
+    TokenMissing,
+    #[error(
+        "the token is wrong or revoked; use admin.token or worker.token from the server's data folder, or get one from `drover token create`"
+    )]
+    TokenInvalid,
+    #[error("token '{name}' has the role {has}, but this call needs {needs}; use a token with that role")]
+    RoleForbids { name: String, has: String, needs: String },
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    AlreadyExists(String),
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{what} is over the limit of {}; shorten it", limits::display(*limit))]
+    TooLarge { what: &'static str, limit: usize },
+    #[error("the settings are invalid: {0}")]
+    Settings(#[from] SettingsError),
+    #[error("the plan is invalid (`drover plan check` lists every fault):\n{0}")]
+    Plan(#[from] Faults),
+    #[error("the checkpoint is refused, and the last good one is kept: {0}")]
+    CheckpointInvalid(String),
+    #[error("another worker named '{0}' is connected; give this one its own --name")]
+    WorkerNameTaken(String),
+    #[error(
+        "this worker (release {worker}) speaks protocol {protocol}, but the server (release {}) speaks {}; upgrade the older one",
+        drover::VERSION,
+        drover::PROTOCOL
+    )]
+    ProtocolIncompatible { worker: String, protocol: i32 },
+    #[error("task {0} did not settle within the timeout")]
+    TimedOut(String),
+    #[error("the server is stopping; call again")]
+    Stopping,
+    #[error(transparent)]
+    Engine(#[from] EngineError),
+}
+
+impl ApiError {
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::Invalid(message.into())
+    }
+
+    fn class(&self) -> (Code, &'static str) {
+        use EngineError::{NoProject, NoTask, Refused, RequestReused, Store};
+        match self {
+            Self::TokenMissing => (Code::Unauthenticated, "TOKEN_MISSING"),
+            Self::TokenInvalid => (Code::Unauthenticated, "TOKEN_INVALID"),
+            Self::RoleForbids { .. } => (Code::PermissionDenied, "ROLE_FORBIDS"),
+            Self::NotFound(_) | Self::Engine(NoTask(_) | NoProject(_)) => (Code::NotFound, "NOT_FOUND"),
+            Self::AlreadyExists(_) => (Code::AlreadyExists, "ALREADY_EXISTS"),
+            Self::Invalid(_) | Self::Engine(RequestReused(_)) => (Code::InvalidArgument, "INVALID_ARGUMENT"),
+            Self::TooLarge { .. } => (Code::InvalidArgument, "TOO_LARGE"),
+            Self::Settings(_) => (Code::InvalidArgument, "SETTINGS_INVALID"),
+            Self::Plan(_) => (Code::InvalidArgument, "PLAN_INVALID"),
+            Self::CheckpointInvalid(_) => (Code::InvalidArgument, "CHECKPOINT_INVALID"),
+            Self::WorkerNameTaken(_) => (Code::AlreadyExists, "WORKER_NAME_TAKEN"),
+            Self::ProtocolIncompatible { .. } => (Code::FailedPrecondition, "PROTOCOL_INCOMPATIBLE"),
+            Self::TimedOut(_) => (Code::DeadlineExceeded, "TIMED_OUT"),
+            Self::Stopping => (Code::Unavailable, "SERVER_STOPPING"),
+            Self::Engine(Refused(Refusal::NotAllowed(_))) => (Code::FailedPrecondition, "DIRECTIVE_NOT_ALLOWED"),
+            Self::Engine(Refused(Refusal::PlanChanged)) => (Code::FailedPrecondition, "PLAN_CHANGED"),
+            Self::Engine(Refused(Refusal::TooManyReplies)) => (Code::ResourceExhausted, "TOO_MANY_REPLIES"),
+            Self::Engine(Refused(Refusal::Superseded | Refusal::NotClaimable)) => (Code::Aborted, "JOB_SUPERSEDED"),
+            Self::Engine(Store(StoreError::Unavailable(_))) => (Code::Unavailable, "DATABASE_UNAVAILABLE"),
+            Self::Engine(Store(StoreError::Refused(_))) => (Code::Internal, "INTERNAL"),
+        }
+    }
+}
+
+impl From<StoreError> for ApiError {
+    fn from(error: StoreError) -> Self {
+        Self::Engine(error.into())
+    }
+}
+
+impl From<Refusal> for ApiError {
+    fn from(refusal: Refusal) -> Self {
+        Self::Engine(refusal.into())
+    }
+}
+
+impl From<ApiError> for Status {
+    fn from(error: ApiError) -> Self {
+        let (code, reason) = error.class();
+        if code == Code::Internal {
+            tracing::error!("{error}");
+        }
+        let message = error.to_string();
+        let details = ErrorDetails::with_error_info(reason, DOMAIN, HashMap::new());
+        Self::with_error_details(code, drover::text::cut(&message, LONGEST_MESSAGE), details)
+    }
+}
+
+impl From<StoreError> for Status {
+    fn from(error: StoreError) -> Self {
+        ApiError::from(error).into()
+    }
+}
+
+impl From<EngineError> for Status {
+    fn from(error: EngineError) -> Self {
+        ApiError::from(error).into()
+    }
+}

@@ -1,0 +1,120 @@
+//! Checks what callers send, before anything is stored.
+
+use drover::{artefact::SubmittedPlan, limits, text, v1};
+use strum::VariantNames;
+
+use super::ApiError;
+use crate::{
+    pipeline::{Code, Submission, TaskId},
+    store::TaskFilter,
+};
+
+const PRIORITIES: std::ops::RangeInclusive<i32> = -100..=100;
+
+pub fn task_id(id: &str) -> Result<TaskId, ApiError> {
+    let unknown = || {
+        ApiError::NotFound(format!(
+            "there is no task '{:.64}'; ids are numbers, see `drover list`",
+            text::printable(id)
+        ))
+    };
+    id.parse().map(TaskId).map_err(|_| unknown())
+}
+
+pub fn name<'a>(what: &str, name: &'a str) -> Result<&'a str, ApiError> {
+    match text::is_name(name) {
+        true => Ok(name),
+        false => Err(ApiError::invalid(format!(
+            "'{:.80}' is no name for a {what}: {}",
+            text::printable(name),
+            text::NAME_RULE
+        ))),
+    }
+}
+
+/// Text of any number of lines, as if it had been saved cleanly.
+pub fn document(what: &'static str, text: &str, limit: usize) -> Result<String, ApiError> {
+    if text.len() > limit {
+        return Err(ApiError::TooLarge { what, limit });
+    }
+    text::decode(text.as_bytes()).map_err(|_| ApiError::invalid(format!("{what} holds a NUL byte; send plain text")))
+}
+
+pub fn line(what: &'static str, text: &str, limit: usize) -> Result<String, ApiError> {
+    let text = document(what, text.trim(), limit)?;
+    match text.contains(|c: char| c.is_control() && c != '\t') {
+        true => Err(ApiError::invalid(format!("{what} must be one line, without control characters"))),
+        false => Ok(text),
+    }
+}
+
+pub fn request_id(id: &str) -> Result<String, ApiError> {
+    line("the request id", id, limits::REQUEST_ID)
+}
+
+pub fn submission(request: v1::CreateTaskRequest, author: String) -> Result<Submission, ApiError> {
+    let title = line("the title", &request.title, limits::TITLE)?;
+    if title.is_empty() {
+        return Err(ApiError::invalid("the title is empty; say in one line what to do"));
+    }
+    if !request.base.is_empty() && !text::is_branch(&request.base) {
+        return Err(ApiError::invalid(format!("git allows no branch named '{:.200}'", text::printable(&request.base))));
+    }
+    if !PRIORITIES.contains(&request.priority) {
+        return Err(ApiError::invalid(format!("give a priority from {} to {}", PRIORITIES.start(), PRIORITIES.end())));
+    }
+    let plan = match document("the plan", &request.plan, limits::ARTEFACT)? {
+        text if text.is_empty() => None,
+        text => Some((SubmittedPlan::parse(&text)?, text)),
+    };
+    Ok(Submission {
+        project: name("project", &request.project)?.into(),
+        title,
+        body: document("the body", &request.body, limits::BODY)?,
+        author,
+        key: request_id(&request.request_id)?,
+        priority: request.priority,
+        quick: request.quick,
+        base: line("the base", &request.base, limits::TITLE)?,
+        model: line("the model", &request.model, limits::TITLE)?,
+        plan,
+    })
+}
+
+pub fn filter(filter: Option<v1::TaskFilter>) -> Result<TaskFilter, ApiError> {
+    let filter = filter.unwrap_or_default();
+    if !filter.project.is_empty() {
+        name("project", &filter.project)?;
+    }
+    let reason = filter.reason.to_uppercase().replace('-', "_");
+    if !reason.is_empty() && !Code::VARIANTS.contains(&reason.as_str()) {
+        return Err(ApiError::invalid(format!(
+            "no task can be picked by that reason; use one of {}",
+            Code::VARIANTS.join(", ")
+        )));
+    }
+    // An unknown state must match nothing, or a bulk directive would reach every task.
+    let states = filter.states.iter().map(|state| v1::TaskState::try_from(*state).unwrap_or_default());
+    Ok(TaskFilter { states: states.collect(), project: filter.project, reason })
+}
+
+/// A git URL or an absolute path that is safe to store, show and pass to git.
+pub fn repo(repo: &str) -> Result<String, ApiError> {
+    let repo = line("the repository", repo, limits::TITLE)?;
+    let url = url::Url::parse(&repo).ok().filter(|_| repo.contains("://"));
+    let is_scp_like =
+        url.is_none() && repo.split_once(':').is_some_and(|(host, path)| !host.contains('/') && !path.starts_with(':'));
+    let has_known_scheme =
+        url.as_ref().is_some_and(|url| ["https", "http", "ssh", "git", "file"].contains(&url.scheme()));
+    if repo.starts_with('-') || !(repo.starts_with('/') || is_scp_like || has_known_scheme) {
+        return Err(ApiError::invalid(
+            "the repository must be an absolute path, or a git URL like https://host/owner/name.git",
+        ));
+    }
+    if url.is_some_and(|url| url.password().is_some()) {
+        return Err(ApiError::invalid(
+            "the repository's URL holds a password, which agents could read; give the workers ssh or a credential helper",
+        ));
+    }
+    Ok(repo)
+}

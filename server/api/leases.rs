@@ -1,0 +1,60 @@
+//! `LeaseService`: what workers call.
+
+use drover::{
+    limits,
+    v1::{self, lease_service_server::LeaseService},
+};
+use tonic::{Request, Response, Streaming};
+
+use super::{Answer, Api, ApiError, checkpoints, streams::Stream};
+use crate::{
+    dispatch::{Sessions, parse_job},
+    pipeline::Refusal,
+    store::LiveJob,
+};
+
+pub fn job(job: Option<&v1::JobRef>) -> Result<LiveJob, ApiError> {
+    Ok(job.and_then(parse_job).ok_or(Refusal::Superseded)?)
+}
+
+#[tonic::async_trait]
+impl LeaseService for Api {
+    type WorkStream = Stream<v1::WorkResponse>;
+    type DownloadCheckpointStream = Stream<v1::DownloadCheckpointResponse>;
+
+    async fn work(&self, request: Request<Streaming<v1::WorkRequest>>) -> Answer<Self::WorkStream> {
+        Ok(Response::new(Sessions(self.services.clone()).open(request.into_inner()).await?))
+    }
+
+    async fn append_log(&self, request: Request<v1::AppendLogRequest>) -> Answer<v1::AppendLogResponse> {
+        let request = request.into_inner();
+        let job = job(request.job.as_ref())?;
+        if request.text.len() > limits::LOG_BATCH {
+            return Err(ApiError::TooLarge { what: "the batch of log lines", limit: limits::LOG_BATCH }.into());
+        }
+        // The worker cuts its log at the limit, and then adds a mark and the last line.
+        if request.offset > (limits::LOG_PER_JOB + limits::LOG_BATCH) as i64 {
+            return Err(ApiError::TooLarge { what: "the job's log", limit: limits::LOG_PER_JOB }.into());
+        }
+        // One byte for one, so that offsets hold.
+        let text = if request.text.contains('\0') { request.text.replace('\0', "?") } else { request.text };
+        let stored = self.services.store.append_log(job, request.offset, &text).await?;
+        self.services.changes.announce(job.task);
+        Ok(Response::new(v1::AppendLogResponse { stored_bytes: stored.ok_or(ApiError::from(Refusal::Superseded))? }))
+    }
+
+    async fn upload_checkpoint(
+        &self,
+        request: Request<Streaming<v1::UploadCheckpointRequest>>,
+    ) -> Answer<v1::UploadCheckpointResponse> {
+        checkpoints::upload(&self.services, request.into_inner()).await?;
+        Ok(Response::new(v1::UploadCheckpointResponse {}))
+    }
+
+    async fn download_checkpoint(
+        &self,
+        request: Request<v1::DownloadCheckpointRequest>,
+    ) -> Answer<Self::DownloadCheckpointStream> {
+        Ok(Response::new(checkpoints::download(&self.services, job(request.get_ref().job.as_ref())?).await?))
+    }
+}

@@ -1,0 +1,83 @@
+//! The gRPC services. Handlers only check, convert and call; the rules are the pipeline's.
+
+mod auth;
+mod checkpoints;
+mod directives;
+mod error;
+mod input;
+mod leases;
+mod paging;
+mod projects;
+mod streams;
+mod tasks;
+mod tokens;
+mod workers;
+
+use std::time::Duration;
+
+use drover::{
+    limits,
+    v1::{
+        lease_service_server::LeaseServiceServer, project_service_server::ProjectServiceServer,
+        task_service_server::TaskServiceServer, token_service_server::TokenServiceServer,
+        worker_service_server::WorkerServiceServer,
+    },
+};
+pub use error::ApiError;
+pub use tokens::new_secret;
+use tokio::net::TcpListener;
+use tonic::{
+    service::Routes,
+    transport::{Server, server::TcpIncoming},
+};
+
+use crate::Services;
+
+const PING_INTERVAL: Duration = Duration::from_secs(30);
+
+type Answer<T> = Result<tonic::Response<T>, tonic::Status>;
+
+/// Implements every service.
+#[derive(Clone)]
+struct Api {
+    services: Services,
+    callers: auth::Callers,
+}
+
+/// Serves until the server is stopping.
+pub async fn serve(listener: TcpListener, services: Services) -> anyhow::Result<()> {
+    let api = Api { callers: auth::Callers::new(services.store.clone()), services };
+
+    let (health, health_service) = tonic_health::server::health_reporter();
+    health.set_serving::<TaskServiceServer<Api>>().await;
+    health.set_serving::<ProjectServiceServer<Api>>().await;
+    health.set_serving::<TokenServiceServer<Api>>().await;
+    health.set_serving::<WorkerServiceServer<Api>>().await;
+    health.set_serving::<LeaseServiceServer<Api>>().await;
+    // With the last of these, grpcurl can decode an error's details.
+    let descriptors = [drover::DESCRIPTOR, tonic_health::pb::FILE_DESCRIPTOR_SET, tonic_types::pb::FILE_DESCRIPTOR_SET];
+    let reflection = || {
+        let builder = tonic_reflection::server::Builder::configure();
+        descriptors.into_iter().fold(builder, |builder, set| builder.register_encoded_file_descriptor_set(set))
+    };
+
+    let routes = Routes::new(health_service)
+        .add_service(reflection().build_v1()?)
+        .add_service(reflection().build_v1alpha()?)
+        .add_service(TaskServiceServer::new(api.clone()).max_decoding_message_size(limits::GRPC_MESSAGE))
+        .add_service(ProjectServiceServer::new(api.clone()))
+        .add_service(TokenServiceServer::new(api.clone()))
+        .add_service(WorkerServiceServer::new(api.clone()))
+        .add_service(LeaseServiceServer::new(api.clone()).max_decoding_message_size(limits::GRPC_MESSAGE));
+
+    Server::builder()
+        .http2_keepalive_interval(Some(PING_INTERVAL))
+        .layer(auth::AuthLayer(api.callers))
+        .add_routes(routes)
+        .serve_with_incoming_shutdown(
+            TcpIncoming::from(listener).with_nodelay(Some(true)),
+            api.services.stopping.cancelled_owned(),
+        )
+        .await?;
+    Ok(())
+}

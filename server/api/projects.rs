@@ -1,0 +1,89 @@
+//! `ProjectService`.
+
+use drover::{
+    convert, limits,
+    settings::Settings,
+    v1::{self, project_service_server::ProjectService},
+};
+use tonic::{Request, Response};
+
+use super::{Answer, Api, ApiError, input, paging::Page};
+use crate::{engine::EngineError, pipeline::prompt, store::ProjectRecord};
+
+fn view(record: ProjectRecord) -> v1::Project {
+    v1::Project {
+        name: record.name,
+        repo: record.repo,
+        settings: record.settings,
+        paused: record.paused,
+        create_time: Some(convert::timestamp(record.create_time)),
+        update_time: Some(convert::timestamp(record.update_time)),
+    }
+}
+
+fn valid_settings(source: &str) -> Result<String, ApiError> {
+    let source = input::document("the settings file", source, limits::SETTINGS)?;
+    prompt::check(&Settings::parse(&source)?, &source)?;
+    Ok(source)
+}
+
+impl Api {
+    async fn change_project(
+        &self,
+        name: &str,
+        repo: Option<&str>,
+        settings: Option<&str>,
+        paused: Option<bool>,
+    ) -> Answer<v1::Project> {
+        let record = self.services.store.update_project(input::name("project", name)?, repo, settings, paused).await?;
+        let record = record.ok_or_else(|| EngineError::NoProject(name.into()))?;
+        self.services.projects.learn(record.clone())?;
+        Ok(Response::new(view(record)))
+    }
+}
+
+#[tonic::async_trait]
+impl ProjectService for Api {
+    async fn create_project(&self, request: Request<v1::CreateProjectRequest>) -> Answer<v1::Project> {
+        let request = request.into_inner();
+        let name = input::name("project", &request.name)?;
+        let (repo, settings) = (input::repo(&request.repo)?, valid_settings(&request.settings)?);
+        let record = self.services.store.create_project(name, &repo, &settings).await?;
+        if (&record.repo, &record.settings) != (&repo, &settings) {
+            let message = format!("project '{name}' exists already; change it with `drover project update {name}`");
+            return Err(ApiError::AlreadyExists(message).into());
+        }
+        Ok(Response::new(view(record)))
+    }
+
+    async fn update_project(&self, request: Request<v1::UpdateProjectRequest>) -> Answer<v1::Project> {
+        let request = request.into_inner();
+        let repo = request.repo.as_deref().map(input::repo).transpose()?;
+        let settings = request.settings.as_deref().map(valid_settings).transpose()?;
+        self.change_project(&request.name, repo.as_deref(), settings.as_deref(), None).await
+    }
+
+    async fn get_project(&self, request: Request<v1::GetProjectRequest>) -> Answer<v1::Project> {
+        let name = input::name("project", &request.get_ref().name)?;
+        let record = self.services.store.project(name).await?;
+        Ok(Response::new(view(record.ok_or_else(|| EngineError::NoProject(name.into()))?)))
+    }
+
+    async fn list_projects(&self, request: Request<v1::ListProjectsRequest>) -> Answer<v1::ListProjectsResponse> {
+        let page = Page::<String>::new(request.get_ref().page_size, &request.get_ref().page_token)?;
+        let mut records = self.services.store.projects(page.after.as_deref().unwrap_or_default(), page.limit()).await?;
+        let next_page_token = page.finish(&mut records, |record| record.name.clone());
+        Ok(Response::new(v1::ListProjectsResponse {
+            projects: records.into_iter().map(view).collect(),
+            next_page_token,
+        }))
+    }
+
+    async fn pause_project(&self, request: Request<v1::PauseProjectRequest>) -> Answer<v1::Project> {
+        self.change_project(&request.get_ref().name, None, None, Some(true)).await
+    }
+
+    async fn resume_project(&self, request: Request<v1::ResumeProjectRequest>) -> Answer<v1::Project> {
+        self.change_project(&request.get_ref().name, None, None, Some(false)).await
+    }
+}

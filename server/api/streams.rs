@@ -1,0 +1,123 @@
+//! Streams to callers. Each reads the store at its caller's pace, so a slow one costs no memory and holds up nobody.
+
+use drover::{limits, v1};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::Status;
+
+use super::ApiError;
+use crate::{
+    Services,
+    engine::EngineError,
+    pipeline::TaskId,
+    store::{JobLog, Store},
+    view,
+};
+
+pub type Stream<T> = ReceiverStream<Result<T, Status>>;
+
+pub struct Out<T>(mpsc::Sender<Result<T, Status>>);
+
+impl<T> Out<T> {
+    pub async fn send(&self, item: T) {
+        // If the caller has gone, `produce` drops the producer.
+        let _ = self.0.send(Ok(item)).await;
+    }
+}
+
+/// Runs `producer` until it ends, the caller hangs up or the server stops.
+pub fn produce<T, F>(services: &Services, producer: impl FnOnce(Out<T>) -> F) -> Stream<T>
+where
+    T: Send + 'static,
+    F: Future<Output = Result<(), ApiError>> + Send + 'static,
+{
+    let (sender, receiver) = mpsc::channel(1);
+    let (producing, stopping) = (producer(Out(sender.clone())), services.stopping.clone());
+    tokio::spawn(async move {
+        let ended = tokio::select! {
+            ended = producing => ended,
+            () = sender.closed() => Ok(()),
+            () = stopping.cancelled() => Err(ApiError::Stopping),
+        };
+        // A stream that was cut short must not look complete.
+        if let Err(error) = ended {
+            let _ = sender.send(Err(error.into())).await;
+        }
+    });
+    ReceiverStream::new(receiver)
+}
+
+pub fn events(services: &Services, task: TaskId, mut after: i32) -> Stream<v1::Event> {
+    let (store, mut follower) = (services.store.clone(), services.changes.follow(task));
+    produce(services, move |out| async move {
+        loop {
+            let events = store.events(task, after, limits::PAGE_ROWS as i64).await?;
+            let is_last_page = events.len() < limits::PAGE_ROWS;
+            for event in events {
+                after = event.sequence;
+                out.send(event).await;
+            }
+            if is_last_page {
+                follower.next().await;
+            }
+        }
+    })
+}
+
+pub fn log(services: &Services, task: TaskId, start: v1::LogPosition, follow: bool) -> Stream<v1::LogChunk> {
+    let mut follower = services.changes.follow(task);
+    let store = services.store.clone();
+    produce(services, move |out| async move {
+        let mut reader = LogReader { store, task, position: start, out };
+        loop {
+            // Read before the log, so that all a settled task wrote is then there to send.
+            let state = reader.store.task(task).await?.ok_or(EngineError::NoTask(task))?;
+            reader.catch_up().await?;
+            if !follow || (state.live_job().is_none() && view::task(&state).is_settled()) {
+                return Ok(());
+            }
+            follower.next().await;
+        }
+    })
+}
+
+struct LogReader {
+    store: Store,
+    task: TaskId,
+    position: v1::LogPosition,
+    out: Out<v1::LogChunk>,
+}
+
+impl LogReader {
+    async fn catch_up(&mut self) -> Result<(), ApiError> {
+        while let Some(job) = self.store.job_log(self.task, self.position.job).await? {
+            if job.number != self.position.job {
+                self.position = v1::LogPosition { job: job.number, offset: 0 };
+            }
+            self.send_stored(&job).await?;
+            if !job.has_ended {
+                break;
+            }
+            self.position = v1::LogPosition { job: job.number + 1, offset: 0 };
+            if !job.footer.is_empty() {
+                self.out.send(v1::LogChunk { text: job.footer, next: Some(self.position) }).await;
+            }
+        }
+        Ok(())
+    }
+
+    async fn send_stored(&mut self, job: &JobLog) -> Result<(), ApiError> {
+        while self.position.offset < job.bytes {
+            // No chunk is larger than a batch, so this range holds the end of at least one.
+            let until = job.bytes.min(self.position.offset + limits::LOG_BATCH as i64);
+            let chunks = self.store.log_chunks(self.task, job.number, self.position.offset, until).await?;
+            let Some(&(end, _)) = chunks.last() else { break };
+            let mut text: String = chunks.into_iter().map(|(_, text)| text).collect();
+            let already_sent = text.len().saturating_sub((end - self.position.offset) as usize);
+            text.drain(..text.ceil_char_boundary(already_sent));
+            self.position.offset = end;
+            self.out.send(v1::LogChunk { text, next: Some(self.position) }).await;
+        }
+        Ok(())
+    }
+}

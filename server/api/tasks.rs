@@ -1,0 +1,231 @@
+//! `TaskService`.
+
+use drover::{
+    convert,
+    v1::{self, TaskState, task_service_server::TaskService},
+};
+use jiff::{Timestamp, tz::TimeZone};
+use strum::VariantNames;
+use tonic::{Request, Response};
+
+use super::{
+    Answer, Api, ApiError, auth, input,
+    paging::Page,
+    streams::{self, Stream},
+};
+use crate::{
+    dispatch::why_queued,
+    engine::EngineError,
+    pipeline::{Submission, Task, TaskId},
+    store::{StoreError, UsageGroup},
+    view,
+};
+
+impl Api {
+    async fn task(&self, id: &str) -> Result<Task, ApiError> {
+        let id = input::task_id(id)?;
+        Ok(self.services.store.task(id).await?.ok_or(EngineError::NoTask(id))?)
+    }
+
+    /// The tasks as the API shows them, each queued one with why it is not running.
+    async fn views(&self, tasks: &[Task]) -> Result<Vec<v1::Task>, StoreError> {
+        let (services, now) = (&self.services, Timestamp::now());
+        let is_queued = |task: &Task| task.state() == TaskState::Queued;
+        let mut workers = Vec::new();
+        if tasks.iter().any(is_queued) {
+            workers = services.store.workers("", i64::MAX, services.lease).await?;
+            services.fleet.freshen(&mut workers);
+        }
+        let explained = |task: &Task| match services.projects.get(&task.project).filter(|_| is_queued(task)) {
+            Some(project) => v1::Task { reason: Some(why_queued(task, &project, &workers, now)), ..view::task(task) },
+            None => view::task(task),
+        };
+        Ok(tasks.iter().map(explained).collect())
+    }
+
+    async fn whole(&self, task: Task) -> Answer<v1::Task> {
+        let body = self.services.store.body(task.id).await?;
+        Ok(Response::new(v1::Task { body, ..self.views(&[task]).await?.swap_remove(0) }))
+    }
+
+    async fn submitted_before(&self, submission: &Submission) -> Result<Option<Task>, StoreError> {
+        match submission.key.as_str() {
+            "" => Ok(None),
+            key => self.services.store.task_with_key(&submission.project, key).await,
+        }
+    }
+}
+
+#[tonic::async_trait]
+impl TaskService for Api {
+    type StreamEventsStream = Stream<v1::Event>;
+    type StreamLogStream = Stream<v1::LogChunk>;
+
+    async fn create_task(&self, request: Request<v1::CreateTaskRequest>) -> Answer<v1::Task> {
+        let author = auth::author(&request);
+        let submission = input::submission(request.into_inner(), author)?;
+        if let Some(first) = self.submitted_before(&submission).await? {
+            return self.whole(first).await;
+        }
+        match self.services.engine.create(submission.clone()).await {
+            Ok(applied) => Ok(Response::new(v1::Task { body: submission.body, ..view::task(&applied.task) })),
+            // A twin that arrived at the same moment has taken the key.
+            Err(error) => self.whole(self.submitted_before(&submission).await?.ok_or(error)?).await,
+        }
+    }
+
+    async fn get_task(&self, request: Request<v1::GetTaskRequest>) -> Answer<v1::Task> {
+        self.whole(self.task(&request.get_ref().id).await?).await
+    }
+
+    async fn list_tasks(&self, request: Request<v1::ListTasksRequest>) -> Answer<v1::ListTasksResponse> {
+        let request = request.into_inner();
+        let (filter, page) =
+            (input::filter(request.filter)?, Page::<i64>::new(request.page_size, &request.page_token)?);
+        let mut tasks = self.services.store.tasks(&filter, page.after.map(TaskId), page.limit()).await?;
+        if tasks.is_empty()
+            && !filter.project.is_empty()
+            && self.services.store.project(&filter.project).await?.is_none()
+        {
+            return Err(EngineError::NoProject(filter.project).into());
+        }
+        let next_page_token = page.finish(&mut tasks, |task| task.id.to_string());
+        Ok(Response::new(v1::ListTasksResponse { tasks: self.views(&tasks).await?, next_page_token }))
+    }
+
+    async fn wait_task(&self, request: Request<v1::WaitTaskRequest>) -> Answer<v1::Task> {
+        let v1::WaitTaskRequest { id, timeout } = request.into_inner();
+        let mut follower = self.services.changes.follow(input::task_id(&id)?);
+        let deadline = tokio::time::sleep(timeout.map_or(std::time::Duration::MAX, convert::from_duration));
+        tokio::pin!(deadline);
+        loop {
+            let task = self.task(&id).await?;
+            if view::task(&task).is_settled() {
+                return self.whole(task).await;
+            }
+            tokio::select! {
+                () = follower.next() => {}
+                () = &mut deadline => return Err(ApiError::TimedOut(id).into()),
+                () = self.services.stopping.cancelled() => return Err(ApiError::Stopping.into()),
+            }
+        }
+    }
+
+    async fn list_events(&self, request: Request<v1::ListEventsRequest>) -> Answer<v1::ListEventsResponse> {
+        let request = request.into_inner();
+        let (task, page) =
+            (self.task(&request.task_id).await?, Page::<i32>::new(request.page_size, &request.page_token)?);
+        let mut events = self.services.store.events(task.id, page.after.unwrap_or_default(), page.limit()).await?;
+        let next_page_token = page.finish(&mut events, |event| event.sequence.to_string());
+        Ok(Response::new(v1::ListEventsResponse { events, next_page_token }))
+    }
+
+    async fn stream_events(&self, request: Request<v1::StreamEventsRequest>) -> Answer<Self::StreamEventsStream> {
+        let task = self.task(&request.get_ref().task_id).await?;
+        Ok(Response::new(streams::events(&self.services, task.id, request.get_ref().after_sequence)))
+    }
+
+    async fn list_jobs(&self, request: Request<v1::ListJobsRequest>) -> Answer<v1::ListJobsResponse> {
+        let request = request.into_inner();
+        let (task, page) =
+            (self.task(&request.task_id).await?, Page::<i32>::new(request.page_size, &request.page_token)?);
+        let mut jobs = self.services.store.jobs(task.id, page.after.unwrap_or_default(), page.limit()).await?;
+        let next_page_token = page.finish(&mut jobs, |job| job.number.to_string());
+        Ok(Response::new(v1::ListJobsResponse { jobs, next_page_token }))
+    }
+
+    async fn stream_log(&self, request: Request<v1::StreamLogRequest>) -> Answer<Self::StreamLogStream> {
+        let request = request.into_inner();
+        let (task, start) = (self.task(&request.task_id).await?, request.start.unwrap_or_default());
+        if start.offset < 0 {
+            return Err(ApiError::invalid("the offset cannot be negative; pass the `next` of the last chunk").into());
+        }
+        Ok(Response::new(streams::log(&self.services, task.id, start, request.follow)))
+    }
+
+    async fn get_artefact(&self, request: Request<v1::GetArtefactRequest>) -> Answer<v1::Artefact> {
+        let v1::GetArtefactRequest { task_id, name } = request.into_inner();
+        let task = self.task(&task_id).await?;
+        // People say "plan.md" for "plan/plan.md".
+        let held = task.artefacts.iter().find(|held| **held == name || held.split('/').next_back() == Some(&name));
+        if let Some(name) = held
+            && let Some(content) = self.services.store.artefact(task.id, name).await?
+        {
+            return Ok(Response::new(v1::Artefact { name: name.clone(), content: content.into() }));
+        }
+        let held: Vec<&str> = task.artefacts.iter().map(String::as_str).collect();
+        let held = if held.is_empty() { "none yet".into() } else { held.join(", ") };
+        Err(ApiError::NotFound(format!("task {task_id} has no {name:.80}; it has {held}")).into())
+    }
+
+    async fn get_prompt(&self, request: Request<v1::GetPromptRequest>) -> Answer<v1::Prompt> {
+        let v1::GetPromptRequest { task_id, phase, job } = request.into_inner();
+        let task = self.task(&task_id).await?;
+        let which = if job == 0 { input::name("phase", &phase)?.to_owned() } else { format!("job {job}") };
+        let none = || {
+            ApiError::NotFound(format!("no agent has run for {which} of task {task_id}; see `drover jobs {task_id}`"))
+        };
+        Ok(Response::new(self.services.store.prompt(task.id, &phase, job).await?.ok_or_else(none)?))
+    }
+
+    async fn get_usage(&self, request: Request<v1::GetUsageRequest>) -> Answer<v1::UsageReport> {
+        let v1::GetUsageRequest { project, start_time, group_by } = request.into_inner();
+        let group = if group_by.is_empty() { Ok(UsageGroup::default()) } else { group_by.parse() };
+        let group =
+            group.map_err(|_| ApiError::invalid(format!("group by one of {}", UsageGroup::VARIANTS.join(", "))))?;
+        if !project.is_empty() && self.services.store.project(input::name("project", &project)?).await?.is_none() {
+            return Err(EngineError::NoProject(project).into());
+        }
+        let this_month = || {
+            Timestamp::now()
+                .to_zoned_datetime(TimeZone::UTC)
+                .date()
+                .first_of_month()
+                .to_zoned_datetime(TimeZone::UTC)
+                .ok()
+        };
+        let since = start_time.map_or_else(|| this_month().map(|start| start.timestamp()), convert::from_timestamp);
+        let since = since.ok_or_else(|| ApiError::invalid("start_time is out of range"))?.max(Timestamp::UNIX_EPOCH);
+        Ok(Response::new(v1::UsageReport { rows: self.services.store.usage(&project, since, group).await? }))
+    }
+
+    async fn approve_task(&self, request: Request<v1::ApproveTaskRequest>) -> Answer<v1::Task> {
+        self.direct(request).await
+    }
+
+    async fn reply_task(&self, request: Request<v1::ReplyTaskRequest>) -> Answer<v1::Task> {
+        self.direct(request).await
+    }
+
+    async fn retry_task(&self, request: Request<v1::RetryTaskRequest>) -> Answer<v1::Task> {
+        self.direct(request).await
+    }
+
+    async fn refine_task(&self, request: Request<v1::RefineTaskRequest>) -> Answer<v1::Task> {
+        self.direct(request).await
+    }
+
+    async fn replan_task(&self, request: Request<v1::ReplanTaskRequest>) -> Answer<v1::Task> {
+        self.direct(request).await
+    }
+
+    async fn restart_task(&self, request: Request<v1::RestartTaskRequest>) -> Answer<v1::Task> {
+        self.direct(request).await
+    }
+
+    async fn pause_task(&self, request: Request<v1::PauseTaskRequest>) -> Answer<v1::Task> {
+        self.direct(request).await
+    }
+
+    async fn resume_task(&self, request: Request<v1::ResumeTaskRequest>) -> Answer<v1::Task> {
+        self.direct(request).await
+    }
+
+    async fn cancel_task(&self, request: Request<v1::CancelTaskRequest>) -> Answer<v1::Task> {
+        self.direct(request).await
+    }
+
+    async fn direct_tasks(&self, request: Request<v1::DirectTasksRequest>) -> Answer<v1::DirectTasksResponse> {
+        self.direct_many(request).await
+    }
+}

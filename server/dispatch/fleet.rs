@@ -1,0 +1,128 @@
+//! The workers that are connected to this replica. All of it can be rebuilt from their hellos and the store.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::{Arc, Mutex, MutexGuard},
+};
+
+use drover::v1::{self, TaskState};
+use tokio::sync::Notify;
+
+use super::seat::Seat;
+use crate::{
+    pipeline::{Task, TaskId},
+    store::{LiveJob, Queue, Standing},
+};
+
+#[derive(Clone, Default)]
+pub struct Fleet(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    state: Mutex<State>,
+    may_claim: Notify,
+    has_heartbeats: Notify,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    pub seats: HashMap<String, Seat>,
+    /// Who has each task's worktree.
+    pub holders: HashMap<TaskId, Vec<String>>,
+    /// The queues that may hold a task that is due. No other is read.
+    pub stirred: BTreeSet<Queue>,
+    /// What heartbeats have said since the store was last told.
+    pub renewals: Vec<LiveJob>,
+    pub heard: BTreeSet<String>,
+}
+
+impl Fleet {
+    pub(super) fn lock(&self) -> MutexGuard<'_, State> {
+        self.0.state.lock().expect("no holder panics")
+    }
+
+    /// Takes note of a task as this replica has just committed it.
+    pub fn observe(&self, task: &Task) {
+        let mut state = self.lock();
+        state.reconcile(task.into());
+        if task.state() == TaskState::Queued {
+            state.stirred.insert(Queue { project: task.project.clone(), phase: task.phase().name.clone() });
+        }
+        self.wake_claims();
+    }
+
+    /// Puts what this replica knows of its own workers in place of what the store last heard.
+    pub fn freshen(&self, workers: &mut [v1::Worker]) {
+        let state = self.lock();
+        for worker in workers {
+            if let Some(seat) = state.seats.get(&worker.name) {
+                let is_told_to_drain = worker.state() == v1::WorkerState::Draining;
+                *worker = v1::Worker { seen_time: worker.seen_time, ..seat.registration().worker };
+                if is_told_to_drain {
+                    worker.set_state(v1::WorkerState::Draining);
+                }
+            }
+        }
+    }
+
+    pub(super) fn wake_claims(&self) {
+        self.0.may_claim.notify_one();
+    }
+
+    pub(super) async fn may_claim(&self) {
+        self.0.may_claim.notified().await;
+    }
+
+    pub(super) fn wake_renewals(&self) {
+        self.0.has_heartbeats.notify_one();
+    }
+
+    pub(super) async fn has_heartbeats(&self) {
+        self.0.has_heartbeats.notified().await;
+    }
+}
+
+impl State {
+    pub fn seat(&mut self, name: &str, session: i64) -> Option<&mut Seat> {
+        self.seats.get_mut(name).filter(|seat| seat.session == session)
+    }
+
+    /// A worker that dials again replaces its earlier stream, which may be half open.
+    pub fn admit(&mut self, seat: Seat) {
+        let name = seat.worker.name.clone();
+        if let Some(earlier) = self.dismiss(&name) {
+            earlier.end();
+        }
+        seat.worktrees.keys().for_each(|task| self.note_holder(*task, &name));
+        self.seats.insert(name, seat);
+    }
+
+    pub fn dismiss(&mut self, name: &str) -> Option<Seat> {
+        let seat = self.seats.remove(name)?;
+        for task in seat.worktrees.keys() {
+            self.keep_holders(*task, |_, holder| holder != name);
+        }
+        Some(seat)
+    }
+
+    pub fn note_holder(&mut self, task: TaskId, name: &str) {
+        let holders = self.holders.entry(task).or_default();
+        if !holders.iter().any(|holder| holder == name) {
+            holders.push(name.into());
+        }
+    }
+
+    pub fn reconcile(&mut self, standing: Standing) {
+        self.keep_holders(TaskId(standing.task), |seats, holder| {
+            seats.get_mut(holder).is_some_and(|seat| seat.reconcile(standing))
+        });
+    }
+
+    fn keep_holders(&mut self, task: TaskId, mut keep: impl FnMut(&mut HashMap<String, Seat>, &str) -> bool) {
+        let Some(holders) = self.holders.get_mut(&task) else { return };
+        holders.retain(|holder| keep(&mut self.seats, holder));
+        if holders.is_empty() {
+            self.holders.remove(&task);
+        }
+    }
+}

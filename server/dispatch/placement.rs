@@ -1,0 +1,128 @@
+//! Which worker may run what, which task goes first, and why a queued task is not running.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+
+use drover::v1::{self, WorkerState};
+use jiff::Timestamp;
+
+use super::seat::Seat;
+use crate::{
+    pipeline::{Status, Task},
+    projects::Project,
+    store::{Candidate, Queue},
+};
+
+/// What a queue's jobs ask of a worker.
+pub struct Needs {
+    agent: Option<String>,
+}
+
+enum Obstacle<'a> {
+    NotOnline,
+    Benched(&'a v1::Bench),
+}
+
+impl Needs {
+    pub fn of(project: &Project, phase: &str) -> Self {
+        let settings = &project.settings;
+        Self { agent: settings.phase_kind(phase).runs_agent().then(|| settings.agent_for(phase).key()) }
+    }
+
+    fn obstacle<'a>(&self, worker: &'a v1::Worker) -> Option<Obstacle<'a>> {
+        if worker.state() != WorkerState::Online {
+            return Some(Obstacle::NotOnline);
+        }
+        let bars = |bench: &&v1::Bench| bench.agent.is_empty() || Some(&bench.agent) == self.agent.as_ref();
+        worker.benches.iter().find(bars).map(Obstacle::Benched)
+    }
+
+    /// How many more of these jobs `seat` can take.
+    pub fn room_on(&self, seat: &Seat) -> usize {
+        match seat.free_slots() {
+            0 => 0,
+            _ if self.obstacle(&seat.worker).is_some() => 0,
+            free => free,
+        }
+    }
+}
+
+/// Pairs candidates with workers, and reserves their slots. Returns the pairs, and the candidates left over.
+///
+/// The project with the fewest running jobs goes first, so that one busy project cannot starve the others.
+/// Within a project the lowest rank goes first, to the worker that has its worktree if that has room.
+pub fn place(
+    mut candidates: Vec<Candidate>,
+    needs: &HashMap<Queue, Needs>,
+    seats: &mut HashMap<String, Seat>,
+) -> (Vec<(Candidate, String)>, Vec<Candidate>) {
+    candidates.sort_by_key(|candidate| (candidate.rank, candidate.task));
+    let mut lines: BTreeMap<String, (usize, VecDeque<Candidate>)> = BTreeMap::new();
+    for candidate in candidates {
+        lines.entry(candidate.queue.project.clone()).or_default().1.push_back(candidate);
+    }
+    if lines.len() > 1 {
+        for held in seats.values().flat_map(|seat| seat.jobs.values()) {
+            lines.get_mut(&held.project).into_iter().for_each(|(running, _)| *running += 1);
+        }
+    }
+
+    let mut open: Vec<&mut Seat> = seats.values_mut().filter(|seat| seat.free_slots() > 0).collect();
+    let (mut placed, mut left) = (Vec::new(), Vec::new());
+    while let Some((running, line)) = (lines.values_mut().filter(|(_, line)| !line.is_empty()))
+        .min_by_key(|(running, line)| (*running, line.front().map(|first| first.rank)))
+        && let Some(candidate) = line.pop_front()
+    {
+        let fitting =
+            open.iter_mut().filter(|seat| needs.get(&candidate.queue).is_some_and(|needs| needs.room_on(seat) > 0));
+        match fitting.max_by_key(|seat| (seat.worker.name == candidate.worker, seat.free_slots())) {
+            Some(seat) => {
+                seat.reserved += 1;
+                *running += 1;
+                placed.push((candidate, seat.worker.name.clone()));
+            }
+            None => left.push(candidate),
+        }
+    }
+    (placed, left)
+}
+
+/// `workers` is the whole fleet, on every replica.
+pub fn why_queued(task: &Task, project: &Project, workers: &[v1::Worker], now: Timestamp) -> v1::Reason {
+    let reason = |code: &str, message: String| v1::Reason { code: code.into(), message };
+    if project.record.paused {
+        return reason(
+            "PROJECT_PAUSED",
+            format!("The project is paused. Go on with `drover project resume {}`.", task.project),
+        );
+    }
+    if let Status::Queued { not_before } = task.status
+        && not_before > now
+    {
+        let wait = not_before.duration_since(now).as_secs() + 1;
+        return reason(
+            "BACKOFF",
+            format!("The last job did not succeed; the next starts in {wait} s. See `drover logs {}`.", task.id),
+        );
+    }
+
+    let needs = Needs::of(project, &task.phase().name);
+    let able: Vec<&v1::Worker> = workers.iter().filter(|worker| needs.obstacle(worker).is_none()).collect();
+    if able.iter().any(|worker| worker.jobs < worker.slots) {
+        return reason("STARTING", "A worker has room, and will take it shortly.".into());
+    }
+    if !able.is_empty() {
+        return reason("NO_FREE_SLOT", "Every worker that could run it is busy. Wait, or add workers or slots.".into());
+    }
+    let benched = workers.iter().filter_map(|worker| match needs.obstacle(worker)? {
+        Obstacle::Benched(bench) => Some((worker, bench)),
+        Obstacle::NotOnline => None,
+    });
+    // A quota passes by itself, so that is the better news.
+    match benched.max_by_key(|(_, bench)| bench.limited) {
+        Some((worker, bench)) => {
+            let code = if bench.limited { "AGENT_LIMITED" } else { "AGENT_UNAVAILABLE" };
+            reason(code, format!("No worker can run it at present. On {}: {}", worker.name, bench.reason))
+        }
+        None => reason("NO_WORKER", "No worker is online. Start one with `drover-worker`, or `drover up`.".into()),
+    }
+}

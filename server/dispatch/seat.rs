@@ -1,0 +1,136 @@
+//! One connected worker: what it holds, and what it must be told when a task changes.
+
+use std::collections::HashMap;
+
+use drover::v1::{self, work_response::Message};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+use tonic::Status;
+
+use crate::{
+    pipeline::TaskId,
+    store::{Registration, Standing},
+};
+
+pub type Outgoing = mpsc::Sender<Result<v1::WorkResponse, Status>>;
+
+pub struct Seat {
+    pub session: i64,
+    pub worker: v1::Worker,
+    pub tasks_dir: String,
+    /// Slots that claims in flight have taken.
+    pub reserved: usize,
+    pub jobs: HashMap<TaskId, HeldJob>,
+    pub worktrees: HashMap<TaskId, Worktree>,
+    outgoing: Outgoing,
+    ended: CancellationToken,
+}
+
+pub struct HeldJob {
+    pub job: v1::JobRef,
+    /// Empty for a job that was leased on an earlier stream.
+    pub project: String,
+    pub stage: Stage,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stage {
+    Running,
+    ToldToStop,
+    /// Its result is being stored, so the news that it has ended is no revocation.
+    Reported,
+}
+
+#[derive(Default)]
+pub struct Worktree {
+    /// The task's newest job when this worker last had it, if that is known.
+    pub last_job: Option<i32>,
+    /// The replan that the worker was told of, as `Standing::jobs_at_replan`.
+    pub cleared_for: i32,
+}
+
+impl Seat {
+    pub fn new(registration: Registration, tasks_dir: String, outgoing: Outgoing, ended: CancellationToken) -> Self {
+        let Registration { session, worker } = registration;
+        Self {
+            session,
+            worker,
+            tasks_dir,
+            reserved: 0,
+            jobs: HashMap::new(),
+            worktrees: HashMap::new(),
+            outgoing,
+            ended,
+        }
+    }
+
+    pub fn free_slots(&self) -> usize {
+        (self.worker.slots as usize).saturating_sub(self.jobs.len() + self.reserved)
+    }
+
+    pub fn hold(&mut self, task: TaskId, job: v1::JobRef, project: String) {
+        let newer_is_held = self.jobs.get(&task).is_some_and(|held| held.job.number > job.number);
+        if !newer_is_held {
+            self.worktrees.entry(task).or_default().last_job = Some(job.number);
+            self.jobs.insert(task, HeldJob { job, project, stage: Stage::Running });
+        }
+    }
+
+    /// A worker that does not read is cut off. Its next stream begins from the truth.
+    pub fn send(&self, message: Message) {
+        if self.outgoing.try_send(Ok(v1::WorkResponse { message: Some(message) })).is_err() {
+            self.end();
+        }
+    }
+
+    pub fn end(&self) {
+        self.ended.cancel();
+    }
+
+    pub fn registration(&self) -> Registration {
+        Registration {
+            session: self.session,
+            worker: v1::Worker { jobs: self.jobs.len() as i32, ..self.worker.clone() },
+        }
+    }
+
+    /// Tells the worker what follows from `standing`, which may be older than what it holds. Returns whether it
+    /// still has the task's worktree.
+    pub fn reconcile(&mut self, standing: Standing) -> bool {
+        let task = TaskId(standing.task);
+        let Some(worktree) = self.worktrees.get_mut(&task) else { return false };
+        let last_job = *worktree.last_job.get_or_insert(standing.jobs);
+        if standing.jobs < last_job {
+            return true;
+        }
+        let is_stale = last_job <= standing.jobs_at_replan && worktree.cleared_for < standing.jobs_at_replan;
+        if is_stale {
+            worktree.cleared_for = standing.jobs_at_replan;
+        }
+        self.reconcile_job(task, standing);
+        if is_stale {
+            self.send(Message::ClearArtefacts(task.to_string()));
+        }
+        if standing.has_ended {
+            self.worktrees.remove(&task);
+            self.send(Message::Release(task.to_string()));
+        }
+        !standing.has_ended
+    }
+
+    fn reconcile_job(&mut self, task: TaskId, standing: Standing) {
+        let Some(held) = self.jobs.get_mut(&task).filter(|held| held.stage != Stage::Reported) else { return };
+        let job = held.job.clone();
+        match standing.job_stopping.filter(|_| standing.jobs == job.number) {
+            None => {
+                self.jobs.remove(&task);
+                self.send(Message::Revoke(job));
+            }
+            Some(true) if held.stage == Stage::Running => {
+                held.stage = Stage::ToldToStop;
+                self.send(Message::Stop(job));
+            }
+            Some(_) => {}
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! The one way a task changes: lock, load, decide, commit.
+//!
+//! Commands that arrive together share a transaction, so a busy server pays for one commit per batch. Batches
+//! run in tasks of their own: a caller that hangs up cancels nothing.
+
+mod batch;
+
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+use drover::v1;
+use tokio::sync::{Semaphore, mpsc, oneshot};
+
+use crate::{
+    changes::Changes,
+    dispatch::Fleet,
+    pipeline::{Input, Refusal, Submission, Task, TaskId},
+    projects::Projects,
+    store::{Store, StoreError},
+};
+
+const WAITING_COMMANDS: usize = 4096;
+const BATCH: usize = 256;
+/// More than one, so that a task which another replica has locked holds up only its own batch.
+const BATCHES_AT_ONCE: usize = 3;
+const BATCH_TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum EngineError {
+    #[error("there is no task {0}; see `drover list`")]
+    NoTask(TaskId),
+    #[error("there is no project '{0}'; see `drover project list`, or add it with `drover project add`")]
+    NoProject(String),
+    #[error("this request id was used for {0}; give each directive its own")]
+    RequestReused(String),
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+enum Command {
+    Create(Box<Submission>),
+    Apply { task: TaskId, input: Input, request_id: String },
+}
+
+/// What a committed command did.
+pub struct Applied {
+    pub task: Arc<Task>,
+    /// The job that a claim started.
+    pub lease: Option<Box<v1::Lease>>,
+    /// The first answer, if the command repeats a request.
+    pub first_answer: Option<Box<v1::Task>>,
+}
+
+type Outcome = Result<Applied, EngineError>;
+type Order = (Command, oneshot::Sender<Outcome>);
+
+#[derive(Clone)]
+pub struct Engine {
+    orders: mpsc::Sender<Order>,
+}
+
+#[derive(Clone)]
+struct Committer {
+    store: Store,
+    projects: Projects,
+    changes: Changes,
+    fleet: Fleet,
+}
+
+impl Engine {
+    pub fn start(store: Store, projects: Projects, changes: Changes, fleet: Fleet) -> Self {
+        let (orders, waiting) = mpsc::channel(WAITING_COMMANDS);
+        tokio::spawn(gather(waiting, Committer { store, projects, changes, fleet }));
+        Self { orders }
+    }
+
+    pub async fn create(&self, submission: Submission) -> Outcome {
+        self.run(Command::Create(Box::new(submission))).await
+    }
+
+    pub async fn apply(&self, task: TaskId, input: Input) -> Outcome {
+        self.apply_once(task, input, String::new()).await
+    }
+
+    /// A directive with a `request_id` that the task has seen changes nothing, and gets the first answer.
+    pub async fn apply_once(&self, task: TaskId, input: Input, request_id: String) -> Outcome {
+        self.run(Command::Apply { task, input, request_id }).await
+    }
+
+    async fn run(&self, command: Command) -> Outcome {
+        let stopped = || StoreError::Unavailable("the transaction was cut short".into());
+        let (answer, answered) = oneshot::channel();
+        self.orders.send((command, answer)).await.map_err(|_| stopped())?;
+        answered.await.map_err(|_| stopped())?
+    }
+}
+
+/// Forms batches that hold at most one command per task, which lets the store write a batch in any order.
+async fn gather(mut waiting: mpsc::Receiver<Order>, committer: Committer) {
+    let turns = Arc::new(Semaphore::new(BATCHES_AT_ONCE));
+    let mut orders: Vec<Order> = Vec::new();
+    while let Ok(turn) = turns.clone().acquire_owned().await {
+        if orders.is_empty() && waiting.recv_many(&mut orders, BATCH).await == 0 {
+            return;
+        }
+        let mut tasks = HashSet::new();
+        let is_first_for_its_task = |(command, _): &mut Order| match command {
+            Command::Create(_) => true,
+            Command::Apply { task, .. } => tasks.insert(*task),
+        };
+        let batch: Vec<Order> = orders.extract_if(.., is_first_for_its_task).collect();
+        let committer = committer.clone();
+        tokio::spawn(async move {
+            committer.run(batch).await;
+            drop(turn);
+        });
+    }
+}
+
+impl Committer {
+    async fn run(&self, batch: Vec<Order>) {
+        let (commands, answers): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
+        let outcomes = match self.commit(&commands).await {
+            Ok(outcomes) => outcomes,
+            // One bad command must not fail the others.
+            Err(StoreError::Refused(_)) if commands.len() > 1 => {
+                let mut outcomes = Vec::new();
+                for alone in commands.chunks(1) {
+                    outcomes.extend(self.commit(alone).await.unwrap_or_else(|error| vec![Err(error.into())]));
+                }
+                outcomes
+            }
+            Err(error) => commands.iter().map(|_| Err(error.clone().into())).collect(),
+        };
+        for (answer, outcome) in answers.into_iter().zip(outcomes) {
+            let _ = answer.send(outcome);
+        }
+    }
+
+    async fn commit(&self, commands: &[Command]) -> Result<Vec<Outcome>, StoreError> {
+        let committing = tokio::time::timeout(BATCH_TIMEOUT, batch::commit(&self.store, &self.projects, commands));
+        let outcomes = committing.await.map_err(|_| StoreError::Unavailable("it does not answer".into()))??;
+        for applied in outcomes.iter().flatten() {
+            self.fleet.observe(&applied.task);
+            self.changes.announce(applied.task.id);
+        }
+        Ok(outcomes)
+    }
+}

@@ -1,0 +1,191 @@
+//! What each directive does, and in which states.
+
+use drover::{convert, limits, text, v1::TaskState};
+use strum::VariantArray;
+
+use super::{Refusal, Status, Step, Task, Wait, evidence, task::Reply};
+
+/// Older replies are dropped past this size. Pending ones never are.
+const REPLIES_KEPT: usize = 4 * limits::REPLY;
+
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::EnumString, strum::VariantArray)]
+#[strum(serialize_all = "lowercase")]
+pub enum Verb {
+    Approve,
+    Reply,
+    Retry,
+    Refine,
+    Replan,
+    Restart,
+    Pause,
+    Resume,
+    Cancel,
+}
+
+impl Verb {
+    pub fn takes_text(self) -> bool {
+        matches!(self, Self::Reply | Self::Refine | Self::Replan)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Directive {
+    pub verb: Verb,
+    pub text: String,
+    /// For reply: stop the running agent.
+    pub now: bool,
+    /// For approve: the plan that was read, or "" for whichever there is.
+    pub plan_digest: String,
+}
+
+impl Directive {
+    pub fn new(verb: Verb) -> Self {
+        Self { verb, text: String::new(), now: false, plan_digest: String::new() }
+    }
+}
+
+impl Task {
+    pub fn allows(&self, verb: Verb) -> bool {
+        use TaskState::{Blocked, Paused, Queued, Running, Waiting};
+        let state = self.state();
+        match verb {
+            Verb::Approve => state == Waiting && self.status == Status::Waiting(Wait::Approval),
+            Verb::Reply | Verb::Replan | Verb::Cancel => !self.has_ended(),
+            Verb::Retry => state == Blocked,
+            Verb::Refine => matches!(state, Blocked | Paused | Waiting),
+            Verb::Restart => !matches!(state, Queued | Running),
+            Verb::Pause => matches!(state, Queued | Running | Waiting),
+            Verb::Resume => state == Paused,
+        }
+    }
+
+    pub fn allowed_directives(&self) -> Vec<String> {
+        Verb::VARIANTS.iter().filter(|verb| self.allows(**verb)).map(Verb::to_string).collect()
+    }
+}
+
+impl Step<'_> {
+    pub(super) fn direct(&mut self, directive: &Directive, author: &str) -> Result<(), Refusal> {
+        let verb = directive.verb;
+        if !self.task.allows(verb) {
+            let (id, allowed) = (self.task.id, self.task.allowed_directives().join(", "));
+            let state = convert::word(self.task.state().as_str_name());
+            return Err(Refusal::NotAllowed(format!("cannot {verb} task {id}: it is {state}, which allows {allowed}")));
+        }
+        if !directive.plan_digest.is_empty() && directive.plan_digest != self.task.plan_digest {
+            return Err(Refusal::PlanChanged);
+        }
+
+        let said = if verb.takes_text() { directive.text.trim() } else { "" };
+        let message =
+            if said.is_empty() { verb.to_string() } else { format!("{verb}: {}", text::cut(said, limits::MESSAGE)) };
+        self.record("directive", message).by(author).with("directive", verb);
+        self.add_reply(said, author)?;
+        self.task.counts.jobs = 0;
+        self.task.counts.stuck_since = None;
+
+        match verb {
+            Verb::Approve => self.approve(),
+            Verb::Reply => self.reply(directive.now),
+            Verb::Retry => self.retry(),
+            Verb::Refine => self.refine(),
+            Verb::Replan => self.replan(author),
+            Verb::Restart => self.restart(author),
+            Verb::Pause => self.pause(),
+            Verb::Resume => self.task.paused = false,
+            Verb::Cancel => self.cancel(author),
+        }
+        Ok(())
+    }
+
+    fn add_reply(&mut self, text: &str, author: &str) -> Result<(), Refusal> {
+        if text.is_empty() {
+            return Ok(());
+        }
+        let task = &mut self.task;
+        let questions = task.open_questions.clone();
+        task.replies.push(Reply { number: task.last_reply() + 1, author: author.into(), text: text.into(), questions });
+        while task.replies.iter().map(|reply| reply.text.len()).sum::<usize>() > REPLIES_KEPT {
+            if task.replies.remove(0).number > task.replies_heard {
+                return Err(Refusal::TooManyReplies);
+            }
+        }
+        Ok(())
+    }
+
+    fn approve(&mut self) {
+        self.go_to(self.task.current + 1);
+        self.enqueue();
+    }
+
+    fn reply(&mut self, now: bool) {
+        match &mut self.task.status {
+            Status::Running(job) => job.stopping |= now && job.runs_agent,
+            Status::Blocked(_) => self.retry(),
+            Status::Waiting(Wait::Approval) => drop(self.plan_again()),
+            _ => self.enqueue(),
+        }
+    }
+
+    fn retry(&mut self) {
+        // The last failure stays, so that the next prompt still says what went wrong.
+        let counts = &mut self.task.counts;
+        (counts.tries, counts.setbacks) = (0, 0);
+        counts.revisions.clear();
+        self.enqueue();
+    }
+
+    fn refine(&mut self) {
+        self.task.paused = false;
+        self.task.counts.revisions.clear();
+        self.task.phases.iter_mut().for_each(|phase| (phase.reuse, phase.skipped) = (false, false));
+        self.go_to(0);
+        match &mut self.task.status {
+            // A pause is still saving its work, which revoking the job would lose.
+            Status::Running(job) => job.overtaken = true,
+            _ => self.enqueue(),
+        }
+    }
+
+    fn replan(&mut self, author: &str) {
+        self.next_round(&format!("{author} replanned the task"));
+        self.remove_artefacts(|name| name.starts_with("plan/"));
+        let task = &mut self.task;
+        task.plan_given = false;
+        task.plan_digest.clear();
+        task.jobs_at_replan = task.jobs;
+        task.replan_attempt += 1;
+        let attempt = task.replan_attempt;
+        self.record("replan_attempt", format!("Replan attempt {attempt}")).by(author).with("attempt", attempt);
+    }
+
+    fn restart(&mut self, author: &str) {
+        self.next_round(&format!("{author} restarted the task"));
+        for phase in &mut self.task.phases {
+            phase.reuse = evidence::is_reusable(phase, self.facts.artefacts, self.task.plan_given);
+        }
+    }
+
+    fn next_round(&mut self, why: &str) {
+        self.revoke(why);
+        self.close_pull(format!("This pull request is superseded: {why}. The new round will open another."));
+        self.begin_round();
+        self.record("round_started", format!("Round {} begins: {why}", self.task.round));
+        self.enqueue();
+    }
+
+    fn pause(&mut self) {
+        self.task.paused = true;
+        if let Status::Running(job) = &mut self.task.status {
+            job.stopping = true;
+        }
+    }
+
+    fn cancel(&mut self, author: &str) {
+        let why = format!("{author} cancelled the task");
+        self.revoke(&why);
+        self.close_pull(format!("Closing this pull request: {why}."));
+        self.end(Status::Cancelled);
+        self.record("task_cancelled", why).by(author);
+    }
+}

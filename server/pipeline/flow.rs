@@ -1,0 +1,195 @@
+//! How a task moves between phases and rounds. Every change of `status` is made here, or by a lease.
+
+use std::time::Duration;
+
+use drover::{
+    artefact,
+    settings::{PhaseKind, QUICK_PHASES},
+    text, v1,
+};
+
+use super::{
+    Code, Effect, ForgeCall, JobEnd, Reason, Status, Step, Wait,
+    task::{Cause, Counts, Feedback, LiveJob, Phase, Work},
+};
+
+const UNSETTLED_JOBS_KEPT: usize = 32;
+
+impl Step<'_> {
+    /// Lays out a round from the project's present settings. The caller queues it.
+    pub(super) fn begin_round(&mut self) {
+        let settings = self.facts.settings;
+        let names: Vec<&str> = match self.task.options.quick {
+            true => QUICK_PHASES.into(),
+            false => settings.phases.iter().map(String::as_str).collect(),
+        };
+        let phase =
+            |name: &str| Phase { name: name.into(), kind: settings.phase_kind(name), reuse: false, skipped: false };
+        let task = &mut self.task;
+        task.phases = names.into_iter().map(phase).collect();
+        task.current = 0;
+        task.round += 1;
+        task.round_time = self.facts.now;
+        task.end_time = None;
+        task.paused = false;
+        task.pull = None;
+        task.counts = Counts::default();
+        let old = std::mem::replace(&mut task.work, Work { base: task.options.base.clone(), ..Work::default() });
+        self.effects.extend(old.checkpoint.map(|old| Effect::DropCheckpoint { upload: old.upload }));
+        self.remove_artefacts(|name| name.starts_with("review/") || name == artefact::DIFF);
+    }
+
+    /// Hands the round's branch to the outbox, which finds out whether it has an open pull request.
+    pub(super) fn close_pull(&mut self, comment: String) {
+        if let Some(pull) = &self.task.pull {
+            let call = ForgeCall::ClosePull { branch: pull.branch.clone(), comment };
+            self.effects.push(Effect::CallForge { round: self.task.round, call });
+        }
+    }
+
+    pub(super) fn go_to(&mut self, position: usize) {
+        self.task.current = position;
+        self.task.phases[position].skipped = false;
+        self.reset_tries();
+    }
+
+    pub(super) fn reset_tries(&mut self) {
+        let counts = &mut self.task.counts;
+        (counts.tries, counts.setbacks, counts.interrupted) = (0, 0, false);
+        counts.failure.clear();
+    }
+
+    pub(super) fn enqueue(&mut self) {
+        self.enqueue_after(Duration::ZERO);
+    }
+
+    pub(super) fn enqueue_after(&mut self, delay: Duration) {
+        self.return_for_replies(self.task.current);
+        self.task.open_questions.clear();
+        self.task.status =
+            Status::Queued { not_before: self.facts.now.saturating_add(delay).unwrap_or(self.facts.now) };
+    }
+
+    /// Goes back if a reply is pending and no phase from `next` on would act on it.
+    fn return_for_replies(&mut self, next: usize) -> bool {
+        let listener = self.task.phases.iter().rposition(|phase| hears_replies(phase.kind));
+        let Some(listener) = listener.filter(|listener| *listener < next && self.task.pending_replies() > 0) else {
+            return false;
+        };
+        self.go_to(listener);
+        self.task.phases[listener].reuse = false;
+        self.record("revision", "Going back to act on a reply").with("cause", Cause::Comment);
+        true
+    }
+
+    /// The current phase has given its evidence.
+    pub(super) fn complete_phase(&mut self) {
+        self.record("phase_completed", format!("{} is complete", self.task.phase().name));
+        let next = self.task.current + 1;
+        let is_last = next == self.task.phases.len();
+        let ends_planning = self.task.phase().kind.plans() && !is_last && !self.task.phases[next].kind.plans();
+        if ends_planning && self.facts.settings.approve_plan {
+            self.ask_approval();
+        } else if !is_last {
+            self.go_to(next);
+            self.enqueue();
+        } else if self.return_for_replies(next) {
+            self.enqueue();
+        } else {
+            self.end(Status::Complete);
+            self.record("task_completed", "The task is complete");
+        }
+    }
+
+    fn ask_approval(&mut self) {
+        // Nobody should be asked to approve a plan that ignores what they said.
+        if self.task.pending_replies() > 0 && self.plan_again() {
+            return;
+        }
+        self.task.status = Status::Waiting(Wait::Approval);
+        self.record("task_waiting", "The plan awaits approval").with("code", Code::AwaitingApproval);
+    }
+
+    /// Queues the last planning phase that acts on replies, if there is one.
+    pub(super) fn plan_again(&mut self) -> bool {
+        let Some(planner) = self.task.position(PhaseKind::Plan).or(self.task.position(PhaseKind::Refine)) else {
+            return false;
+        };
+        self.go_to(planner);
+        self.task.phases[planner].reuse = false;
+        self.enqueue();
+        true
+    }
+
+    /// Returns to implement, or blocks with `spent` once this cause has had its count.
+    pub(super) fn revise(&mut self, feedback: Feedback, spent: Code, summary: &str) {
+        let (cause, limit) = (feedback.cause, self.facts.settings.limits.revisions);
+        let done = self.task.revisions(cause);
+        self.task.work.feedback = Some(feedback);
+        match self.task.position(PhaseKind::Implement) {
+            Some(implement) if done < limit => {
+                self.task.counts.revisions.insert(cause, done + 1);
+                let message = format!("Back to implement ({} of {limit}): {summary}", done + 1);
+                self.record("revision", message).with("cause", cause);
+                self.go_to(implement);
+                self.enqueue();
+            }
+            _ => self.block(spent, &format!("{summary}\nRevisions used: {done} of {limit}.")),
+        }
+    }
+
+    pub(super) fn block(&mut self, code: Code, what: &str) {
+        let reason = Reason::new(code, what, self.task.id);
+        self.record("task_blocked", what).with("code", code);
+        self.task.status = Status::Blocked(reason);
+    }
+
+    pub(super) fn block_on_questions(&mut self, questions: Vec<String>) {
+        let list: String = questions.iter().map(|question| format!("\n- {question}")).collect();
+        self.block(Code::OpenQuestions, &format!("{} has questions:{list}", self.task.phase().name));
+        self.task.open_questions = questions;
+    }
+
+    pub(super) fn end(&mut self, status: Status) {
+        self.task.status = status;
+        self.task.paused = false;
+        self.task.open_questions.clear();
+        self.task.end_time = Some(self.facts.now);
+    }
+
+    /// Ends the live job, if any, without waiting for its worker. The caller sets the next status.
+    pub(super) fn revoke(&mut self, why: &str) {
+        if let Some(job) = self.task.live_job().cloned() {
+            self.end_job_in_absence(&job, v1::Outcome::Revoked, why);
+        }
+    }
+
+    pub(super) fn end_job_in_absence(&mut self, job: &LiveJob, outcome: v1::Outcome, why: &str) {
+        let zone = jiff::tz::TimeZone::get(&self.facts.settings.log.timezone).unwrap_or(jiff::tz::TimeZone::UTC);
+        let log_footer = text::log_entry(&self.facts.now.to_zoned_datetime(zone), &job.phase, &format!("Error: {why}"));
+        let usage = v1::Usage::default();
+        self.end_job(job, JobEnd { number: job.id.number, outcome, message: why.into(), usage, log_footer });
+        if job.runs_agent {
+            let unsettled = &mut self.task.spend.unsettled;
+            unsettled.push(job.id);
+            unsettled.drain(..unsettled.len().saturating_sub(UNSETTLED_JOBS_KEPT));
+        }
+    }
+
+    pub(super) fn end_job(&mut self, job: &LiveJob, end: JobEnd) -> &mut super::Event {
+        if job.runs_agent {
+            self.add_spend(end.usage.cost_usd);
+        }
+        let outcome = drover::convert::word(end.outcome.as_str_name());
+        let message = match end.message.as_str() {
+            "" => format!("{} {outcome}", job.phase),
+            why => format!("{} {outcome}: {why}", job.phase),
+        };
+        self.effects.push(Effect::EndJob(end));
+        self.record("job_ended", message).of_job(job.id.number, &job.phase).with("outcome", outcome)
+    }
+}
+
+pub(super) fn hears_replies(kind: PhaseKind) -> bool {
+    matches!(kind, PhaseKind::Refine | PhaseKind::Plan | PhaseKind::Implement)
+}

@@ -1,0 +1,169 @@
+//! Starts a job: decides whether it may run, and writes all that its worker needs into the lease.
+
+use drover::{
+    convert,
+    settings::PhaseKind,
+    text,
+    v1::{self, lease::Action},
+};
+use sha2::{Digest, Sha256};
+
+use super::{
+    Checkpoint, Code, Effect, JobId, JobStart, Refusal, Status, Step, evidence, prompt,
+    task::{Cause, LiveJob},
+};
+
+const BRANCH_SLUG_BYTES: usize = 40;
+
+/// A worker's offer to run a task's next job.
+#[derive(Clone, Debug)]
+pub struct Claim {
+    pub worker: String,
+    pub tasks_dir: String,
+    /// The phase that the worker was chosen for. The task may have moved on since.
+    pub phase: String,
+    pub key: i64,
+}
+
+impl Step<'_> {
+    pub(super) fn claim(&mut self, claim: &Claim) -> Result<(), Refusal> {
+        let is_due = matches!(self.task.status, Status::Queued { not_before } if not_before <= self.facts.now);
+        if !is_due || self.task.paused || self.facts.project.paused || self.task.phase().name != claim.phase {
+            return Err(Refusal::NotClaimable);
+        }
+        let cap = self.facts.settings.limits.jobs;
+        if self.task.counts.jobs >= cap {
+            self.block(Code::JobsSpent, &format!("The task has had {cap} jobs (`limits.jobs`) without a person."));
+        } else if self.task.needs_agent() && self.usd_left() <= 0.0 {
+            self.block_on_budget(0.0);
+        } else {
+            if self.task.work.branch.is_empty() {
+                self.task.work.branch = self.name_branch();
+            }
+            match self.action(claim) {
+                Ok(action) => self.start_job(claim, action),
+                Err(error) => self.block(Code::SettingsInvalid, &format!("The prompt of {}: {error}", claim.phase)),
+            }
+        }
+        Ok(())
+    }
+
+    /// The suffix differs between rounds, and between servers that share a repository and so reuse task ids.
+    fn name_branch(&self) -> String {
+        let task = &self.task;
+        let mut name = format!("drover/{}", task.id);
+        let limit = name.len() + BRANCH_SLUG_BYTES;
+        for word in task.title.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()) {
+            if name.len() + word.len() >= limit {
+                break;
+            }
+            name = format!("{name}-{}", word.to_ascii_lowercase());
+        }
+        let seed = Sha256::digest(task.create_time.to_string());
+        format!("{name}-{:04x}", u16::from_be_bytes([seed[0], seed[1]]).wrapping_add(task.round as u16))
+    }
+
+    fn action(&self, claim: &Claim) -> Result<Action, prompt::PromptError> {
+        let (settings, phase) = (self.facts.settings, self.task.phase());
+        Ok(match phase.kind {
+            _ if phase.reuse => Action::Reuse(format!("Keeping what {} made earlier; no agent runs", phase.name)),
+            PhaseKind::Deliver => Action::Push(v1::Push {}),
+            PhaseKind::Checks => Action::RunChecks(v1::RunChecks {
+                checks: (settings.checks_for(&phase.name).iter())
+                    .map(|check| v1::Check { command: check.run.clone(), paths: check.paths.clone() })
+                    .collect(),
+                compare_base: self.task.revisions(Cause::Verify) >= settings.limits.revisions,
+            }),
+            _ => {
+                let mut agent = settings.agent_for(&phase.name);
+                if !self.task.options.model.is_empty() {
+                    agent.model.clone_from(&self.task.options.model);
+                }
+                Action::RunAgent(v1::RunAgent {
+                    agent: Some(agent),
+                    prompt: prompt::render(&self.task, self.facts, &claim.tasks_dir)?,
+                    commit: phase.kind.commits().then(|| self.commit_order()),
+                    max_cost_usd: Some(self.usd_left()).filter(|left| left.is_finite()),
+                    allowed_commands: settings.checks.iter().map(|check| check.run.clone()).collect(),
+                })
+            }
+        })
+    }
+
+    fn commit_order(&self) -> v1::Commit {
+        let task = &self.task;
+        let cause = task.work.feedback.as_ref().map(|feedback| feedback.cause);
+        let subject = match cause {
+            _ if task.work.change.is_none() => task.title.clone(),
+            _ if task.phase().kind == PhaseKind::Edit => format!("{}: {}", task.phase().name, task.title),
+            Some(Cause::Verify) => "Mend the failed checks".into(),
+            Some(Cause::Review) => "Address the review's findings".into(),
+            Some(Cause::Conflict) => "Merge the newer commits".into(),
+            Some(Cause::Comment) | None => "Address feedback".into(),
+        };
+        v1::Commit {
+            message: format!("{}\n\nDrover-Task: {}\n", text::printable(&subject), task.id),
+            merge_base: false,
+        }
+    }
+
+    fn source(&self) -> v1::Source {
+        let work = &self.task.work;
+        let base = Some(&work.base).filter(|base| !base.is_empty()).or(self.facts.settings.base.as_ref());
+        v1::Source {
+            project: self.task.project.clone(),
+            repo: self.facts.repo.into(),
+            base: base.cloned().unwrap_or_default(),
+            branch: work.branch.clone(),
+            commit: self.task.commit().into(),
+            checkpoint: work.checkpoint.clone().map(
+                |Checkpoint { base_commit, commit, size_bytes, sha256, .. }| v1::Checkpoint {
+                    base_commit,
+                    commit,
+                    size_bytes,
+                    sha256,
+                },
+            ),
+        }
+    }
+
+    fn start_job(&mut self, claim: &Claim, action: Action) {
+        let (settings, phase) = (self.facts.settings, self.task.phase().clone());
+        let id = JobId { number: self.task.jobs + 1, key: claim.key };
+        let outputs = if phase.reuse { Vec::new() } else { evidence::outputs(&phase) };
+        // A phase never finds its own earlier output, which would pass for new evidence.
+        let inputs = self.facts.artefacts.iter().filter(|(name, _)| !outputs.contains(name));
+        let lease = v1::Lease {
+            job: Some(v1::JobRef { task_id: self.task.id.to_string(), number: id.number, key: id.key.cast_unsigned() }),
+            round: self.task.round,
+            phase: phase.name.clone(),
+            source: Some(self.source()),
+            inputs: inputs
+                .map(|(name, text)| v1::Artefact { name: name.clone(), content: text.clone().into() })
+                .collect(),
+            outputs,
+            setup: settings.setup.clone(),
+            timeout: Some(convert::duration(settings.timeout_for(&phase.name))),
+            stall_timeout: Some(convert::duration(settings.limits.stall_timeout.0)),
+            timezone: settings.log.timezone.clone(),
+            action: Some(action),
+        };
+        self.effects.push(Effect::StartJob(JobStart { worker: claim.worker.clone(), lease: Box::new(lease) }));
+
+        let task = &mut self.task;
+        task.jobs = id.number;
+        task.counts.jobs += 1;
+        task.worker.clone_from(&claim.worker);
+        task.status = Status::Running(LiveJob {
+            id,
+            phase: phase.name.clone(),
+            runs_agent: task.needs_agent(),
+            replies_given: task.last_reply(),
+            stopping: false,
+            overtaken: false,
+        });
+        self.record("job_started", format!("{} started on {}", phase.name, claim.worker))
+            .of_job(id.number, &phase.name)
+            .with("worker", &claim.worker);
+    }
+}

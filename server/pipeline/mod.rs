@@ -1,0 +1,149 @@
+//! The rules: what an input does to a task. No I/O, no clock and no database: all of that arrives as `Facts`.
+
+mod budget;
+mod directive;
+mod effect;
+mod evidence;
+mod flow;
+mod lease;
+pub mod prompt;
+#[cfg(test)]
+mod properties;
+mod reason;
+mod result;
+mod submit;
+mod task;
+
+use std::collections::BTreeMap;
+
+pub use directive::{Directive, Verb};
+use drover::{settings::Settings, v1};
+pub use effect::{Effect, Event, ForgeCall, JobEnd, JobStart};
+use jiff::Timestamp;
+pub use lease::Claim;
+pub use reason::{Code, Reason};
+pub use submit::{Submission, submit};
+pub use task::{Checkpoint, JobId, Pull, Status, Task, TaskId, Verification, Wait};
+
+/// A task's artefacts by name, less its diff.
+pub type Artefacts = BTreeMap<String, String>;
+
+#[derive(Clone, Debug)]
+pub enum Input {
+    Directive {
+        directive: Directive,
+        author: String,
+    },
+    /// A worker has room for the task's next job.
+    Claim(Claim),
+    Checkpoint {
+        job: JobId,
+        checkpoint: Checkpoint,
+    },
+    Result {
+        job: JobId,
+        result: Box<v1::JobResult>,
+    },
+    Lost {
+        job: JobId,
+        why: String,
+    },
+}
+
+/// All that the rules may know beyond the task itself.
+#[derive(Clone, Copy)]
+pub struct Facts<'a> {
+    pub now: Timestamp,
+    pub repo: &'a str,
+    pub settings: &'a Settings,
+    pub body: &'a str,
+    pub artefacts: &'a Artefacts,
+    pub project: ProjectFacts,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ProjectFacts {
+    pub paused: bool,
+    /// Since midnight UTC. Only filled in when the project has a cap.
+    pub day_usd: f64,
+    pub month_usd: f64,
+}
+
+/// What to commit, in one transaction.
+#[derive(Debug)]
+pub struct Decision {
+    pub task: Task,
+    pub events: Vec<Event>,
+    pub effects: Vec<Effect>,
+}
+
+/// Why an input changed nothing.
+#[derive(Clone, Debug, PartialEq, serde::Deserialize, serde::Serialize, thiserror::Error)]
+#[serde(rename_all = "snake_case")]
+pub enum Refusal {
+    #[error("{0}")]
+    NotAllowed(String),
+    #[error("the plan has changed since it was read; read it again with `drover plan show`, then approve")]
+    PlanChanged,
+    #[error("the task holds too many replies that no agent has had yet; wait for its next job")]
+    TooManyReplies,
+    #[error("the job is no longer live")]
+    Superseded,
+    #[error("the task awaits no such job")]
+    NotClaimable,
+}
+
+pub fn decide(task: &Task, input: &Input, facts: Facts) -> Result<Decision, Refusal> {
+    let mut step = Step::new(task.clone(), facts);
+    match input {
+        Input::Directive { directive, author } => step.direct(directive, author)?,
+        Input::Claim(claim) => step.claim(claim)?,
+        Input::Checkpoint { job, checkpoint } => step.keep_checkpoint(*job, checkpoint)?,
+        Input::Result { job, result } => step.take_result(*job, result)?,
+        Input::Lost { job, why } => step.lose(*job, why)?,
+    }
+    Ok(step.finish())
+}
+
+/// A decision in the making. Each file of this folder adds the rules of one topic to it.
+struct Step<'a> {
+    task: Task,
+    facts: Facts<'a>,
+    events: Vec<Event>,
+    effects: Vec<Effect>,
+}
+
+impl<'a> Step<'a> {
+    fn new(task: Task, facts: Facts<'a>) -> Self {
+        Self { task, facts, events: Vec::new(), effects: Vec::new() }
+    }
+
+    fn finish(mut self) -> Decision {
+        self.task.update_time = self.facts.now;
+        Decision { task: self.task, events: self.events, effects: self.effects }
+    }
+
+    fn record(&mut self, kind: &'static str, message: impl Into<String>) -> &mut Event {
+        self.task.last_event += 1;
+        self.events.push_mut(Event {
+            sequence: self.task.last_event,
+            kind,
+            message: message.into(),
+            author: String::new(),
+            round: self.task.round,
+            phase: self.task.phase().name.clone(),
+            job: 0,
+            details: BTreeMap::new(),
+        })
+    }
+
+    fn put_artefact(&mut self, name: &str, content: String) {
+        self.task.artefacts.insert(name.to_owned());
+        self.effects.push(Effect::PutArtefact { name: name.to_owned(), content });
+    }
+
+    fn remove_artefacts(&mut self, is_stale: impl Fn(&str) -> bool) {
+        let stale = self.task.artefacts.extract_if(.., |name| is_stale(name));
+        self.effects.extend(stale.map(Effect::RemoveArtefact));
+    }
+}

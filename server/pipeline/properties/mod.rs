@@ -1,0 +1,88 @@
+//! Drives the pipeline with random directives, results and expiries, and holds it to the promises.
+
+mod world;
+
+use drover::v1::{self, Outcome, TaskState};
+use proptest::{
+    prelude::*,
+    test_runner::{Config, RngSeed},
+};
+use strum::VariantArray;
+use world::{Act, Work, World};
+
+use super::{Status, Verb};
+
+const PIPELINES: [&str; 6] = [
+    "",
+    "approve_plan = true",
+    "phases = ['implement', 'verify', 'deliver']",
+    "phases = ['refine', 'plan']",
+    "approve_plan = true\nphases = ['plan', 'implement', 'review', 'deliver']",
+    "approve_plan = true
+     phases = ['survey', 'implement', 'docs', 'lint', 'verify', 'audit', 'deliver']
+     phase.survey.prompt = 'Look'
+     phase.docs = { prompt = 'Write', edits = true }
+     phase.lint.commands = ['lint']
+     phase.audit.prompt = 'Audit'",
+];
+
+fn world() -> impl Strategy<Value = World> {
+    (prop::sample::select(&PIPELINES[..]), any::<bool>())
+        .prop_map(|(pipeline, with_plan)| World::new(pipeline, with_plan))
+}
+
+/// What happens with no person there.
+fn machine_act() -> impl Strategy<Value = Act> {
+    use Outcome::{Failed, Limited, Refused, Stopped, Transient, Unfit};
+    let outcome = prop::sample::select(&[Failed, Transient, Limited, Unfit, Refused, Stopped][..]);
+    let refusal = prop::sample::select(&[v1::Refusal::BranchMoved, v1::Refusal::PushRejected][..]);
+    let work = prop::sample::select(&[Work::Objects, Work::Nothing, Work::WrongCommit][..]);
+    prop_oneof![
+        14 => Just(Act::Claim),
+        9 => Just(Act::Succeed(Work::Good)),
+        3 => work.prop_map(Act::Succeed),
+        2 => (outcome, refusal).prop_map(|(outcome, refusal)| Act::End(outcome, refusal)),
+        1 => Just(Act::Checkpoint),
+        1 => Just(Act::Expire),
+        2 => any::<usize>().prop_map(Act::Zombie),
+    ]
+}
+
+fn any_act() -> impl Strategy<Value = Act> {
+    let directive =
+        (prop::sample::select(Verb::VARIANTS), any::<bool>()).prop_map(|(verb, now)| Act::Direct(verb, now));
+    prop_oneof![7 => machine_act(), 1 => directive, 1 => Just(Act::Unstick)]
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 200, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+
+    /// `World::act` holds every single step to promises 2 and 3.
+    #[test]
+    fn every_history_keeps_the_promises_and_can_still_complete(
+        mut world in world(),
+        acts in prop::collection::vec(any_act(), 0..120),
+    ) {
+        acts.into_iter().for_each(|act| world.act(act));
+        world.lift_budget();
+        for _ in 0..100 {
+            if world.task.status != Status::Complete {
+                [Act::Unstick, Act::Claim, Act::Succeed(Work::Good)].into_iter().for_each(|act| world.act(act));
+            }
+        }
+        prop_assert_eq!(world.task.state(), TaskState::Complete, "a dead end");
+    }
+
+    #[test]
+    fn no_loop_runs_for_ever_without_a_person(
+        mut world in world(),
+        cycle in prop::collection::vec(machine_act(), 1..6),
+    ) {
+        for _ in 0..2 * world::JOB_CAP {
+            cycle.iter().for_each(|act| world.act(*act));
+            [Act::Expire, Act::Claim].into_iter().for_each(|act| world.act(act));
+        }
+        prop_assert!(world.task.jobs <= world::JOB_CAP);
+        prop_assert!(!matches!(world.task.state(), TaskState::Queued | TaskState::Running));
+    }
+}

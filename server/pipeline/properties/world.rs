@@ -1,0 +1,277 @@
+//! One task among simulated workers and people. It keeps its own record of what was really checked, and compares.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use drover::{
+    artefact::{self, SubmittedPlan},
+    settings::{PhaseKind, Settings},
+    v1::{self, Outcome, TaskState, lease::Action},
+};
+use jiff::{SignedDuration, Timestamp};
+use serde_json::json;
+
+use crate::pipeline::*;
+
+pub const JOB_CAP: i32 = 25;
+const BASE: &str = "base";
+
+#[derive(Clone, Copy, Debug)]
+pub enum Act {
+    Claim,
+    Succeed(Work),
+    End(Outcome, v1::Refusal),
+    Checkpoint,
+    Expire,
+    /// A job that has ended sends a checkpoint and a good result, and expires again.
+    Zombie(usize),
+    Direct(Verb, bool),
+    /// The directive that the task's reason suggests.
+    Unstick,
+}
+
+/// What lies behind a reported success.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Work {
+    Good,
+    /// Open questions, a failed check or an unmet criterion.
+    Objects,
+    Nothing,
+    WrongCommit,
+}
+
+#[derive(Debug)]
+pub struct World {
+    pub task: Task,
+    settings: Settings,
+    artefacts: Artefacts,
+    now: Timestamp,
+    leases: Vec<v1::Lease>,
+    ended: BTreeSet<i32>,
+    /// The phases that found each commit good, by round.
+    vouched: BTreeMap<(i32, String), BTreeSet<String>>,
+    /// Replies that no successful job has had in its prompt.
+    unheard: Vec<String>,
+    serial: i64,
+}
+
+impl World {
+    pub fn new(pipeline: &str, with_plan: bool) -> Self {
+        let limits = format!(
+            "limits = {{ tries = 2, revisions = 2, jobs = {JOB_CAP}, task_usd = 6, progress_timeout = '30h' }}"
+        );
+        let settings = Settings::parse(&format!("checks = ['check']\n{limits}\n{pipeline}")).unwrap();
+        let mut world = Self {
+            task: Task::default(),
+            settings,
+            artefacts: Artefacts::new(),
+            now: Timestamp::UNIX_EPOCH,
+            leases: Vec::new(),
+            ended: BTreeSet::new(),
+            vouched: BTreeMap::new(),
+            unheard: Vec::new(),
+            serial: 0,
+        };
+        let plan = with_plan.then(|| (SubmittedPlan::Markdown, "Do it".into()));
+        world.commit(submit(
+            TaskId(1),
+            &Submission { title: "Task".into(), plan, ..Submission::default() },
+            world.facts(),
+        ));
+        world
+    }
+
+    pub fn lift_budget(&mut self) {
+        self.settings.limits.task_usd = f64::INFINITY;
+    }
+
+    fn facts(&self) -> Facts<'_> {
+        let (settings, artefacts) = (&self.settings, &self.artefacts);
+        Facts { now: self.now, repo: "/repo", settings, body: "", artefacts, project: ProjectFacts::default() }
+    }
+
+    fn live(&self) -> Option<v1::Lease> {
+        self.leases.last().filter(|lease| !self.ended.contains(&id(lease).number)).cloned()
+    }
+
+    pub fn act(&mut self, act: Act) {
+        self.now += SignedDuration::from_mins(20);
+        self.serial += 1;
+        match (act, self.live()) {
+            (Act::Claim, _) => {
+                let phase = self.task.phase().name.clone();
+                self.apply(Input::Claim(Claim { worker: "w".into(), tasks_dir: "/t".into(), phase, key: self.serial }));
+            }
+            (Act::Succeed(work), Some(lease)) => self.succeed(&lease, work),
+            (Act::End(outcome, refusal), Some(lease)) => {
+                let (phase, tries) = (self.task.current, self.task.counts.tries);
+                let result =
+                    v1::JobResult { outcome: outcome.into(), refusal: refusal.into(), ..v1::JobResult::default() };
+                self.apply(Input::Result { job: id(&lease), result: Box::new(result) });
+                assert!(self.task.current <= phase, "{outcome:?} advanced the task");
+                assert!(outcome == Outcome::Failed || self.task.counts.tries <= tries, "{outcome:?} spent a try");
+            }
+            (Act::Checkpoint, Some(lease)) => self.checkpoint(&lease),
+            (Act::Expire, Some(lease)) => drop(self.apply(Input::Lost { job: id(&lease), why: "silent".into() })),
+            (Act::Zombie(pick), _) if !self.ended.is_empty() => {
+                self.haunt(&self.leases[pick % self.ended.len()].clone())
+            }
+            (Act::Direct(verb, now), _) => self.direct(verb, now),
+            (Act::Unstick, _) => {
+                let suggested =
+                    [Verb::Resume, Verb::Approve, Verb::Retry].into_iter().find(|verb| self.task.allows(*verb));
+                let restart = (self.task.state() == TaskState::Cancelled).then_some(Verb::Restart);
+                suggested.or(restart).into_iter().for_each(|verb| self.direct(verb, false));
+            }
+            _ => {}
+        }
+    }
+
+    fn direct(&mut self, verb: Verb, now: bool) {
+        let text = if verb == Verb::Reply { format!("<reply {}>", self.serial) } else { String::new() };
+        let is_allowed = self.task.allowed_directives().contains(&verb.to_string());
+        let directive = Directive { text: text.clone(), now, ..Directive::new(verb) };
+        assert_eq!(self.apply(Input::Directive { directive, author: "ann".into() }), is_allowed);
+        if is_allowed && verb == Verb::Reply {
+            self.unheard.push(text);
+        }
+        if is_allowed && verb == Verb::Replan {
+            assert!(self.artefacts.is_empty() && self.task.work == Default::default() && self.task.current == 0);
+        }
+    }
+
+    fn haunt(&mut self, lease: &v1::Lease) {
+        let before = self.task.clone();
+        let artefacts = self.artefacts.clone();
+        self.checkpoint(lease);
+        self.apply(Input::Result { job: id(lease), result: Box::new(self.result(lease, Work::Good)) });
+        self.apply(Input::Lost { job: id(lease), why: "again".into() });
+        let Task { spend, update_time, last_event, .. } = before.clone();
+        assert_eq!(
+            Task { spend, update_time, last_event, ..self.task.clone() },
+            before,
+            "a superseded job changed the task"
+        );
+        assert_eq!(artefacts, self.artefacts);
+    }
+
+    fn new_commit(&self) -> String {
+        format!("commit-{}", self.serial)
+    }
+
+    fn checkpoint(&mut self, lease: &v1::Lease) {
+        let (base_commit, commit) = (BASE.into(), self.new_commit());
+        let checkpoint = Checkpoint { upload: self.serial, base_commit, commit, size_bytes: 1, sha256: String::new() };
+        self.apply(Input::Checkpoint { job: id(lease), checkpoint });
+    }
+
+    fn succeed(&mut self, lease: &v1::Lease, work: Work) {
+        let kind = self.settings.phase_kind(&lease.phase);
+        if kind.commits() && work != Work::WrongCommit {
+            self.checkpoint(lease);
+        }
+        if work == Work::Good {
+            let commit = lease.source.clone().unwrap().commit;
+            self.vouched.entry((lease.round, commit)).or_default().insert(lease.phase.clone());
+        }
+        if let Some(Action::RunAgent(run)) = &lease.action
+            && matches!(kind, PhaseKind::Refine | PhaseKind::Plan | PhaseKind::Implement)
+        {
+            self.unheard.retain(|reply| !run.prompt.contains(reply));
+        }
+        let phase = self.task.current;
+        self.apply(Input::Result { job: id(lease), result: Box::new(self.result(lease, work)) });
+        if work == Work::Nothing && !matches!(lease.action, Some(Action::Reuse(_))) {
+            assert!(self.task.current <= phase && !self.task.has_ended(), "{} advanced without evidence", lease.phase);
+        }
+    }
+
+    fn result(&self, lease: &v1::Lease, work: Work) -> v1::JobResult {
+        let is_good = work != Work::Objects;
+        let commit = if work == Work::WrongCommit { "other".into() } else { lease.source.clone().unwrap().commit };
+        let questions = if is_good { json!([]) } else { json!(["Which?"]) };
+        let content = |name: &str| match self.settings.phase_kind(&lease.phase) {
+            _ if name == artefact::PRD => json!({"problem": "p", "acceptance": ["a"], "open_questions": questions}),
+            PhaseKind::Checks => {
+                let status = if is_good { "passed" } else { "failed" };
+                json!({"commit": commit, "checks": [{"command": "c", "status": status, "seconds": 0, "output": ""}]})
+            }
+            PhaseKind::Review => {
+                json!({"verdict": "approve", "criteria": [{"criterion": "a", "met": is_good, "evidence": "e"}]})
+            }
+            _ => json!({"steps": [{"id": "S", "acceptance": ["a"]}], "open_questions": questions}),
+        };
+        let artefact = |name: &String| v1::Artefact { name: name.clone(), content: content(name).to_string().into() };
+        let mut result = v1::JobResult {
+            outcome: Outcome::Succeeded.into(),
+            usage: Some(v1::Usage { cost_usd: Some(0.25), ..v1::Usage::default() }),
+            ..v1::JobResult::default()
+        };
+        if work != Work::Nothing {
+            result.artefacts = lease.outputs.iter().map(artefact).collect();
+            result.committed = Some(v1::Committed {
+                base_commit: BASE.into(),
+                commit: self.new_commit(),
+                files: if is_good { vec![v1::ChangedFile::default()] } else { Vec::new() },
+                diff: Vec::new(),
+            });
+            result.commit = commit;
+        }
+        result
+    }
+
+    fn apply(&mut self, input: Input) -> bool {
+        let decided = decide(&self.task, &input, self.facts());
+        decided.map(|decision| self.commit(decision)).is_ok()
+    }
+
+    fn commit(&mut self, Decision { task, events, effects }: Decision) {
+        let sequences: Vec<i32> = events.iter().map(|event| event.sequence).collect();
+        assert_eq!(sequences, (self.task.last_event + 1..=task.last_event).collect::<Vec<_>>());
+        assert!(task.spend.cost_usd >= self.task.spend.cost_usd, "spend went down");
+        // Through JSON, as the store does it.
+        let stored: Task = serde_json::from_str(&serde_json::to_string(&task).unwrap()).unwrap();
+        let before = std::mem::replace(&mut self.task, Task { id: task.id, pull: task.pull.clone(), ..stored });
+        assert_eq!(self.task, task);
+
+        for effect in effects {
+            match effect {
+                Effect::StartJob(start) => self.start(*start.lease, &before),
+                Effect::EndJob(end) => assert!(self.ended.insert(end.number), "job {} ended twice", end.number),
+                Effect::PutArtefact { name, content } if name != artefact::DIFF => {
+                    drop(self.artefacts.insert(name, content))
+                }
+                Effect::RemoveArtefact(name) => drop(self.artefacts.remove(&name)),
+                _ => {}
+            }
+        }
+        assert_eq!(self.live().map(|lease| id(&lease)), task.live_job().map(|job| job.id));
+        if matches!(task.state(), TaskState::Blocked | TaskState::Paused | TaskState::Waiting) {
+            assert!(task.reason().unwrap().message.contains("drover "), "a stop that does not say what to do");
+        }
+        if task.status == Status::Complete {
+            assert_eq!(self.unheard, [""; 0], "complete, though no agent had these replies");
+        }
+    }
+
+    fn start(&mut self, lease: v1::Lease, before: &Task) {
+        assert!(self.live().is_none(), "two live jobs");
+        assert!(!before.paused && matches!(before.status, Status::Queued { .. }));
+        match lease.action {
+            Some(Action::RunAgent(_)) => assert!(before.spend.cost_usd < Some(self.settings.limits.task_usd)),
+            Some(Action::Push(_)) => {
+                let gates =
+                    self.task.phases.iter().filter(|it| matches!(it.kind, PhaseKind::Checks | PhaseKind::Review));
+                let vouched = &self.vouched[&(lease.round, lease.source.clone().unwrap().commit)];
+                assert!(gates.into_iter().all(|gate| vouched.contains(&gate.name)), "pushing an unchecked commit");
+                assert_eq!(self.unheard, [""; 0], "pushing, though no agent had these replies");
+            }
+            _ => {}
+        }
+        self.leases.push(lease);
+    }
+}
+
+fn id(lease: &v1::Lease) -> JobId {
+    let job = lease.job.as_ref().unwrap();
+    JobId { number: job.number, key: job.key.cast_signed() }
+}

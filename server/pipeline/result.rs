@@ -1,0 +1,249 @@
+//! What a job sends: its checkpoints and its result. Only the live job's count.
+
+use std::time::Duration;
+
+use drover::{
+    limits,
+    settings::PhaseKind,
+    text,
+    v1::{self, Outcome},
+};
+
+use super::{
+    Checkpoint, Code, Effect, JobEnd, JobId, Refusal, Step, Verification,
+    evidence::{self, Evidence, Finding},
+    flow::hears_replies,
+    task::{Cause, Feedback, LiveJob},
+};
+
+const LONGEST_BACKOFF: Duration = Duration::from_mins(15);
+
+impl Step<'_> {
+    /// The fence.
+    fn live(&self, id: JobId) -> Result<LiveJob, Refusal> {
+        self.task.live_job().filter(|job| job.id == id).cloned().ok_or(Refusal::Superseded)
+    }
+
+    pub(super) fn keep_checkpoint(&mut self, id: JobId, checkpoint: &Checkpoint) -> Result<(), Refusal> {
+        let job = self.live(id)?;
+        if !self.task.phases.iter().any(|phase| phase.name == job.phase && phase.kind.commits()) {
+            return Err(Refusal::NotAllowed(format!("{} is read-only, and takes no checkpoint", job.phase)));
+        }
+        let old = self.task.work.checkpoint.replace(checkpoint.clone());
+        let old = old.filter(|old| old.upload != checkpoint.upload);
+        self.effects.extend(old.map(|old| Effect::DropCheckpoint { upload: old.upload }));
+        Ok(())
+    }
+
+    pub(super) fn lose(&mut self, id: JobId, why: &str) -> Result<(), Refusal> {
+        let job = self.live(id)?;
+        self.end_job_in_absence(&job, Outcome::Lost, why);
+        if job.stopping {
+            self.go_on_after_stop(&job)
+        } else {
+            self.try_again(Duration::ZERO, why)
+        }
+        Ok(())
+    }
+
+    pub(super) fn take_result(&mut self, id: JobId, result: &v1::JobResult) -> Result<(), Refusal> {
+        let usage = plausible(result.usage.unwrap_or_default());
+        let Ok(job) = self.live(id) else { return self.settle(id, usage) };
+        let end = |outcome, message: &str| JobEnd {
+            number: id.number,
+            outcome,
+            message: message.into(),
+            usage,
+            log_footer: String::new(),
+        };
+
+        let (outcome, why) = match result.outcome() {
+            _ if job.overtaken => (Outcome::Stopped, String::new()),
+            Outcome::Succeeded => match evidence::judge(&self.task, self.facts.artefacts, result) {
+                Ok(evidence) => {
+                    let event = self.end_job(&job, end(Outcome::Succeeded, ""));
+                    let commit = result.committed.as_ref().map_or(&result.commit, |committed| &committed.commit);
+                    event.with("commit", tidy(commit));
+                    self.accept(&job, evidence, result);
+                    return Ok(());
+                }
+                Err(fault) => (Outcome::Failed, with_last_words(&tidy(&fault), result)),
+            },
+            Outcome::Unspecified | Outcome::Revoked => (Outcome::Failed, tidy(&result.message)),
+            outcome => (outcome, tidy(&result.message)),
+        };
+        // Whatever went wrong with a job that was told to stop, it spends no try.
+        let outcome = if job.stopping { Outcome::Stopped } else { outcome };
+        self.end_job(&job, end(outcome, &why));
+        match outcome {
+            Outcome::Stopped => self.go_on_after_stop(&job),
+            Outcome::Failed => self.fail(why),
+            Outcome::Transient => self.back_off(&why),
+            Outcome::Refused => self.take_refusal(result.refusal(), &why, usage),
+            _ => self.try_again(Duration::ZERO, &why),
+        }
+        Ok(())
+    }
+
+    /// A superseded job changes nothing, but what it spent was spent.
+    fn settle(&mut self, id: JobId, usage: v1::Usage) -> Result<(), Refusal> {
+        let spend = &mut self.task.spend;
+        let position = spend.unsettled.iter().position(|job| *job == id).filter(|_| usage != v1::Usage::default());
+        spend.unsettled.remove(position.ok_or(Refusal::Superseded)?);
+        spend.jobs_without_cost -= 1;
+        self.add_spend(usage.cost_usd);
+        self.effects.push(Effect::SettleJob { number: id.number, usage });
+        Ok(())
+    }
+
+    fn go_on_after_stop(&mut self, job: &LiveJob) {
+        self.task.counts.interrupted = !job.overtaken;
+        self.enqueue();
+    }
+
+    fn fail(&mut self, why: String) {
+        let counts = &mut self.task.counts;
+        counts.tries += 1;
+        counts.failure.clone_from(&why);
+        let tries = counts.tries;
+        if tries < self.facts.settings.limits.tries {
+            self.back_off(&why);
+        } else {
+            let times = if tries == 1 { "once".into() } else { format!("{tries} times") };
+            self.block(Code::TriesSpent, &format!("{} failed {times}: {why}", self.task.phase().name));
+        }
+    }
+
+    fn back_off(&mut self, why: &str) {
+        let first = self.facts.settings.limits.retry_backoff.0;
+        let delay = first.saturating_mul(1 << self.task.counts.setbacks.min(20)).min(LONGEST_BACKOFF.max(first));
+        self.task.counts.setbacks += 1;
+        self.try_again(delay, why);
+    }
+
+    fn try_again(&mut self, delay: Duration, why: &str) {
+        let patience = self.facts.settings.limits.progress_timeout.0;
+        let since = *self.task.counts.stuck_since.get_or_insert(self.facts.now);
+        self.task.counts.interrupted = true;
+        if self.facts.now.duration_since(since).as_secs_f64() < patience.as_secs_f64() {
+            self.enqueue_after(delay);
+        } else {
+            let patience = humantime::format_duration(patience);
+            self.block(Code::NoProgress, &format!("No job has succeeded for {patience}. The last one: {why}"));
+        }
+    }
+
+    fn take_refusal(&mut self, refusal: v1::Refusal, why: &str, usage: v1::Usage) {
+        self.task.counts.interrupted = true;
+        match refusal {
+            v1::Refusal::BranchMoved => {
+                let text = "Someone else pushed to the branch, and their commits are merged into your files. \
+                            Keep their work, and make sure that the whole still does what the task asks.";
+                self.revise(Feedback { cause: Cause::Conflict, text: text.into() }, Code::BranchMoved, why);
+            }
+            v1::Refusal::BudgetSpent => self.block_on_budget(usage.cost_usd.unwrap_or_default()),
+            v1::Refusal::PushRejected => self.block(Code::PushRejected, why),
+            v1::Refusal::BaseMissing => self.block(Code::BaseMissing, why),
+            v1::Refusal::RepositoryUnusable | v1::Refusal::Unspecified => self.block(Code::RepositoryUnusable, why),
+        }
+    }
+
+    fn accept(&mut self, job: &LiveJob, evidence: Evidence, result: &v1::JobResult) {
+        let kind = self.task.phase().kind;
+        self.task.counts.stuck_since = None;
+        self.reset_tries();
+        if self.task.work.base.is_empty() && text::is_branch(&result.base) {
+            self.task.work.base.clone_from(&result.base);
+        }
+        if job.runs_agent && hears_replies(kind) {
+            self.task.replies_heard = self.task.replies_heard.max(job.replies_given);
+        }
+        if job.runs_agent && kind.plans() {
+            let mut artefacts = self.facts.artefacts.clone();
+            artefacts.extend(evidence.artefacts.clone());
+            self.task.plan_digest = evidence::plan_digest(&artefacts);
+            self.task.plan_given &= kind != PhaseKind::Plan;
+        }
+        if !kind.plans() {
+            self.task.work.feedback = None;
+        }
+        for (name, content) in evidence.artefacts {
+            self.put_artefact(&name, content);
+        }
+        self.act_on(evidence.finding, result);
+    }
+
+    fn act_on(&mut self, finding: Finding, result: &v1::JobResult) {
+        match finding {
+            Finding::Nothing => self.complete_phase(),
+            // A reply that came as the agent worked may be the answer.
+            Finding::Questions(_) if self.task.pending_replies() > 0 => self.enqueue(),
+            Finding::Questions(questions) => self.block_on_questions(questions),
+            Finding::Committed(change) => {
+                let is_empty = change.files_changed == 0;
+                if change.commit != self.task.commit() {
+                    self.remove_artefacts(|name| name.starts_with("review/"));
+                }
+                self.task.work.verification = Verification::Pending;
+                self.task.work.change = Some(change).filter(|change| change.commit != change.base_commit);
+                self.go_on_from_commit(is_empty, result);
+            }
+            Finding::ChecksPassed { any_ran } => {
+                let verification = &mut self.task.work.verification;
+                *verification = match (any_ran, *verification) {
+                    (true, _) | (_, Verification::Passed) => Verification::Passed,
+                    _ => Verification::Unverified,
+                };
+                self.complete_phase();
+            }
+            Finding::ChecksFailed { summary, output } => {
+                self.task.work.verification = Verification::Failed;
+                self.revise(Feedback { cause: Cause::Verify, text: output }, Code::ChecksFailed, &summary);
+            }
+            Finding::Objections(text) => {
+                let summary = format!("{} asks for changes:\n{}", self.task.phase().name, tidy(&text));
+                self.revise(Feedback { cause: Cause::Review, text }, Code::ReviewUnmet, &summary);
+            }
+            Finding::Pushed => {
+                let (commit, branch) = (self.task.commit().to_owned(), self.task.work.branch.clone());
+                self.record("delivered", format!("Pushed {commit:.12} to {branch}"))
+                    .with("commit", &commit)
+                    .with("branch", branch);
+                self.task.work.delivered_commit = commit;
+                self.complete_phase();
+            }
+        }
+    }
+
+    fn go_on_from_commit(&mut self, is_empty: bool, result: &v1::JobResult) {
+        if !is_empty {
+            self.complete_phase();
+        } else if self.task.pending_replies() > 0 {
+            self.enqueue();
+        } else {
+            let what = format!("{} left no difference from the base.", self.task.phase().name);
+            self.block(Code::NoChange, &with_last_words(&what, result));
+        }
+    }
+}
+
+fn tidy(message: &str) -> String {
+    text::printable(&text::cut(message.trim(), limits::MESSAGE)).into_owned()
+}
+
+fn with_last_words(what: &str, result: &v1::JobResult) -> String {
+    match tidy(&result.last_words) {
+        words if words.is_empty() => what.into(),
+        words => format!("{what}\nThe agent's last words: {words}"),
+    }
+}
+
+/// An agent's own report could otherwise lower the spend, or make every later sum meaningless.
+fn plausible(usage: v1::Usage) -> v1::Usage {
+    let tokens = |count: Option<i64>| count.filter(|count| (0..1 << 40).contains(count));
+    v1::Usage {
+        cost_usd: usage.cost_usd.filter(|cost| (0.0..1e9).contains(cost)),
+        input_tokens: tokens(usage.input_tokens),
+        output_tokens: tokens(usage.output_tokens),
+    }
+}

@@ -1,0 +1,69 @@
+//! How a task begins.
+
+use drover::{
+    artefact::{self, SubmittedPlan},
+    settings::PhaseKind,
+};
+
+use super::{Artefacts, Decision, Facts, Step, Task, TaskId, evidence, task::Options};
+
+/// A new task, whose text has been checked against the limits.
+#[derive(Clone, Debug, Default)]
+pub struct Submission {
+    pub project: String,
+    pub title: String,
+    pub body: String,
+    pub author: String,
+    pub key: String,
+    pub priority: i32,
+    pub quick: bool,
+    pub base: String,
+    pub model: String,
+    /// The plan as it was read, and its text.
+    pub plan: Option<(SubmittedPlan, String)>,
+}
+
+pub fn submit(id: TaskId, submission: &Submission, facts: Facts) -> Decision {
+    let task = Task {
+        id,
+        project: submission.project.clone(),
+        title: submission.title.clone(),
+        author: submission.author.clone(),
+        key: submission.key.clone(),
+        priority: submission.priority,
+        options: Options { quick: submission.quick, base: submission.base.clone(), model: submission.model.clone() },
+        create_time: facts.now,
+        ..Task::default()
+    };
+    let mut step = Step::new(task, facts);
+    step.begin_round();
+    step.record("task_created", &submission.title).by(&submission.author);
+    match &submission.plan {
+        Some((plan, text)) => step.adopt_plan(plan, text),
+        None => step.enqueue(),
+    }
+    step.finish()
+}
+
+impl Step<'_> {
+    fn adopt_plan(&mut self, plan: &SubmittedPlan, text: &str) {
+        let (artefacts, questions): (Artefacts, _) = match plan {
+            SubmittedPlan::Markdown => ([(artefact::PLAN.into(), text.into())].into(), Vec::new()),
+            SubmittedPlan::Data(plan) => {
+                let context = (artefact::CONTEXT.into(), artefact::without_fence(text).into());
+                ([(artefact::PLAN.into(), plan.to_markdown()), context].into(), plan.open_questions.clone())
+            }
+        };
+        self.task.plan_given = true;
+        self.task.plan_digest = evidence::plan_digest(&artefacts);
+        for (name, content) in artefacts {
+            self.put_artefact(&name, content);
+        }
+
+        let asker = self.task.position(PhaseKind::Plan).filter(|_| !questions.is_empty());
+        let first = asker.or(self.task.position(PhaseKind::Implement)).unwrap_or_default();
+        self.task.phases[..first].iter_mut().for_each(|phase| phase.skipped = true);
+        self.go_to(first);
+        if questions.is_empty() { self.enqueue() } else { self.block_on_questions(questions) }
+    }
+}

@@ -1,0 +1,291 @@
+//! A task's state. It is stored as JSON, so a new field needs a default and an old one keeps its name.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
+
+use drover::{settings::PhaseKind, v1::TaskState};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Reason;
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
+pub struct TaskId(pub i64);
+
+impl fmt::Display for TaskId {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// The fencing token, within one task.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub struct JobId {
+    pub number: i32,
+    /// Known only to the lease's holder.
+    pub key: i64,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub struct Task {
+    #[serde(skip)]
+    pub id: TaskId,
+    pub project: String,
+    pub title: String,
+    pub author: String,
+    pub key: String,
+    pub priority: i32,
+    pub options: Options,
+    pub create_time: Timestamp,
+    pub update_time: Timestamp,
+    pub end_time: Option<Timestamp>,
+
+    pub round: i32,
+    pub round_time: Timestamp,
+    pub replan_attempt: i32,
+    /// How many jobs there had been at the last replan. Workers whose last job is among them hold a stale plan.
+    pub jobs_at_replan: i32,
+    /// Never empty.
+    pub phases: Vec<Phase>,
+    pub current: usize,
+    pub status: Status,
+    /// Lies over `status`, so that resuming restores whatever the task was at.
+    pub paused: bool,
+    pub work: Work,
+    /// Kept in columns of its own.
+    #[serde(skip)]
+    pub pull: Option<Pull>,
+
+    pub artefacts: BTreeSet<String>,
+    /// The plan came with the task, and no agent has made another.
+    pub plan_given: bool,
+    pub plan_digest: String,
+    pub open_questions: Vec<String>,
+    pub replies: Vec<Reply>,
+    /// The number of the newest reply that a job has acted on.
+    pub replies_heard: u32,
+
+    pub counts: Counts,
+    pub spend: Spend,
+    pub jobs: i32,
+    pub worker: String,
+    pub last_event: i32,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub struct Options {
+    pub quick: bool,
+    pub base: String,
+    pub model: String,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Phase {
+    pub name: String,
+    pub kind: PhaseKind,
+    /// Its artefacts were kept, so its job runs no agent.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reuse: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub skipped: bool,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Queued {
+        not_before: Timestamp,
+    },
+    Running(LiveJob),
+    Waiting(Wait),
+    Blocked(Reason),
+    Complete,
+    #[default]
+    Cancelled,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Wait {
+    Approval,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct LiveJob {
+    pub id: JobId,
+    pub phase: String,
+    pub runs_agent: bool,
+    /// The number of the newest reply in its prompt.
+    pub replies_given: u32,
+    /// It was asked to checkpoint and stop.
+    pub stopping: bool,
+    /// The task has gone back since, so only its checkpoint and its spend count.
+    pub overtaken: bool,
+}
+
+/// What a round has made. A new round starts with none.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub struct Work {
+    pub branch: String,
+    pub base: String,
+    pub checkpoint: Option<Checkpoint>,
+    pub change: Option<Change>,
+    pub verification: Verification,
+    pub delivered_commit: String,
+    /// Why the task is back at implement.
+    pub feedback: Option<Feedback>,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Checkpoint {
+    /// Names the pack's parts in the store.
+    pub upload: i64,
+    pub base_commit: String,
+    pub commit: String,
+    pub size_bytes: i64,
+    pub sha256: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub struct Change {
+    pub base_commit: String,
+    pub commit: String,
+    pub files_changed: i32,
+    pub insertions: i32,
+    pub deletions: i32,
+    pub unplanned_files: Vec<String>,
+    pub edited_tests: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verification {
+    #[default]
+    Pending,
+    Passed,
+    Failed,
+    Unverified,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Feedback {
+    pub cause: Cause,
+    pub text: String,
+}
+
+/// Why a task returns to implement. Each kind has its own count.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Cause {
+    Verify,
+    Review,
+    Conflict,
+    Comment,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pull {
+    pub number: i32,
+    pub branch: String,
+    pub url: String,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Reply {
+    pub number: u32,
+    pub author: String,
+    pub text: String,
+    /// The open questions that it answers.
+    pub questions: Vec<String>,
+}
+
+/// The stored budget of every loop.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub struct Counts {
+    /// Failures of the current phase.
+    pub tries: u32,
+    /// Failures and transient faults of the current phase, which the backoff grows with.
+    pub setbacks: u32,
+    pub revisions: BTreeMap<Cause, u32>,
+    /// Jobs since a person's last directive.
+    pub jobs: u32,
+    /// When the first of an unbroken run of unsuccessful jobs ended.
+    pub stuck_since: Option<Timestamp>,
+    /// What the current phase's last failure said, for the next try's prompt.
+    pub failure: String,
+    /// The current phase's last job was cut short, and may have left work.
+    pub interrupted: bool,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub struct Spend {
+    pub cost_usd: Option<f64>,
+    pub jobs_without_cost: i32,
+    /// Agent jobs that ended without their worker, whose usage may yet arrive.
+    pub unsettled: Vec<JobId>,
+    /// The caps that a warning was given for.
+    pub warned: BTreeSet<String>,
+}
+
+impl Task {
+    pub fn phase(&self) -> &Phase {
+        &self.phases[self.current]
+    }
+
+    pub fn position(&self, kind: PhaseKind) -> Option<usize> {
+        self.phases.iter().position(|phase| phase.kind == kind)
+    }
+
+    pub fn state(&self) -> TaskState {
+        match self.status {
+            Status::Complete => TaskState::Complete,
+            Status::Cancelled => TaskState::Cancelled,
+            _ if self.paused => TaskState::Paused,
+            Status::Queued { .. } => TaskState::Queued,
+            Status::Running(_) => TaskState::Running,
+            Status::Waiting(_) => TaskState::Waiting,
+            Status::Blocked(_) => TaskState::Blocked,
+        }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        matches!(self.status, Status::Complete | Status::Cancelled)
+    }
+
+    pub fn live_job(&self) -> Option<&LiveJob> {
+        match &self.status {
+            Status::Running(job) => Some(job),
+            _ => None,
+        }
+    }
+
+    /// The round's newest accepted commit, or "".
+    pub fn commit(&self) -> &str {
+        self.work.change.as_ref().map_or("", |change| &change.commit)
+    }
+
+    pub fn last_reply(&self) -> u32 {
+        self.replies.last().map_or(self.replies_heard, |reply| reply.number)
+    }
+
+    pub fn pending_replies(&self) -> u32 {
+        self.last_reply() - self.replies_heard
+    }
+
+    pub fn revisions(&self, cause: Cause) -> u32 {
+        self.counts.revisions.get(&cause).copied().unwrap_or_default()
+    }
+
+    pub fn needs_agent(&self) -> bool {
+        self.phase().kind.runs_agent() && !self.phase().reuse
+    }
+}

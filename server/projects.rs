@@ -1,0 +1,50 @@
+//! Projects with their settings parsed, kept in memory because every decision needs them.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, RwLock},
+};
+
+use drover::settings::Settings;
+
+use crate::store::{ProjectRecord, Store, StoreError};
+
+#[derive(Debug)]
+pub struct Project {
+    pub record: ProjectRecord,
+    pub settings: Settings,
+}
+
+/// May lag the database by one poll. The engine checks the version under the task's lock.
+#[derive(Clone, Default)]
+pub struct Projects(Arc<RwLock<HashMap<String, Arc<Project>>>>);
+
+impl Projects {
+    pub fn get(&self, name: &str) -> Option<Arc<Project>> {
+        self.0.read().expect("no holder panics").get(name).cloned()
+    }
+
+    pub fn learn(&self, record: ProjectRecord) -> Result<Arc<Project>, StoreError> {
+        let settings = Settings::parse(&record.settings).map_err(|error| {
+            StoreError::Refused(format!("this release cannot read the settings of project {}: {error}", record.name))
+        })?;
+        let project = Arc::new(Project { record, settings });
+        let mut known = self.0.write().expect("no holder panics");
+        if known.get(&project.record.name).is_none_or(|known| known.record.version < project.record.version) {
+            known.insert(project.record.name.clone(), project.clone());
+        }
+        Ok(project)
+    }
+
+    pub async fn refresh(&self, store: &Store) -> Result<(), StoreError> {
+        for (name, version) in store.project_versions().await? {
+            if self.get(&name).is_none_or(|known| known.record.version < version)
+                && let Some(record) = store.project(&name).await?
+                && let Err(error) = self.learn(record)
+            {
+                tracing::warn!("{error}");
+            }
+        }
+        Ok(())
+    }
+}

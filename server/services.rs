@@ -1,0 +1,57 @@
+//! The parts of a running server that every handler and background task shares.
+
+use std::time::Duration;
+
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use crate::{
+    changes::Changes,
+    dispatch::{self, Fleet},
+    engine::{Engine, EngineError},
+    pipeline::Input,
+    projects::Projects,
+    store::{LiveJob, Store},
+    timers,
+};
+
+#[derive(Clone)]
+pub struct Services {
+    pub store: Store,
+    pub projects: Projects,
+    pub changes: Changes,
+    pub fleet: Fleet,
+    pub engine: Engine,
+    pub lease: Duration,
+    /// Ends every stream and background task.
+    pub stopping: CancellationToken,
+    /// What shutdown waits for.
+    pub tasks: TaskTracker,
+}
+
+impl Services {
+    pub fn start(store: Store, lease: Duration) -> Self {
+        let (projects, changes, fleet) = (Projects::default(), Changes::default(), Fleet::default());
+        let engine = Engine::start(store.clone(), projects.clone(), changes.clone(), fleet.clone());
+        let (stopping, tasks) = (CancellationToken::new(), TaskTracker::new());
+        let services = Self { store, projects, changes, fleet, engine, lease, stopping, tasks };
+        services.spawn(dispatch::claim_for_ever(services.clone()));
+        services.spawn(dispatch::renew_for_ever(services.clone()));
+        services.spawn(dispatch::reconcile_for_ever(services.clone()));
+        services.spawn(timers::expire_for_ever(services.clone()));
+        services.spawn(timers::tidy_for_ever(services.clone()));
+        services
+    }
+
+    /// Runs `work` until it ends or the server stops.
+    pub fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
+        self.tasks.spawn(self.stopping.clone().run_until_cancelled_owned(work));
+    }
+
+    /// Ends `job` as lost, unless it has ended already.
+    pub async fn lose(&self, job: LiveJob, why: String) -> Result<(), EngineError> {
+        match self.engine.apply(job.task, Input::Lost { job: job.id, why }).await {
+            Ok(_) | Err(EngineError::Refused(_)) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+}

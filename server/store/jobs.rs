@@ -1,0 +1,156 @@
+//! Jobs: their history, their leases and what their agents used.
+
+use std::time::Duration;
+
+use diesel::{
+    prelude::*,
+    sql_types::{Array, BigInt, Double, Integer, Nullable, Text, Timestamptz},
+};
+use diesel_async::RunQueryDsl;
+use drover::{convert, v1};
+use jiff::Timestamp;
+
+use super::{
+    Result, Store,
+    schema::jobs,
+    statement::{Statement, column},
+};
+use crate::pipeline::{JobId, TaskId};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct LiveJob {
+    pub task: TaskId,
+    pub id: JobId,
+}
+
+impl From<(i64, i32, i64)> for LiveJob {
+    fn from((task, number, key): (i64, i32, i64)) -> Self {
+        Self { task: TaskId(task), id: JobId { number, key } }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, strum::EnumString, strum::IntoStaticStr, strum::VariantNames)]
+#[strum(serialize_all = "lowercase")]
+pub enum UsageGroup {
+    #[default]
+    Project,
+    Day,
+    Phase,
+    Agent,
+    Task,
+}
+
+#[derive(Queryable, Selectable)]
+#[diesel(table_name = jobs)]
+struct JobRow {
+    task_id: i64,
+    number: i32,
+    round: i32,
+    phase: String,
+    worker: String,
+    agent: Option<String>,
+    start_time: Timestamp,
+    end_time: Option<Timestamp>,
+    outcome: Option<String>,
+    message: String,
+    log_bytes: i64,
+    cost_usd: Option<f64>,
+    input_tokens: Option<i64>,
+    output_tokens: Option<i64>,
+}
+
+impl From<JobRow> for v1::Job {
+    fn from(row: JobRow) -> Self {
+        let outcome =
+            row.outcome.and_then(|word| v1::Outcome::from_str_name(&format!("OUTCOME_{}", word.to_uppercase())));
+        let usage =
+            v1::Usage { cost_usd: row.cost_usd, input_tokens: row.input_tokens, output_tokens: row.output_tokens };
+        Self {
+            task_id: row.task_id.to_string(),
+            number: row.number,
+            round: row.round,
+            phase: row.phase,
+            worker: row.worker,
+            usage: row.agent.is_some().then_some(usage),
+            agent: row.agent.unwrap_or_default(),
+            outcome: outcome.unwrap_or_default().into(),
+            message: row.message,
+            start_time: Some(convert::timestamp(row.start_time)),
+            end_time: row.end_time.map(convert::timestamp),
+            log_bytes: row.log_bytes,
+        }
+    }
+}
+
+impl Store {
+    pub async fn jobs(&self, task: TaskId, after: i32, limit: i64) -> Result<Vec<v1::Job>> {
+        let query = jobs::table.filter(jobs::task_id.eq(task.0).and(jobs::number.gt(after))).order(jobs::number);
+        let rows = query.limit(limit).select(JobRow::as_select()).load(&mut self.connection().await?).await?;
+        Ok(rows.into_iter().map(v1::Job::from).collect())
+    }
+
+    /// The prompt of job `number`, or else the newest of `phase`.
+    pub async fn prompt(&self, task: TaskId, phase: &str, number: i32) -> Result<Option<v1::Prompt>> {
+        let mut query = jobs::table.filter(jobs::task_id.eq(task.0).and(jobs::prompt.is_not_null())).into_boxed();
+        query = if number == 0 { query.filter(jobs::phase.eq(phase)) } else { query.filter(jobs::number.eq(number)) };
+        let query = query.order(jobs::number.desc()).select((jobs::number, jobs::prompt.assume_not_null()));
+        Ok(query.first(&mut self.connection().await?).await.optional()?.map(|(job, text)| v1::Prompt { job, text }))
+    }
+
+    pub async fn live_jobs_of(&self, worker: &str) -> Result<Vec<LiveJob>> {
+        let query = jobs::table.filter(jobs::end_time.is_null().and(jobs::worker.eq(worker)));
+        let rows: Vec<(i64, i32, i64)> =
+            query.select((jobs::task_id, jobs::number, jobs::key)).load(&mut self.connection().await?).await?;
+        Ok(rows.into_iter().map(LiveJob::from).collect())
+    }
+
+    /// A row that is locked is being ended, or renewed by its log. Waiting for it could deadlock with the engine.
+    pub async fn renew(&self, held: &[LiveJob]) -> Result<()> {
+        let query = Statement::<()>::new(
+            "UPDATE jobs SET renew_time = now() WHERE (task_id, number) IN (
+                SELECT task_id, number FROM jobs JOIN unnest(?, ?, ?) AS held (task_id, number, key) USING (task_id, number, key)
+                WHERE end_time IS NULL FOR UPDATE OF jobs SKIP LOCKED)",
+        )
+        .bind::<Array<BigInt>, _>(column(held, |job| job.task.0))
+        .bind::<Array<Integer>, _>(column(held, |job| job.id.number))
+        .bind::<Array<BigInt>, _>(column(held, |job| job.id.key));
+        query.execute(&mut self.connection().await?).await?;
+        Ok(())
+    }
+
+    /// The live jobs that have gone unrenewed for `lease` by the database's clock, with their workers.
+    pub async fn unrenewed(&self, lease: Duration) -> Result<Vec<(LiveJob, String)>> {
+        let query = Statement::<((BigInt, Integer, BigInt), Text)>::new(
+            "SELECT task_id, number, key, worker FROM jobs
+             WHERE end_time IS NULL AND renew_time < now() - make_interval(secs => ?) LIMIT 1000",
+        );
+        let rows: Vec<((i64, i32, i64), String)> =
+            query.bind::<Double, _>(lease.as_secs_f64()).load(&mut self.connection().await?).await?;
+        Ok(rows.into_iter().map(|(job, worker)| (job.into(), worker)).collect())
+    }
+
+    /// `project` may be empty, for all.
+    pub async fn usage(&self, project: &str, since: Timestamp, group: UsageGroup) -> Result<Vec<v1::UsageRow>> {
+        let query = Statement::<(Text, Integer, Integer, Nullable<Double>, Nullable<BigInt>, Nullable<BigInt>)>::new(
+            "SELECT label, count(*)::int, (count(*) - count(cost_usd))::int,
+                sum(cost_usd), sum(input_tokens)::bigint, sum(output_tokens)::bigint
+             FROM (SELECT ? AS kind) grouped, jobs, LATERAL (SELECT CASE kind
+                WHEN 'project' THEN project WHEN 'phase' THEN phase WHEN 'agent' THEN agent WHEN 'task' THEN task_id::text
+                ELSE to_char(end_time AT TIME ZONE 'UTC', 'YYYY-MM-DD') END AS label) labelled
+             WHERE agent IS NOT NULL AND end_time >= ? AND ? IN (project, '')
+             GROUP BY kind, label
+             ORDER BY CASE WHEN kind <> 'day' THEN sum(cost_usd) END DESC NULLS LAST, label LIMIT 1000",
+        )
+        .bind::<Text, &str>(group.into())
+        .bind::<Timestamptz, _>(since)
+        .bind::<Text, _>(project);
+        let rows = query.load(&mut self.connection().await?).await?;
+        let row = |(group, jobs, jobs_without_cost, cost_usd, input_tokens, output_tokens)| v1::UsageRow {
+            group,
+            jobs,
+            jobs_without_cost,
+            usage: Some(v1::Usage { cost_usd, input_tokens, output_tokens }),
+        };
+        Ok(rows.into_iter().map(row).collect())
+    }
+}

@@ -1,0 +1,155 @@
+CREATE TABLE projects (
+    name text PRIMARY KEY,
+    repo text NOT NULL,
+    settings text NOT NULL,
+    paused boolean NOT NULL DEFAULT false,
+    -- Rises with every change, so that replicas know when to parse the settings again.
+    version bigint NOT NULL DEFAULT 1,
+    create_time timestamptz NOT NULL DEFAULT now(),
+    update_time timestamptz NOT NULL DEFAULT now()
+);
+
+-- `progress` is the pipeline's state. The columns from `state` to `end_time` repeat the parts that queries need.
+CREATE TABLE tasks (
+    id bigint PRIMARY KEY,
+    project text NOT NULL REFERENCES projects,
+    key text,
+    body text NOT NULL,
+    progress json NOT NULL,
+    state text NOT NULL
+        CHECK (state IN ('queued', 'running', 'waiting', 'blocked', 'paused', 'complete', 'cancelled')),
+    reason text NOT NULL,
+    phase text NOT NULL,
+    -- The queue's order: when the round began, moved by the priority.
+    rank timestamptz NOT NULL,
+    not_before timestamptz,
+    worker text NOT NULL,
+    jobs integer NOT NULL,
+    jobs_at_replan integer NOT NULL,
+    -- Null unless a job is live. That job's number is `jobs`.
+    job_stopping boolean,
+    last_event integer NOT NULL,
+    branch text NOT NULL,
+    checkpoint_upload bigint,
+    end_time timestamptz,
+    pr_number integer,
+    pr_branch text,
+    pr_url text,
+    CHECK ((end_time IS NOT NULL) = (state IN ('complete', 'cancelled')))
+);
+CREATE SEQUENCE task_ids OWNED BY tasks.id;
+CREATE UNIQUE INDEX tasks_by_key ON tasks (project, key) WHERE key IS NOT NULL;
+CREATE INDEX tasks_queue ON tasks (project, phase, rank) WHERE state = 'queued';
+CREATE INDEX tasks_by_state ON tasks (state, id);
+
+-- The tables below are written under their task's row lock. They have no foreign keys, which would cost a
+-- lookup for every row of the busiest writes.
+
+CREATE TABLE jobs (
+    task_id bigint NOT NULL,
+    number integer NOT NULL,
+    key bigint NOT NULL,
+    project text NOT NULL,
+    round integer NOT NULL,
+    phase text NOT NULL,
+    worker text NOT NULL,
+    agent text,
+    prompt text,
+    start_time timestamptz NOT NULL,
+    -- In no index, so that a heartbeat can update the row in place.
+    renew_time timestamptz NOT NULL DEFAULT now(),
+    log_bytes bigint NOT NULL DEFAULT 0,
+    end_time timestamptz,
+    outcome text,
+    message text NOT NULL DEFAULT '',
+    log_footer text NOT NULL DEFAULT '',
+    cost_usd double precision,
+    input_tokens bigint,
+    output_tokens bigint,
+    PRIMARY KEY (task_id, number),
+    CHECK ((end_time IS NULL) = (outcome IS NULL))
+) WITH (fillfactor = 80);
+CREATE UNIQUE INDEX jobs_one_live_per_task ON jobs (task_id) WHERE end_time IS NULL;
+CREATE INDEX jobs_spend ON jobs (project, end_time) WHERE agent IS NOT NULL AND end_time IS NOT NULL;
+
+CREATE TABLE events (
+    task_id bigint NOT NULL,
+    sequence integer NOT NULL,
+    kind text NOT NULL,
+    message text NOT NULL,
+    author text NOT NULL,
+    round integer NOT NULL,
+    phase text NOT NULL,
+    job integer NOT NULL,
+    details json NOT NULL,
+    time timestamptz NOT NULL,
+    PRIMARY KEY (task_id, sequence)
+);
+
+CREATE TABLE artefacts (
+    task_id bigint NOT NULL,
+    name text NOT NULL,
+    content text NOT NULL,
+    PRIMARY KEY (task_id, name)
+);
+
+-- The first answer to each directive: a drover.v1.Task, or a refusal.
+CREATE TABLE requests (
+    task_id bigint NOT NULL,
+    request_id text NOT NULL,
+    directive text NOT NULL,
+    task bytea,
+    refusal json,
+    PRIMARY KEY (task_id, request_id),
+    CHECK ((task IS NULL) <> (refusal IS NULL))
+);
+
+CREATE TABLE log_chunks (
+    task_id bigint NOT NULL,
+    job integer NOT NULL,
+    -- The offset just past the chunk, so that one index scan finds the chunk that holds a given offset.
+    end_offset bigint NOT NULL,
+    text text NOT NULL,
+    PRIMARY KEY (task_id, job, end_offset)
+);
+
+-- The parts of git packs. An upload is a task's checkpoint once `tasks.checkpoint_upload` names it.
+CREATE TABLE checkpoints (
+    task_id bigint NOT NULL,
+    upload bigint NOT NULL,
+    part integer NOT NULL,
+    data bytea NOT NULL,
+    create_time timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (task_id, upload, part)
+);
+-- Packs are compressed already.
+ALTER TABLE checkpoints ALTER data SET STORAGE EXTERNAL;
+
+CREATE TABLE outbox (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    task_id bigint NOT NULL,
+    round integer NOT NULL,
+    kind text NOT NULL,
+    payload jsonb NOT NULL,
+    create_time timestamptz NOT NULL DEFAULT now()
+);
+
+CREATE TABLE tokens (
+    name text PRIMARY KEY,
+    role text NOT NULL CHECK (role IN ('admin', 'operator', 'viewer', 'worker')),
+    sha256 bytea NOT NULL UNIQUE,
+    create_time timestamptz NOT NULL DEFAULT now(),
+    revoke_time timestamptz
+);
+
+CREATE TABLE workers (
+    name text PRIMARY KEY,
+    instance text NOT NULL,
+    -- Names the open stream. Null when there is none.
+    session bigint,
+    -- A drover.v1.Worker, as the worker last described itself.
+    description bytea NOT NULL,
+    -- A drover.v1.Drain that the worker has yet to obey.
+    drain bytea,
+    seen_time timestamptz NOT NULL DEFAULT now()
+);

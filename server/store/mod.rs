@@ -1,0 +1,92 @@
+//! Postgres. Only this folder knows diesel.
+
+mod checkpoints;
+mod connect;
+mod events;
+mod jobs;
+mod logs;
+mod projects;
+mod queue;
+mod schema;
+mod statement;
+mod tasks;
+mod tokens;
+mod transaction;
+mod workers;
+mod writes;
+
+use diesel::result::DatabaseErrorKind;
+use diesel_async::{
+    AsyncPgConnection,
+    pooled_connection::deadpool::{Object, Pool, PoolError},
+};
+pub use jobs::{LiveJob, UsageGroup};
+pub use logs::JobLog;
+pub use projects::ProjectRecord;
+pub use queue::{Candidate, Queue, Standing};
+pub use tasks::TaskFilter;
+pub use tokens::Caller;
+pub use transaction::{Answer, Locked, Transaction};
+pub use workers::Registration;
+pub use writes::Writes;
+
+#[derive(Clone)]
+pub struct Store {
+    pool: Pool<AsyncPgConnection>,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum StoreError {
+    /// It may pass. A write that ends so may or may not have been committed.
+    #[error("the database is unavailable: {0}")]
+    Unavailable(String),
+    /// The same request would fail again.
+    #[error("the database refused: {0}")]
+    Refused(String),
+}
+
+pub type Result<T, E = StoreError> = std::result::Result<T, E>;
+
+impl From<diesel::result::Error> for StoreError {
+    fn from(error: diesel::result::Error) -> Self {
+        use diesel::result::Error::DatabaseError;
+        // SQLSTATE classes 22, 23 and 54: bad data, a broken constraint, a limit. Everything else may pass.
+        let is_about_data = |state: &str| ["22", "23", "54"].iter().any(|class| state.starts_with(class));
+        match &error {
+            DatabaseError(DatabaseErrorKind::UnableToSendCommand, _) => Self::Unavailable(error.to_string()),
+            DatabaseError(_, info) if !info.sqlstate().is_some_and(|state| is_about_data(&state.to_string())) => {
+                Self::Unavailable(error.to_string())
+            }
+            _ => Self::Refused(error.to_string()),
+        }
+    }
+}
+
+impl From<PoolError> for StoreError {
+    fn from(error: PoolError) -> Self {
+        Self::Unavailable(drover::client::root_cause(&error))
+    }
+}
+
+impl From<serde_json::Error> for StoreError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Refused(format!("a stored value cannot be read: {error}"))
+    }
+}
+
+impl From<prost::DecodeError> for StoreError {
+    fn from(error: prost::DecodeError) -> Self {
+        Self::Refused(format!("a stored value cannot be read: {error}"))
+    }
+}
+
+impl Store {
+    async fn connection(&self) -> Result<Object<AsyncPgConnection>> {
+        Ok(self.pool.get().await?)
+    }
+}
+
+/// Postgres stores no NUL in text.
+fn storable(text: &str) -> String {
+    text.replace('\0', "\u{fffd}")
+}

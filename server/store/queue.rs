@@ -1,0 +1,109 @@
+//! What dispatch reads: which tasks await a worker, and how those on a worker stand.
+
+use diesel::{
+    prelude::*,
+    sql_types::{Array, BigInt, Text, Timestamptz},
+};
+use diesel_async::RunQueryDsl;
+use jiff::{SignedDuration, Timestamp};
+
+use super::{
+    Result, Store,
+    schema::tasks,
+    statement::{Statement, column},
+};
+use crate::pipeline::{Task, TaskId};
+
+/// One point of priority is worth this much waiting, so nothing waits for ever behind higher priorities.
+const PRIORITY_STEP: SignedDuration = SignedDuration::from_mins(10);
+
+/// The tasks of one project that await one phase. A worker can run all of a queue or none of it, so tasks that
+/// no worker matches are never read.
+#[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+pub struct Queue {
+    pub project: String,
+    pub phase: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Candidate {
+    pub task: TaskId,
+    pub queue: Queue,
+    /// Earlier goes first.
+    pub rank: Timestamp,
+    /// The worker that has its worktree.
+    pub worker: String,
+}
+
+/// What a worker that holds a task's job or worktree must be told about.
+#[derive(Clone, Copy, Debug, Queryable)]
+pub struct Standing {
+    pub task: i64,
+    pub has_ended: bool,
+    pub jobs: i32,
+    pub jobs_at_replan: i32,
+    /// Absent unless job number `jobs` is live.
+    pub job_stopping: Option<bool>,
+}
+
+impl From<&Task> for Standing {
+    fn from(task: &Task) -> Self {
+        Self {
+            task: task.id.0,
+            has_ended: task.has_ended(),
+            jobs: task.jobs,
+            jobs_at_replan: task.jobs_at_replan,
+            job_stopping: task.live_job().map(|job| job.stopping),
+        }
+    }
+}
+
+pub(super) fn rank(task: &Task) -> Timestamp {
+    task.round_time - PRIORITY_STEP * task.priority
+}
+
+impl Store {
+    /// The queues that hold a task. It steps through the index, at one probe per queue however long each is.
+    pub async fn queues(&self) -> Result<Vec<Queue>> {
+        let query = Statement::<(Text, Text)>::new(
+            "WITH RECURSIVE queues AS (
+                (SELECT project, phase FROM tasks WHERE state = 'queued' ORDER BY project, phase LIMIT 1)
+                UNION ALL
+                SELECT next.* FROM queues, LATERAL (
+                    SELECT project, phase FROM tasks
+                    WHERE state = 'queued' AND (project, phase) > (queues.project, queues.phase)
+                    ORDER BY project, phase LIMIT 1) next)
+             SELECT * FROM queues",
+        );
+        let rows: Vec<(String, String)> = query.load(&mut self.connection().await?).await?;
+        Ok(rows.into_iter().map(|(project, phase)| Queue { project, phase }).collect())
+    }
+
+    /// The first tasks of each queue that are due, as many as is asked of it. It locks nothing.
+    pub async fn candidates(&self, wanted: &[(Queue, usize)], now: Timestamp) -> Result<Vec<Candidate>> {
+        let query = Statement::<(BigInt, Text, Text, Timestamptz, Text)>::new(
+            "SELECT first.* FROM unnest(?, ?, ?) AS queue (project, phase, count), LATERAL (
+                SELECT id, project, phase, rank, worker FROM tasks
+                WHERE state = 'queued' AND project = queue.project AND phase = queue.phase AND not_before <= ?
+                ORDER BY rank LIMIT queue.count) first",
+        )
+        .bind::<Array<Text>, _>(column(wanted, |(queue, _)| &queue.project))
+        .bind::<Array<Text>, _>(column(wanted, |(queue, _)| &queue.phase))
+        .bind::<Array<BigInt>, _>(column(wanted, |(_, count)| *count as i64))
+        .bind::<Timestamptz, _>(now);
+        let rows: Vec<(i64, String, String, Timestamp, String)> = query.load(&mut self.connection().await?).await?;
+        let candidate = |(id, project, phase, rank, worker)| Candidate {
+            task: TaskId(id),
+            queue: Queue { project, phase },
+            rank,
+            worker,
+        };
+        Ok(rows.into_iter().map(candidate).collect())
+    }
+
+    pub async fn standings(&self, ids: &[i64]) -> Result<Vec<Standing>> {
+        let columns =
+            (tasks::id, tasks::end_time.is_not_null(), tasks::jobs, tasks::jobs_at_replan, tasks::job_stopping);
+        Ok(tasks::table.filter(tasks::id.eq_any(ids)).select(columns).load(&mut self.connection().await?).await?)
+    }
+}

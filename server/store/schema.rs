@@ -1,0 +1,149 @@
+//! The tables, as the migrations leave them.
+
+diesel::table! {
+    projects (name) {
+        name -> Text,
+        repo -> Text,
+        settings -> Text,
+        paused -> Bool,
+        version -> BigInt,
+        create_time -> Timestamptz,
+        update_time -> Timestamptz,
+    }
+}
+
+diesel::table! {
+    tasks {
+        id -> BigInt,
+        project -> Text,
+        key -> Nullable<Text>,
+        body -> Text,
+        progress -> Json,
+        state -> Text,
+        reason -> Text,
+        phase -> Text,
+        rank -> Timestamptz,
+        not_before -> Nullable<Timestamptz>,
+        worker -> Text,
+        jobs -> Integer,
+        jobs_at_replan -> Integer,
+        job_stopping -> Nullable<Bool>,
+        last_event -> Integer,
+        branch -> Text,
+        checkpoint_upload -> Nullable<BigInt>,
+        end_time -> Nullable<Timestamptz>,
+        pr_number -> Nullable<Integer>,
+        pr_branch -> Nullable<Text>,
+        pr_url -> Nullable<Text>,
+    }
+}
+
+diesel::table! {
+    jobs (task_id, number) {
+        task_id -> BigInt,
+        number -> Integer,
+        key -> BigInt,
+        project -> Text,
+        round -> Integer,
+        phase -> Text,
+        worker -> Text,
+        agent -> Nullable<Text>,
+        prompt -> Nullable<Text>,
+        start_time -> Timestamptz,
+        renew_time -> Timestamptz,
+        log_bytes -> BigInt,
+        end_time -> Nullable<Timestamptz>,
+        outcome -> Nullable<Text>,
+        message -> Text,
+        log_footer -> Text,
+        cost_usd -> Nullable<Double>,
+        input_tokens -> Nullable<BigInt>,
+        output_tokens -> Nullable<BigInt>,
+    }
+}
+
+diesel::table! {
+    events (task_id, sequence) {
+        task_id -> BigInt,
+        sequence -> Integer,
+        kind -> Text,
+        message -> Text,
+        author -> Text,
+        round -> Integer,
+        phase -> Text,
+        job -> Integer,
+        details -> Json,
+        time -> Timestamptz,
+    }
+}
+
+diesel::table! {
+    artefacts (task_id, name) {
+        task_id -> BigInt,
+        name -> Text,
+        content -> Text,
+    }
+}
+
+diesel::table! {
+    requests (task_id, request_id) {
+        task_id -> BigInt,
+        request_id -> Text,
+        directive -> Text,
+        task -> Nullable<Binary>,
+        refusal -> Nullable<Json>,
+    }
+}
+
+diesel::table! {
+    log_chunks (task_id, job, end_offset) {
+        task_id -> BigInt,
+        job -> Integer,
+        end_offset -> BigInt,
+        text -> Text,
+    }
+}
+
+diesel::table! {
+    checkpoints (task_id, upload, part) {
+        task_id -> BigInt,
+        upload -> BigInt,
+        part -> Integer,
+        data -> Binary,
+        create_time -> Timestamptz,
+    }
+}
+
+diesel::table! {
+    outbox {
+        id -> BigInt,
+        task_id -> BigInt,
+        round -> Integer,
+        kind -> Text,
+        payload -> Jsonb,
+        create_time -> Timestamptz,
+    }
+}
+
+diesel::table! {
+    tokens (name) {
+        name -> Text,
+        role -> Text,
+        sha256 -> Binary,
+        create_time -> Timestamptz,
+        revoke_time -> Nullable<Timestamptz>,
+    }
+}
+
+diesel::table! {
+    workers (name) {
+        name -> Text,
+        instance -> Text,
+        session -> Nullable<BigInt>,
+        description -> Binary,
+        drain -> Nullable<Binary>,
+        seen_time -> Timestamptz,
+    }
+}
+
+diesel::allow_tables_to_appear_in_same_query!(projects, tasks, jobs, checkpoints, outbox);

@@ -1,0 +1,91 @@
+//! Reads tasks and their artefacts.
+
+use diesel::{
+    deserialize::{self, FromSql, FromSqlRow},
+    pg::{Pg, PgValue},
+    prelude::*,
+    sql_types::Json,
+};
+use diesel_async::RunQueryDsl;
+use drover::{convert, v1::TaskState};
+
+use super::{
+    Result, Store,
+    schema::{artefacts, tasks},
+};
+use crate::pipeline::{Pull, Task, TaskId};
+
+#[derive(Clone, Debug, Default)]
+pub struct TaskFilter {
+    pub project: String,
+    pub states: Vec<TaskState>,
+    pub reason: String,
+}
+
+/// Read straight into the task, without a `serde_json::Value` between.
+#[derive(FromSqlRow)]
+pub(super) struct Progress(Task);
+
+impl FromSql<Json, Pg> for Progress {
+    fn from_sql(value: PgValue) -> deserialize::Result<Self> {
+        Ok(Self(serde_json::from_slice(value.as_bytes())?))
+    }
+}
+
+#[derive(Queryable, Selectable)]
+#[diesel(table_name = tasks)]
+pub(super) struct TaskRow {
+    id: i64,
+    progress: Progress,
+    pr_number: Option<i32>,
+    pr_branch: Option<String>,
+    pr_url: Option<String>,
+}
+
+impl From<TaskRow> for Task {
+    fn from(row: TaskRow) -> Self {
+        let (branch, url) = (row.pr_branch.unwrap_or_default(), row.pr_url.unwrap_or_default());
+        Self { id: TaskId(row.id), pull: row.pr_number.map(|number| Pull { number, branch, url }), ..row.progress.0 }
+    }
+}
+
+impl Store {
+    pub async fn task(&self, id: TaskId) -> Result<Option<Task>> {
+        let query = tasks::table.find(id.0).select(TaskRow::as_select());
+        Ok(query.first(&mut self.connection().await?).await.optional()?.map(Task::from))
+    }
+
+    pub async fn task_with_key(&self, project: &str, key: &str) -> Result<Option<Task>> {
+        let query =
+            tasks::table.filter(tasks::project.eq(project).and(tasks::key.eq(key))).select(TaskRow::as_select());
+        Ok(query.first(&mut self.connection().await?).await.optional()?.map(Task::from))
+    }
+
+    pub async fn body(&self, id: TaskId) -> Result<String> {
+        Ok(tasks::table.find(id.0).select(tasks::body).first(&mut self.connection().await?).await?)
+    }
+
+    /// Newest first.
+    pub async fn tasks(&self, filter: &TaskFilter, before: Option<TaskId>, limit: i64) -> Result<Vec<Task>> {
+        let mut query = tasks::table.select(TaskRow::as_select()).order(tasks::id.desc()).limit(limit).into_boxed();
+        if let Some(before) = before {
+            query = query.filter(tasks::id.lt(before.0));
+        }
+        if !filter.project.is_empty() {
+            query = query.filter(tasks::project.eq(&filter.project));
+        }
+        if !filter.states.is_empty() {
+            let words: Vec<String> = filter.states.iter().map(|state| convert::word(state.as_str_name())).collect();
+            query = query.filter(tasks::state.eq_any(words));
+        }
+        if !filter.reason.is_empty() {
+            query = query.filter(tasks::reason.eq(&filter.reason));
+        }
+        Ok(query.load(&mut self.connection().await?).await?.into_iter().map(Task::from).collect())
+    }
+
+    pub async fn artefact(&self, id: TaskId, name: &str) -> Result<Option<String>> {
+        let query = artefacts::table.find((id.0, name)).select(artefacts::content);
+        Ok(query.first(&mut self.connection().await?).await.optional()?)
+    }
+}

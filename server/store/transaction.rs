@@ -1,0 +1,156 @@
+//! The engine's transaction: lock tasks, read what the rules need, write the decisions, commit.
+
+use std::collections::HashMap;
+
+use diesel::{
+    dsl::sum,
+    prelude::*,
+    sql_types::{Array, BigInt, Binary, Json, Nullable, Text},
+};
+use diesel_async::{AsyncPgConnection, RunQueryDsl, SimpleAsyncConnection, pooled_connection::deadpool::Object};
+use drover::{artefact, v1};
+use jiff::Timestamp;
+use prost::Message;
+
+use super::{
+    ProjectRecord, Result, Store, Writes,
+    schema::{artefacts, jobs, projects, tasks},
+    statement::{Statement, column},
+    tasks::TaskRow,
+};
+use crate::pipeline::{Artefacts, Refusal, Task, TaskId};
+
+/// The timeout frees the locks of a replica that froze while it held them.
+const BEGIN: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '10s'";
+
+/// Dropping it uncommitted closes its connection, so a cancelled caller can leave no lock behind in the pool.
+pub struct Transaction {
+    connection: Option<Object<AsyncPgConnection>>,
+}
+
+/// A task under its row lock, with what the rules need to know of it.
+pub struct Locked {
+    pub task: Task,
+    pub body: String,
+    pub artefacts: Artefacts,
+    pub project_version: i64,
+}
+
+/// The first answer to a directive.
+#[derive(Clone, Debug)]
+pub struct Answer {
+    pub directive: String,
+    pub outcome: Result<v1::Task, Refusal>,
+}
+
+impl Store {
+    pub async fn begin(&self) -> Result<Transaction> {
+        let transaction = Transaction { connection: Some(self.connection().await?) };
+        transaction.connection().batch_execute(BEGIN).await?;
+        Ok(transaction)
+    }
+}
+
+impl Drop for Transaction {
+    fn drop(&mut self) {
+        drop(self.connection.take().map(Object::take));
+    }
+}
+
+impl Transaction {
+    fn connection(&self) -> &AsyncPgConnection {
+        self.connection.as_ref().expect("only commit and drop take the connection")
+    }
+
+    /// Waits for the tasks in `waited`, in order of id so that no two transactions deadlock. Of those in `claimed`,
+    /// it takes only the ones that nobody holds.
+    pub async fn lock(&self, waited: &[i64], claimed: &[i64]) -> Result<HashMap<TaskId, Locked>> {
+        let version =
+            projects::table.filter(projects::name.eq(tasks::project)).select(projects::version).single_value();
+        let columns = || (TaskRow::as_select(), tasks::body, version);
+        let mut rows: Vec<(TaskRow, String, Option<i64>)> = Vec::new();
+        if !waited.is_empty() {
+            let query = tasks::table.filter(tasks::id.eq_any(waited)).order(tasks::id).select(columns());
+            rows.extend(query.for_update().load::<(TaskRow, String, Option<i64>)>(&mut self.connection()).await?);
+        }
+        if !claimed.is_empty() {
+            let query = tasks::table.filter(tasks::id.eq_any(claimed)).select(columns()).for_update().skip_locked();
+            rows.extend(query.load::<(TaskRow, String, Option<i64>)>(&mut self.connection()).await?);
+        }
+        let mut locked = HashMap::new();
+        for (row, body, version) in rows {
+            let task = Task::from(row);
+            locked.insert(
+                task.id,
+                Locked { task, body, artefacts: Artefacts::new(), project_version: version.unwrap_or(0) },
+            );
+        }
+        self.load_artefacts(&mut locked).await?;
+        Ok(locked)
+    }
+
+    async fn load_artefacts(&self, locked: &mut HashMap<TaskId, Locked>) -> Result<()> {
+        let holders = locked.values().filter(|locked| locked.task.artefacts.iter().any(|name| name != artefact::DIFF));
+        let ids: Vec<i64> = holders.map(|locked| locked.task.id.0).collect();
+        if ids.is_empty() {
+            return Ok(());
+        }
+        let query = artefacts::table.filter(artefacts::task_id.eq_any(ids).and(artefacts::name.ne(artefact::DIFF)));
+        for (id, name, content) in query.load::<(i64, String, String)>(&mut self.connection()).await? {
+            locked.entry(TaskId(id)).and_modify(|locked| drop(locked.artefacts.insert(name, content)));
+        }
+        Ok(())
+    }
+
+    pub async fn project(&self, name: &str) -> Result<Option<ProjectRecord>> {
+        Ok(projects::table.find(name).first(&mut self.connection()).await.optional()?)
+    }
+
+    pub async fn project_spend(&self, project: &str, since: Timestamp) -> Result<f64> {
+        let ended = jobs::project.eq(project).and(jobs::agent.is_not_null()).and(jobs::end_time.ge(since));
+        let spent: Option<f64> =
+            jobs::table.filter(ended).select(sum(jobs::cost_usd)).first(&mut self.connection()).await?;
+        Ok(spent.unwrap_or_default())
+    }
+
+    /// The answers that these requests have had before.
+    pub async fn answers(&self, requests: &[(TaskId, &str)]) -> Result<HashMap<(TaskId, String), Answer>> {
+        if requests.is_empty() {
+            return Ok(HashMap::new());
+        }
+        let query = Statement::<(BigInt, Text, Text, Nullable<Binary>, Nullable<Json>)>::new(
+            "SELECT task_id, request_id, directive, task, refusal
+             FROM requests JOIN unnest(?, ?) AS asked (task_id, request_id) USING (task_id, request_id)",
+        )
+        .bind::<Array<BigInt>, _>(column(requests, |(task, _)| task.0))
+        .bind::<Array<Text>, _>(column(requests, |(_, id)| *id));
+        let rows = query
+            .load::<(i64, String, String, Option<Vec<u8>>, Option<serde_json::Value>)>(&mut self.connection())
+            .await?;
+        let answers = rows.into_iter().map(|(id, request_id, directive, task, refusal)| {
+            let outcome = match refusal {
+                Some(refusal) => Err(serde_json::from_value(refusal)?),
+                None => Ok(v1::Task::decode(&*task.unwrap_or_default())?),
+            };
+            Ok(((TaskId(id), request_id), Answer { directive, outcome }))
+        });
+        answers.collect()
+    }
+
+    pub async fn new_task_ids(&self, count: usize) -> Result<Vec<TaskId>> {
+        if count == 0 {
+            return Ok(Vec::new());
+        }
+        let query = Statement::<BigInt>::new("SELECT nextval('task_ids') FROM generate_series(1, ?)");
+        let ids: Vec<i64> = query.bind::<BigInt, _>(count as i64).load(&mut self.connection()).await?;
+        Ok(ids.into_iter().map(TaskId).collect())
+    }
+
+    pub async fn commit(mut self, writes: &Writes) -> Result<()> {
+        writes.apply(self.connection()).await?;
+        self.connection().batch_execute("COMMIT").await?;
+        // Back to the pool.
+        drop(self.connection.take());
+        Ok(())
+    }
+}

@@ -1,0 +1,261 @@
+//! Gathers a batch of decisions, and writes them with one statement per table.
+
+use std::collections::BTreeMap;
+
+use diesel::{
+    prelude::*,
+    sql_types::{Array, BigInt, Bool, Double, Integer, Nullable, Text, Timestamptz},
+};
+use diesel_async::{AsyncPgConnection, RunQueryDsl};
+use drover::{
+    convert,
+    v1::{self, lease::Action},
+};
+use futures_util::{FutureExt, future::try_join_all};
+use jiff::Timestamp;
+use prost::Message;
+
+use super::{
+    Answer, Result,
+    queue::rank,
+    schema::{artefacts, checkpoints, jobs, outbox, requests},
+    statement::{Statement, column},
+    storable,
+};
+use crate::pipeline::{Decision, Effect, Event, ForgeCall, JobEnd, JobStart, Status, Task, TaskId};
+
+#[derive(Default)]
+pub struct Writes {
+    /// Each task as its last decision left it, with its body if it is new.
+    tasks: BTreeMap<TaskId, (Task, Option<String>)>,
+    events: Vec<(TaskId, Timestamp, Event)>,
+    started: Vec<Started>,
+    ended: Vec<(TaskId, Timestamp, JobEnd)>,
+    settled: Vec<(TaskId, i32, v1::Usage)>,
+    /// The last word on each: its content, or that it is gone.
+    artefacts: BTreeMap<(TaskId, String), Option<String>>,
+    dropped_checkpoints: Vec<(TaskId, i64)>,
+    calls: Vec<(TaskId, i32, ForgeCall)>,
+    answers: Vec<(TaskId, String, Answer)>,
+}
+
+struct Started {
+    task: TaskId,
+    project: String,
+    time: Timestamp,
+    job: v1::JobRef,
+    round: i32,
+    phase: String,
+    worker: String,
+    agent: Option<String>,
+    prompt: Option<String>,
+}
+
+impl Started {
+    fn new(task: &Task, JobStart { worker, lease }: &JobStart) -> Self {
+        let agent = lease.action.as_ref().and_then(|action| match action {
+            Action::RunAgent(run) => Some(run),
+            _ => None,
+        });
+        Self {
+            task: task.id,
+            project: task.project.clone(),
+            time: task.update_time,
+            job: lease.job.clone().unwrap_or_default(),
+            round: lease.round,
+            phase: lease.phase.clone(),
+            worker: worker.clone(),
+            agent: agent.and_then(|run| run.agent.as_ref()).map(v1::Agent::key),
+            prompt: agent.map(|run| storable(&run.prompt)),
+        }
+    }
+}
+
+impl Writes {
+    /// `body` is given for a new task.
+    pub fn add(&mut self, decision: Decision, body: Option<&str>) {
+        let Decision { task, events, effects } = decision;
+        let (id, now) = (task.id, task.update_time);
+        self.events.extend(events.into_iter().map(|event| (id, now, event)));
+        for effect in effects {
+            match effect {
+                Effect::StartJob(start) => self.started.push(Started::new(&task, &start)),
+                Effect::EndJob(end) => self.ended.push((id, now, end)),
+                Effect::SettleJob { number, usage } => self.settled.push((id, number, usage)),
+                Effect::PutArtefact { name, content } => {
+                    drop(self.artefacts.insert((id, name), Some(storable(&content))))
+                }
+                Effect::RemoveArtefact(name) => drop(self.artefacts.insert((id, name), None)),
+                Effect::DropCheckpoint { upload } => self.dropped_checkpoints.push((id, upload)),
+                Effect::CallForge { round, call } => self.calls.push((id, round, call)),
+            }
+        }
+        self.tasks.insert(id, (task, body.map(storable)));
+    }
+
+    pub fn remember(&mut self, task: TaskId, request_id: &str, answer: Answer) {
+        self.answers.push((task, request_id.into(), answer));
+    }
+
+    /// A batch holds one input per task, so no statement here depends on another, and all go out at once.
+    pub(super) async fn apply(&self, mut connection: &AsyncPgConnection) -> Result<()> {
+        let (new, changed): (Vec<_>, Vec<_>) = self.tasks.values().partition(|(_, body)| body.is_some());
+        let statements = [
+            (!new.is_empty()).then(|| write_tasks(INSERT_TASKS, &new)).transpose()?,
+            (!changed.is_empty()).then(|| write_tasks(UPDATE_TASKS, &changed)).transpose()?,
+            (!self.ended.is_empty()).then(|| self.end_jobs()),
+            (!self.started.is_empty()).then(|| self.start_jobs()),
+            (!self.events.is_empty()).then(|| self.append_events()).transpose()?,
+        ];
+        let mut pending: Vec<_> =
+            statements.into_iter().flatten().map(|it| it.execute(&mut connection).boxed()).collect();
+
+        for ((task, name), content) in &self.artefacts {
+            pending.push(match content {
+                None => diesel::delete(artefacts::table.find((task.0, name))).execute(&mut connection).boxed(),
+                Some(content) => Statement::<()>::new(
+                    "INSERT INTO artefacts VALUES (?, ?, ?) ON CONFLICT (task_id, name) DO UPDATE SET content = excluded.content",
+                )
+                .bind::<BigInt, _>(task.0)
+                .bind::<Text, _>(name)
+                .bind::<Text, _>(content)
+                .execute(&mut connection)
+                .boxed(),
+            });
+        }
+        for (task, number, usage) in &self.settled {
+            let usage = (
+                jobs::cost_usd.eq(usage.cost_usd),
+                jobs::input_tokens.eq(usage.input_tokens),
+                jobs::output_tokens.eq(usage.output_tokens),
+            );
+            pending
+                .push(diesel::update(jobs::table.find((task.0, number))).set(usage).execute(&mut connection).boxed());
+        }
+        for (task, upload) in &self.dropped_checkpoints {
+            let parts = checkpoints::table.filter(checkpoints::task_id.eq(task.0).and(checkpoints::upload.eq(upload)));
+            pending.push(diesel::delete(parts).execute(&mut connection).boxed());
+        }
+        for (task, request_id, Answer { directive, outcome }) in &self.answers {
+            let row = (
+                requests::task_id.eq(task.0),
+                requests::request_id.eq(request_id),
+                requests::directive.eq(directive),
+                requests::task.eq(outcome.as_ref().ok().map(Message::encode_to_vec)),
+                requests::refusal.eq(outcome.as_ref().err().map(serde_json::to_value).transpose()?),
+            );
+            pending.push(diesel::insert_into(requests::table).values(row).execute(&mut connection).boxed());
+        }
+        try_join_all(pending).await?;
+
+        // One after another, because their ids are the order in which they run.
+        for (task, round, call) in &self.calls {
+            let kind: &str = call.into();
+            let payload = outbox::payload.eq(serde_json::to_value(call)?);
+            let row = (outbox::task_id.eq(task.0), outbox::round.eq(round), outbox::kind.eq(kind), payload);
+            diesel::insert_into(outbox::table).values(row).execute(&mut connection).await?;
+        }
+        Ok(())
+    }
+
+    fn start_jobs(&self) -> Statement<'_, ()> {
+        let rows = &self.started;
+        Statement::new(
+            "INSERT INTO jobs (task_id, number, key, project, round, phase, worker, agent, prompt, start_time)
+             SELECT * FROM unnest(?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        )
+        .bind::<Array<BigInt>, _>(column(rows, |row| row.task.0))
+        .bind::<Array<Integer>, _>(column(rows, |row| row.job.number))
+        .bind::<Array<BigInt>, _>(column(rows, |row| row.job.key.cast_signed()))
+        .bind::<Array<Text>, _>(column(rows, |row| &row.project))
+        .bind::<Array<Integer>, _>(column(rows, |row| row.round))
+        .bind::<Array<Text>, _>(column(rows, |row| &row.phase))
+        .bind::<Array<Text>, _>(column(rows, |row| &row.worker))
+        .bind::<Array<Nullable<Text>>, _>(column(rows, |row| row.agent.as_deref()))
+        .bind::<Array<Nullable<Text>>, _>(column(rows, |row| row.prompt.as_deref()))
+        .bind::<Array<Timestamptz>, _>(column(rows, |row| row.time))
+    }
+
+    fn end_jobs(&self) -> Statement<'_, ()> {
+        let rows = &self.ended;
+        Statement::new(
+            "UPDATE jobs SET (end_time, outcome, message, log_footer, cost_usd, input_tokens, output_tokens)
+                = (e.time, e.outcome, e.message, e.footer, e.cost, e.input, e.output)
+             FROM unnest(?, ?, ?, ?, ?, ?, ?, ?, ?) AS e (task_id, number, time, outcome, message, footer, cost, input, output)
+             WHERE (jobs.task_id, jobs.number) = (e.task_id, e.number)",
+        )
+        .bind::<Array<BigInt>, _>(column(rows, |(task, ..)| task.0))
+        .bind::<Array<Integer>, _>(column(rows, |(.., end)| end.number))
+        .bind::<Array<Timestamptz>, _>(column(rows, |(_, time, _)| *time))
+        .bind::<Array<Text>, _>(column(rows, |(.., end)| convert::word(end.outcome.as_str_name())))
+        .bind::<Array<Text>, _>(column(rows, |(.., end)| storable(&end.message)))
+        .bind::<Array<Text>, _>(column(rows, |(.., end)| &end.log_footer))
+        .bind::<Array<Nullable<Double>>, _>(column(rows, |(.., end)| end.usage.cost_usd))
+        .bind::<Array<Nullable<BigInt>>, _>(column(rows, |(.., end)| end.usage.input_tokens))
+        .bind::<Array<Nullable<BigInt>>, _>(column(rows, |(.., end)| end.usage.output_tokens))
+    }
+
+    fn append_events(&self) -> Result<Statement<'_, ()>> {
+        let rows = &self.events;
+        let details = rows.iter().map(|(.., event)| serde_json::to_string(&event.details));
+        Ok(Statement::new("INSERT INTO events SELECT * FROM unnest(?, ?, ?, ?, ?, ?, ?, ?, ?::json[], ?)")
+            .bind::<Array<BigInt>, _>(column(rows, |(task, ..)| task.0))
+            .bind::<Array<Integer>, _>(column(rows, |(.., event)| event.sequence))
+            .bind::<Array<Text>, _>(column(rows, |(.., event)| event.kind))
+            .bind::<Array<Text>, _>(column(rows, |(.., event)| storable(&event.message)))
+            .bind::<Array<Text>, _>(column(rows, |(.., event)| &event.author))
+            .bind::<Array<Integer>, _>(column(rows, |(.., event)| event.round))
+            .bind::<Array<Text>, _>(column(rows, |(.., event)| &event.phase))
+            .bind::<Array<Integer>, _>(column(rows, |(.., event)| event.job))
+            .bind::<Array<Text>, _>(details.collect::<Result<Vec<_>, _>>()?)
+            .bind::<Array<Timestamptz>, _>(column(rows, |(_, time, _)| *time)))
+    }
+}
+
+/// Both take the table's columns in order.
+const INSERT_TASKS: &str =
+    "INSERT INTO tasks SELECT * FROM unnest(?, ?, ?, ?, ?::json[], ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+const UPDATE_TASKS: &str = "
+    UPDATE tasks SET (progress, state, reason, phase, rank, not_before, worker, jobs, jobs_at_replan, job_stopping,
+        last_event, branch, checkpoint_upload, end_time, pr_number, pr_branch, pr_url)
+    = (t.progress, t.state, t.reason, t.phase, t.rank, t.not_before, t.worker, t.jobs, t.jobs_at_replan, t.job_stopping,
+        t.last_event, t.branch, t.checkpoint_upload, t.end_time, t.pr_number, t.pr_branch, t.pr_url)
+    FROM unnest(?, ?, ?, ?, ?::json[], ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+    AS t (id, project, key, body, progress, state, reason, phase, rank, not_before, worker, jobs, jobs_at_replan,
+        job_stopping, last_event, branch, checkpoint_upload, end_time, pr_number, pr_branch, pr_url)
+    WHERE tasks.id = t.id";
+
+fn write_tasks<'a>(sql: &'static str, rows: &[&'a (Task, Option<String>)]) -> Result<Statement<'a, ()>> {
+    let tasks = || rows.iter().copied().map(|(task, _)| task);
+    macro_rules! each {
+        ($field:expr) => {
+            tasks().map($field).collect::<Vec<_>>()
+        };
+    }
+    let not_before = |task: &Task| match task.status {
+        Status::Queued { not_before } => Some(not_before),
+        _ => None,
+    };
+    Ok(Statement::new(sql)
+        .bind::<Array<BigInt>, _>(each!(|task| task.id.0))
+        .bind::<Array<Text>, _>(each!(|task| &task.project))
+        .bind::<Array<Nullable<Text>>, _>(each!(|task| Some(&task.key).filter(|key| !key.is_empty())))
+        .bind::<Array<Nullable<Text>>, _>(rows.iter().copied().map(|(_, body)| body.as_deref()).collect::<Vec<_>>())
+        .bind::<Array<Text>, _>(tasks().map(serde_json::to_string).collect::<Result<Vec<_>, _>>()?)
+        .bind::<Array<Text>, _>(each!(|task| convert::word(task.state().as_str_name())))
+        .bind::<Array<Text>, _>(each!(|task| task.reason().map(|reason| reason.code.to_string()).unwrap_or_default()))
+        .bind::<Array<Text>, _>(each!(|task| &task.phase().name))
+        .bind::<Array<Timestamptz>, _>(each!(rank))
+        .bind::<Array<Nullable<Timestamptz>>, _>(each!(not_before))
+        .bind::<Array<Text>, _>(each!(|task| &task.worker))
+        .bind::<Array<Integer>, _>(each!(|task| task.jobs))
+        .bind::<Array<Integer>, _>(each!(|task| task.jobs_at_replan))
+        .bind::<Array<Nullable<Bool>>, _>(each!(|task| task.live_job().map(|job| job.stopping)))
+        .bind::<Array<Integer>, _>(each!(|task| task.last_event))
+        .bind::<Array<Text>, _>(each!(|task| &task.work.branch))
+        .bind::<Array<Nullable<BigInt>>, _>(each!(|task| task.work.checkpoint.as_ref().map(|it| it.upload)))
+        .bind::<Array<Nullable<Timestamptz>>, _>(each!(|task| task.end_time))
+        .bind::<Array<Nullable<Integer>>, _>(each!(|task| task.pull.as_ref().map(|pull| pull.number)))
+        .bind::<Array<Nullable<Text>>, _>(each!(|task| task.pull.as_ref().map(|pull| &pull.branch)))
+        .bind::<Array<Nullable<Text>>, _>(each!(|task| task.pull.as_ref().map(|pull| &pull.url))))
+}

@@ -1,0 +1,79 @@
+//! A task as the API shows it.
+
+use drover::{convert, settings::PhaseKind, v1};
+
+use crate::pipeline::{Status, Task, Verification, Wait};
+
+/// Without its body, and without the reason of a queued task, which depends on the fleet.
+pub fn task(task: &Task) -> v1::Task {
+    let (work, pull) = (&task.work, task.pull.as_ref());
+    let phases = task.phases.iter().enumerate();
+    v1::Task {
+        id: task.id.to_string(),
+        project: task.project.clone(),
+        title: task.title.clone(),
+        body: String::new(),
+        state: task.state().into(),
+        reason: task.reason().map(|reason| v1::Reason { code: reason.code.to_string(), message: reason.message }),
+        allowed_directives: task.allowed_directives(),
+        current_phase: task.phase().name.clone(),
+        phases: phases
+            .map(|(at, phase)| v1::Phase { name: phase.name.clone(), state: phase_state(task, at).into() })
+            .collect(),
+        round: task.round,
+        replan_attempt: task.replan_attempt,
+        branch: work.branch.clone(),
+        pr_number: pull.map_or(0, |pull| pull.number),
+        pr_branch: pull.map(|pull| pull.branch.clone()).unwrap_or_default(),
+        pr_url: pull.map(|pull| pull.url.clone()).unwrap_or_default(),
+        worker: task.worker.clone(),
+        cost_usd: task.spend.cost_usd,
+        jobs_without_cost: task.spend.jobs_without_cost,
+        priority: task.priority,
+        author: task.author.clone(),
+        key: task.key.clone(),
+        base: work.base.clone(),
+        change: work.change.clone().map(|change| v1::Change {
+            base_commit: change.base_commit,
+            commit: change.commit,
+            files_changed: change.files_changed,
+            insertions: change.insertions,
+            deletions: change.deletions,
+            unplanned_files: change.unplanned_files,
+            edited_tests: change.edited_tests,
+        }),
+        delivered_commit: work.delivered_commit.clone(),
+        verification: verification(task).into(),
+        open_questions: task.open_questions.clone(),
+        plan_digest: task.plan_digest.clone(),
+        artefacts: task.artefacts.iter().cloned().collect(),
+        pending_replies: task.pending_replies().cast_signed(),
+        create_time: Some(convert::timestamp(task.create_time)),
+        update_time: Some(convert::timestamp(task.update_time)),
+        end_time: task.end_time.map(convert::timestamp),
+        last_event: task.last_event,
+    }
+}
+
+fn phase_state(task: &Task, position: usize) -> v1::PhaseState {
+    let phase = &task.phases[position];
+    match &task.status {
+        Status::Running(job) if job.phase == phase.name => v1::PhaseState::Running,
+        _ if phase.skipped => v1::PhaseState::Skipped,
+        _ if position < task.current => v1::PhaseState::Complete,
+        _ if position > task.current => v1::PhaseState::Pending,
+        Status::Complete | Status::Waiting(Wait::Approval) => v1::PhaseState::Complete,
+        Status::Blocked(_) => v1::PhaseState::Blocked,
+        _ => v1::PhaseState::Pending,
+    }
+}
+
+fn verification(task: &Task) -> v1::Verification {
+    match task.work.verification {
+        _ if task.position(PhaseKind::Checks).is_none() => v1::Verification::Unverified,
+        Verification::Pending => v1::Verification::Pending,
+        Verification::Passed => v1::Verification::Passed,
+        Verification::Failed => v1::Verification::Failed,
+        Verification::Unverified => v1::Verification::Unverified,
+    }
+}
