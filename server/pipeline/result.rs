@@ -136,13 +136,13 @@ impl Step<'_> {
     fn take_refusal(&mut self, refusal: v1::Refusal, why: &str, usage: v1::Usage) {
         self.task.counts.interrupted = true;
         match refusal {
-            v1::Refusal::BranchMoved => {
+            v1::Refusal::BranchMoved if self.task.phase().kind == PhaseKind::Deliver => {
                 let text = "Someone else pushed to the branch, and their commits are merged into your files. \
                             Keep their work, and make sure that the whole still does what the task asks.";
                 self.revise(Feedback { cause: Cause::Conflict, text: text.into() }, Code::BranchMoved, why);
             }
             v1::Refusal::BudgetSpent => self.block_on_budget(usage.cost_usd.unwrap_or_default()),
-            v1::Refusal::PushRejected => self.block(Code::PushRejected, why),
+            v1::Refusal::PushRejected | v1::Refusal::BranchMoved => self.block(Code::PushRejected, why),
             v1::Refusal::BaseMissing => self.block(Code::BaseMissing, why),
             v1::Refusal::RepositoryUnusable | v1::Refusal::Unspecified => self.block(Code::RepositoryUnusable, why),
         }

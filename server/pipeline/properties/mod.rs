@@ -26,11 +26,6 @@ const PIPELINES: [&str; 6] = [
      phase.audit.prompt = 'Audit'",
 ];
 
-fn world() -> impl Strategy<Value = World> {
-    (prop::sample::select(&PIPELINES[..]), any::<bool>())
-        .prop_map(|(pipeline, with_plan)| World::new(pipeline, with_plan))
-}
-
 /// What happens with no person there.
 fn machine_act() -> impl Strategy<Value = Act> {
     use Outcome::{Failed, Limited, Refused, Stopped, Transient, Unfit};
@@ -55,14 +50,16 @@ fn any_act() -> impl Strategy<Value = Act> {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 200, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config { cases: 300, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
 
     /// `World::act` holds every single step to promises 2 and 3.
     #[test]
     fn every_history_keeps_the_promises_and_can_still_complete(
-        mut world in world(),
+        pipeline in prop::sample::select(&PIPELINES[..]),
+        with_plan: bool,
         acts in prop::collection::vec(any_act(), 0..120),
     ) {
+        let mut world = World::new(pipeline, with_plan);
         acts.into_iter().for_each(|act| world.act(act));
         world.lift_budget();
         for _ in 0..100 {
@@ -75,9 +72,11 @@ proptest! {
 
     #[test]
     fn no_loop_runs_for_ever_without_a_person(
-        mut world in world(),
+        pipeline in prop::sample::select(&PIPELINES[..]),
+        with_plan: bool,
         cycle in prop::collection::vec(machine_act(), 1..6),
     ) {
+        let mut world = World::new(pipeline, with_plan);
         for _ in 0..2 * world::JOB_CAP {
             cycle.iter().for_each(|act| world.act(*act));
             [Act::Expire, Act::Claim].into_iter().for_each(|act| world.act(act));

@@ -39,7 +39,6 @@ pub enum Work {
     WrongCommit,
 }
 
-#[derive(Debug)]
 pub struct World {
     pub task: Task,
     settings: Settings,
