@@ -4,6 +4,7 @@ pub mod artefact;
 pub mod client;
 pub mod convert;
 pub mod limits;
+pub mod mask;
 pub mod settings;
 pub mod shutdown;
 pub mod telemetry;

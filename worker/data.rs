@@ -1,0 +1,172 @@
+//! The worker's data folder, which one worker holds at a time.
+//!
+//! ```text
+//! lock, instance
+//! clones/PROJECT-HASH/    see `git`
+//! tasks/ID/               tree/, plan/, review/ and meta/: what agents and people see
+//! state/ID/               what the worker alone keeps of a task, until it is released
+//! ```
+
+use std::{
+    fs::{self, DirBuilder, File, Permissions, TryLockError},
+    io,
+    os::unix::fs::{DirBuilderExt, PermissionsExt},
+    path::{Path, PathBuf},
+};
+
+use drover::text;
+
+#[derive(Debug, thiserror::Error)]
+pub enum DataError {
+    #[error("another worker uses the data folder {0}; stop it, or give this one its own --data")]
+    Taken(PathBuf),
+    #[error("cannot use the data folder {0}: {1}; give --data a folder that this user may write")]
+    Unusable(PathBuf, io::Error),
+}
+
+pub struct DataFolder {
+    root: PathBuf,
+    /// Tells a restart from another worker with the same name.
+    pub instance: String,
+    _lock: File,
+}
+
+impl DataFolder {
+    pub fn open(path: &Path) -> Result<Self, DataError> {
+        let unusable = |error| DataError::Unusable(path.to_owned(), error);
+        DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(unusable)?;
+        let root = path.canonicalize().map_err(unusable)?;
+        if root.to_str().is_none_or(|root| root.contains('\n')) {
+            return Err(unusable(io::Error::other("its path is not one line of UTF-8")));
+        }
+        let lock = File::create(root.join("lock")).map_err(unusable)?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => DataError::Taken(path.to_owned()),
+            TryLockError::Error(error) => unusable(error),
+        })?;
+        let instance = instance(&root.join("instance")).map_err(unusable)?;
+        Ok(Self { root, instance, _lock: lock })
+    }
+
+    pub fn clones(&self) -> PathBuf {
+        self.root.join("clones")
+    }
+
+    pub fn tasks(&self) -> PathBuf {
+        self.root.join("tasks")
+    }
+
+    /// `None` for an id that is not safe in a path.
+    pub fn task(&self, id: &str) -> Option<TaskFolder> {
+        text::is_name(id).then(|| TaskFolder {
+            id: id.to_owned(),
+            root: self.tasks().join(id),
+            state: self.root.join("state").join(id),
+        })
+    }
+
+    /// The tasks that have run here and are not yet released.
+    pub fn held_tasks(&self) -> Vec<String> {
+        let entries = fs::read_dir(self.root.join("state")).into_iter().flatten().flatten();
+        entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
+    }
+
+    pub fn free_bytes(&self) -> i64 {
+        let free = rustix::fs::statvfs(&self.root).map_or(0, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
+        free.try_into().unwrap_or(i64::MAX)
+    }
+}
+
+fn instance(path: &Path) -> io::Result<String> {
+    if let Some(kept) = fs::read_to_string(path).ok().filter(|kept| text::is_name(kept.trim())) {
+        return Ok(kept.trim().to_owned());
+    }
+    let new = uuid::Uuid::new_v4().to_string();
+    fs::write(path, format!("{new}\n"))?;
+    Ok(new)
+}
+
+#[derive(Clone, Debug)]
+pub struct TaskFolder {
+    pub id: String,
+    pub root: PathBuf,
+    pub state: PathBuf,
+}
+
+impl TaskFolder {
+    pub fn tree(&self) -> PathBuf {
+        self.root.join("tree")
+    }
+
+    pub fn meta(&self, name: &str) -> PathBuf {
+        self.root.join("meta").join(name)
+    }
+
+    /// Locked for as long as any process of the task lives.
+    pub fn process_lock(&self) -> PathBuf {
+        self.state.join("processes.lock")
+    }
+
+    /// Exists once the project's setup has succeeded in the present worktree.
+    pub fn setup_mark(&self) -> PathBuf {
+        self.state.join("set-up")
+    }
+}
+
+/// Removes whatever is at `path`, read-only folders included, and follows no link.
+pub fn remove(path: &Path) -> io::Result<()> {
+    match path.symlink_metadata() {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        Err(error) => Err(error),
+        Ok(found) if found.is_dir() => fs::remove_dir_all(path).or_else(|_| {
+            make_writable(path)?;
+            fs::remove_dir_all(path)
+        }),
+        Ok(_) => fs::remove_file(path),
+    }
+}
+
+fn make_writable(folder: &Path) -> io::Result<()> {
+    let mut folders = vec![folder.to_owned()];
+    while let Some(folder) = folders.pop() {
+        fs::set_permissions(&folder, Permissions::from_mode(0o700))?;
+        let entries = fs::read_dir(folder)?.flatten();
+        folders.extend(entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|e| e.path()));
+    }
+    Ok(())
+}
+
+/// Renames whatever is at `path` to an unused name beside it, and answers that name.
+pub fn move_aside(path: &Path) -> io::Result<Option<PathBuf>> {
+    if path.symlink_metadata().is_err() {
+        return Ok(None);
+    }
+    let mut names = (1..u32::MAX).map(|number| path.with_added_extension(format!("aside-{number}")));
+    let aside = names.find(|name| name.symlink_metadata().is_err()).ok_or(io::ErrorKind::AlreadyExists)?;
+    fs::rename(path, &aside)?;
+    Ok(Some(aside))
+}
+
+/// Runs `work` on a thread that may block.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
+        Ok(value) => value,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down, and is about to drop the caller.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_data_folder_has_one_worker_at_a_time() {
+        let folder = tempfile::tempdir().unwrap();
+        let first = DataFolder::open(folder.path()).unwrap();
+        assert!(matches!(DataFolder::open(folder.path()), Err(DataError::Taken(_))));
+        assert_eq!(instance(&folder.path().join("instance")).unwrap(), first.instance);
+        assert!(first.task("../7").is_none());
+    }
+}

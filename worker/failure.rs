@@ -1,0 +1,84 @@
+//! Every way in which a job does not succeed, in the terms of the server's outcomes.
+
+use std::io;
+
+use drover::v1::{Outcome, Refusal};
+use jiff::Timestamp;
+
+use crate::git::GitError;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Failure {
+    pub kind: FailureKind,
+    /// What happened, and the remedy.
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum FailureKind {
+    Failed,
+    Transient,
+    /// The agent's quota is spent, until the time that it stated.
+    Limited(Option<Timestamp>),
+    AgentUnfit,
+    /// No job at all can run here.
+    WorkerUnfit,
+    Refused(Refusal),
+    Stopped,
+    Revoked,
+}
+
+impl FailureKind {
+    pub fn because(self, message: impl Into<String>) -> Failure {
+        Failure { kind: self, message: message.into() }
+    }
+
+    pub fn outcome(self) -> Outcome {
+        match self {
+            Self::Failed => Outcome::Failed,
+            Self::Transient => Outcome::Transient,
+            Self::Limited(_) => Outcome::Limited,
+            Self::AgentUnfit | Self::WorkerUnfit => Outcome::Unfit,
+            Self::Refused(_) => Outcome::Refused,
+            Self::Stopped => Outcome::Stopped,
+            Self::Revoked => Outcome::Revoked,
+        }
+    }
+}
+
+impl Failure {
+    pub fn revoked() -> Self {
+        FailureKind::Revoked.because("the job was revoked")
+    }
+
+    /// A fault on this machine. Git reports a full disk only in words.
+    fn local(message: String) -> Self {
+        if ["No space left on device", "Disk quota exceeded"].iter().any(|sign| message.contains(sign)) {
+            return FailureKind::WorkerUnfit.because(format!("the worker's disk is full; free some space ({message})"));
+        }
+        FailureKind::Failed.because(message)
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Self::local(format!("the worker cannot use the task's folder: {error}"))
+    }
+}
+
+impl From<GitError> for Failure {
+    fn from(error: GitError) -> Self {
+        let kind = match error {
+            GitError::NotStarted(_) => FailureKind::WorkerUnfit,
+            GitError::Unreachable(_) => FailureKind::Transient,
+            GitError::Unusable(_) | GitError::Empty => FailureKind::Refused(Refusal::RepositoryUnusable),
+            GitError::NoBranch(_) | GitError::NoDefaultBranch | GitError::BaseLost(_) => {
+                FailureKind::Refused(Refusal::BaseMissing)
+            }
+            GitError::PushRejected(_) => FailureKind::Refused(Refusal::PushRejected),
+            GitError::BranchMoved(_) => FailureKind::Refused(Refusal::BranchMoved),
+            _ => return Self::local(error.to_string()),
+        };
+        kind.because(error.to_string())
+    }
+}

@@ -1,0 +1,121 @@
+//! One bare clone per project, made once however many tasks ask for it at the same time.
+
+use std::{
+    collections::HashMap,
+    fs, io,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Instant,
+};
+
+use git2::{Repository, RepositoryInitOptions};
+use sha2::{Digest, Sha256};
+use tokio::sync::{Mutex, OnceCell};
+
+use super::{Result, command::Git};
+use crate::data::{self, blocking};
+
+/// Overrides those of the user's settings that would run a program, or make the index miss a change.
+const SETTINGS: [(&str, &str); 9] = [
+    ("core.hooksPath", "/dev/null"),
+    ("core.fsmonitor", "false"),
+    ("core.ignoreStat", "false"),
+    ("core.splitIndex", "false"),
+    ("core.sparseCheckout", "false"),
+    ("submodule.recurse", "false"),
+    ("maintenance.auto", "false"),
+    ("gc.autoDetach", "false"),
+    ("user.useConfigOnly", "true"),
+];
+
+pub struct Clones {
+    root: PathBuf,
+    open: Mutex<HashMap<PathBuf, Arc<BareClone>>>,
+}
+
+impl Clones {
+    pub fn new(root: PathBuf) -> Self {
+        Self { root, open: Mutex::default() }
+    }
+
+    /// The project's clone, which is empty until it has fetched. One that cannot be opened is made anew.
+    pub async fn get(&self, project: &str, url: &str) -> Result<Arc<BareClone>> {
+        let name: String = project.chars().filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c)).collect();
+        let path = self.root.join(format!("{name}-{}", hex::encode(&Sha256::digest(url)[..6])));
+        let mut open = self.open.lock().await;
+        let (folder, is_first_use) = (path.clone(), !open.contains_key(&path));
+        blocking(move || {
+            if Repository::open_bare(&folder).is_err() {
+                return create(&folder);
+            }
+            if is_first_use {
+                remove_locks(&folder);
+            }
+            Ok(())
+        })
+        .await?;
+        let new = || BareClone { path: path.clone(), url: url.to_owned(), ..BareClone::default() };
+        Ok(open.entry(path.clone()).or_insert_with(|| Arc::new(new())).clone())
+    }
+}
+
+#[derive(Default)]
+pub struct BareClone {
+    pub(super) path: PathBuf,
+    /// Never written to disk, since it may hold a password.
+    pub(super) url: String,
+    /// When the last fetch that succeeded began. Held for the length of a fetch.
+    pub(super) fetched: Mutex<Option<Instant>>,
+    pub(super) author: OnceCell<(String, String)>,
+}
+
+impl BareClone {
+    pub(super) fn git(&self) -> Git {
+        Git::new(&self.path)
+    }
+
+    /// Runs `work` with git2 on a blocking thread.
+    pub(super) async fn with<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Repository) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let path = self.path.clone();
+        blocking(move || work(&Repository::open_bare(path)?)).await
+    }
+}
+
+/// The clone appears whole or not at all.
+fn create(path: &Path) -> Result<()> {
+    if let Some(aside) = data::move_aside(path)? {
+        tracing::warn!("a clone was damaged and is made anew; the old one is now {}", aside.display());
+    }
+    let draft = path.with_added_extension("new");
+    data::remove(&draft)?;
+    let mut settings = init_bare(&draft)?.config()?;
+    for (name, value) in SETTINGS {
+        settings.set_str(name, value)?;
+    }
+    Ok(fs::rename(draft, path)?)
+}
+
+pub(super) fn init_bare(path: &Path) -> Result<Repository> {
+    Ok(Repository::init_opts(path, RepositoryInitOptions::new().bare(true).external_template(false))?)
+}
+
+/// Removes the locks on refs and settings that a killed git left. No other git may be changing refs.
+pub(super) fn remove_locks(git_dir: &Path) {
+    fn remove_in(folder: &Path, deep: bool) -> io::Result<()> {
+        for entry in fs::read_dir(folder)? {
+            let path = entry?.path();
+            if path.extension().is_some_and(|extension| extension == "lock") {
+                data::remove(&path)?;
+            } else if deep && path.is_dir() {
+                remove_in(&path, deep)?;
+            }
+        }
+        Ok(())
+    }
+    if let Err(cause) = remove_in(git_dir, false).and_then(|()| remove_in(&git_dir.join("refs"), true)) {
+        tracing::warn!(%cause, "cannot clear stale locks in {}", git_dir.display());
+    }
+}

@@ -1,0 +1,80 @@
+//! Merges into a worktree, leaves conflicts for the agent, and finds those that it did not resolve.
+
+use std::{collections::BTreeSet, path::Path};
+
+use git2::{Commit, Oid, Repository};
+
+use super::{
+    BareClone, Result, Work, Worktree,
+    command::entries,
+    diff::{between, path_of},
+    history::find_commits,
+};
+
+/// The labels of conflict markers: the task's side, and how the other side's begins.
+const OURS: &str = "drover-task";
+const THEIRS: &str = "origin/";
+
+impl Worktree {
+    /// Merges `tip` of the remote's `branch` into `work`, which the worktree must have been reset to.
+    /// Answers the paths in conflict.
+    pub async fn merge(&self, work: &mut Work, branch: &str, tip: Oid) -> Result<BTreeSet<String>> {
+        let (index, ours) = (self.index(), work.files);
+        let ancestors = self.clone.with(move |repo| Ok(repo.merge_bases(ours, tip).map_or(Vec::new(), |a| a.to_vec())));
+        let ancestors: Vec<String> = ancestors.await?.iter().map(Oid::to_string).collect();
+        // Unlike `git merge`, this needs no HEAD, which a clone that tasks share cannot give.
+        let merged = self
+            .git(&index)?
+            .env(&format!("GITHEAD_{ours}"), OURS)
+            .env(&format!("GITHEAD_{tip}"), &format!("{THEIRS}{branch}"))
+            .args(["merge-recursive"])
+            .args(ancestors)
+            .args(["--", &ours.to_string(), &tip.to_string()])
+            .output()
+            .await?;
+        let unmerged = self.git(&index)?.args(["ls-files", "-z", "--unmerged"]).run().await?;
+        let conflicts: BTreeSet<String> = entries(&unmerged)
+            .filter_map(|entry| Some(String::from_utf8_lossy(entry).split_once('\t')?.1.to_owned()))
+            .collect();
+        if !merged.succeeded() && (merged.code != Some(1) || conflicts.is_empty()) {
+            return Err(merged.into_error("merge"));
+        }
+
+        work.parents.push(tip);
+        let snapshot = self.snapshot(work).await?;
+        self.adopt_snapshot()?;
+        work.files = self.clone.commit(snapshot.tree, &work.parents, "Merge in progress").await?;
+        self.reset(work).await?;
+        Ok(conflicts)
+    }
+}
+
+impl BareClone {
+    /// The files of a merge commit that hold conflict markers which none of its parents has.
+    pub async fn unresolved(&self, commit: Oid) -> Result<BTreeSet<String>> {
+        self.with(move |repo| {
+            let parents = find_commits(repo, &repo.find_commit(commit)?.parent_ids().collect::<Vec<_>>())?;
+            let [first, _, ..] = &parents[..] else { return Ok(BTreeSet::new()) };
+            let mut unresolved = BTreeSet::new();
+            for delta in between(repo, first.id(), commit)?.deltas() {
+                let Some(path) = delta.new_file().path() else { continue };
+                let found = count_markers(repo, delta.new_file().id());
+                if found > 0 && found > parents.iter().map(|parent| markers_at(repo, parent, path)).sum() {
+                    unresolved.insert(path_of(&delta));
+                }
+            }
+            Ok(unresolved)
+        })
+        .await
+    }
+}
+
+fn markers_at(repo: &Repository, commit: &Commit, path: &Path) -> usize {
+    commit.tree().and_then(|tree| tree.get_path(path)).map_or(0, |entry| count_markers(repo, entry.id()))
+}
+
+fn count_markers(repo: &Repository, blob: Oid) -> usize {
+    let Ok(blob) = repo.find_blob(blob) else { return 0 };
+    let markers = [format!("<<<<<<< {OURS}"), format!(">>>>>>> {THEIRS}")];
+    markers.iter().map(|marker| memchr::memmem::find_iter(blob.content(), marker).count()).sum()
+}

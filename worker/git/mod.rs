@@ -1,0 +1,69 @@
+//! Clones, worktrees, snapshots and pushes. Nothing that an agent can reach through git is trusted.
+//!
+//! A project has one bare clone, whose objects, refs and settings are the worker's alone. Worktrees are linked to the
+//! clone's `view/`: a second git directory that borrows those objects and has no remote. What an agent does to HEAD,
+//! index, refs, hooks or settings lands in the view, which the worker writes and never reads.
+//!
+//! The git program does transport and all that touches a worktree's files, since git2 skips filters and sparse
+//! checkouts. git2 does refs, commits, diffs and packs, with no process to start.
+
+mod clone;
+mod command;
+mod diff;
+mod history;
+mod merge;
+mod pack;
+mod remote;
+mod snapshot;
+#[cfg(test)]
+mod tests;
+mod view;
+mod worktree;
+
+use std::io;
+
+pub use clone::{BareClone, Clones};
+pub use git2::Oid;
+pub use history::Work;
+pub use pack::PackFile;
+pub use worktree::Worktree;
+
+pub type Result<T, E = GitError> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum GitError {
+    #[error("cannot start git: {0}; install it on the worker")]
+    NotStarted(io::Error),
+    #[error("git {command} failed: {words}")]
+    Command { command: String, words: String },
+    #[error("git failed: {}", .0.message())]
+    Library(#[from] git2::Error),
+    #[error("cannot use the clone or the worktree: {0}")]
+    Io(#[from] io::Error),
+    #[error("cannot reach the repository: {0}")]
+    Unreachable(String),
+    #[error("cannot use the repository; check the project's address and the worker's access to it. Git said: {0}")]
+    Unusable(String),
+    #[error("the repository has no commit on any branch; make a first one")]
+    Empty,
+    #[error("the repository has no branch '{0}'; push it, or name another base")]
+    NoBranch(String),
+    #[error("the repository has no default branch; name a base in the project's settings")]
+    NoDefaultBranch,
+    #[error("the repository no longer has commit {0}, which this task's work is based on; push it again, or replan")]
+    BaseLost(Oid),
+    #[error("the remote rejected the push: {0}")]
+    PushRejected(String),
+    #[error("the branch '{0}' has commits on the remote that the checked commit lacks")]
+    BranchMoved(String),
+    #[error("the task's checkpoint is damaged: {0}; replan or restart the task")]
+    BadCheckpoint(String),
+    #[error("the work is over the limit of {0} for a checkpoint; remove large files, or add them to .gitignore")]
+    TooLarge(String),
+}
+
+/// Reads a commit's full id.
+pub fn oid(hex: &str) -> Result<Oid> {
+    let id = hex.parse().ok().filter(|id: &Oid| id.to_string() == hex);
+    id.ok_or_else(|| GitError::BadCheckpoint(format!("'{hex}' names no commit")))
+}

@@ -1,0 +1,147 @@
+//! Talks to a project's repository: fetches into `refs/remotes/` only, and pushes without force.
+
+use std::time::Instant;
+
+use git2::Oid;
+
+use super::{
+    BareClone, GitError, Result,
+    clone::remove_locks,
+    command::{Git, Output},
+};
+
+/// What git says when trying again would not help.
+const SIGNS_OF_REFUSAL: [&str; 14] = [
+    "does not appear to be a git repository",
+    "not a git repository",
+    "not found",
+    "authentication failed",
+    "permission denied",
+    "access denied",
+    "could not read username",
+    "could not read password",
+    "host key verification failed",
+    "returned error: 401",
+    "returned error: 403",
+    "dubious ownership",
+    "unable to find remote helper",
+    "mismatched algorithms",
+];
+
+impl BareClone {
+    /// The address goes by a variable, since other users can read arguments.
+    fn origin(&self) -> Git {
+        self.git().env("DROVER_ORIGIN", &self.url).args(["--config-env=remote.origin.url=DROVER_ORIGIN"])
+    }
+
+    /// Fetches every branch. Tasks that wait together share one fetch.
+    pub async fn fetch(&self) -> Result<()> {
+        let asked = Instant::now();
+        let mut fetched = self.fetched.lock().await;
+        if fetched.is_some_and(|began| began > asked) {
+            return Ok(());
+        }
+        let began = Instant::now();
+        let fetch = || {
+            let flags = ["--quiet", "--prune", "--no-tags", "--no-write-fetch-head", "--no-auto-gc"];
+            let refs = ["--no-recurse-submodules", "origin", "+refs/heads/*:refs/remotes/origin/*"];
+            self.origin().args(["fetch"]).args(flags).args(refs).output()
+        };
+        let mut output = fetch().await?;
+        if !output.succeeded() && output.stderr.contains(".lock': File exists") {
+            remove_locks(&self.path);
+            output = fetch().await?;
+        }
+        if !output.succeeded() {
+            return Err(transport_error("fetch", output));
+        }
+        *fetched = Some(began);
+        Ok(())
+    }
+
+    /// The branch that the remote's HEAD names, if it names one that exists.
+    pub async fn remote_head(&self) -> Result<Option<String>> {
+        let output = self.origin().args(["ls-remote", "--symref", "origin", "HEAD"]).output().await?;
+        if !output.succeeded() {
+            return Err(transport_error("ls-remote", output));
+        }
+        let listing = String::from_utf8_lossy(&output.stdout);
+        let branch = listing.lines().find_map(|line| line.strip_prefix("ref: refs/heads/")?.strip_suffix("\tHEAD"));
+        Ok(branch.map(str::to_owned))
+    }
+
+    /// The default branch of a remote whose HEAD is detached or unborn: its only branch, or one with a usual name.
+    pub async fn likely_default_branch(&self) -> Result<String> {
+        match &self.remote_branches().await?[..] {
+            [] => Err(GitError::Empty),
+            [only] => Ok(only.clone()),
+            several => {
+                let usual = several.iter().filter(|name| ["main", "master"].contains(&name.as_str())).min();
+                usual.cloned().ok_or(GitError::NoDefaultBranch)
+            }
+        }
+    }
+
+    async fn remote_branches(&self) -> Result<Vec<String>> {
+        self.with(|repo| {
+            let references = repo.references_glob("refs/remotes/origin/*")?.flatten();
+            Ok(references.filter_map(|r| Some(r.name().ok()?.strip_prefix("refs/remotes/origin/")?.into())).collect())
+        })
+        .await
+    }
+
+    /// Where `branch` was at the last fetch.
+    pub async fn remote_tip(&self, branch: &str) -> Result<Option<Oid>> {
+        let name = format!("refs/remotes/origin/{branch}");
+        self.with(move |repo| Ok(repo.refname_to_id(&name).ok())).await
+    }
+
+    /// The same for a branch that must exist.
+    pub async fn base_tip(&self, base: &str) -> Result<Oid> {
+        match self.remote_tip(base).await? {
+            Some(tip) => Ok(tip),
+            None if self.remote_branches().await?.is_empty() => Err(GitError::Empty),
+            None => Err(GitError::NoBranch(base.to_owned())),
+        }
+    }
+
+    /// Succeeds once the remote's `branch` holds `commit`, so it is safe to repeat.
+    pub async fn push(&self, commit: Oid, branch: &str) -> Result<()> {
+        let push = ["push", "--porcelain", "--no-follow-tags", "--no-recurse-submodules", "origin"];
+        let output = self.origin().args(push).args([format!("{commit}:refs/heads/{branch}")]).output().await?;
+        if output.succeeded() {
+            return Ok(());
+        }
+        let report = String::from_utf8_lossy(&output.stdout).into_owned();
+        let verdict = report.lines().filter(|line| line.starts_with('!')).find_map(|line| line.rsplit('\t').next());
+        let Some(verdict) = verdict.filter(|verdict| verdict.contains("rejected]")) else {
+            return Err(match transport_error("push", output) {
+                GitError::Unusable(words) => GitError::PushRejected(words),
+                other => other,
+            });
+        };
+        // The branch itself tells a race with another push from a refusal; the remote's words do not.
+        self.fetch().await?;
+        match self.remote_tip(branch).await? {
+            Some(tip) if self.holds(tip, commit).await? => Ok(()),
+            Some(tip) if !self.holds(commit, tip).await? => Err(GitError::BranchMoved(branch.to_owned())),
+            _ => {
+                let words = output.words();
+                let remote_lines = words.lines().filter_map(|line| line.strip_prefix("remote: "));
+                Err(GitError::PushRejected(remote_lines.chain([verdict]).collect::<Vec<_>>().join("\n")))
+            }
+        }
+    }
+}
+
+fn transport_error(command: &str, output: Output) -> GitError {
+    let words = output.words();
+    let lower = words.to_lowercase();
+    if SIGNS_OF_REFUSAL.iter().any(|sign| lower.contains(sign)) {
+        GitError::Unusable(words)
+    } else if lower.contains("no space left on device") && !lower.contains("remote: ") {
+        output.into_error(command)
+    } else {
+        GitError::Unreachable(words)
+    }
+}

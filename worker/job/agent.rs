@@ -1,0 +1,185 @@
+//! A job that runs an agent. A read-only one's changes are undone; a committing one's are kept, however it ends.
+
+use std::collections::BTreeSet;
+
+use drover::v1::{Commit, RunAgent};
+use tokio_util::sync::CancellationToken;
+
+use super::{Findings, Job, checkpoint::Checkpoints, limit, some_of, source::Purpose};
+use crate::{
+    agent::{self, Agent, Ending, Run},
+    failure::{Failure, FailureKind},
+    git::{Oid, Work, Worktree},
+    process::{Program, environment},
+};
+
+impl Job<'_> {
+    pub(super) async fn run_agent(&self, run: &RunAgent, findings: &mut Findings) -> Result<(), Failure> {
+        let unknown = || FailureKind::AgentUnfit.because("this worker does not know that kind of agent; upgrade it");
+        let agent = agent::for_job(run).ok_or_else(unknown)?;
+        for name in run.agent.iter().flat_map(|agent| &agent.env).filter(|name| environment::is_withheld(name)) {
+            self.log.warn(&format!("agent.env names {name}, but an agent gets no git, forge or drover credential"));
+        }
+        match &run.commit {
+            Some(commit) => self.run_and_commit(agent.as_ref(), &run.prompt, commit, findings).await,
+            None => self.run_read_only(agent.as_ref(), &run.prompt, findings).await,
+        }
+    }
+
+    async fn run_read_only(&self, agent: &dyn Agent, prompt: &str, findings: &mut Findings) -> Result<(), Failure> {
+        let (worktree, work) = self.prepare(Purpose::Read, findings).await?;
+        self.set_up(&worktree, &work).await?;
+        let verdict = self.invoke(agent, prompt.to_owned(), findings).await;
+        // The next job resets the tree too, so nothing rests on this.
+        if let Err(error) = worktree.reset(&work).await {
+            self.log.warn(&format!("cannot undo the agent's changes: {error}"));
+        }
+        verdict?;
+        findings.result.commit = work.files.to_string();
+        self.collect_artefacts(findings)
+    }
+
+    async fn run_and_commit(
+        &self,
+        agent: &dyn Agent,
+        prompt: &str,
+        commit: &Commit,
+        findings: &mut Findings,
+    ) -> Result<(), Failure> {
+        let purpose = if commit.merge_base { Purpose::MergeBase } else { Purpose::Commit };
+        let (worktree, mut work) = self.prepare(purpose, findings).await?;
+        self.set_up(&worktree, &work).await?;
+        let leased = work.files;
+        let conflicts = self.merge(&worktree, &mut work, commit.merge_base.then_some(&findings.result.base)).await?;
+
+        let mut checkpoints = Checkpoints::new(self, &worktree, leased, &work);
+        let done = CancellationToken::new();
+        let invoke = async {
+            let _done = done.drop_guard_ref();
+            self.invoke(agent, prompt.to_owned() + &conflict_notice(&conflicts), findings).await
+        };
+        let (verdict, ()) = tokio::join!(invoke, checkpoints.keep_until(&done));
+        if self.halt.is_revoked() {
+            return Err(Failure::revoked());
+        }
+
+        let snapshot = match worktree.snapshot(&work).await {
+            Ok(snapshot) => snapshot,
+            Err(error) => return Err(self.work_not_kept(verdict.err(), error.into())),
+        };
+        worktree.adopt_snapshot()?;
+        let finished = async {
+            verdict?;
+            refuse_nested(&snapshot.nested)?;
+            self.collect_artefacts(findings)?;
+            self.commit(&worktree, &work, snapshot.tree, &commit.message).await
+        };
+        match finished.await {
+            Ok(made) => {
+                let (stored, described) =
+                    tokio::join!(checkpoints.store(made, true), worktree.clone.describe(work.base, made));
+                let mut committed = stored.and(described.map_err(Failure::from))?;
+                committed.diff = self.masker.bytes(&committed.diff);
+                findings.result.commit.clone_from(&committed.commit);
+                findings.result.committed = Some(committed);
+                Ok(())
+            }
+            Err(failure) => match checkpoints.store_unfinished(snapshot.tree, true).await {
+                Ok(()) => Err(failure),
+                Err(cause) => Err(self.work_not_kept(Some(failure), cause)),
+            },
+        }
+    }
+
+    /// The failure to report when the work could not be checkpointed. "Stopped" would promise that it was.
+    fn work_not_kept(&self, earlier: Option<Failure>, cause: Failure) -> Failure {
+        match earlier {
+            Some(earlier) if earlier.kind != FailureKind::Stopped && cause.kind == FailureKind::Failed => {
+                self.log.warn(&format!("the work since the last checkpoint is not kept: {}", cause.message));
+                earlier
+            }
+            _ => cause,
+        }
+    }
+
+    /// Merges what others pushed to the branch, then `base` if there is one. Answers the paths in conflict.
+    async fn merge(
+        &self,
+        worktree: &Worktree,
+        work: &mut Work,
+        base: Option<&String>,
+    ) -> Result<BTreeSet<String>, Failure> {
+        let clone = &worktree.clone;
+        let mut tips =
+            Vec::from_iter(clone.remote_tip(&self.source.branch).await?.map(|tip| (&self.source.branch, tip)));
+        if let Some(base) = base {
+            work.base = clone.base_tip(base).await?;
+            tips.push((base, work.base));
+        }
+        let mut conflicts = BTreeSet::new();
+        for (branch, tip) in tips {
+            if !clone.holds(work.files, tip).await? {
+                self.log.write(&format!("Merging origin/{branch} at {tip}"));
+                conflicts.extend(worktree.merge(work, branch, tip).await?);
+            }
+        }
+        if !work.is_clean() {
+            // An earlier job may have left some.
+            conflicts.extend(clone.unresolved(work.files).await?);
+        }
+        if !conflicts.is_empty() {
+            self.log.warn(&format!("the agent must resolve conflicts in {}", some_of(&conflicts)));
+        }
+        Ok(conflicts)
+    }
+
+    async fn commit(&self, worktree: &Worktree, work: &Work, tree: Oid, message: &str) -> Result<Oid, Failure> {
+        let commit = worktree.clone.commit(tree, &work.parents, message).await?;
+        if work.parents.len() > 1 {
+            let unresolved = worktree.clone.unresolved(commit).await?;
+            if !unresolved.is_empty() {
+                let paths = some_of(unresolved);
+                let message = format!("a merge conflict is unresolved in {paths}; resolve it and remove the markers");
+                return Err(FailureKind::Failed.because(message));
+            }
+        }
+        Ok(commit)
+    }
+
+    async fn invoke(&self, agent: &dyn Agent, prompt: String, findings: &mut Findings) -> Result<(), Failure> {
+        self.go_on().await?;
+        let program = Program { input: prompt, ..self.program(agent.command(&self.task)?, agent.environment()) };
+        let stall_timeout = limit(self.lease.stall_timeout);
+        let run = Run { agent, task: &self.task, log: &self.log, masker: &self.masker, stall_timeout };
+        let Ending { verdict, exit_code, report } = run.run(&program, self.interrupted()).await?;
+        findings.result.usage = Some(report.usage);
+        findings.result.last_words = report.last_words;
+        findings.footer = exit_code.map(|code| format!("Completed with exit code {code}"));
+        findings.footer_tells_failure = verdict.is_err() && exit_code.is_some_and(|code| code != 0);
+        verdict
+    }
+}
+
+fn conflict_notice(conflicts: &BTreeSet<String>) -> String {
+    if conflicts.is_empty() {
+        return String::new();
+    }
+    format!(
+        "\n\n## Merge conflicts\n\nOther people's commits were merged into your working tree, and these files conflict: \
+         {}. Edit each so that it keeps the intent of both sides, and remove every conflict marker (`<<<<<<<`, \
+         `=======`, `>>>>>>>`). A file without markers is binary, or one side removed or renamed it: decide what should \
+         remain. Do not commit or abort the merge. The job fails if a marker is left.\n",
+        some_of(conflicts)
+    )
+}
+
+fn refuse_nested(nested: &[String]) -> Result<(), Failure> {
+    if nested.is_empty() {
+        return Ok(());
+    }
+    Err(FailureKind::Failed.because(format!(
+        "a nested git repository cannot be committed, and was left out: {}; add its files without their .git folder, \
+         or add the folder to .gitignore",
+        some_of(nested)
+    )))
+}

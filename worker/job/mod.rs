@@ -1,0 +1,272 @@
+//! Runs one lease to its result. Every way out ends the log, and the result is given only once that is stored.
+
+mod agent;
+mod artefacts;
+mod checkpoint;
+mod checks;
+mod halt;
+mod push;
+mod shell;
+mod source;
+
+use std::{fs, time::Duration};
+
+use drover::{
+    convert, limits,
+    mask::Masker,
+    text,
+    v1::{JobRef, JobResult, Lease, Outcome, Source, lease::Action},
+};
+pub use halt::Halt;
+use tokio::{sync::Semaphore, time::Instant};
+
+use crate::{
+    data::{DataFolder, TaskFolder},
+    failure::{Failure, FailureKind},
+    git::{Clones, Worktree},
+    log::JobLog,
+    process::{
+        self, Program,
+        environment::{self, Environment},
+    },
+    uplink::{Uplink, UplinkError},
+};
+
+/// What all of a worker's jobs share.
+pub struct Worker {
+    pub data: DataFolder,
+    pub clones: Clones,
+    pub uplink: Uplink,
+    /// The server counts slots too, but not those that revoked jobs still hold.
+    pub slots: Semaphore,
+    pub token: String,
+    pub checkpoint_every: Duration,
+}
+
+/// A job's result, and the failure behind it, which may bench an agent.
+pub struct Finished {
+    pub result: JobResult,
+    pub failure: Option<FailureKind>,
+}
+
+struct Job<'a> {
+    worker: &'a Worker,
+    lease: &'a Lease,
+    id: JobRef,
+    source: Source,
+    task: TaskFolder,
+    halt: Halt,
+    deadline: Option<Instant>,
+    masker: Masker,
+    log: JobLog,
+}
+
+/// What a job has found out so far. It is reported however the job ends.
+#[derive(Default)]
+struct Findings {
+    result: JobResult,
+    /// The log's last line, unless an error follows it.
+    footer: Option<String>,
+    /// Whether the footer already tells of the job's failure.
+    footer_tells_failure: bool,
+}
+
+impl Worker {
+    /// The caller must hold the task's turn.
+    pub async fn run(&self, lease: &Lease, halt: Halt) -> Finished {
+        let id = lease.job.clone().unwrap_or_default();
+        let source = lease.source.clone().unwrap_or_default();
+        let is_sound = text::is_branch(&source.branch) && (source.base.is_empty() || text::is_branch(&source.base));
+        let Some(task) = self.data.task(&id.task_id).filter(|_| is_sound) else {
+            return Finished::failed(id, "the lease names a task, branch or base that git does not allow");
+        };
+        let _slot = tokio::select! {
+            slot = self.slots.acquire() => slot.ok(),
+            _ = halt.requested() => None,
+        };
+        let masker = self.masker(lease, &source);
+        let log = JobLog::open(&task.meta("agent-runner.log"), &lease.phase, &lease.timezone, masker.clone());
+        let deadline = limit(lease.timeout).and_then(|timeout| Instant::now().checked_add(timeout));
+        let job = Job { worker: self, lease, id, source, task, halt, deadline, masker, log };
+        tokio::join!(job.run(), job.ship_log()).0
+    }
+
+    fn masker(&self, lease: &Lease, source: &Source) -> Masker {
+        let agent = match &lease.action {
+            Some(Action::RunAgent(run)) => crate::agent::for_job(run),
+            _ => None,
+        };
+        let environment = agent.map_or_else(|| Environment::allowing(&[]), |agent| agent.environment());
+        Masker::new(environment.secrets().chain(environment::credential_in(&source.repo)).chain([self.token.clone()]))
+    }
+}
+
+impl Finished {
+    pub fn failed(job: JobRef, message: &str) -> Self {
+        let outcome = Outcome::Failed.into();
+        let result = JobResult { job: Some(job), outcome, message: message.to_owned(), ..JobResult::default() };
+        Self { result, failure: Some(FailureKind::Failed) }
+    }
+}
+
+/// Removes an ended task's worktree. The caller must hold the task's turn.
+pub async fn release(task: &TaskFolder) {
+    if task.state.exists() {
+        let _ = process::wait_until_dead(&task.process_lock()).await;
+    }
+    if let Err(cause) = Worktree::release(task).await {
+        tracing::warn!(task = task.id, %cause, "cannot remove the task's worktree");
+    }
+}
+
+/// Empties a replanned task's artefact folders. The caller must hold the task's turn.
+pub fn clear_artefacts(task: &TaskFolder) {
+    if task.root.exists()
+        && let Err(cause) = artefacts::replace(&task.root, &[])
+    {
+        tracing::warn!(task = task.id, %cause, "cannot clear the task's artefacts");
+    }
+}
+
+/// An absent or zero duration is no limit.
+fn limit(duration: Option<prost_types::Duration>) -> Option<Duration> {
+    duration.map(convert::from_duration).filter(|duration| !duration.is_zero())
+}
+
+impl Job<'_> {
+    async fn run(&self) -> Finished {
+        self.log.write(&self.header());
+        let mut findings = Findings::default();
+        findings.result.base.clone_from(&self.source.base);
+        let outcome = self.act(&mut findings).await;
+        self.conclude(findings, outcome.err())
+    }
+
+    fn header(&self) -> String {
+        match &self.lease.action {
+            Some(Action::RunAgent(run)) => {
+                format!("Starting {} invocation", run.agent.clone().unwrap_or_default().title())
+            }
+            Some(Action::RunChecks(_)) => "Starting checks".to_owned(),
+            Some(Action::Push(_)) => format!("Starting push to {}", self.source.branch),
+            Some(Action::Reuse(line)) => line.clone(),
+            None => "Starting".to_owned(),
+        }
+    }
+
+    async fn act(&self, findings: &mut Findings) -> Result<(), Failure> {
+        fs::create_dir_all(&self.task.state)?;
+        self.unless_interrupted(process::wait_until_dead(&self.task.process_lock())).await?;
+        artefacts::replace(&self.task.root, &self.lease.inputs)?;
+        match &self.lease.action {
+            Some(Action::RunAgent(run)) => self.run_agent(run, findings).await,
+            Some(Action::RunChecks(run)) => self.run_checks(run, findings).await,
+            Some(Action::Push(_)) => self.push(findings).await,
+            Some(Action::Reuse(_)) => {
+                findings.result.commit.clone_from(&self.source.commit);
+                findings.footer = Some("Completed without an agent".to_owned());
+                self.collect_artefacts(findings)
+            }
+            None => Err(FailureKind::WorkerUnfit.because("this worker does not know the lease's action; upgrade it")),
+        }
+    }
+
+    fn collect_artefacts(&self, findings: &mut Findings) -> Result<(), Failure> {
+        findings.result.artefacts = artefacts::collect(&self.task.root, &self.lease.outputs, &self.masker)?;
+        Ok(())
+    }
+
+    fn conclude(&self, findings: Findings, failure: Option<Failure>) -> Finished {
+        let Findings { mut result, footer, footer_tells_failure } = findings;
+        result.job = Some(self.id.clone());
+        result.last_words = self.for_people(&result.last_words);
+        result.set_outcome(failure.as_ref().map_or(Outcome::Succeeded, |failure| failure.kind.outcome()));
+        let mut last_lines = Vec::from_iter(footer);
+        if let Some(failure) = &failure {
+            result.message = self.for_people(&failure.message);
+            result.commit.clear();
+            if let FailureKind::Refused(refusal) = failure.kind {
+                result.set_refusal(refusal);
+            }
+            if !footer_tells_failure {
+                // One line, so that the log's last line is always a footer or an error.
+                last_lines.push(format!("Error: {}", result.message.replace('\n', " | ")));
+            }
+        }
+        self.log.end(&last_lines.join("\n"));
+        Finished { result, failure: failure.map(|failure| failure.kind) }
+    }
+
+    fn for_people(&self, words: &str) -> String {
+        // The mark of a cut must fit within the limit too.
+        text::cut(&self.masker.text(&text::printable(words.trim())), limits::MESSAGE - 64).into_owned()
+    }
+
+    async fn ship_log(&self) {
+        let shipped = tokio::select! {
+            shipped = self.log.ship(&self.worker.uplink, &self.id) => shipped,
+            () = self.halt.revoked() => return,
+        };
+        match shipped {
+            Ok(()) => {}
+            Err(UplinkError::Superseded) => self.halt.revoke(),
+            Err(cause) => tracing::warn!(%cause, "the server lacks the end of this job's log"),
+        }
+    }
+
+    /// Answers when the job is halted or out of time.
+    async fn interrupted(&self) -> Failure {
+        tokio::select! {
+            biased;
+            failure = self.halt.requested() => failure,
+            () = process::at(self.deadline) => {
+                let timeout = humantime::format_duration(limit(self.lease.timeout).unwrap_or_default());
+                FailureKind::Failed.because(format!("the phase timed out after {timeout} (limits.phase_timeout)"))
+            }
+        }
+    }
+
+    /// For waits that are safe to abandon.
+    async fn unless_interrupted<T, E: Into<Failure>>(
+        &self,
+        work: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, Failure> {
+        tokio::select! {
+            biased;
+            failure = self.interrupted() => Err(failure),
+            done = work => done.map_err(Into::into),
+        }
+    }
+
+    /// A program that runs in the worktree and knows its task.
+    fn program(&self, command: Vec<String>, mut environment: Environment) -> Program {
+        environment.set("PWD", self.task.tree());
+        environment.set("DROVER_PHASE", &self.lease.phase);
+        environment.set("DROVER_TASK_ID", &self.task.id);
+        environment.set("DROVER_TASK_DIR", &self.task.root);
+        Program {
+            command,
+            folder: self.task.tree(),
+            environment: environment.into_variables(),
+            input: String::new(),
+            one_stream: false,
+            lock: self.task.process_lock(),
+        }
+    }
+
+    /// Fails if the job is already halted or out of time, so that no program is started only to be killed.
+    async fn go_on(&self) -> Result<(), Failure> {
+        self.unless_interrupted(std::future::ready(Ok::<(), Failure>(()))).await
+    }
+}
+
+/// The first few of `paths`, for a message.
+fn some_of(paths: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    const SHOWN: usize = 50;
+    let mut paths = paths.into_iter();
+    let shown = paths.by_ref().take(SHOWN).map(|path| path.as_ref().to_owned()).collect::<Vec<_>>().join(", ");
+    match paths.count() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}

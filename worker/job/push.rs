@@ -1,0 +1,26 @@
+//! Pushes the lease's commit, by its id. It needs the clone and no worktree.
+
+use super::{Findings, Job, source::require_base};
+use crate::failure::{Failure, FailureKind};
+
+impl Job<'_> {
+    pub(super) async fn push(&self, findings: &mut Findings) -> Result<(), Failure> {
+        let nothing = || FailureKind::Failed.because("there is no commit to push; run a phase that makes one first");
+        let commit = self.accepted_commit()?.ok_or_else(nothing)?;
+        let clone = self.clone_of_project().await?;
+        match &self.source.checkpoint {
+            Some(checkpoint) if self.has(&clone, checkpoint).await? => {}
+            checkpoint => {
+                self.fetch(&clone, &mut findings.result.base, false).await?;
+                match checkpoint {
+                    Some(checkpoint) => self.download(&clone, checkpoint).await?,
+                    None => require_base(&clone, commit).await?,
+                }
+            }
+        }
+        self.unless_interrupted(clone.push(commit, &self.source.branch)).await?;
+        findings.result.commit = commit.to_string();
+        findings.footer = Some(format!("Completed push of {commit} to {}", self.source.branch));
+        Ok(())
+    }
+}

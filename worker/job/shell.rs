@@ -1,0 +1,138 @@
+//! Runs a project's shell commands in the worktree: its setup, and the commands of its checks.
+
+use std::{collections::VecDeque, fs, pin::pin};
+
+use drover::{limits, text};
+
+use super::{Job, some_of};
+use crate::{
+    failure::{Failure, FailureKind},
+    git::{Work, Worktree},
+    log::{Line, Lines},
+    process::{Event, Exit, Process, Program, environment::Environment},
+};
+
+pub struct ShellRun {
+    pub exit: Exit,
+    /// Why it was ended early.
+    pub interruption: Option<Failure>,
+    /// The head and tail of stdout and stderr, masked.
+    pub output: String,
+}
+
+impl ShellRun {
+    pub fn passed(&self) -> bool {
+        self.exit == Exit::Code(0) && self.interruption.is_none()
+    }
+}
+
+impl Job<'_> {
+    /// Runs the project's setup, unless it has succeeded in this worktree with the same commands.
+    pub(super) async fn set_up(&self, worktree: &Worktree, work: &Work) -> Result<(), Failure> {
+        let (mark, commands) = (self.task.setup_mark(), self.lease.setup.join("\0"));
+        if commands.is_empty() || fs::read_to_string(&mark).is_ok_and(|done| done == commands) {
+            return Ok(());
+        }
+        for command in &self.lease.setup {
+            self.log.write(&format!("[setup] {command}"));
+            let run = self.shell(command).await?;
+            if let Some(failure) = run.interruption {
+                return Err(failure.kind.because(format!("{}, in the setup command `{command}`", failure.message)));
+            }
+            if !run.passed() {
+                let tail =
+                    &run.output[run.output.ceil_char_boundary(run.output.len().saturating_sub(limits::MESSAGE / 2))..];
+                return Err(FailureKind::Failed.because(format!("the setup command `{command}` {}:\n{tail}", run.exit)));
+            }
+        }
+        let removed = worktree.reset(work).await?;
+        if !removed.is_empty() {
+            let paths = some_of(removed);
+            self.log.warn(&format!("setup made files that are not ignored, so they were removed: {paths}"));
+        }
+        Ok(fs::write(mark, commands)?)
+    }
+
+    /// Logs the command's output, and returns once it and all its descendants are dead.
+    pub(super) async fn shell(&self, command: &str) -> Result<ShellRun, Failure> {
+        let command = ["sh", "-c", command].map(str::to_owned).into();
+        let program = Program { one_stream: true, ..self.program(command, Environment::allowing(&[])) };
+        let mut process = Process::start(&program).await?;
+        let (mut masked, mut lines, mut excerpt) =
+            (self.masker.stream(), Lines::new(limits::LOG_LINE), Excerpt::default());
+        let mut record = |lines: Vec<Line>| {
+            let texts: Vec<String> = lines.iter().map(Line::text).collect();
+            self.log.write_all(&texts);
+            texts.iter().for_each(|text| excerpt.push(text));
+        };
+        let (mut interrupted, mut interruption) = (pin!(self.interrupted()), None);
+        let exit = loop {
+            tokio::select! {
+                event = process.next() => match event {
+                    Event::Stdout(bytes) | Event::Stderr(bytes) => record(lines.push(&masked.push(&bytes))),
+                    Event::Ended(exit) => break exit,
+                },
+                failure = &mut interrupted, if interruption.is_none() => {
+                    interruption = Some(failure);
+                    process.interrupt().await;
+                }
+            }
+        };
+        record(lines.finish(&masked.finish()));
+        if let Exit::NotStarted(cause) = exit {
+            return Err(FailureKind::Failed.because(format!("cannot start sh in the worktree: {cause}")));
+        }
+        Ok(ShellRun { exit, interruption, output: self.masker.text(&excerpt.text()).into_owned() })
+    }
+}
+
+/// The first and last lines of output. Compilers put the cause first, and test runners last.
+#[derive(Default)]
+struct Excerpt {
+    head: String,
+    tail: VecDeque<String>,
+    tail_bytes: usize,
+    left_out: usize,
+}
+
+impl Excerpt {
+    /// Each of head and tail, with room to spare for the mark.
+    const PART: usize = limits::CHECK_OUTPUT / 2 - 128;
+
+    fn push(&mut self, line: &str) {
+        let line = format!("{}\n", text::cut(&text::printable(line), Self::PART / 4));
+        if self.tail.is_empty() && self.head.len() + line.len() <= Self::PART {
+            return self.head.push_str(&line);
+        }
+        self.tail_bytes += line.len();
+        self.tail.push_back(line);
+        while self.tail_bytes > Self::PART
+            && let Some(oldest) = self.tail.pop_front()
+        {
+            self.tail_bytes -= oldest.len();
+            self.left_out += 1;
+        }
+    }
+
+    fn text(mut self) -> String {
+        if self.left_out > 0 {
+            self.head.push_str(&format!("[cut: {} lines]\n", self.left_out));
+        }
+        self.head.extend(self.tail);
+        self.head
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_excerpt_keeps_head_and_tail_within_the_limit() {
+        let mut excerpt = Excerpt::default();
+        (0..10_000).for_each(|number| excerpt.push(&format!("line {number}")));
+        let text = excerpt.text();
+        assert!(text.starts_with("line 0\n") && text.ends_with("line 9999\n") && text.len() <= limits::CHECK_OUTPUT);
+        assert!(text.contains(&format!("[cut: {} lines]", 10_001 - text.lines().count())));
+    }
+}

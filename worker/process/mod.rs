@@ -1,0 +1,200 @@
+//! Runs agents, setup and checks, so that none of their descendants outlives them or the worker.
+
+pub mod environment;
+mod supervisor;
+
+use std::{
+    ffi::OsString,
+    fmt,
+    fs::File,
+    io,
+    os::{fd::OwnedFd, unix::net::UnixStream as StdUnixStream},
+    path::{Path, PathBuf},
+    process::Stdio,
+    time::Duration,
+};
+
+use serde::{Deserialize, Serialize};
+pub use supervisor::supervise;
+use tokio::{
+    io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader, Lines},
+    net::{
+        UnixStream,
+        unix::{OwnedReadHalf, OwnedWriteHalf},
+    },
+    process::{ChildStderr, ChildStdout, Command},
+    time::{Instant, sleep_until},
+};
+
+use crate::data::blocking;
+
+/// The hidden first argument that makes this program a supervisor.
+pub const SUPERVISE: &str = "__supervise";
+/// How long a program has between SIGINT and SIGKILL. Claude Code reports its cost in that time.
+const GRACE: Duration = Duration::from_secs(3);
+/// How long to wait for more from a pipe that some process outside the supervisor's reach keeps open.
+const DRAIN: Duration = Duration::from_secs(2);
+const READ_SIZE: usize = 64 * 1024;
+
+/// What to run. The worker sends it to the supervisor as one line of JSON.
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Program {
+    pub command: Vec<String>,
+    pub folder: PathBuf,
+    /// All of its variables.
+    pub environment: Vec<(String, OsString)>,
+    pub input: String,
+    /// Whether stderr goes to stdout, which keeps the order of the two.
+    pub one_stream: bool,
+    /// Held until the program and all its descendants are dead.
+    pub lock: PathBuf,
+}
+
+/// How a program ended. The supervisor sends it once every descendant is dead.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+    NotStarted(String),
+}
+
+impl Exit {
+    /// The number that a shell would show.
+    pub fn number(&self) -> i32 {
+        match self {
+            Self::Code(code) => *code,
+            Self::Signal(signal) => 128 + signal,
+            Self::NotStarted(_) => 127,
+        }
+    }
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Code(code) => write!(f, "exited with code {code}"),
+            Self::Signal(signal) => write!(f, "was killed by signal {signal}"),
+            Self::NotStarted(cause) => write!(f, "could not be started: {cause}"),
+        }
+    }
+}
+
+pub enum Event {
+    Stdout(Vec<u8>),
+    Stderr(Vec<u8>),
+    /// Comes after all output.
+    Ended(Exit),
+}
+
+/// A running program. Dropping it kills the program and its descendants.
+pub struct Process {
+    stdout: Option<ChildStdout>,
+    stderr: Option<ChildStderr>,
+    orders: Option<OwnedWriteHalf>,
+    report: Lines<BufReader<OwnedReadHalf>>,
+    kill_at: Option<Instant>,
+    ended: Option<(Exit, Instant)>,
+}
+
+impl Process {
+    pub async fn start(program: &Program) -> io::Result<Self> {
+        let (ours, theirs) = StdUnixStream::pair()?;
+        // The link works even after an upgrade has replaced the file.
+        let this = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
+        let mut supervisor = Command::new(this)
+            .arg0("drover-supervisor")
+            .arg(SUPERVISE)
+            .env_clear()
+            .process_group(0)
+            .stdin(OwnedFd::from(theirs))
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()?;
+        let (stdout, stderr) = (supervisor.stdout.take(), supervisor.stderr.take());
+        tokio::spawn(async move { supervisor.wait().await });
+
+        ours.set_nonblocking(true)?;
+        let (report, mut orders) = UnixStream::from_std(ours)?.into_split();
+        orders.write_all(format!("{}\n", serde_json::to_string(program)?).as_bytes()).await?;
+        let report = BufReader::new(report).lines();
+        Ok(Self { stdout, stderr, orders: Some(orders), report, kill_at: None, ended: None })
+    }
+
+    /// Sends SIGINT now, and SIGKILL after a short grace.
+    pub async fn interrupt(&mut self) {
+        self.kill_at.get_or_insert(Instant::now() + GRACE);
+        if let Some(orders) = &mut self.orders
+            && orders.write_all(&[supervisor::INTERRUPT]).await.is_err()
+        {
+            self.kill();
+        }
+    }
+
+    pub fn kill(&mut self) {
+        self.kill_at = None;
+        self.orders = None;
+    }
+
+    /// Safe to cancel.
+    pub async fn next(&mut self) -> Event {
+        // A program that prints without pause must not starve the heartbeats.
+        tokio::task::yield_now().await;
+        loop {
+            if let (Some((exit, _)), None, None) = (&self.ended, &self.stdout, &self.stderr) {
+                return Event::Ended(exit.clone());
+            }
+            tokio::select! {
+                bytes = read(&mut self.stdout) => if let Some(bytes) = bytes { return Event::Stdout(bytes) },
+                bytes = read(&mut self.stderr) => if let Some(bytes) = bytes { return Event::Stderr(bytes) },
+                line = self.report.next_line(), if self.ended.is_none() => {
+                    // With no report the supervisor was killed, and the program with it.
+                    let exit = line.ok().flatten().and_then(|line| serde_json::from_str(&line).ok());
+                    self.ended = Some((exit.unwrap_or(Exit::Signal(libc::SIGKILL)), Instant::now() + DRAIN));
+                }
+                () = at(self.kill_at) => self.kill(),
+                () = at(self.ended.as_ref().map(|(_, drained)| *drained)) => (self.stdout, self.stderr) = (None, None),
+            }
+        }
+    }
+}
+
+/// The pipe's next bytes. At its end, answers `None` once and from then on never.
+async fn read(pipe: &mut Option<impl AsyncRead + Unpin>) -> Option<Vec<u8>> {
+    let Some(open) = pipe else { return std::future::pending().await };
+    let mut bytes = Vec::with_capacity(READ_SIZE);
+    if let Ok(1..) = open.read_buf(&mut bytes).await {
+        return Some(bytes);
+    }
+    *pipe = None;
+    None
+}
+
+/// Waits until `time`, and for ever if there is none.
+pub async fn at(time: Option<Instant>) {
+    match time {
+        Some(time) => sleep_until(time).await,
+        None => std::future::pending().await,
+    }
+}
+
+/// Waits until no process that was started under `lock` lives, whichever run of the worker started it.
+pub async fn wait_until_dead(lock: &Path) -> io::Result<()> {
+    let lock = File::create(lock)?;
+    blocking(move || lock.lock().and_then(|()| lock.unlock())).await
+}
+
+/// Puts a command in a session of its own, away from the terminal. On Linux it gets `signal` when the thread that
+/// started it ends.
+pub fn detach(command: &mut std::process::Command, signal: rustix::process::Signal) {
+    let prepare = move || {
+        rustix::process::setsid()?;
+        #[cfg(target_os = "linux")]
+        rustix::process::set_parent_process_death_signal(Some(signal))?;
+        #[cfg(not(target_os = "linux"))]
+        let _ = signal;
+        supervisor::set_stop_signals(libc::SIG_DFL);
+        Ok(())
+    };
+    // SAFETY: `prepare` makes only system calls that are async-signal-safe, and allocates nothing.
+    unsafe { std::os::unix::process::CommandExt::pre_exec(command, prepare) };
+}

@@ -1,0 +1,175 @@
+//! The stream to the server. Sending never waits: a stream that takes no more is dropped and dialled again.
+
+use std::time::Duration;
+
+use drover::{
+    client::{self, Bearer, ClientError},
+    convert, limits,
+    v1::{
+        Hello, Welcome, WorkRequest, WorkResponse, lease_service_client::LeaseServiceClient,
+        work_request::Message as Request, work_response::Message as Response,
+    },
+};
+use futures_util::future::BoxFuture;
+use tokio::{sync::mpsc, time::timeout};
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Code, Status, Streaming};
+
+/// Room for a result from every slot, and the heartbeats between them.
+const QUEUE: usize = 1024;
+const WELCOME_WAIT: Duration = Duration::from_secs(15);
+const CLOSE_WAIT: Duration = Duration::from_millis(500);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+
+#[derive(Debug, thiserror::Error)]
+pub enum LinkError {
+    #[error(transparent)]
+    Client(#[from] ClientError),
+    #[error("the server refused this worker: {0}")]
+    Refused(String),
+    #[error("no stream to the server: {0}")]
+    Broken(String),
+}
+
+impl LinkError {
+    /// Whether a person must change something before dialling can succeed.
+    pub fn is_refusal(&self) -> bool {
+        !matches!(self, Self::Broken(_) | Self::Client(ClientError::Unreachable { .. }))
+    }
+}
+
+impl From<Status> for LinkError {
+    fn from(status: Status) -> Self {
+        let message = status.message().to_owned();
+        match (client::reason(&status).as_str(), status.code()) {
+            ("WORKER_NAME_TAKEN" | "PROTOCOL_INCOMPATIBLE" | "INVALID_ARGUMENT", _)
+            | (_, Code::Unauthenticated | Code::PermissionDenied) => Self::Refused(message),
+            (_, Code::Unimplemented) => Self::Refused("it is not a drover server; check --server".to_owned()),
+            _ => Self::Broken(message),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Dialler {
+    url: String,
+    bearer: Bearer,
+    /// The server's lease, once known. Pings and redials keep well within it.
+    lease: Duration,
+}
+
+struct Stream {
+    requests: mpsc::Sender<WorkRequest>,
+    responses: Streaming<WorkResponse>,
+}
+
+impl Dialler {
+    pub fn new(url: &str, bearer: Bearer) -> Self {
+        Self { url: url.to_owned(), bearer, lease: Duration::from_secs(15) }
+    }
+
+    /// Doubles with each failure. The jitter keeps a fleet from returning all at once.
+    fn pause(&self, failures: u32) -> Duration {
+        let Some(doublings) = failures.checked_sub(1) else { return Duration::ZERO };
+        let pause = (SHORTEST_PAUSE * (1 << doublings.min(10))).min(LONGEST_PAUSE).min(self.lease / 4);
+        pause.max(SHORTEST_PAUSE).mul_f64(rand::random_range(0.5..=1.0))
+    }
+
+    async fn dial(self, hello: Hello) -> Result<(Stream, Welcome), LinkError> {
+        let patience = (self.lease / 4).clamp(Duration::from_secs(1), Duration::from_secs(10));
+        let connection = client::connect(&self.url, self.bearer, patience).await?;
+        let mut client = LeaseServiceClient::new(connection).max_decoding_message_size(limits::GRPC_MESSAGE);
+        let (requests, queue) = mpsc::channel(QUEUE);
+        let _ = requests.try_send(WorkRequest { message: Some(Request::Hello(hello)) });
+        let mut responses = client.work(ReceiverStream::new(queue)).await?.into_inner();
+        match responses.message().await?.and_then(|response| response.message) {
+            Some(Response::Welcome(welcome)) => Ok((Stream { requests, responses }, welcome)),
+            _ => Err(LinkError::Broken("it sent no welcome".to_owned())),
+        }
+    }
+}
+
+enum State {
+    Down,
+    Dialling(BoxFuture<'static, Result<(Stream, Welcome), LinkError>>),
+    Up(Box<Stream>),
+    Clogged,
+}
+
+#[allow(clippy::large_enum_variant)]
+pub enum LinkEvent {
+    Message(Response),
+    Down(LinkError),
+}
+
+pub struct Link {
+    dialler: Dialler,
+    state: State,
+    /// Since the last welcome.
+    failures: u32,
+}
+
+impl Link {
+    pub fn new(dialler: Dialler) -> Self {
+        Self { dialler, state: State::Down, failures: 0 }
+    }
+
+    pub fn is_down(&self) -> bool {
+        matches!(self.state, State::Down)
+    }
+
+    pub fn dial(&mut self, hello: Hello) {
+        let (dialler, pause) = (self.dialler.clone(), self.dialler.pause(self.failures));
+        self.state = State::Dialling(Box::pin(async move {
+            tokio::time::sleep(pause).await;
+            let silent = |_| Err(LinkError::Broken("it does not answer".to_owned()));
+            timeout(WELCOME_WAIT, dialler.dial(hello)).await.unwrap_or_else(silent)
+        }));
+    }
+
+    /// Does nothing without a stream. All that matters is sent again after the next welcome.
+    pub fn send(&mut self, message: Request) {
+        if let State::Up(stream) = &self.state
+            && let Err(mpsc::error::TrySendError::Full(_)) =
+                stream.requests.try_send(WorkRequest { message: Some(message) })
+        {
+            self.state = State::Clogged;
+        }
+    }
+
+    /// Safe to cancel.
+    pub async fn next(&mut self) -> LinkEvent {
+        let error = loop {
+            match &mut self.state {
+                State::Down => std::future::pending().await,
+                State::Clogged => break LinkError::Broken("it has stopped reading".to_owned()),
+                State::Dialling(dialling) => match dialling.await {
+                    Ok((stream, welcome)) => {
+                        self.dialler.lease = welcome.lease.map_or(self.dialler.lease, convert::from_duration);
+                        (self.state, self.failures) = (State::Up(Box::new(stream)), 0);
+                        return LinkEvent::Message(Response::Welcome(welcome));
+                    }
+                    Err(error) => break error,
+                },
+                State::Up(stream) => match stream.responses.message().await {
+                    Ok(Some(WorkResponse { message: Some(message) })) => return LinkEvent::Message(message),
+                    Ok(Some(_)) => tracing::debug!("the server sent a message that this release does not know"),
+                    Ok(None) => break LinkError::Broken("it closed the stream".to_owned()),
+                    Err(status) => break status.into(),
+                },
+            }
+        };
+        (self.state, self.failures) = (State::Down, self.failures.saturating_add(1));
+        LinkEvent::Down(error)
+    }
+
+    /// Gives the server a moment to read what was sent last.
+    pub async fn close(self) {
+        if let State::Up(stream) = self.state {
+            let Stream { requests, mut responses } = *stream;
+            drop(requests);
+            let _ = timeout(CLOSE_WAIT, async { while let Ok(Some(_)) = responses.message().await {} }).await;
+        }
+    }
+}

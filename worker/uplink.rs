@@ -1,0 +1,130 @@
+//! The worker's second connection, for logs and checkpoints, so that no upload can starve a heartbeat.
+
+use std::{
+    fs::File,
+    io::{self, Write},
+    os::unix::fs::FileExt,
+    sync::Arc,
+    time::Duration,
+};
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use drover::{
+    client::{self, Bearer, Connection},
+    limits,
+    v1::{
+        AppendLogRequest, Checkpoint, DownloadCheckpointRequest, JobRef, UploadCheckpointRequest,
+        lease_service_client::LeaseServiceClient,
+    },
+};
+use tokio::sync::OnceCell;
+use tonic::{Code, Status};
+
+use crate::failure::{Failure, FailureKind};
+
+const PATIENCE: Duration = Duration::from_secs(10);
+/// How often a call is repeated that the server received and failed at.
+const FAULT_TRIES: usize = 5;
+
+#[derive(Debug, thiserror::Error)]
+pub enum UplinkError {
+    #[error("the job is no longer live")]
+    Superseded,
+    /// The server or its database is away.
+    #[error("{0}")]
+    Away(String),
+    #[error("{0}")]
+    ServerFault(String),
+    #[error("{0}")]
+    Refused(String),
+    #[error(transparent)]
+    Disk(#[from] io::Error),
+}
+
+impl From<Status> for UplinkError {
+    fn from(status: Status) -> Self {
+        let message = status.message().to_owned();
+        match (client::reason(&status).as_str(), status.code()) {
+            ("JOB_SUPERSEDED", _) => Self::Superseded,
+            ("INTERNAL", _) => Self::ServerFault(message),
+            (_, Code::Unavailable)
+            | ("", Code::Unknown | Code::Internal | Code::Cancelled | Code::DeadlineExceeded) => Self::Away(message),
+            _ => Self::Refused(message),
+        }
+    }
+}
+
+impl UplinkError {
+    /// `what` completes "cannot …".
+    pub fn into_failure(self, what: &str) -> Failure {
+        let kind = match self {
+            Self::Superseded => return Failure::revoked(),
+            Self::Disk(error) => return error.into(),
+            Self::Away(_) | Self::ServerFault(_) => FailureKind::Transient,
+            Self::Refused(_) => FailureKind::Failed,
+        };
+        kind.because(format!("cannot {what}: {self}"))
+    }
+}
+
+/// Repeats `call` for as long as the server is away.
+pub async fn persist<T, F: Future<Output = Result<T, UplinkError>>>(call: impl Fn() -> F) -> Result<T, UplinkError> {
+    let (shortest, longest) = (Duration::from_millis(50), Duration::from_secs(1));
+    let mut pauses = ExponentialBuilder::new().with_min_delay(shortest).with_max_delay(longest).with_jitter().build();
+    let mut faults = 0;
+    loop {
+        match call().await {
+            Err(UplinkError::Away(cause)) => tracing::debug!(%cause, "the server is away"),
+            Err(UplinkError::ServerFault(_)) if faults < FAULT_TRIES => faults += 1,
+            answer => return answer,
+        }
+        tokio::time::sleep(pauses.next().unwrap_or(longest)).await;
+    }
+}
+
+pub struct Uplink {
+    url: String,
+    bearer: Bearer,
+    /// Once made, it redials by itself.
+    connection: OnceCell<Connection>,
+}
+
+impl Uplink {
+    pub fn new(url: &str, bearer: Bearer) -> Self {
+        Self { url: url.to_owned(), bearer, connection: OnceCell::new() }
+    }
+
+    async fn client(&self) -> Result<LeaseServiceClient<Connection>, UplinkError> {
+        let connection = self.connection.get_or_try_init(|| client::connect(&self.url, self.bearer.clone(), PATIENCE));
+        let connection = connection.await.map_err(|error| UplinkError::Away(error.to_string()))?;
+        Ok(LeaseServiceClient::new(connection.clone()).max_decoding_message_size(limits::GRPC_MESSAGE))
+    }
+
+    /// Answers how many bytes of the job's log the server has.
+    pub async fn append_log(&self, job: &JobRef, offset: u64, text: &str) -> Result<u64, UplinkError> {
+        let request = AppendLogRequest { job: Some(job.clone()), offset: offset.cast_signed(), text: text.to_owned() };
+        Ok(self.client().await?.append_log(request).await?.get_ref().stored_bytes.max(0).cast_unsigned())
+    }
+
+    pub async fn upload(&self, job: &JobRef, checkpoint: &Checkpoint, pack: Arc<File>) -> Result<(), UplinkError> {
+        let size = usize::try_from(checkpoint.size_bytes).unwrap_or_default();
+        let (mut job, mut checkpoint) = (Some(job.clone()), Some(checkpoint.clone()));
+        // A failed read ends the stream early, and the server then refuses the upload.
+        let parts = (0..size).step_by(limits::CHECKPOINT_PART).map_while(move |offset| {
+            let mut data = vec![0; limits::CHECKPOINT_PART.min(size - offset)];
+            pack.read_exact_at(&mut data, offset as u64).ok()?;
+            Some(UploadCheckpointRequest { job: job.take(), checkpoint: checkpoint.take(), data })
+        });
+        self.client().await?.upload_checkpoint(tokio_stream::iter(parts)).await?;
+        Ok(())
+    }
+
+    pub async fn download(&self, job: &JobRef, into: &mut (impl Write + Send)) -> Result<(), UplinkError> {
+        let request = DownloadCheckpointRequest { job: Some(job.clone()) };
+        let mut parts = self.client().await?.download_checkpoint(request).await?.into_inner();
+        while let Some(part) = parts.message().await? {
+            into.write_all(&part.data)?;
+        }
+        Ok(())
+    }
+}
