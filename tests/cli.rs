@@ -38,17 +38,19 @@ async fn list_goes_through_every_page() {
 }
 
 #[tokio::test]
-async fn a_title_stays_text_in_the_branch_the_commit_and_the_terminal() {
+async fn title_and_body_stay_text_in_the_branch_the_commit_and_the_terminal() {
     let world = World::start(QUICK).await;
-    let title = "Mend ../$(touch x) 'å' \x1b[2J{{ now }}";
+    let title = "Mend ../$(touch x) 'å' {{ now }}";
+    let body = world.scratch.file("body.md", "Clear \x1b[2Jthe screen");
+    world.cli.run(&["submit", "--project", "demo", "Clear \x1b[2J"]).await.refused(&["control characters"]);
 
-    let output = world.cli.run(&["submit", "--json", "--project", "demo", title]).await.exits(0);
+    let output = world.cli.run(&["submit", "--json", "--project", "demo", title, "--body-file", &body]).await.exits(0);
     let task = world.task(output.json()["id"].as_str().unwrap());
 
     let branch = task.completes().await.branch;
     assert!(branch.chars().all(|c| c.is_alphanumeric() || "/-".contains(c)), "{branch}");
     assert_has(&world.origin.git(&["log", "-1", "--format=%s", &branch]), &["Mend ../$(touch x) 'å'", "{{ now }}"]);
-    assert_lacks(&(task.drover("show", &[]).await.ok() + &world.cli.run(&["list"]).await.ok()), "\x1b");
+    assert_has(&task.drover("show", &[]).await.ok(), &[title, "Clear the screen"]);
 }
 
 #[tokio::test]

@@ -206,6 +206,6 @@ async fn the_example_needs_no_model_key() {
 
     let shown = Output::of(&scratch, &mut example).await.exits(0).text();
 
-    assert_has(&shown, &["drover/1-", "passed"]);
+    assert_has(&shown, &["drover/1-", "passed", "datetime.now(timezone.utc)"]);
     assert_eq!(scratch.processes(), [""; 0]);
 }

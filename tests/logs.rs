@@ -41,7 +41,7 @@ No JSON {
     let expected = [
         "implement - Starting command invocation",
         "implement - [text] The parser",
-        "implement - [text] drops it.",
+        "implement - drops it.",
         "implement - [tool:Edit] src/date.rs",
         "implement - [text] At top level.",
         "implement - [tool:Bash] ls",

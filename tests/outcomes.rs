@@ -45,7 +45,8 @@ async fn a_transient_job_spends_no_try() {
 async fn a_remote_that_cannot_be_reached_is_transient() {
     let world = World::start(ONE_TRY).await;
     let remote = format!("http://{}/demo.git", world.scratch.dead_end());
-    world.cli.run(&["project", "update", "demo", "--repo", &remote]).await.ok();
+    let config = world.scratch.file("drover.toml", world.agent.settings(ONE_TRY));
+    world.cli.run(&["project", "update", "demo", "--repo", &remote, "--config", &config]).await.ok();
     let task = world.submit().await;
     eventually("a job ends", async || !task.events_of("job_ended").await.is_empty()).await;
 
