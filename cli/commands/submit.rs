@@ -55,8 +55,8 @@ impl TaskOptions {
         let title = title.trim();
         ensure!(!title.is_empty(), "the title is empty; say in one line what to do");
         ensure!(
-            title.len() <= limits::TITLE && !title.contains(['\n', '\r']),
-            "the title must be one line of at most {}; put the rest in --body-file",
+            title.len() <= limits::TITLE && !title.contains(|c: char| c.is_control() && c != '\t'),
+            "the title must be one line of at most {}, without control characters; put the rest in --body-file",
             limits::display(limits::TITLE)
         );
         if let Some(base) = &self.base {

@@ -38,6 +38,9 @@ impl Progress {
                 "started".into()
             }
             "job_ended" if outcome == "succeeded" && !took.is_empty() => format!("ran for {took}"),
+            "directive" if let Some(directive) = event.details.get("directive") => {
+                format!("{directive}, by {}", event.author)
+            }
             // The report at the end says these.
             "task_created" | "phase_completed" | "delivered" | "task_waiting" | "task_blocked" | "task_completed" => {
                 return;

@@ -27,6 +27,10 @@ pub async fn as_text(api: &Api, rest: &Rest, data: &DataFolder, is_lasting: bool
     output::note("");
     match &rest.cause {
         Some(cause) => output::line(&format!("Task {} is {}: {cause}", task.id, output::task::state(task)))?,
+        // The server's advice for a pause needs a running server.
+        None if task.state() == TaskState::Paused => {
+            output::line(&format!("Task {} is {}, and its work is kept", task.id, output::task::state(task)))?;
+        }
         None => output::line(&output::task::status(task))?,
     }
     output::raw(output::task::result(task, checks.as_ref(), diff.as_deref()))?;
