@@ -46,6 +46,12 @@ const SWITCHES: [(&str, &str); 4] = [
 /// Its tools cannot remove or rename a file. It confines these commands to its working folders by itself.
 const FILE_COMMANDS: [&str; 4] = ["mkdir", "cp", "mv", "rm"];
 
+/// In a linked worktree it runs no git command without a rule. `grep` is left out, since it can start a program.
+const READING_GIT: [&str; 9] =
+    ["status", "diff", "log", "show", "blame", "ls-files", "ls-tree", "rev-parse", "merge-base"];
+/// The options with which those write a file, or compare files elsewhere.
+const DENIED: [&str; 2] = ["Bash(git *--output*)", "Bash(git *--no-index*)"];
+
 const INSTRUCTION_FILES: [&str; 3] = ["CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md"];
 
 pub struct Claude {
@@ -61,10 +67,11 @@ impl Claude {
         Self { settings, may_edit: run.commit.is_some(), allowed_commands, max_cost_usd: run.max_cost_usd }
     }
 
-    /// Reading its working folders and read-only commands such as `git log` need no rule.
+    /// Reading its working folders needs no rule.
     fn permissions(&self, task: &TaskFolder) -> serde_json::Value {
         let edit = |folder: &Path| format!("Edit(/{}/**)", escape(&folder.to_string_lossy(), "\\*?[]()"));
         let mut allow: Vec<String> = artefact::FOLDERS.iter().map(|folder| edit(&task.root.join(folder))).collect();
+        allow.extend(READING_GIT.map(|command| format!("Bash(git {command} *)")));
         if self.may_edit {
             allow.push(edit(&task.tree()));
             allow.extend(FILE_COMMANDS.map(|command| format!("Bash({command} *)")));
@@ -78,7 +85,7 @@ impl Claude {
         }
         allow.sort();
         allow.dedup();
-        json!({ "permissions": { "allow": allow } })
+        json!({ "permissions": { "allow": allow, "deny": DENIED } })
     }
 }
 

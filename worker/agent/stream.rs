@@ -84,13 +84,17 @@ impl Reader {
     fn result(&mut self, event: &Value, entries: &mut Vec<String>) {
         let errors = event["errors"].as_array().into_iter().flatten().map(string).collect::<Vec<_>>().join("; ");
         let words = string(&event["result"]).trim();
-        // It is usually the last message over again.
-        if text::cut(words, limits::MESSAGE) != self.report.last_words {
+        let is_error = event["is_error"] == true || string(&event["subtype"]).starts_with("error");
+        let last_words = text::cut(words, limits::MESSAGE);
+        // An answer repeats the last message. An error may be news.
+        if is_error && last_words != self.report.last_words {
             self.say(words, entries);
+        } else if !words.is_empty() {
+            self.report.last_words = last_words.into_owned();
         }
         self.report.usage = usage(event);
         self.report.result = Some(FinalResult {
-            is_error: event["is_error"] == true || string(&event["subtype"]).starts_with("error"),
+            is_error,
             subtype: string(&event["subtype"]).to_owned(),
             terminal_reason: string(&event["terminal_reason"]).to_owned(),
             api_error: string(&event["api_error"]).to_owned(),

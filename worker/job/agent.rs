@@ -49,10 +49,10 @@ impl Job<'_> {
         let purpose = if commit.merge_base { Purpose::MergeBase } else { Purpose::Commit };
         let (worktree, mut work) = self.prepare(purpose, findings).await?;
         self.set_up(&worktree, &work).await?;
-        let leased = work.files;
+        let leased = work.clone();
         let conflicts = self.merge(&worktree, &mut work, commit.merge_base.then_some(&findings.result.base)).await?;
 
-        let mut checkpoints = Checkpoints::new(self, &worktree, leased, &work);
+        let mut checkpoints = Checkpoints::new(self, &worktree, &leased, &work);
         let done = CancellationToken::new();
         let invoke = async {
             let _done = done.drop_guard_ref();

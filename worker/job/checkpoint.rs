@@ -24,9 +24,9 @@ pub struct Checkpoints<'a> {
 }
 
 impl<'a> Checkpoints<'a> {
-    /// `leased` is the commit that the lease gave, and `start` the work after any merges.
-    pub(super) fn new(job: &'a Job<'a>, worktree: &'a Worktree, leased: Oid, start: &'a Work) -> Self {
-        Self { job, worktree, start, newest: start.files, stored: Some(leased) }
+    /// `leased` is the work that the lease gave, and `start` the same after any merges.
+    pub(super) fn new(job: &'a Job<'a>, worktree: &'a Worktree, leased: &Work, start: &'a Work) -> Self {
+        Self { job, worktree, start, newest: start.files, stored: (leased.base == start.base).then_some(leased.files) }
     }
 
     /// Stores the work at intervals, until `done`. An upload is never abandoned, lest it land after a newer one.
