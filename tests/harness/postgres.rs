@@ -26,7 +26,8 @@ const KEEPER: &str = r#"
     pg_ctl stop --pgdata data --mode immediate >/dev/null 2>&1
     rm -rf "$1"
 "#;
-const OPTIONS: &str = "-c listen_addresses= -c fsync=off -c full_page_writes=off -c max_connections=500";
+const DURABLE: &str = "-c listen_addresses=";
+const FAST: &str = "-c listen_addresses= -c fsync=off -c full_page_writes=off -c max_connections=500";
 const NOBODY: u32 = 65534;
 
 /// The folder of the newest Postgres programs.
@@ -43,22 +44,32 @@ pub(super) fn programs() -> &'static Path {
 /// A cluster that listens only on a socket in its own folder.
 pub struct Postgres {
     folder: PathBuf,
+    options: &'static str,
     keeper: Child,
 }
 
 impl Postgres {
     pub fn start() -> Self {
+        Self::start_with(FAST)
+    }
+
+    /// With Postgres' own defaults, for benchmarks.
+    pub fn start_durable() -> Self {
+        Self::start_with(DURABLE)
+    }
+
+    fn start_with(options: &'static str) -> Self {
         let folder = tempfile::Builder::new().prefix("drover-pg-").tempdir().unwrap().keep();
         if rustix::process::geteuid().is_root() {
             std::os::unix::fs::chown(&folder, Some(NOBODY), Some(NOBODY)).unwrap();
         }
         let mut keeper = command("sh");
-        keeper.args(["-c", KEEPER, "keeper"]).arg(&folder).arg(OPTIONS);
+        keeper.args(["-c", KEEPER, "keeper"]).arg(&folder).arg(options);
         let mut keeper = keeper.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let mut line = String::new();
         BufReader::new(keeper.stdout.take().unwrap()).read_line(&mut line).unwrap();
         assert_eq!(line, "ready\n", "Postgres did not start:\n{}", read(folder.join("log")));
-        Self { folder, keeper }
+        Self { folder, options, keeper }
     }
 
     pub async fn database(&self) -> Database {
@@ -75,7 +86,13 @@ impl Postgres {
     }
 
     pub fn recover(&self) {
-        self.control(&["start", "--log", "log", "--options", &format!("-k {} {OPTIONS}", self.folder.display())]);
+        self.control(&[
+            "start",
+            "--log",
+            "log",
+            "--options",
+            &format!("-k {} {}", self.folder.display(), self.options),
+        ]);
     }
 
     fn control(&self, args: &[&str]) {
