@@ -5,12 +5,14 @@ mod bootstrap;
 mod changes;
 mod dispatch;
 mod engine;
+mod forge;
 mod pipeline;
 mod projects;
 mod services;
 mod store;
 mod timers;
 mod view;
+mod web;
 
 use std::{path::PathBuf, process::ExitCode, time::Duration};
 

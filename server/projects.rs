@@ -24,6 +24,15 @@ impl Projects {
         self.0.read().expect("no holder panics").get(name).cloned()
     }
 
+    pub fn all(&self) -> Vec<Arc<Project>> {
+        self.0.read().expect("no holder panics").values().cloned().collect()
+    }
+
+    /// For a caller that may have changed the project a moment ago, through another replica.
+    pub async fn load(&self, store: &Store, name: &str) -> Result<Option<Arc<Project>>, StoreError> {
+        store.project(name).await?.map(|record| self.learn(record)).transpose()
+    }
+
     pub fn learn(&self, record: ProjectRecord) -> Result<Arc<Project>, StoreError> {
         let settings = Settings::parse(&record.settings).map_err(|error| {
             StoreError::Refused(format!("this release cannot read the settings of project {}: {error}", record.name))

@@ -8,7 +8,8 @@ use crate::{
     changes::Changes,
     dispatch::{self, Fleet},
     engine::{Engine, EngineError},
-    pipeline::Input,
+    forge::{self, Forges},
+    pipeline::{Input, TaskId, news::News},
     projects::Projects,
     store::{LiveJob, Store},
     timers,
@@ -21,6 +22,7 @@ pub struct Services {
     pub changes: Changes,
     pub fleet: Fleet,
     pub engine: Engine,
+    pub forges: Forges,
     pub lease: Duration,
     /// Ends every stream and background task.
     pub stopping: CancellationToken,
@@ -33,10 +35,13 @@ impl Services {
         let (projects, changes, fleet) = (Projects::default(), Changes::default(), Fleet::default());
         let engine = Engine::start(store.clone(), projects.clone(), changes.clone(), fleet.clone());
         let (stopping, tasks) = (CancellationToken::new(), TaskTracker::new());
-        let services = Self { store, projects, changes, fleet, engine, lease, stopping, tasks };
+        let services =
+            Self { store, projects, changes, fleet, engine, forges: Forges::default(), lease, stopping, tasks };
         services.spawn(dispatch::claim_for_ever(services.clone()));
         services.spawn(dispatch::renew_for_ever(services.clone()));
         services.spawn(dispatch::reconcile_for_ever(services.clone()));
+        services.spawn(forge::run_for_ever(services.clone()));
+        services.spawn(timers::make_room_for_ever(services.clone()));
         services.spawn(timers::expire_for_ever(services.clone()));
         services.spawn(timers::tidy_for_ever(services.clone()));
         services
@@ -49,7 +54,16 @@ impl Services {
 
     /// Ends `job` as lost, unless it has ended already.
     pub async fn lose(&self, job: LiveJob, why: String) -> Result<(), EngineError> {
-        match self.engine.apply(job.task, Input::Lost { job: job.id, why }).await {
+        self.offer(job.task, Input::Lost { job: job.id, why }).await
+    }
+
+    pub async fn tell(&self, task: TaskId, news: News) -> Result<(), EngineError> {
+        self.offer(task, Input::Forge(news)).await
+    }
+
+    /// For an input that may be out of date, so that a refusal is no error.
+    async fn offer(&self, task: TaskId, input: Input) -> Result<(), EngineError> {
+        match self.engine.apply(task, input).await {
             Ok(_) | Err(EngineError::Refused(_)) => Ok(()),
             Err(error) => Err(error),
         }

@@ -1,8 +1,8 @@
 //! A task as the API shows it.
 
-use drover::{convert, settings::PhaseKind, v1};
+use drover::{convert, v1};
 
-use crate::pipeline::{Status, Task, Verification, Wait};
+use crate::pipeline::{Task, Verification, news::Ci};
 
 /// Without its body, and without the reason of a queued task, which depends on the fleet.
 pub fn task(task: &Task) -> v1::Task {
@@ -18,7 +18,7 @@ pub fn task(task: &Task) -> v1::Task {
         allowed_directives: task.allowed_directives(),
         current_phase: task.phase().name.clone(),
         phases: phases
-            .map(|(at, phase)| v1::Phase { name: phase.name.clone(), state: phase_state(task, at).into() })
+            .map(|(at, phase)| v1::Phase { name: phase.name.clone(), state: task.phase_state(at).into() })
             .collect(),
         round: task.round,
         replan_attempt: task.replan_attempt,
@@ -52,28 +52,27 @@ pub fn task(task: &Task) -> v1::Task {
         update_time: Some(convert::timestamp(task.update_time)),
         end_time: task.end_time.map(convert::timestamp),
         last_event: task.last_event,
-    }
-}
-
-fn phase_state(task: &Task, position: usize) -> v1::PhaseState {
-    let phase = &task.phases[position];
-    match &task.status {
-        Status::Running(job) if job.phase == phase.name => v1::PhaseState::Running,
-        _ if phase.skipped => v1::PhaseState::Skipped,
-        _ if position < task.current => v1::PhaseState::Complete,
-        _ if position > task.current => v1::PhaseState::Pending,
-        Status::Complete | Status::Waiting(Wait::Approval) => v1::PhaseState::Complete,
-        Status::Blocked(_) => v1::PhaseState::Blocked,
-        _ => v1::PhaseState::Pending,
+        issue_number: task.issue.as_ref().map_or(0, |issue| issue.number),
+        issue_url: task.issue.as_ref().map(|issue| issue.url.clone()).unwrap_or_default(),
+        ci: ci(task).into(),
     }
 }
 
 fn verification(task: &Task) -> v1::Verification {
-    match task.work.verification {
-        _ if task.position(PhaseKind::Checks).is_none() => v1::Verification::Unverified,
+    match task.verification() {
         Verification::Pending => v1::Verification::Pending,
         Verification::Passed => v1::Verification::Passed,
         Verification::Failed => v1::Verification::Failed,
         Verification::Unverified => v1::Verification::Unverified,
+    }
+}
+
+fn ci(task: &Task) -> v1::Ci {
+    match task.work.watch.ci {
+        _ if task.pull.is_none() => v1::Ci::Unspecified,
+        Ci::Pending => v1::Ci::Pending,
+        Ci::Passed => v1::Ci::Passed,
+        Ci::Failed => v1::Ci::Failed,
+        Ci::Absent => v1::Ci::Absent,
     }
 }

@@ -1,6 +1,7 @@
 //! A project's `drover.toml`. Settings that `Settings::parse` returns are valid as a whole.
 
 mod agent;
+mod forge;
 mod parse;
 mod phases;
 mod values;
@@ -8,6 +9,7 @@ mod values;
 use std::{collections::BTreeMap, time::Duration};
 
 pub use agent::{AgentKind, AgentOutput, AgentSettings};
+pub use forge::{CredentialSource, ForgeKind, ForgeSettings, MergeMethod};
 pub use parse::SettingsError;
 pub use phases::{BUILT_IN_PHASES, PhaseKind, PhaseSettings, QUICK_PHASES};
 use serde::Deserialize;
@@ -25,6 +27,7 @@ pub struct Settings {
     pub phase: BTreeMap<String, PhaseSettings>,
     pub limits: Limits,
     pub log: LogSettings,
+    pub forge: Option<ForgeSettings>,
 }
 
 impl Default for Settings {
@@ -39,6 +42,7 @@ impl Default for Settings {
             phase: BTreeMap::new(),
             limits: Limits::default(),
             log: LogSettings::default(),
+            forge: None,
         }
     }
 }

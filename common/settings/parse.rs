@@ -4,7 +4,7 @@ use std::fmt;
 
 use toml::de::DeTable;
 
-use super::{AgentKind, AgentSettings, BUILT_IN_PHASES, PhaseKind, Settings};
+use super::{AgentKind, AgentSettings, BUILT_IN_PHASES, ForgeKind, ForgeSettings, PhaseKind, Settings, forge};
 use crate::{artefact, limits, text};
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -113,6 +113,7 @@ impl Validation<'_> {
         )?;
         self.agent(agent, &["agent"])?;
         self.limits()?;
+        self.settings.forge.iter().try_for_each(|forge| self.forge(forge))?;
         self.phase_list()?;
         self.phase_tables()
     }
@@ -129,6 +130,36 @@ impl Validation<'_> {
             &[table, &["env"]].concat(),
             "list the names of the worker's variables, without values",
         )
+    }
+
+    fn forge(&self, forge: &ForgeSettings) -> Verdict {
+        let url = url::Url::parse(forge.url()).ok().filter(|url| ["https", "http"].contains(&url.scheme()));
+        let is_plain = url.is_some_and(|url| url.username().is_empty() && url.password().is_none());
+        let is_variable = |name: &str| {
+            name.len() <= 64 && name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
+        };
+        let variable = "give the name of one of the server's variables, in capitals, not the secret itself";
+        let rules = [
+            (
+                "url",
+                forge.url.is_some() || forge.kind == ForgeKind::Github,
+                "give the instance's root, like https://git.example.com",
+            ),
+            ("url", is_plain, "write it like https://git.example.com, with no user or password"),
+            ("repo", forge.repo.as_deref().is_none_or(forge::is_repo), "write it like owner/name"),
+            ("token_env", is_variable(forge.token_env()), variable),
+            ("app_key_env", is_variable(&forge.app_key_env), variable),
+            ("webhook_secret_env", forge.webhook_secret_env.as_deref().is_none_or(is_variable), variable),
+            (
+                "app_id",
+                forge.app_id.is_none() || forge.kind == ForgeKind::Github,
+                "only GitHub has apps; use token_env",
+            ),
+            ("label", !forge.label.trim().is_empty(), "name the label that starts a task"),
+            ("poll", forge.poll.0.as_millis() >= 100, "make it at least 100ms"),
+            ("max_open_pulls", forge.max_open_pulls != Some(0), "make it more than 0"),
+        ];
+        rules.into_iter().try_for_each(|(key, holds, otherwise)| self.require(holds, &["forge", key], otherwise))
     }
 
     fn limits(&self) -> Verdict {

@@ -23,12 +23,13 @@ fn required_role(path: &str) -> Option<Role> {
     let (service, method) = path.trim_start_matches('/').split_once('/').unwrap_or_default();
     let reads = ["Get", "List", "Stream", "Wait"].iter().any(|verb| method.starts_with(verb));
     Some(match (service, method) {
-        ("grpc.health.v1.Health", _) => return None,
+        // A webhook is checked by its signature.
+        ("grpc.health.v1.Health" | "webhooks", _) => return None,
         ("grpc.reflection.v1.ServerReflection" | "grpc.reflection.v1alpha.ServerReflection", _) => return None,
         ("drover.v1.LeaseService", _) => Role::Worker,
         ("drover.v1.TaskService" | "drover.v1.ProjectService" | "drover.v1.WorkerService", _) if reads => Role::Viewer,
         ("drover.v1.TaskService", _) => Role::Operator,
-        ("drover.v1.ProjectService", "PauseProject" | "ResumeProject") => Role::Operator,
+        ("drover.v1.ProjectService", "CheckProject" | "PauseProject" | "ResumeProject") => Role::Operator,
         ("drover.v1.WorkerService", "DrainWorker") => Role::Operator,
         _ => Role::Admin,
     })

@@ -5,20 +5,15 @@ use sha2::{Digest, Sha256};
 use tonic::{Status, Streaming};
 
 use super::{
-    ApiError, leases,
+    ApiError,
+    leases::{self, task_of},
     streams::{self, Stream},
 };
 use crate::{
     Services,
-    pipeline::{Checkpoint, Input, Refusal, Task},
+    pipeline::{Checkpoint, Input},
     store::LiveJob,
 };
-
-/// The task, if `job` is its live job.
-async fn task_of(services: &Services, job: LiveJob) -> Result<Task, ApiError> {
-    let task = services.store.task(job.task).await?;
-    Ok(task.filter(|task| task.live_job().is_some_and(|live| live.id == job.id)).ok_or(Refusal::Superseded)?)
-}
 
 fn is_object_id(id: &str) -> bool {
     [40, 64].contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_hexdigit())

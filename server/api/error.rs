@@ -6,7 +6,12 @@ use drover::{artefact::Faults, limits, settings::SettingsError};
 use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, StatusExt};
 
-use crate::{engine::EngineError, pipeline::Refusal, store::StoreError};
+use crate::{
+    engine::EngineError,
+    forge::{Failure, ForgeError},
+    pipeline::Refusal,
+    store::StoreError,
+};
 
 const DOMAIN: &str = "drover";
 /// An error travels in HTTP/2 headers, twice and escaped, and clients accept only about 8 KiB of those.
@@ -49,6 +54,8 @@ pub enum ApiError {
     #[error("the server is stopping; call again")]
     Stopping,
     #[error(transparent)]
+    Forge(#[from] ForgeError),
+    #[error(transparent)]
     Engine(#[from] EngineError),
 }
 
@@ -73,11 +80,18 @@ impl ApiError {
             Self::WorkerNameTaken(_) => (Code::AlreadyExists, "WORKER_NAME_TAKEN"),
             Self::ProtocolIncompatible { .. } => (Code::FailedPrecondition, "PROTOCOL_INCOMPATIBLE"),
             Self::TimedOut(_) => (Code::DeadlineExceeded, "TIMED_OUT"),
+            Self::Forge(ForgeError::NotFound(_)) => (Code::NotFound, "NOT_FOUND"),
+            Self::Forge(ForgeError::Denied(_) | ForgeError::Rejected(_)) => (Code::FailedPrecondition, "FORGE_REFUSED"),
+            Self::Forge(ForgeError::Limited { .. } | ForgeError::Unavailable(_)) => {
+                (Code::Unavailable, "FORGE_UNAVAILABLE")
+            }
             Self::Stopping => (Code::Unavailable, "SERVER_STOPPING"),
             Self::Engine(Refused(Refusal::NotAllowed(_))) => (Code::FailedPrecondition, "DIRECTIVE_NOT_ALLOWED"),
             Self::Engine(Refused(Refusal::PlanChanged)) => (Code::FailedPrecondition, "PLAN_CHANGED"),
             Self::Engine(Refused(Refusal::TooManyReplies)) => (Code::ResourceExhausted, "TOO_MANY_REPLIES"),
-            Self::Engine(Refused(Refusal::Superseded | Refusal::NotClaimable)) => (Code::Aborted, "JOB_SUPERSEDED"),
+            Self::Engine(Refused(Refusal::Superseded | Refusal::NotClaimable | Refusal::NothingNew)) => {
+                (Code::Aborted, "JOB_SUPERSEDED")
+            }
             Self::Engine(Store(StoreError::Unavailable(_))) => (Code::Unavailable, "DATABASE_UNAVAILABLE"),
             Self::Engine(Store(StoreError::Refused(_))) => (Code::Internal, "INTERNAL"),
         }
@@ -87,6 +101,15 @@ impl ApiError {
 impl From<StoreError> for ApiError {
     fn from(error: StoreError) -> Self {
         Self::Engine(error.into())
+    }
+}
+
+impl From<Failure> for ApiError {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Forge(error) => error.into(),
+            Failure::Engine(error) => error.into(),
+        }
     }
 }
 

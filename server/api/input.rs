@@ -54,7 +54,11 @@ pub fn request_id(id: &str) -> Result<String, ApiError> {
 
 pub fn submission(request: v1::CreateTaskRequest, author: String) -> Result<Submission, ApiError> {
     let title = line("the title", &request.title, limits::TITLE)?;
-    if title.is_empty() {
+    let has_issue = !request.issue_url.is_empty();
+    if has_issue && !(title.is_empty() && request.body.is_empty()) {
+        return Err(ApiError::invalid("a task from an issue takes its title and body from there; leave them out"));
+    }
+    if title.is_empty() && !has_issue {
         return Err(ApiError::invalid("the title is empty; say in one line what to do"));
     }
     if !request.base.is_empty() && !text::is_branch(&request.base) {
@@ -68,7 +72,8 @@ pub fn submission(request: v1::CreateTaskRequest, author: String) -> Result<Subm
         text => Some((SubmittedPlan::parse(&text)?, text)),
     };
     Ok(Submission {
-        project: name("project", &request.project)?.into(),
+        project: if has_issue && request.project.is_empty() { "" } else { name("project", &request.project)? }.into(),
+        issue: None,
         title,
         body: document("the body", &request.body, limits::BODY)?,
         author,

@@ -6,15 +6,22 @@ use drover::{
 };
 use tonic::{Request, Response, Streaming};
 
-use super::{Answer, Api, ApiError, checkpoints, streams::Stream};
+use super::{Answer, Api, ApiError, checkpoints, forges, streams::Stream};
 use crate::{
+    Services,
     dispatch::{Sessions, parse_job},
-    pipeline::Refusal,
+    pipeline::{Refusal, Task},
     store::LiveJob,
 };
 
 pub fn job(job: Option<&v1::JobRef>) -> Result<LiveJob, ApiError> {
     Ok(job.and_then(parse_job).ok_or(Refusal::Superseded)?)
+}
+
+/// The task, if `job` is its live job.
+pub async fn task_of(services: &Services, job: LiveJob) -> Result<Task, ApiError> {
+    let task = services.store.task(job.task).await?;
+    Ok(task.filter(|task| task.live_job().is_some_and(|live| live.id == job.id)).ok_or(Refusal::Superseded)?)
 }
 
 #[tonic::async_trait]
@@ -41,6 +48,11 @@ impl LeaseService for Api {
         let stored = self.services.store.append_log(job, request.offset, &text).await?;
         self.services.changes.announce(job.task);
         Ok(Response::new(v1::AppendLogResponse { stored_bytes: stored.ok_or(ApiError::from(Refusal::Superseded))? }))
+    }
+
+    async fn get_credential(&self, request: Request<v1::GetCredentialRequest>) -> Answer<v1::Credential> {
+        let task = task_of(&self.services, job(request.get_ref().job.as_ref())?).await?;
+        Ok(Response::new(forges::credential(&self.services, &task).await?))
     }
 
     async fn upload_checkpoint(

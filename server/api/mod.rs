@@ -4,6 +4,7 @@ mod auth;
 mod checkpoints;
 mod directives;
 mod error;
+mod forges;
 mod input;
 mod leases;
 mod paging;
@@ -61,7 +62,8 @@ pub async fn serve(listener: TcpListener, services: Services) -> anyhow::Result<
         descriptors.into_iter().fold(builder, |builder, set| builder.register_encoded_file_descriptor_set(set))
     };
 
-    let routes = Routes::new(health_service)
+    let routes = Routes::from(crate::web::routes(api.services.clone()))
+        .add_service(health_service)
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?)
         .add_service(TaskServiceServer::new(api.clone()).max_decoding_message_size(limits::GRPC_MESSAGE))
@@ -71,6 +73,7 @@ pub async fn serve(listener: TcpListener, services: Services) -> anyhow::Result<
         .add_service(LeaseServiceServer::new(api.clone()).max_decoding_message_size(limits::GRPC_MESSAGE));
 
     Server::builder()
+        .accept_http1(true)
         .http2_keepalive_interval(Some(PING_INTERVAL))
         .layer(auth::AuthLayer(api.callers))
         .add_routes(routes)

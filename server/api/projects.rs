@@ -7,7 +7,7 @@ use drover::{
 };
 use tonic::{Request, Response};
 
-use super::{Answer, Api, ApiError, input, paging::Page};
+use super::{Answer, Api, ApiError, forges, input, paging::Page};
 use crate::{engine::EngineError, pipeline::prompt, store::ProjectRecord};
 
 fn view(record: ProjectRecord) -> v1::Project {
@@ -77,6 +77,11 @@ impl ProjectService for Api {
             projects: records.into_iter().map(view).collect(),
             next_page_token,
         }))
+    }
+
+    async fn check_project(&self, request: Request<v1::CheckProjectRequest>) -> Answer<v1::CheckProjectResponse> {
+        let problems = forges::problems(&self.services, input::name("project", &request.get_ref().name)?).await?;
+        Ok(Response::new(v1::CheckProjectResponse { problems }))
     }
 
     async fn pause_project(&self, request: Request<v1::PauseProjectRequest>) -> Answer<v1::Project> {

@@ -9,7 +9,7 @@ use strum::VariantNames;
 use tonic::{Request, Response};
 
 use super::{
-    Answer, Api, ApiError, auth, input,
+    Answer, Api, ApiError, auth, forges, input,
     paging::Page,
     streams::{self, Stream},
 };
@@ -63,7 +63,11 @@ impl TaskService for Api {
 
     async fn create_task(&self, request: Request<v1::CreateTaskRequest>) -> Answer<v1::Task> {
         let author = auth::author(&request);
+        let issue_url = request.get_ref().issue_url.clone();
         let submission = input::submission(request.into_inner(), author)?;
+        if !issue_url.is_empty() {
+            return self.whole(forges::submit_issue(&self.services, &issue_url, submission).await?).await;
+        }
         if let Some(first) = self.submitted_before(&submission).await? {
             return self.whole(first).await;
         }

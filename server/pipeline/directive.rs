@@ -72,6 +72,10 @@ impl Step<'_> {
             let state = convert::word(self.task.state().as_str_name());
             return Err(Refusal::NotAllowed(format!("cannot {verb} task {id}: it is {state}, which allows {allowed}")));
         }
+        if verb == Verb::Restart && self.facts.issue_is_taken {
+            let id = self.task.id;
+            return Err(Refusal::NotAllowed(format!("cannot restart task {id}: its issue has another live task")));
+        }
         if !directive.plan_digest.is_empty() && directive.plan_digest != self.task.plan_digest {
             return Err(Refusal::PlanChanged);
         }
@@ -93,22 +97,24 @@ impl Step<'_> {
             Verb::Restart => self.restart(author),
             Verb::Pause => self.pause(),
             Verb::Resume => self.task.paused = false,
-            Verb::Cancel => self.cancel(author),
+            Verb::Cancel => self.cancel(author, &format!("{author} cancelled the task")),
         }
         Ok(())
     }
 
-    fn add_reply(&mut self, text: &str, author: &str) -> Result<(), Refusal> {
-        if text.is_empty() {
-            return Ok(());
-        }
+    pub(super) fn add_reply(&mut self, text: &str, author: &str) -> Result<(), Refusal> {
         let task = &mut self.task;
-        let questions = task.open_questions.clone();
-        task.replies.push(Reply { number: task.last_reply() + 1, author: author.into(), text: text.into(), questions });
-        while task.replies.iter().map(|reply| reply.text.len()).sum::<usize>() > REPLIES_KEPT {
-            if task.replies.remove(0).number > task.replies_heard {
-                return Err(Refusal::TooManyReplies);
-            }
+        let size = |replies: &[Reply]| replies.iter().map(|reply| reply.text.len()).sum::<usize>();
+        let heard = task.replies.partition_point(|reply| reply.number <= task.replies_heard);
+        if size(&task.replies[heard..]) + text.len() > REPLIES_KEPT {
+            return Err(Refusal::TooManyReplies);
+        }
+        if !text.is_empty() {
+            let (number, questions) = (task.last_reply() + 1, task.open_questions.clone());
+            task.replies.push(Reply { number, author: author.into(), text: text.into(), questions });
+        }
+        while size(&task.replies) > REPLIES_KEPT {
+            task.replies.remove(0);
         }
         Ok(())
     }
@@ -132,6 +138,9 @@ impl Step<'_> {
         let counts = &mut self.task.counts;
         (counts.tries, counts.setbacks) = (0, 0);
         counts.revisions.clear();
+        // What still ails the pull request may then go back to implement again.
+        self.task.work.watch.ci_was_handled = false;
+        self.task.work.watch.conflict_handled.clear();
         self.enqueue();
     }
 
@@ -168,7 +177,7 @@ impl Step<'_> {
 
     fn next_round(&mut self, why: &str) {
         self.revoke(why);
-        self.close_pull(format!("This pull request is superseded: {why}. The new round will open another."));
+        self.close_pull(&format!("This pull request is superseded: {why}. The new round will open another."));
         self.begin_round();
         self.record("round_started", format!("Round {} begins: {why}", self.task.round));
         self.enqueue();
@@ -181,10 +190,9 @@ impl Step<'_> {
         }
     }
 
-    fn cancel(&mut self, author: &str) {
-        let why = format!("{author} cancelled the task");
-        self.revoke(&why);
-        self.close_pull(format!("Closing this pull request: {why}."));
+    pub(super) fn cancel(&mut self, author: &str, why: &str) {
+        self.revoke(why);
+        self.close_pull(&format!("Closing this pull request: {why}."));
         self.end(Status::Cancelled);
         self.record("task_cancelled", why).by(author);
     }

@@ -11,6 +11,7 @@ use drover::{
 use super::{
     Code, Effect, ForgeCall, JobEnd, Reason, Status, Step, Wait,
     task::{Cause, Counts, Feedback, LiveJob, Phase, Work},
+    writeup,
 };
 
 const UNSETTLED_JOBS_KEPT: usize = 32;
@@ -40,10 +41,13 @@ impl Step<'_> {
     }
 
     /// Hands the round's branch to the outbox, which finds out whether it has an open pull request.
-    pub(super) fn close_pull(&mut self, comment: String) {
-        if let Some(pull) = &self.task.pull {
-            let call = ForgeCall::ClosePull { branch: pull.branch.clone(), comment };
-            self.effects.push(Effect::CallForge { round: self.task.round, call });
+    pub(super) fn close_pull(&mut self, why: &str) {
+        let may_have_one = self.facts.settings.forge.is_some() && !self.task.work.delivered_commit.is_empty();
+        let branch =
+            self.task.pull.as_ref().map(|pull| &pull.branch).or(may_have_one.then_some(&self.task.work.branch));
+        if let Some(branch) = branch.cloned() {
+            let comment = writeup::comment(&self.task, "close", &writeup::inline(why));
+            self.call_forge(ForgeCall::ClosePull { branch, comment });
         }
     }
 
@@ -95,6 +99,8 @@ impl Step<'_> {
             self.enqueue();
         } else if self.return_for_replies(next) {
             self.enqueue();
+        } else if self.task.phase().kind == PhaseKind::Deliver && self.facts.settings.forge.is_some() {
+            self.publish();
         } else {
             self.end(Status::Complete);
             self.record("task_completed", "The task is complete");
@@ -121,21 +127,25 @@ impl Step<'_> {
         true
     }
 
-    /// Returns to implement, or blocks with `spent` once this cause has had its count.
     pub(super) fn revise(&mut self, feedback: Feedback, spent: Code, summary: &str) {
-        let (cause, limit) = (feedback.cause, self.facts.settings.limits.revisions);
-        let done = self.task.revisions(cause);
+        let cause = feedback.cause;
         self.task.work.feedback = Some(feedback);
-        match self.task.position(PhaseKind::Implement) {
-            Some(implement) if done < limit => {
-                self.task.counts.revisions.insert(cause, done + 1);
-                let message = format!("Back to implement ({} of {limit}): {summary}", done + 1);
-                self.record("revision", message).with("cause", cause);
-                self.go_to(implement);
-                self.enqueue();
-            }
-            _ => self.block(spent, &format!("{summary}\nRevisions used: {done} of {limit}.")),
+        self.return_to_implement(&[(cause, summary)], spent);
+    }
+
+    /// Blocks with `spent` instead, once one of the causes has had its count.
+    pub(super) fn return_to_implement(&mut self, causes: &[(Cause, &str)], spent: Code) {
+        let limit = self.facts.settings.limits.revisions;
+        if let Some((_, summary)) = causes.iter().find(|(cause, _)| self.task.revisions(*cause) >= limit) {
+            return self.block(spent, &format!("{summary}\nRevisions used: {limit} of {limit}."));
         }
+        for (cause, summary) in causes {
+            let done = self.task.revisions(*cause) + 1;
+            self.task.counts.revisions.insert(*cause, done);
+            self.record("revision", format!("Back to implement ({done} of {limit}): {summary}")).with("cause", cause);
+        }
+        self.go_to(self.task.position(PhaseKind::Implement).unwrap_or_default());
+        self.enqueue();
     }
 
     pub(super) fn block(&mut self, code: Code, what: &str) {

@@ -9,8 +9,9 @@ use drover::{
 use sha2::{Digest, Sha256};
 
 use super::{
-    Checkpoint, Code, Effect, JobId, JobStart, Refusal, Status, Step, evidence, prompt,
+    Checkpoint, Code, Effect, JobId, JobStart, Refusal, Status, Step, Wait, evidence, prompt,
     task::{Cause, LiveJob},
+    writeup,
 };
 
 const BRANCH_SLUG_BYTES: usize = 40;
@@ -36,6 +37,10 @@ impl Step<'_> {
             self.block(Code::JobsSpent, &format!("The task has had {cap} jobs (`limits.jobs`) without a person."));
         } else if self.task.needs_agent() && self.usd_left() <= 0.0 {
             self.block_on_budget(0.0);
+        } else if self.must_wait_for_room() {
+            self.task.status = Status::Waiting(Wait::Room);
+            self.record("task_waiting", "The project is at its cap on open pull requests")
+                .with("code", Code::TooManyPulls);
         } else {
             if self.task.work.branch.is_empty() {
                 self.task.work.branch = self.name_branch();
@@ -46,6 +51,12 @@ impl Step<'_> {
             }
         }
         Ok(())
+    }
+
+    /// The cap holds back only rounds that have yet to begin.
+    fn must_wait_for_room(&self) -> bool {
+        let cap = self.facts.settings.forge.as_ref().and_then(|forge| forge.max_open_pulls);
+        self.task.work.branch.is_empty() && cap.is_some_and(|cap| self.facts.project.open_pulls >= cap)
     }
 
     /// The suffix differs between rounds, and between servers that share a repository and so reuse task ids.
@@ -97,13 +108,16 @@ impl Step<'_> {
             _ if task.work.change.is_none() => task.title.clone(),
             _ if task.phase().kind == PhaseKind::Edit => format!("{}: {}", task.phase().name, task.title),
             Some(Cause::Verify) => "Mend the failed checks".into(),
+            Some(Cause::Ci) => "Mend the failed CI".into(),
             Some(Cause::Review) => "Address the review's findings".into(),
             Some(Cause::Conflict) => "Merge the newer commits".into(),
             Some(Cause::Comment) | None => "Address feedback".into(),
         };
+        // On a forge, "Fixes #5" in a commit's message would close that issue.
+        let subject = if self.facts.settings.forge.is_some() { writeup::defuse(&subject) } else { subject };
         v1::Commit {
             message: format!("{}\n\nDrover-Task: {}\n", text::printable(&subject), task.id),
-            merge_base: false,
+            merge_base: task.work.watch.merge_base,
         }
     }
 
@@ -116,6 +130,12 @@ impl Step<'_> {
             base: base.cloned().unwrap_or_default(),
             branch: work.branch.clone(),
             commit: self.task.commit().into(),
+            borrow_credential: self
+                .facts
+                .settings
+                .forge
+                .as_ref()
+                .is_some_and(|it| it.lends_credential(self.facts.repo)),
             checkpoint: work.checkpoint.clone().map(
                 |Checkpoint { base_commit, commit, size_bytes, sha256, .. }| v1::Checkpoint {
                     base_commit,

@@ -6,13 +6,17 @@ mod effect;
 mod evidence;
 mod flow;
 mod lease;
+pub mod news;
 pub mod prompt;
 #[cfg(test)]
 mod properties;
+mod publish;
 mod reason;
 mod result;
 mod submit;
 mod task;
+mod watch;
+pub mod writeup;
 
 use std::collections::BTreeMap;
 
@@ -48,6 +52,7 @@ pub enum Input {
         job: JobId,
         why: String,
     },
+    Forge(news::News),
 }
 
 /// All that the rules may know beyond the task itself.
@@ -59,6 +64,8 @@ pub struct Facts<'a> {
     pub body: &'a str,
     pub artefacts: &'a Artefacts,
     pub project: ProjectFacts,
+    /// Another live task has this task's issue. Only filled in for a task that has ended.
+    pub issue_is_taken: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -67,6 +74,8 @@ pub struct ProjectFacts {
     /// Since midnight UTC. Only filled in when the project has a cap.
     pub day_usd: f64,
     pub month_usd: f64,
+    /// Tasks that have an open pull request, or are on their way to one. Only filled in when there is a cap.
+    pub open_pulls: u32,
 }
 
 /// What to commit, in one transaction.
@@ -91,6 +100,8 @@ pub enum Refusal {
     Superseded,
     #[error("the task awaits no such job")]
     NotClaimable,
+    #[error("the task knew that already")]
+    NothingNew,
 }
 
 pub fn decide(task: &Task, input: &Input, facts: Facts) -> Result<Decision, Refusal> {
@@ -101,7 +112,9 @@ pub fn decide(task: &Task, input: &Input, facts: Facts) -> Result<Decision, Refu
         Input::Checkpoint { job, checkpoint } => step.keep_checkpoint(*job, checkpoint)?,
         Input::Result { job, result } => step.take_result(*job, result)?,
         Input::Lost { job, why } => step.lose(*job, why)?,
+        Input::Forge(news) => step.hear(news)?,
     }
+    step.update_status_comment(Some(task));
     Ok(step.finish())
 }
 
@@ -135,6 +148,21 @@ impl<'a> Step<'a> {
             job: 0,
             details: BTreeMap::new(),
         })
+    }
+
+    fn call_forge(&mut self, call: ForgeCall) {
+        self.effects.push(Effect::CallForge { round: self.task.round, call });
+    }
+
+    /// Asks for an edit if what the comment shows has changed since `before`.
+    fn update_status_comment(&mut self, before: Option<&Task>) {
+        let news = |task: &Task| (task.round, task.reason().map(|reason| reason.code), task.has_ended());
+        let progress = |task: &Task| (task.current, task.work.watch.ci);
+        let is_urgent = before.map(news) != Some(news(&self.task));
+        let has_thread = self.task.status_thread().is_some() && self.facts.settings.forge.is_some();
+        if has_thread && (is_urgent || before.map(progress) != Some(progress(&self.task))) {
+            self.call_forge(ForgeCall::Status { is_urgent });
+        }
     }
 
     fn put_artefact(&mut self, name: &str, content: String) {

@@ -15,11 +15,16 @@ pub struct Reason {
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
 pub enum Code {
     AwaitingApproval,
+    AwaitingMerge,
+    TooManyPulls,
     OpenQuestions,
     TriesSpent,
     NoChange,
     ChecksFailed,
     ReviewUnmet,
+    CiFailed,
+    RevisionsSpent,
+    ForgeFailed,
     PushRejected,
     BranchMoved,
     BudgetSpent,
@@ -47,10 +52,13 @@ impl Code {
             Self::AwaitingApproval => format!(
                 "Read it with `drover plan show {id}`; then `drover approve {id}`, or `drover reply {id} TEXT` for another."
             ),
+            Self::AwaitingMerge => format!("Merge it, review it, or ask for more with `drover reply {id} TEXT`."),
+            Self::TooManyPulls => "Merge or close one (see `drover list`), or raise `forge.max_open_pulls`.".into(),
+            Self::ForgeFailed => then_retry("The work is kept. Mend what `drover doctor` finds"),
             Self::OpenQuestions => format!("Answer with `drover reply {id} TEXT`."),
             Self::NoChange => format!("Say what to change with `drover reply {id} TEXT`, or `drover cancel {id}`."),
             Self::TriesSpent | Self::JobsSpent | Self::NoProgress => then_retry(&format!("See `drover logs {id}`")),
-            Self::ChecksFailed | Self::ReviewUnmet => format!(
+            Self::ChecksFailed | Self::ReviewUnmet | Self::CiFailed | Self::RevisionsSpent => format!(
                 "Guide the agent with `drover reply {id} TEXT`, give it more tries with `drover retry {id}`, \
                  or start over with `drover replan {id}`."
             ),
@@ -77,7 +85,11 @@ impl Task {
             Status::Complete => None,
             Status::Cancelled => reason(Code::Cancelled, "The task was cancelled."),
             _ if self.paused => reason(Code::Paused, "The task is paused, and its work is kept."),
-            Status::Queued { .. } | Status::Running(_) => None,
+            Status::Queued { .. } | Status::Running(_) | Status::Opening => None,
+            Status::Waiting(Wait::Merge) => reason(Code::AwaitingMerge, "The pull request awaits its merge."),
+            Status::Waiting(Wait::Room) => {
+                reason(Code::TooManyPulls, "The project is at its cap on open pull requests.")
+            }
             Status::Waiting(Wait::Approval) => reason(Code::AwaitingApproval, "The plan awaits approval."),
             Status::Blocked(reason) => Some(reason.clone()),
         }

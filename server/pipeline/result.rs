@@ -185,6 +185,8 @@ impl Step<'_> {
                     self.remove_artefacts(|name| name.starts_with("review/"));
                 }
                 self.task.work.verification = Verification::Pending;
+                self.task.work.watch.merge_base = false;
+                self.note_last_words(&tidy(&result.last_words));
                 self.task.work.change = Some(change).filter(|change| change.commit != change.base_commit);
                 self.go_on_from_commit(is_empty, result);
             }

@@ -5,7 +5,7 @@ use drover::{
     settings::PhaseKind,
 };
 
-use super::{Artefacts, Decision, Facts, Step, Task, TaskId, evidence, task::Options};
+use super::{Artefacts, Decision, Facts, Step, Task, TaskId, evidence, news::Issue, task::Options};
 
 /// A new task, whose text has been checked against the limits.
 #[derive(Clone, Debug, Default)]
@@ -15,6 +15,7 @@ pub struct Submission {
     pub body: String,
     pub author: String,
     pub key: String,
+    pub issue: Option<Issue>,
     pub priority: i32,
     pub quick: bool,
     pub base: String,
@@ -30,6 +31,7 @@ pub fn submit(id: TaskId, submission: &Submission, facts: Facts) -> Decision {
         title: submission.title.clone(),
         author: submission.author.clone(),
         key: submission.key.clone(),
+        issue: submission.issue.clone(),
         priority: submission.priority,
         options: Options { quick: submission.quick, base: submission.base.clone(), model: submission.model.clone() },
         create_time: facts.now,
@@ -42,6 +44,7 @@ pub fn submit(id: TaskId, submission: &Submission, facts: Facts) -> Decision {
         Some((plan, text)) => step.adopt_plan(plan, text),
         None => step.enqueue(),
     }
+    step.update_status_comment(None);
     step.finish()
 }
 

@@ -5,11 +5,17 @@ use std::{
     fmt,
 };
 
-use drover::{settings::PhaseKind, v1::TaskState};
+use drover::{
+    settings::PhaseKind,
+    v1::{PhaseState, TaskState},
+};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Reason;
+use super::{
+    ForgeCall, Reason,
+    news::{Issue, Watch},
+};
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
 pub struct TaskId(pub i64);
@@ -37,6 +43,7 @@ pub struct Task {
     pub title: String,
     pub author: String,
     pub key: String,
+    pub issue: Option<Issue>,
     pub priority: i32,
     pub options: Options,
     pub create_time: Timestamp,
@@ -58,6 +65,8 @@ pub struct Task {
     /// Kept in columns of its own.
     #[serde(skip)]
     pub pull: Option<Pull>,
+    /// Calls that the outbox gave up on, and that are made again before the next pull request is opened.
+    pub failed_calls: Vec<ForgeCall>,
 
     pub artefacts: BTreeSet<String>,
     /// The plan came with the task, and no agent has made another.
@@ -101,6 +110,8 @@ pub enum Status {
         not_before: Timestamp,
     },
     Running(LiveJob),
+    /// The outbox is opening or updating the pull request.
+    Opening,
     Waiting(Wait),
     Blocked(Reason),
     Complete,
@@ -112,6 +123,9 @@ pub enum Status {
 #[serde(rename_all = "snake_case")]
 pub enum Wait {
     Approval,
+    Merge,
+    /// For the project to have fewer open pull requests.
+    Room,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
@@ -139,6 +153,8 @@ pub struct Work {
     pub delivered_commit: String,
     /// Why the task is back at implement.
     pub feedback: Option<Feedback>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub watch: Watch,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
@@ -186,6 +202,7 @@ pub struct Feedback {
 pub enum Cause {
     Verify,
     Review,
+    Ci,
     Conflict,
     Comment,
 }
@@ -236,6 +253,10 @@ pub struct Spend {
     pub warned: BTreeSet<String>,
 }
 
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
 impl Task {
     pub fn phase(&self) -> &Phase {
         &self.phases[self.current]
@@ -251,10 +272,33 @@ impl Task {
             Status::Cancelled => TaskState::Cancelled,
             _ if self.paused => TaskState::Paused,
             Status::Queued { .. } => TaskState::Queued,
-            Status::Running(_) => TaskState::Running,
+            Status::Running(_) | Status::Opening => TaskState::Running,
             Status::Waiting(_) => TaskState::Waiting,
             Status::Blocked(_) => TaskState::Blocked,
         }
+    }
+
+    pub fn phase_state(&self, position: usize) -> PhaseState {
+        let phase = &self.phases[position];
+        match &self.status {
+            Status::Running(job) if job.phase == phase.name => PhaseState::Running,
+            _ if phase.skipped => PhaseState::Skipped,
+            _ if position < self.current => PhaseState::Complete,
+            _ if position > self.current => PhaseState::Pending,
+            Status::Complete | Status::Waiting(Wait::Approval | Wait::Merge) => PhaseState::Complete,
+            Status::Opening => PhaseState::Running,
+            Status::Blocked(_) => PhaseState::Blocked,
+            _ => PhaseState::Pending,
+        }
+    }
+
+    pub fn verification(&self) -> Verification {
+        self.position(PhaseKind::Checks).map_or(Verification::Unverified, |_| self.work.verification)
+    }
+
+    /// Where the status comment goes: on the issue, or failing that on the pull request.
+    pub fn status_thread(&self) -> Option<i32> {
+        self.issue.as_ref().map(|issue| issue.number).or(self.pull.as_ref().map(|pull| pull.number))
     }
 
     pub fn has_ended(&self) -> bool {

@@ -35,6 +35,9 @@ diesel::table! {
         pr_number -> Nullable<Integer>,
         pr_branch -> Nullable<Text>,
         pr_url -> Nullable<Text>,
+        issue_number -> Nullable<Integer>,
+        base -> Text,
+        delivered_commit -> Text,
     }
 }
 
@@ -117,11 +120,34 @@ diesel::table! {
 diesel::table! {
     outbox {
         id -> BigInt,
+        project -> Text,
         task_id -> BigInt,
         round -> Integer,
         kind -> Text,
         payload -> Jsonb,
+        key -> Nullable<Text>,
+        version -> BigInt,
+        tries -> Integer,
+        due_time -> Timestamptz,
+        held_until -> Timestamptz,
         create_time -> Timestamptz,
+    }
+}
+
+diesel::table! {
+    forge_threads (project, number) {
+        project -> Text,
+        number -> Integer,
+        comment -> BigInt,
+        labelling -> BigInt,
+    }
+}
+
+diesel::table! {
+    forge_cursors (project) {
+        project -> Text,
+        since -> Timestamptz,
+        move_time -> Timestamptz,
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use diesel::{
     dsl::sum,
     prelude::*,
-    sql_types::{Array, BigInt, Binary, Json, Nullable, Text},
+    sql_types::{Array, BigInt, Binary, Bool, Json, Nullable, Text},
 };
 use diesel_async::{AsyncPgConnection, RunQueryDsl, SimpleAsyncConnection, pooled_connection::deadpool::Object};
 use drover::{artefact, v1};
@@ -111,6 +111,22 @@ impl Transaction {
         let spent: Option<f64> =
             jobs::table.filter(ended).select(sum(jobs::cost_usd)).first(&mut self.connection()).await?;
         Ok(spent.unwrap_or_default())
+    }
+
+    /// Takes the project's lock on its caps until the commit, if it is free. Waiting for it could deadlock.
+    pub async fn try_lock_caps(&self, project: &str) -> Result<bool> {
+        let query = Statement::<Bool>::new("SELECT pg_try_advisory_xact_lock(1, hashtext(?))").bind::<Text, _>(project);
+        Ok(query.get_result(&mut self.connection()).await?)
+    }
+
+    pub async fn open_pulls(&self, project: &str) -> Result<u32> {
+        super::threads::open_pulls(self.connection(), project).await
+    }
+
+    pub async fn issue_has_live_task(&self, project: &str, number: i32) -> Result<bool> {
+        let live = tasks::table
+            .filter(tasks::project.eq(project).and(tasks::issue_number.eq(number)).and(tasks::end_time.is_null()));
+        Ok(diesel::select(diesel::dsl::exists(live)).get_result(&mut self.connection()).await?)
     }
 
     /// The answers that these requests have had before.

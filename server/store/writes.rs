@@ -16,9 +16,9 @@ use jiff::Timestamp;
 use prost::Message;
 
 use super::{
-    Answer, Result,
+    Answer, Result, outbox,
     queue::rank,
-    schema::{artefacts, checkpoints, jobs, outbox, requests},
+    schema::{artefacts, checkpoints, jobs, requests},
     statement::{Statement, column},
     storable,
 };
@@ -150,10 +150,7 @@ impl Writes {
 
         // One after another, because their ids are the order in which they run.
         for (task, round, call) in &self.calls {
-            let kind: &str = call.into();
-            let payload = outbox::payload.eq(serde_json::to_value(call)?);
-            let row = (outbox::task_id.eq(task.0), outbox::round.eq(round), outbox::kind.eq(kind), payload);
-            diesel::insert_into(outbox::table).values(row).execute(&mut connection).await?;
+            outbox::enqueue(&self.tasks[task].0.project, *task, *round, call)?.execute(&mut connection).await?;
         }
         Ok(())
     }
@@ -213,16 +210,15 @@ impl Writes {
 }
 
 /// Both take the table's columns in order.
-const INSERT_TASKS: &str =
-    "INSERT INTO tasks SELECT * FROM unnest(?, ?, ?, ?, ?::json[], ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+const INSERT_TASKS: &str = "INSERT INTO tasks SELECT * FROM unnest(?, ?, ?, ?, ?::json[], ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
 const UPDATE_TASKS: &str = "
     UPDATE tasks SET (progress, state, reason, phase, rank, not_before, worker, jobs, jobs_at_replan, job_stopping,
-        last_event, branch, checkpoint_upload, end_time, pr_number, pr_branch, pr_url)
+        last_event, branch, checkpoint_upload, end_time, pr_number, pr_branch, pr_url, base, delivered_commit)
     = (t.progress, t.state, t.reason, t.phase, t.rank, t.not_before, t.worker, t.jobs, t.jobs_at_replan, t.job_stopping,
-        t.last_event, t.branch, t.checkpoint_upload, t.end_time, t.pr_number, t.pr_branch, t.pr_url)
-    FROM unnest(?, ?, ?, ?, ?::json[], ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+        t.last_event, t.branch, t.checkpoint_upload, t.end_time, t.pr_number, t.pr_branch, t.pr_url, t.base, t.delivered)
+    FROM unnest(?, ?, ?, ?, ?::json[], ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
     AS t (id, project, key, body, progress, state, reason, phase, rank, not_before, worker, jobs, jobs_at_replan,
-        job_stopping, last_event, branch, checkpoint_upload, end_time, pr_number, pr_branch, pr_url)
+        job_stopping, last_event, branch, checkpoint_upload, end_time, pr_number, pr_branch, pr_url, issue, base, delivered)
     WHERE tasks.id = t.id";
 
 fn write_tasks<'a>(sql: &'static str, rows: &[&'a (Task, Option<String>)]) -> Result<Statement<'a, ()>> {
@@ -257,5 +253,8 @@ fn write_tasks<'a>(sql: &'static str, rows: &[&'a (Task, Option<String>)]) -> Re
         .bind::<Array<Nullable<Timestamptz>>, _>(each!(|task| task.end_time))
         .bind::<Array<Nullable<Integer>>, _>(each!(|task| task.pull.as_ref().map(|pull| pull.number)))
         .bind::<Array<Nullable<Text>>, _>(each!(|task| task.pull.as_ref().map(|pull| &pull.branch)))
-        .bind::<Array<Nullable<Text>>, _>(each!(|task| task.pull.as_ref().map(|pull| &pull.url))))
+        .bind::<Array<Nullable<Text>>, _>(each!(|task| task.pull.as_ref().map(|pull| &pull.url)))
+        .bind::<Array<Nullable<Integer>>, _>(each!(|task| task.issue.as_ref().map(|issue| issue.number)))
+        .bind::<Array<Text>, _>(each!(|task| &task.work.base))
+        .bind::<Array<Text>, _>(each!(|task| &task.work.delivered_commit)))
 }

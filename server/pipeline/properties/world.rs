@@ -85,7 +85,15 @@ impl World {
 
     fn facts(&self) -> Facts<'_> {
         let (settings, artefacts) = (&self.settings, &self.artefacts);
-        Facts { now: self.now, repo: "/repo", settings, body: "", artefacts, project: ProjectFacts::default() }
+        Facts {
+            now: self.now,
+            repo: "/repo",
+            settings,
+            body: "",
+            artefacts,
+            project: ProjectFacts::default(),
+            issue_is_taken: false,
+        }
     }
 
     fn live(&self) -> Option<v1::Lease> {

@@ -9,7 +9,8 @@ CREATE TABLE projects (
     update_time timestamptz NOT NULL DEFAULT now()
 );
 
--- `progress` is the pipeline's state. The columns from `state` to `end_time` repeat the parts that queries need.
+-- `progress` is the pipeline's state. The later columns repeat the parts that queries need, but those of the pull
+-- request stand nowhere else.
 CREATE TABLE tasks (
     id bigint PRIMARY KEY,
     project text NOT NULL REFERENCES projects,
@@ -35,12 +36,20 @@ CREATE TABLE tasks (
     pr_number integer,
     pr_branch text,
     pr_url text,
+    issue_number integer,
+    base text NOT NULL,
+    delivered_commit text NOT NULL,
     CHECK ((end_time IS NOT NULL) = (state IN ('complete', 'cancelled')))
 );
 CREATE SEQUENCE task_ids OWNED BY tasks.id;
 CREATE UNIQUE INDEX tasks_by_key ON tasks (project, key) WHERE key IS NOT NULL;
 CREATE INDEX tasks_queue ON tasks (project, phase, rank) WHERE state = 'queued';
 CREATE INDEX tasks_by_state ON tasks (state, id);
+CREATE UNIQUE INDEX tasks_one_live_per_issue ON tasks (project, issue_number)
+    WHERE issue_number IS NOT NULL AND end_time IS NULL;
+CREATE INDEX tasks_by_issue ON tasks (project, issue_number) WHERE issue_number IS NOT NULL;
+CREATE INDEX tasks_by_pull ON tasks (project, pr_number) WHERE pr_number IS NOT NULL;
+CREATE INDEX tasks_under_way ON tasks (project) WHERE end_time IS NULL AND branch <> '';
 
 -- The tables below are written under their task's row lock. They have no foreign keys, which would cost a
 -- lookup for every row of the busiest writes.
@@ -127,11 +136,37 @@ ALTER TABLE checkpoints ALTER data SET STORAGE EXTERNAL;
 
 CREATE TABLE outbox (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    project text NOT NULL,
     task_id bigint NOT NULL,
     round integer NOT NULL,
     kind text NOT NULL,
     payload jsonb NOT NULL,
+    -- Null for a call that keeps its place in its task's order.
+    key text UNIQUE,
+    -- Rises each time a call with a key is asked for again.
+    version bigint NOT NULL DEFAULT 1,
+    tries integer NOT NULL DEFAULT 0,
+    due_time timestamptz NOT NULL,
+    held_until timestamptz NOT NULL DEFAULT '-infinity',
     create_time timestamptz NOT NULL DEFAULT now()
+);
+CREATE INDEX outbox_due ON outbox (project, due_time);
+CREATE INDEX outbox_order ON outbox (task_id, id) WHERE key IS NULL;
+
+-- The ids of the newest comment and labelling that were acted on.
+CREATE TABLE forge_threads (
+    project text NOT NULL REFERENCES projects,
+    number integer NOT NULL,
+    comment bigint NOT NULL,
+    labelling bigint NOT NULL,
+    PRIMARY KEY (project, number)
+);
+
+-- Where the next poll begins.
+CREATE TABLE forge_cursors (
+    project text PRIMARY KEY REFERENCES projects,
+    since timestamptz NOT NULL,
+    move_time timestamptz NOT NULL
 );
 
 CREATE TABLE tokens (

@@ -1,0 +1,72 @@
+//! The parts of the API that reach a forge.
+
+use std::sync::Arc;
+
+use drover::{settings::PhaseKind, v1};
+
+use super::ApiError;
+use crate::{
+    Services,
+    engine::EngineError,
+    forge::{Intake, IssueAddress, Site},
+    pipeline::{Submission, Task},
+    projects::Project,
+};
+
+async fn project(services: &Services, name: &str) -> Result<Arc<Project>, ApiError> {
+    Ok(services.projects.load(&services.store, name).await?.ok_or_else(|| EngineError::NoProject(name.into()))?)
+}
+
+pub async fn problems(services: &Services, name: &str) -> Result<Vec<String>, ApiError> {
+    let project = project(services, name).await?;
+    if project.settings.forge.is_none() {
+        return Ok(Vec::new());
+    }
+    Ok(match Site::of(services, project) {
+        Ok(site) => site.problems().await,
+        Err(error) => vec![error.to_string()],
+    })
+}
+
+/// `task` is running the caller's job.
+pub async fn credential(services: &Services, task: &Task) -> Result<v1::Credential, ApiError> {
+    let project = project(services, &task.project).await?;
+    if !project.settings.forge.as_ref().is_some_and(|forge| forge.lends_credential(&project.record.repo)) {
+        return Err(ApiError::NotFound(format!("the server lends no credential for project {}", task.project)));
+    }
+    let credential = Site::of(services, project)?.forge.git_credential(task.phase().kind == PhaseKind::Deliver).await?;
+    Ok(v1::Credential { username: credential.username, password: credential.password })
+}
+
+pub async fn submit_issue(services: &Services, url: &str, submission: Submission) -> Result<Task, ApiError> {
+    let address = IssueAddress::parse(url).ok_or_else(|| {
+        ApiError::invalid("that is no issue's address; write it like https://github.com/owner/name/issues/12")
+    })?;
+    services.projects.refresh(&services.store).await?;
+    let mut projects = services.projects.all();
+    projects.retain(|project| {
+        project.settings.forge.as_ref().is_some_and(|forge| address.is_in(forge, &project.record.repo))
+            && (submission.project.is_empty() || submission.project == project.record.name)
+    });
+    let project = match &projects[..] {
+        [project] => project.clone(),
+        [] => {
+            let which = if submission.project.is_empty() {
+                "no project has".into()
+            } else {
+                format!("project {} does not have", submission.project)
+            };
+            return Err(ApiError::NotFound(format!(
+                "{which} that issue's repository; give a project a [forge] for it"
+            )));
+        }
+        _ => return Err(ApiError::invalid("several projects have that issue's repository; name one with --project")),
+    };
+    match Site::of(services, project)?.take_submitted(address.number, submission).await? {
+        Intake::Started(task) => Ok(*task),
+        Intake::Taken(task) => {
+            Err(ApiError::AlreadyExists(format!("task {task} is at work on that issue; steer or cancel it")))
+        }
+        Intake::Refused(why) => Err(ApiError::invalid(why)),
+    }
+}

@@ -1,0 +1,118 @@
+//! Makes each kind of call. All are safe to repeat, wherever the last try was cut short.
+
+use std::time::Duration;
+
+use drover::artefact;
+
+use super::{
+    ForgeError, Result, Site,
+    model::{Comment, InlineComment, NewPull, PullState},
+};
+use crate::{
+    engine::EngineError,
+    pipeline::{self, ForgeCall, Status, Task, Wait, news::News, writeup},
+    store::Errand,
+};
+
+impl Site {
+    /// Returns when the call wants to run again, if at all.
+    pub(super) async fn call(&self, errand: &Errand) -> Result<Option<Duration>> {
+        let task = async || {
+            Ok::<_, EngineError>(self.services.store.task(errand.task).await?.ok_or(EngineError::NoTask(errand.task))?)
+        };
+        let is_current = |task: &Task| task.round == errand.round && !task.has_ended();
+        match &errand.call {
+            ForgeCall::Poll => return self.poll().await.map(|()| Some(self.settings.poll.0)),
+            ForgeCall::Look { thread } => return self.look(*thread).await,
+            ForgeCall::Status { .. } => self.show_status(&task().await?).await?,
+            ForgeCall::Comment { thread, body } => self.comment_once(*thread, body).await?,
+            ForgeCall::ClosePull { branch, comment } => self.close_pull(branch, comment).await?,
+            // What follows is of no use to a round that is over.
+            _ if !is_current(&task().await?) => {}
+            ForgeCall::Publish { branch, base, commit, title, body } => {
+                let new =
+                    NewPull { title: title.clone(), body: body.clone(), branch: branch.clone(), base: base.clone() };
+                self.publish(&task().await?, &new, commit).await?;
+            }
+            ForgeCall::MarkReady { number } => self.forge.mark_ready(&self.forge.pull(*number).await?).await?,
+            ForgeCall::RequestReviews { number, reviewers } => self.forge.request_reviews(*number, reviewers).await?,
+            ForgeCall::Merge { number, commit } => self.merge(&task().await?, *number, commit).await?,
+            ForgeCall::Answer { number, thread, body } => {
+                let (thread_id, path, line) = (thread.id, thread.path.clone(), thread.line);
+                self.forge.answer(*number, &InlineComment { thread_id, path, line, body: String::new() }, body).await?;
+            }
+        }
+        Ok(None)
+    }
+
+    async fn publish(&self, task: &Task, new: &NewPull, commit: &str) -> Result<()> {
+        let known = match &task.pull {
+            Some(pull) => Some(self.forge.pull(pull.number).await?),
+            None => self.forge.open_pull_of(&new.branch).await?,
+        };
+        let pull = match known {
+            Some(pull) if pull.state != PullState::Open => return self.report_end(task, &pull).await,
+            Some(pull) => self.forge.set_pull_body(pull.number, &new.body).await.map(|()| pull)?,
+            None => self.forge.create_pull(new).await?,
+        };
+        let pull = pipeline::Pull { number: pull.number, branch: new.branch.clone(), url: pull.url };
+        Ok(self.services.tell(task.id, News::Published { round: task.round, commit: commit.into(), pull }).await?)
+    }
+
+    async fn close_pull(&self, branch: &str, comment: &str) -> Result<()> {
+        let Some(pull) = self.forge.open_pull_of(branch).await? else { return Ok(()) };
+        match self.comment_once(pull.number, comment).await {
+            Err(super::Failure::Forge(refusal @ (ForgeError::Rejected(_) | ForgeError::Denied(_)))) => {
+                tracing::warn!("closing without the comment: {refusal}");
+            }
+            other => other?,
+        }
+        Ok(self.forge.close_pull(pull.number).await?)
+    }
+
+    async fn merge(&self, task: &Task, number: i32, commit: &str) -> Result<()> {
+        // A reply or a pause may have come since the call was queued.
+        if task.status != Status::Waiting(Wait::Merge) || task.paused {
+            return Ok(());
+        }
+        match self.forge.merge(number, commit, self.settings.merge_method).await {
+            Ok(()) => Ok(self.services.tell(task.id, News::PullEnded { number, was_merged: true }).await?),
+            // Such as a missing approval. The next look asks again.
+            Err(ForgeError::Rejected(why)) => Ok(tracing::debug!("not merged yet: {why}")),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    async fn show_status(&self, task: &Task) -> Result<()> {
+        let Some(thread) = task.status_thread() else { return Ok(()) };
+        let store = &self.services.store;
+        let (plan, context) =
+            (store.artefact(task.id, artefact::PLAN).await?, store.artefact(task.id, artefact::CONTEXT).await?);
+        let body = writeup::status_comment(task, plan.as_deref(), context.as_deref());
+        match self.own_comment(&self.forge.comments(thread).await?, &writeup::status_marker(task)).await? {
+            Some(comment) if comment.body.trim() == body.trim() => Ok(()),
+            Some(comment) => Ok(self.forge.edit_comment(comment.id, &body).await?),
+            None => Ok(self.forge.create_comment(thread, &body).await?),
+        }
+    }
+
+    /// The first line of `body` is its marker.
+    async fn comment_once(&self, thread: i32, body: &str) -> Result<()> {
+        self.comment_unless_among(&self.forge.comments(thread).await?, thread, body).await
+    }
+
+    pub(super) async fn comment_unless_among(&self, comments: &[Comment], thread: i32, body: &str) -> Result<()> {
+        if self.own_comment(comments, body.lines().next().unwrap_or_default()).await?.is_none() {
+            self.forge.create_comment(thread, body).await?;
+        }
+        Ok(())
+    }
+
+    /// Anyone can type a marker, so the author counts too.
+    async fn own_comment<'a>(&self, comments: &'a [Comment], marker: &str) -> Result<Option<&'a Comment>> {
+        let login = self.forge.login().await?;
+        Ok(comments
+            .iter()
+            .find(|comment| comment.body.starts_with(marker) && comment.author.login.eq_ignore_ascii_case(&login)))
+    }
+}

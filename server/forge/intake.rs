@@ -1,0 +1,167 @@
+//! Makes a task of an issue. Its text is frozen then, and holds only what a person with write access has seen.
+
+use drover::{limits, settings::ForgeSettings, text};
+use jiff::Timestamp;
+
+use super::{
+    Result, Site, comment,
+    model::{Comment, IssueEventKind, Thread},
+};
+use crate::{
+    engine::EngineError,
+    pipeline::{Submission, Task, TaskId, news::Issue, writeup::MARKER},
+    store::ThreadMarks,
+};
+
+/// An issue's page, such as `https://github.com/owner/name/issues/12`.
+pub struct IssueAddress {
+    host: String,
+    repo: String,
+    pub number: i32,
+}
+
+impl IssueAddress {
+    pub fn parse(address: &str) -> Option<Self> {
+        let url = url::Url::parse(address.trim()).ok()?;
+        let parts: Vec<&str> = url.path().trim_end_matches('/').rsplit('/').collect();
+        let [number, "issues", name, owner, ..] = parts[..] else { return None };
+        Some(Self { host: url.host_str()?.into(), repo: format!("{owner}/{name}"), number: number.parse().ok()? })
+    }
+
+    pub fn is_in(&self, forge: &ForgeSettings, git_url: &str) -> bool {
+        let host = url::Url::parse(forge.url()).ok().and_then(|url| url.host_str().map(str::to_owned));
+        host.is_some_and(|host| host.trim_start_matches("api.") == self.host)
+            && forge.repo(git_url).is_some_and(|repo| repo.eq_ignore_ascii_case(&self.repo))
+    }
+}
+
+pub enum Intake {
+    Started(Box<Task>),
+    /// The issue has this live task already.
+    Taken(TaskId),
+    Refused(&'static str),
+}
+
+impl Site {
+    pub(super) fn is_labelled(&self, thread: &Thread) -> bool {
+        !thread.is_pull && thread.is_open && thread.labels.iter().any(|label| self.is_the_label(label))
+    }
+
+    fn is_the_label(&self, label: &str) -> bool {
+        label.to_lowercase() == self.settings.label.to_lowercase()
+    }
+
+    /// Each labelling starts at most one task, however long the label stays.
+    pub(super) async fn take_labelled(
+        &self,
+        issue: &Thread,
+        comments: &[Comment],
+        earlier: Option<&Task>,
+    ) -> Result<()> {
+        let store = &self.services.store;
+        let history = self.forge.history(issue.number).await?;
+        let is_ours =
+            |kind: &IssueEventKind| matches!(kind, IssueEventKind::Labelled(label) if self.is_the_label(label));
+        let Some(labelling) = history.into_iter().rfind(|event| is_ours(&event.kind)) else { return Ok(()) };
+        if labelling.id <= store.thread_marks(self.name(), issue.number).await?.labelling {
+            return Ok(());
+        }
+        let was_served =
+            earlier.and_then(|task| task.end_time).is_some_and(|end| labelling.time.as_second() < end.as_second());
+        if !was_served && self.may_steer(&labelling.actor).await? {
+            let key = format!("issue-{}-label-{}", issue.number, labelling.id);
+            let asked = Submission { key, author: labelling.actor.login, ..Submission::default() };
+            if let Intake::Refused(why) = self.take(issue, comments, asked, Some(labelling.time)).await? {
+                self.answer(
+                    issue.number,
+                    comments,
+                    &format!("labelling={}", labelling.id),
+                    &format!("Not started: {why}."),
+                )
+                .await?;
+            }
+        }
+        Ok(store
+            .advance_thread_marks(self.name(), issue.number, ThreadMarks { comment: 0, labelling: labelling.id })
+            .await?)
+    }
+
+    /// Returns the answer for the thread.
+    pub(super) async fn take_started(&self, issue: &Thread, comments: &[Comment], start: &Comment) -> Result<String> {
+        let key = format!("issue-{}-comment-{}", issue.number, start.id);
+        let asked = Submission { key, author: start.author.login.clone(), ..Submission::default() };
+        Ok(match self.take(issue, comments, asked, Some(start.create_time)).await? {
+            Intake::Started(task) => format!("Accepted: this is task {}.", task.id),
+            Intake::Taken(task) => format!("Refused: task {task} is at work on this issue."),
+            Intake::Refused(why) => format!("Refused: {why}."),
+        })
+    }
+
+    /// For a caller of the API, who vouches for the issue as it is now.
+    pub async fn take_submitted(&self, number: i32, asked: Submission) -> Result<Intake> {
+        let issue = self.forge.thread(number).await?;
+        let comments = self.forge.comments(number).await?;
+        if self.services.store.task_of_thread(self.name(), number).await?.is_none() {
+            // Directives from before the first task are not meant for it.
+            let marks = ThreadMarks { comment: comments.last().map_or(0, |newest| newest.id), labelling: 0 };
+            self.services.store.advance_thread_marks(self.name(), number, marks).await?;
+        }
+        self.take(&issue, &comments, asked, None).await
+    }
+
+    async fn take(
+        &self,
+        issue: &Thread,
+        comments: &[Comment],
+        asked: Submission,
+        seen: Option<Timestamp>,
+    ) -> Result<Intake> {
+        if let Some(existing) = self.existing(issue, &asked.key).await? {
+            return Ok(existing);
+        }
+        if issue.is_pull || !issue.is_open {
+            return Ok(Intake::Refused("a task starts only from an open issue"));
+        }
+        if let Some(seen) = seen
+            && !self.may_steer(&issue.author).await?
+            && self.forge.may_be_edited_since(issue, seen).await?
+        {
+            return Ok(Intake::Refused(
+                "the issue's author may have edited it since it was handed to drover. Read it again, then comment `/drover start`",
+            ));
+        }
+        let title = comment::without_hidden_characters(&issue.title).replace('\n', " ");
+        let submission = Submission {
+            project: self.name().into(),
+            title: text::cut(title.trim(), limits::TITLE).into_owned(),
+            body: text::cut(&self.describe(issue, comments).await?, limits::BODY).into_owned(),
+            issue: Some(Issue { number: issue.number, url: issue.url.clone() }),
+            ..asked
+        };
+        match self.services.engine.create(submission.clone()).await {
+            Ok(applied) => Ok(Intake::Started(Box::new((*applied.task).clone()))),
+            // A unique index may have let a twin through first.
+            Err(error) => Ok(self.existing(issue, &submission.key).await?.ok_or::<EngineError>(error)?),
+        }
+    }
+
+    async fn existing(&self, issue: &Thread, key: &str) -> Result<Option<Intake>> {
+        if let Some(task) = self.services.store.task_with_key(self.name(), key).await? {
+            return Ok(Some(Intake::Started(Box::new(task))));
+        }
+        let task = self.services.store.task_of_thread(self.name(), issue.number).await?;
+        Ok(task.filter(|task| !task.has_ended()).map(|task| Intake::Taken(task.id)))
+    }
+
+    /// The issue's text, and what people with write access have said of it.
+    async fn describe(&self, issue: &Thread, comments: &[Comment]) -> Result<String> {
+        let mut text = comment::visible(&issue.body);
+        for comment in comments.iter().filter(|comment| !comment.body.starts_with(MARKER)) {
+            let said = comment::visible(&comment.body);
+            if said != format!("{} start", comment::PREFIX) && self.may_steer(&comment.author).await? {
+                text += &format!("\n\n---\n{} commented:\n\n{said}", comment.author.login);
+            }
+        }
+        Ok(text)
+    }
+}

@@ -1,0 +1,183 @@
+//! Reads one issue or pull request as it stands now, and tells the pipeline. Order and repeats do not matter.
+
+use std::{collections::HashMap, time::Duration};
+
+use drover::text;
+use jiff::Timestamp;
+
+use super::{
+    Failure, ForgeError, Result, Site, comment,
+    model::{CiCheck, CiState, IssueEventKind, Pull, PullState, Review, ReviewVerdict, User},
+};
+use crate::pipeline::{
+    Task,
+    news::{Ci, CiNews, News, PullNews, ReviewNews, ReviewThread},
+    writeup::MARKER,
+};
+
+const FAILED_CHECKS_SHOWN: usize = 5;
+const CI_LOG_BYTES: usize = 12 * 1024;
+
+impl Site {
+    /// Returns when to look again unprompted, if at all.
+    pub(super) async fn look(&self, number: i32) -> Result<Option<Duration>> {
+        let task = self.services.store.task_of_thread(self.name(), number).await?;
+        let looked = match task {
+            Some(task) if task.pull.as_ref().is_some_and(|pull| pull.number == number) => {
+                self.look_at_pull(task, number).await
+            }
+            task => self.look_at_issue(task, number).await.map(|()| None),
+        };
+        match looked {
+            // Its task, if any, has its own copy of the text, and goes on.
+            Err(Failure::Forge(ForgeError::NotFound(what))) if self.is_only_an_issue(number).await? => {
+                tracing::info!("the forge has no {what}");
+                Ok(None)
+            }
+            looked => looked,
+        }
+    }
+
+    /// A pull request that cannot be found is more likely hidden from a broken token than deleted.
+    async fn is_only_an_issue(&self, number: i32) -> Result<bool> {
+        Ok(self.services.store.watched_pulls(self.name()).await?.iter().all(|(pull, ..)| *pull != number))
+    }
+
+    async fn look_at_issue(&self, task: Option<Task>, number: i32) -> Result<()> {
+        let issue = self.forge.thread(number).await?;
+        if issue.is_pull {
+            return Ok(());
+        }
+        let comments = self.forge.comments(number).await?;
+        match task.as_ref().filter(|task| !task.has_ended()) {
+            None if self.is_labelled(&issue) => self.take_labelled(&issue, &comments, task.as_ref()).await?,
+            Some(task) if !issue.is_open => self.report_closed_issue(task, number).await?,
+            _ => {}
+        }
+        self.obey_comments(number, Some(&issue), &comments).await
+    }
+
+    async fn report_closed_issue(&self, task: &Task, number: i32) -> Result<()> {
+        // A merge closes the issue too, and that must not read as a cancel.
+        if let Some(pull) = &task.pull {
+            self.report_end(task, &self.forge.pull(pull.number).await?).await?;
+        }
+        let history = self.forge.history(number).await?;
+        if let Some(closing) = history.into_iter().rfind(|event| event.kind == IssueEventKind::Closed)
+            && self.may_steer(&closing.actor).await?
+        {
+            self.services.tell(task.id, News::IssueClosed { by: closing.actor.login, time: closing.time }).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn report_end(&self, task: &Task, pull: &Pull) -> Result<()> {
+        if pull.state != PullState::Open {
+            let news = News::PullEnded { number: pull.number, was_merged: pull.state == PullState::Merged };
+            self.services.tell(task.id, news).await?;
+        }
+        Ok(())
+    }
+
+    async fn look_at_pull(&self, task: Task, number: i32) -> Result<Option<Duration>> {
+        let pull = self.forge.pull(number).await?;
+        self.report_end(&task, &pull).await?;
+        // Before anything can be merged, since a comment may ask for more work.
+        self.obey_comments(number, None, &self.forge.comments(number).await?).await?;
+        if task.has_ended() || pull.state != PullState::Open {
+            return Ok(None);
+        }
+
+        let commit = task.work.watch.commit.clone();
+        let (reviews, is_objected_to) = self.read_reviews(&task, number).await?;
+        let news = PullNews {
+            number,
+            ci: self.read_ci(&task, &commit).await?,
+            has_conflict: self.forge.has_conflict(&pull).await?,
+            head_commit: pull.head_commit,
+            base_commit: pull.base_commit,
+            commit,
+            reviews,
+            is_objected_to,
+        };
+        self.services.tell(task.id, News::Pull(news)).await?;
+        Ok(Some(self.next_look(&task).await?))
+    }
+
+    /// CI and conflicts change no thread, so no poll finds them. A pull request is looked at often while it is new,
+    /// and later only as often as the forge's limits allow for all of them.
+    async fn next_look(&self, task: &Task) -> Result<Duration> {
+        let watched = self.services.store.watched_pull_count().await?;
+        let at_rest = self.forge.look_spacing().saturating_mul(watched.try_into().unwrap_or(u32::MAX));
+        let age = Duration::try_from(Timestamp::now().duration_since(task.work.watch.publish_time)).unwrap_or_default();
+        let spaced = if task.work.watch.ci == Ci::Pending { at_rest.min(age.max(at_rest / 8)) } else { at_rest };
+        let interval = spaced.max(self.settings.poll.0);
+        // The end of the wait for CI is announced by nobody.
+        Ok(self.settings.ci_wait.0.checked_sub(age).map_or(interval, |left| interval.min(left.max(spaced))))
+    }
+
+    /// The reviews that are new to the task, and whether anyone's last word is a request for changes.
+    async fn read_reviews(&self, task: &Task, number: i32) -> Result<(Vec<ReviewNews>, bool)> {
+        let (mut news, mut objections) = (Vec::new(), HashMap::new());
+        for review in self.forge.reviews(number).await? {
+            let counts = self.may_steer(&review.author).await?;
+            if counts && review.verdict != ReviewVerdict::Commented {
+                objections.insert(review.author.login.clone(), review.verdict == ReviewVerdict::ChangesRequested);
+            }
+            if !task.work.watch.reviews_seen.contains(&review.id) {
+                let is_heard = counts && review.verdict != ReviewVerdict::Dismissed;
+                let ignored = ReviewNews { id: review.id, ..ReviewNews::default() };
+                news.push(if is_heard { self.read_review(number, review).await? } else { ignored });
+            }
+        }
+        Ok((news, objections.into_values().any(|objects| objects)))
+    }
+
+    async fn read_review(&self, number: i32, review: Review) -> Result<ReviewNews> {
+        let is_directive = self.obey_review(number, &review).await?;
+        let comments = self.forge.review_comments(number, review.id).await?.into_iter();
+        let threads = comments.filter(|comment| !comment.body.starts_with(MARKER)).map(|comment| {
+            let path = text::printable(&comment.path).into_owned();
+            (ReviewThread { id: comment.thread_id, path, line: comment.line }, comment::visible(&comment.body))
+        });
+        let threads: Vec<_> = threads.collect();
+        // "Looks good" asks for nothing.
+        let is_silent = is_directive || review.verdict == ReviewVerdict::Approved || review.body.starts_with(MARKER);
+        let text = if is_silent { String::new() } else { comment::visible(&review.body) };
+        Ok(ReviewNews { id: review.id, author: review.author.login, text, threads })
+    }
+
+    async fn read_ci(&self, task: &Task, commit: &str) -> Result<CiNews> {
+        let checks = self.forge.ci(commit).await?;
+        let failed: Vec<&CiCheck> = checks.iter().filter(|check| check.state == CiState::Failed).collect();
+        if failed.is_empty() {
+            return Ok(match checks.iter().all(|check| check.state == CiState::Passed) {
+                _ if checks.is_empty() => CiNews::NoChecks,
+                true => CiNews::Passed,
+                false => CiNews::Pending,
+            });
+        }
+        let mut reports = Vec::new();
+        for check in failed.into_iter().take(FAILED_CHECKS_SHOWN).filter(|_| !task.work.watch.ci_was_handled) {
+            let log = match self.forge.ci_log(check, CI_LOG_BYTES).await {
+                Err(ForgeError::NotFound(_) | ForgeError::Denied(_) | ForgeError::Rejected(_)) => String::new(),
+                log => log?,
+            };
+            let summary = text::cut(&check.summary, CI_LOG_BYTES);
+            reports
+                .push(text::printable(&format!("{} failed: {summary} {}\n{log}", check.name, check.url)).into_owned());
+        }
+        Ok(CiNews::Failed(reports.join("\n\n")))
+    }
+
+    /// People with write access may, and the bots that the project lists.
+    pub(super) async fn may_steer(&self, user: &User) -> Result<bool> {
+        let is_user =
+            |bot: &String| bot.trim_end_matches("[bot]").eq_ignore_ascii_case(user.login.trim_end_matches("[bot]"));
+        match self.settings.bots.iter().any(is_user) {
+            // A person may have the same name as a listed app.
+            true if user.is_bot => Ok(true),
+            _ => Ok(!user.is_bot && self.forge.can_write(&user.login).await?),
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Carries out the directives in comments, and answers each in its thread.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{
+    Failure, ForgeError, Result, Site,
+    comment::{self, Command},
+    model::{Comment, Review, Thread},
+    poll::CLOCK_SKEW,
+};
+use crate::{
+    engine::EngineError,
+    pipeline::{
+        Directive, Input,
+        writeup::{self, MARKER},
+    },
+    store::ThreadMarks,
+};
+
+/// Ends any exchange with a bot that answers every comment.
+const ANSWERS_PER_HOUR: usize = 20;
+
+impl Site {
+    /// Each comment is read once, so editing one later gives no directive. `issue` is absent on a pull request.
+    pub(super) async fn obey_comments(&self, thread: i32, issue: Option<&Thread>, comments: &[Comment]) -> Result<()> {
+        let store = &self.services.store;
+        let read = store.thread_marks(self.name(), thread).await?.comment;
+        let is_new = |comment: &&Comment| {
+            comment.id > read && comment.create_time >= self.project.record.create_time - CLOCK_SKEW
+        };
+        for comment in comments.iter().filter(is_new).filter(|comment| !comment.body.starts_with(MARKER)) {
+            let commands = comment::commands(&comment.body);
+            if !commands.is_empty() {
+                self.obey_comment(thread, issue, comments, comment, commands).await?;
+            }
+        }
+        if let Some(newest) = comments.last().filter(|newest| newest.id > read) {
+            store.advance_thread_marks(self.name(), thread, ThreadMarks { comment: newest.id, labelling: 0 }).await?;
+        }
+        Ok(())
+    }
+
+    async fn obey_comment(
+        &self,
+        thread: i32,
+        issue: Option<&Thread>,
+        comments: &[Comment],
+        comment: &Comment,
+        commands: Vec<Command>,
+    ) -> Result<()> {
+        let author = &comment.author;
+        if !self.may_steer(author).await? {
+            let refusal = "Only people with write access to this repository can give drover directives.";
+            let once_per_person = format!("user={}", author.login);
+            return if author.is_bot { Ok(()) } else { self.answer(thread, comments, &once_per_person, refusal).await };
+        }
+        let mut answers = Vec::new();
+        for (index, command) in commands.into_iter().enumerate() {
+            let request_id = format!("comment-{}-{index}", comment.id);
+            answers.push(match (command, issue) {
+                (Command::Start, Some(issue)) => self.take_started(issue, comments, comment).await?,
+                (Command::Start, None) => "Refused: `start` is for issues.".into(),
+                (Command::Direct(directive), _) => self.direct(thread, directive, &author.login, request_id).await?,
+                (Command::Invalid(why), _) => format!("Refused: {why}"),
+            });
+        }
+        self.answer(thread, comments, &format!("comment={}", comment.id), &answers.join("\n\n")).await?;
+        let marks = ThreadMarks { comment: comment.id, labelling: 0 };
+        Ok(self.services.store.advance_thread_marks(self.name(), thread, marks).await?)
+    }
+
+    /// Returns whether the review's text was a directive. Its author may steer.
+    pub(super) async fn obey_review(&self, number: i32, review: &Review) -> Result<bool> {
+        let mut answers = Vec::new();
+        for (index, command) in comment::commands(&review.body).into_iter().enumerate() {
+            if let Command::Direct(directive) = command {
+                answers.push(
+                    self.direct(number, directive, &review.author.login, format!("review-{}-{index}", review.id))
+                        .await?,
+                );
+            }
+        }
+        if !answers.is_empty() {
+            let comments = self.forge.comments(number).await?;
+            self.answer(number, &comments, &format!("review={}", review.id), &answers.join("\n\n")).await?;
+        }
+        Ok(!answers.is_empty())
+    }
+
+    /// Returns the answer for the thread.
+    async fn direct(&self, thread: i32, directive: Directive, author: &str, request_id: String) -> Result<String> {
+        let Some(task) = self.services.store.task_of_thread(self.name(), thread).await? else {
+            return Ok("Refused: no task belongs to this thread. On an issue, `/drover start` begins one.".into());
+        };
+        let verb = directive.verb;
+        match self
+            .services
+            .engine
+            .apply_once(task.id, Input::Directive { directive, author: author.into() }, request_id)
+            .await
+        {
+            Ok(_) => Ok(format!("Accepted: `{verb}` for task {}.", task.id)),
+            Err(refusal @ (EngineError::Refused(_) | EngineError::RequestReused(_))) => {
+                Ok(format!("Refused: {}.", writeup::inline(&refusal.to_string())))
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Comments once for each `occasion`.
+    pub(super) async fn answer(&self, thread: i32, comments: &[Comment], occasion: &str, markdown: &str) -> Result<()> {
+        let (marker, login) = (format!("{MARKER}ack "), self.forge.login().await?);
+        let hour_ago = Timestamp::now() - SignedDuration::from_hours(1);
+        let is_recent_answer =
+            |it: &&Comment| it.body.starts_with(&marker) && it.author.login == login && it.create_time > hour_ago;
+        if comments.iter().filter(is_recent_answer).count() >= ANSWERS_PER_HOUR {
+            return Ok(());
+        }
+        // Read again, because `comments` lacks what this look has posted.
+        let comments = self.forge.comments(thread).await?;
+        match self.comment_unless_among(&comments, thread, &format!("{marker}{occasion} -->\n{markdown}")).await {
+            Err(Failure::Forge(refusal @ (ForgeError::Rejected(_) | ForgeError::Denied(_)))) => {
+                tracing::warn!("cannot answer in thread {thread}: {refusal}");
+                Ok(())
+            }
+            other => other,
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! The pull request's body, which is to prove its own case, and the comments on each revision.
+
+use drover::{
+    artefact::{self, CheckRun, Checks, Prd, Review},
+    settings::PhaseKind,
+};
+
+use super::{
+    comment, cost,
+    escape::{code, inline, prose},
+    fit, marker,
+};
+use crate::pipeline::{Artefacts, Pull, Task, evidence};
+
+const LAST_WORDS_SHOWN: usize = 4000;
+
+pub fn pull_body(task: &Task, artefacts: &Artefacts, task_body: &str) -> String {
+    let of_kind = |kind: PhaseKind| {
+        let phases = task.phases.iter().filter(move |phase| phase.kind == kind);
+        phases.flat_map(evidence::outputs).filter_map(|name| artefacts.get(&name))
+    };
+    let reviews: Vec<Review> = of_kind(PhaseKind::Review).filter_map(|text| Review::parse(text).ok()).collect();
+    let checks = of_kind(PhaseKind::Checks).filter_map(|text| Checks::parse(text).ok()).flat_map(|file| file.checks);
+    let problem = artefacts.get(artefact::PRD).and_then(|text| Prd::parse(text).ok()).map(|prd| prd.problem);
+    let problem = problem.as_deref().or(Some(task_body).filter(|body| !body.trim().is_empty())).unwrap_or(&task.title);
+    let change = task.work.change.clone().unwrap_or_default();
+    let paths = |paths: &[String]| paths.iter().map(|path| format!("- {}\n", code(path))).collect::<String>();
+    let findings = reviews.iter().flat_map(|review| &review.findings).map(|finding| format!("- {}\n", inline(finding)));
+
+    // What must survive a cut comes first.
+    let closes = task.issue.as_ref().map(|issue| format!("Closes #{}\n\n", issue.number)).unwrap_or_default();
+    let mut body = format!(
+        "{}\n{closes}Asked for by {} · drover task {}, round {} · cost {}\n",
+        marker(task, "pull"),
+        code(&task.author),
+        task.id,
+        task.round,
+        cost(task),
+    );
+    let sections = [
+        ("Problem", prose(problem)),
+        ("Checks", checks_section(&checks.collect::<Vec<_>>(), &change.commit)),
+        ("Acceptance criteria", criteria_section(&reviews, &evidence::criteria(artefacts))),
+        ("Existing tests that were edited or removed", paths(&change.edited_tests)),
+        ("Changed outside the plan", paths(&change.unplanned_files)),
+        ("Notes from review", findings.collect()),
+    ];
+    for (title, content) in sections.iter().filter(|(_, content)| !content.is_empty()) {
+        body += &format!("\n## {title}\n\n{}\n", content.trim_end());
+    }
+    fit(body)
+}
+
+fn criteria_section(reviews: &[Review], criteria: &[String]) -> String {
+    if reviews.is_empty() {
+        let list: String = criteria.iter().map(|criterion| format!("- {}\n", inline(criterion))).collect();
+        return format!("**Not reviewed:** this task had no review phase.\n\n{list}");
+    }
+    let rows = reviews.iter().flat_map(|review| &review.criteria).map(|criterion| {
+        let verdict = if criterion.met { "✅ met" } else { "❌ not met" };
+        format!("| {} | {verdict} | {} |\n", inline(&criterion.criterion), inline(&criterion.evidence))
+    });
+    format!("| Criterion | Verdict | Evidence |\n|---|---|---|\n{}", rows.collect::<String>())
+}
+
+fn checks_section(checks: &[CheckRun], commit: &str) -> String {
+    if checks.iter().all(|check| check.status == artefact::CheckStatus::Skipped) {
+        return format!("**Unverified:** no check of the project's applies to {commit}.");
+    }
+    let rows = checks
+        .iter()
+        .map(|check| format!("| {} | {} | {:.1} s |\n", code(&check.command), check.status, check.seconds));
+    format!("Drover ran these on {commit}.\n\n| Check | Result | Time |\n|---|---|---|\n{}", rows.collect::<String>())
+}
+
+/// To be written before the task takes note of the new commit.
+pub fn revision_comment(task: &Task, pull: &Pull, last_words: &[String]) -> String {
+    let (old, new) = (&task.work.watch.commit, &task.work.delivered_commit);
+    let repository = pull.url.rsplitn(3, '/').last().unwrap_or_default();
+    let headline = match old == new {
+        true => "No change was needed.".into(),
+        false => format!("Revised in {new}: [what changed]({repository}/compare/{old}...{new})."),
+    };
+    comment(task, "revision", &format!("{headline}\n\n{}", quoted(last_words)))
+}
+
+pub fn thread_answer(task: &Task, answer: &str, last_words: &[String]) -> String {
+    let new = &task.work.delivered_commit;
+    let text = match (answer.is_empty(), *new == task.work.watch.commit) {
+        (true, true) => format!("No change was made.\n\n{}", quoted(last_words)),
+        (true, false) => format!("See {new}."),
+        (false, true) => prose(answer),
+        (false, false) => format!("{}\n\nSee {new}.", prose(answer)),
+    };
+    comment(task, "answer", &text)
+}
+
+fn quoted(last_words: &[String]) -> String {
+    let words = last_words.iter().map(|words| prose(&drover::text::cut(words, LAST_WORDS_SHOWN)));
+    words.collect::<Vec<_>>().join("\n\n").trim().lines().map(|line| format!("> {line}\n")).collect()
+}

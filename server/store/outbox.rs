@@ -1,0 +1,125 @@
+//! The outbox: calls that are owed to a forge.
+//!
+//! A task's calls run one at a time, in order. A call with a key stands outside that order, and is there at most
+//! once: asking for it again only brings it forward.
+
+use std::time::Duration;
+
+use diesel::{
+    prelude::*,
+    sql_types::{Array, BigInt, Double, Integer, Jsonb, Nullable, Text},
+};
+use diesel_async::RunQueryDsl;
+
+use super::{Result, Store, schema::outbox, statement::Statement};
+use crate::pipeline::{ForgeCall, TaskId};
+
+/// How long an edit of a status comment that only shows progress waits for the next.
+const STATUS_DELAY: Duration = Duration::from_secs(15);
+
+/// A call that this replica holds for a while.
+#[derive(Debug)]
+pub struct Errand {
+    pub id: i64,
+    pub project: String,
+    /// 0 for a call that concerns no one task.
+    pub task: TaskId,
+    pub round: i32,
+    pub call: ForgeCall,
+    /// Failures in a row.
+    pub tries: i32,
+    version: i64,
+}
+
+pub(super) fn enqueue<'a>(project: &'a str, task: TaskId, round: i32, call: &ForgeCall) -> Result<Statement<'a, ()>> {
+    let (key, delay) = match call {
+        ForgeCall::Status { is_urgent } => {
+            (Some(format!("status {task}")), if *is_urgent { Duration::ZERO } else { STATUS_DELAY })
+        }
+        ForgeCall::Look { thread } => (Some(format!("look {project} {thread}")), Duration::ZERO),
+        ForgeCall::Poll => (Some(format!("poll {project}")), Duration::ZERO),
+        _ => (None, Duration::ZERO),
+    };
+    Ok(Statement::new(
+        "INSERT INTO outbox (project, task_id, round, kind, payload, key, due_time)
+         VALUES (?, ?, ?, ?, ?, ?, now() + make_interval(secs => ?))
+         ON CONFLICT (key) DO UPDATE SET version = outbox.version + 1, due_time = least(outbox.due_time, excluded.due_time)",
+    )
+    .bind::<Text, _>(project)
+    .bind::<BigInt, _>(task.0)
+    .bind::<Integer, _>(round)
+    .bind::<Text, &str>(call.into())
+    .bind::<Jsonb, _>(serde_json::to_value(call)?)
+    .bind::<Nullable<Text>, _>(key)
+    .bind::<Double, _>(delay.as_secs_f64()))
+}
+
+impl Store {
+    /// For calls that follow from no decision of the pipeline.
+    pub async fn enqueue(&self, project: &str, call: &ForgeCall) -> Result<()> {
+        enqueue(project, TaskId(0), 0, call)?.execute(&mut self.connection().await?).await?;
+        Ok(())
+    }
+
+    /// Takes each project's calls that are due, as many as is asked for it, and holds them for `hold`.
+    pub async fn take_errands(&self, projects: &[&str], counts: &[i64], hold: Duration) -> Result<Vec<Errand>> {
+        let query = Statement::<(BigInt, Text, BigInt, Integer, Jsonb, Integer, BigInt)>::new(
+            "UPDATE outbox SET held_until = now() + make_interval(secs => ?) WHERE id = ANY (ARRAY (
+                SELECT due.id FROM unnest(?, ?) AS asked (project, count), LATERAL (
+                    SELECT id FROM outbox call
+                    WHERE project = asked.project AND due_time <= now() AND held_until <= now()
+                        AND (key IS NOT NULL OR NOT EXISTS (
+                            SELECT FROM outbox WHERE task_id = call.task_id AND key IS NULL AND id < call.id))
+                    ORDER BY kind = 'status', due_time LIMIT asked.count FOR UPDATE SKIP LOCKED) due))
+             RETURNING id, project, task_id, round, payload, tries, version",
+        )
+        .bind::<Double, _>(hold.as_secs_f64())
+        .bind::<Array<Text>, _>(projects)
+        .bind::<Array<BigInt>, _>(counts);
+        let rows = query.load(&mut self.connection().await?).await?;
+        let errand = |(id, project, task, round, payload, tries, version)| {
+            Ok(Errand {
+                id,
+                project,
+                task: TaskId(task),
+                round,
+                call: serde_json::from_value(payload)?,
+                tries,
+                version,
+            })
+        };
+        rows.into_iter().map(errand).collect()
+    }
+
+    pub async fn hold_errand(&self, errand: &Errand, hold: Duration) -> Result<()> {
+        let query =
+            Statement::<()>::new("UPDATE outbox SET held_until = now() + make_interval(secs => ?) WHERE id = ?");
+        query
+            .bind::<Double, _>(hold.as_secs_f64())
+            .bind::<BigInt, _>(errand.id)
+            .execute(&mut self.connection().await?)
+            .await?;
+        Ok(())
+    }
+
+    /// Lets go of it until `delay` has passed, or only until now if it was asked for again in the meantime.
+    pub async fn postpone_errand(&self, errand: &Errand, delay: Duration, tries: i32) -> Result<()> {
+        let query = Statement::<()>::new(
+            "UPDATE outbox SET held_until = '-infinity', tries = ?,
+                due_time = CASE WHEN version = ? THEN now() + make_interval(secs => ?) ELSE due_time END
+             WHERE id = ?",
+        )
+        .bind::<Integer, _>(tries)
+        .bind::<BigInt, _>(errand.version)
+        .bind::<Double, _>(delay.as_secs_f64())
+        .bind::<BigInt, _>(errand.id);
+        query.execute(&mut self.connection().await?).await?;
+        Ok(())
+    }
+
+    pub async fn finish_errand(&self, errand: &Errand) -> Result<()> {
+        let unchanged = outbox::table.find(errand.id).filter(outbox::version.eq(errand.version));
+        let removed = diesel::delete(unchanged).execute(&mut self.connection().await?).await?;
+        if removed == 0 { self.postpone_errand(errand, Duration::ZERO, 0).await } else { Ok(()) }
+    }
+}

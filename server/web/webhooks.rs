@@ -1,0 +1,84 @@
+//! A webhook does one thing: it makes a look due now. It is answered once that is stored.
+
+use axum::{
+    body::{Body, to_bytes},
+    extract::{Path, State},
+    http::{HeaderMap, StatusCode},
+};
+use drover::limits;
+use rand::seq::IteratorRandom;
+
+use crate::{
+    Services,
+    forge::{self, Hint, WebhookError},
+    pipeline::ForgeCall,
+    store::StoreError,
+};
+
+/// Bounds what one push to a base branch costs. The other pull requests are found at their next look.
+const LOOKS_PER_PUSH: usize = 10;
+
+type Reply = (StatusCode, String);
+
+pub async fn receive(
+    State(services): State<Services>,
+    Path(name): Path<String>,
+    headers: HeaderMap,
+    body: Body,
+) -> Reply {
+    let (status, message) = accept(&services, &name, &headers, body).await.unwrap_or_else(|refusal| refusal);
+    (status, message + "\n")
+}
+
+async fn accept(services: &Services, name: &str, headers: &HeaderMap, body: Body) -> Result<Reply, Reply> {
+    let unavailable = |_: StoreError| {
+        (StatusCode::SERVICE_UNAVAILABLE, "the database is unavailable; the next poll catches up".into())
+    };
+    let project = match services.projects.get(name) {
+        None if drover::text::is_name(name) => {
+            services.projects.load(&services.store, name).await.map_err(unavailable)?
+        }
+        known => known,
+    };
+    let settings = project.as_ref().and_then(|project| project.settings.forge.as_ref());
+    let (kind, secret) = settings.and_then(|forge| Some((forge.kind, forge::webhook_secret(forge)?))).ok_or((
+        StatusCode::NOT_FOUND,
+        "no project of this name takes webhooks; set forge.webhook_secret_env, and that variable on the server".into(),
+    ))?;
+    let body = to_bytes(body, limits::WEBHOOK).await.map_err(|_| {
+        (
+            StatusCode::PAYLOAD_TOO_LARGE,
+            format!("the payload is over the limit of {}", limits::display(limits::WEBHOOK)),
+        )
+    })?;
+    let hints = forge::read_webhook(kind, &secret, headers, &body).map_err(|error| match error {
+        WebhookError::Signature => (StatusCode::UNAUTHORIZED, error.to_string()),
+        WebhookError::Malformed(_) => (StatusCode::BAD_REQUEST, error.to_string()),
+    })?;
+
+    let threads = threads(services, name, &hints).await.map_err(unavailable)?;
+    for &thread in &threads {
+        services.store.enqueue(name, &ForgeCall::Look { thread }).await.map_err(unavailable)?;
+    }
+    services.forges.wake();
+    Ok((
+        StatusCode::ACCEPTED,
+        if threads.is_empty() { "ignored: nothing here concerns drover" } else { "accepted" }.into(),
+    ))
+}
+
+async fn threads(services: &Services, project: &str, hints: &[Hint]) -> Result<Vec<i32>, StoreError> {
+    let needs_pulls = hints.iter().any(|hint| !matches!(hint, Hint::Thread(_)));
+    let pulls = if needs_pulls { services.store.watched_pulls(project).await? } else { Vec::new() };
+    let threads = hints.iter().flat_map(|hint| match hint {
+        Hint::Thread(number) => vec![*number],
+        Hint::Commit(commit) => {
+            pulls.iter().filter(|(_, delivered, _)| delivered == commit).map(|pull| pull.0).collect()
+        }
+        Hint::Branch(branch) => {
+            let into_it = pulls.iter().filter(|(.., base)| base == branch).map(|pull| pull.0);
+            into_it.choose_multiple(&mut rand::rng(), LOOKS_PER_PUSH)
+        }
+    });
+    Ok(threads.collect())
+}
