@@ -96,18 +96,18 @@ impl Verb {
         let (id, text) = (id.to_owned(), text.to_owned());
         match self {
             Self::Approve { digest: plan_digest } => {
-                call!(api.tasks.approve_task(v1::ApproveTaskRequest { id, request_id, plan_digest })).await
+                call!(api.tasks.approve_task(v1::ApproveTaskRequest { id, request_id, text, plan_digest })).await
             }
             Self::Reply { now } => {
                 call!(api.tasks.reply_task(v1::ReplyTaskRequest { id, request_id, text, now })).await
             }
-            Self::Retry => call!(api.tasks.retry_task(v1::RetryTaskRequest { id, request_id })).await,
+            Self::Retry => call!(api.tasks.retry_task(v1::RetryTaskRequest { id, request_id, text })).await,
             Self::Refine => call!(api.tasks.refine_task(v1::RefineTaskRequest { id, request_id, text })).await,
             Self::Replan => call!(api.tasks.replan_task(v1::ReplanTaskRequest { id, request_id, text })).await,
-            Self::Restart => call!(api.tasks.restart_task(v1::RestartTaskRequest { id, request_id })).await,
-            Self::Pause => call!(api.tasks.pause_task(v1::PauseTaskRequest { id, request_id })).await,
-            Self::Resume => call!(api.tasks.resume_task(v1::ResumeTaskRequest { id, request_id })).await,
-            Self::Cancel => call!(api.tasks.cancel_task(v1::CancelTaskRequest { id, request_id })).await,
+            Self::Restart => call!(api.tasks.restart_task(v1::RestartTaskRequest { id, request_id, text })).await,
+            Self::Pause => call!(api.tasks.pause_task(v1::PauseTaskRequest { id, request_id, text })).await,
+            Self::Resume => call!(api.tasks.resume_task(v1::ResumeTaskRequest { id, request_id, text })).await,
+            Self::Cancel => call!(api.tasks.cancel_task(v1::CancelTaskRequest { id, request_id, text })).await,
         }
     }
 }

@@ -31,25 +31,22 @@ macro_rules! directive_requests {
 }
 
 directive_requests! {
-    ApproveTaskRequest => Approve { plan_digest },
+    ApproveTaskRequest => Approve { text, plan_digest },
     ReplyTaskRequest => Reply { text, now },
-    RetryTaskRequest => Retry {},
+    RetryTaskRequest => Retry { text },
     RefineTaskRequest => Refine { text },
     ReplanTaskRequest => Replan { text },
-    RestartTaskRequest => Restart {},
-    PauseTaskRequest => Pause {},
-    ResumeTaskRequest => Resume {},
-    CancelTaskRequest => Cancel {},
+    RestartTaskRequest => Restart { text },
+    PauseTaskRequest => Pause { text },
+    ResumeTaskRequest => Resume { text },
+    CancelTaskRequest => Cancel { text },
 }
 
 fn checked(mut directive: Directive) -> Result<Directive, ApiError> {
     directive.text = input::document("the text", directive.text.trim(), limits::REPLY)?;
-    match (directive.verb, directive.text.is_empty()) {
-        (Verb::Reply, true) => Err(ApiError::invalid("a reply needs text; say what the agent should know")),
-        (verb, false) if !verb.takes_text() => {
-            Err(ApiError::invalid(format!("{verb} takes no text; send that as a reply")))
-        }
-        _ => Ok(directive),
+    match directive.verb == Verb::Reply && directive.text.is_empty() {
+        true => Err(ApiError::invalid("a reply needs text; say what the agent should know")),
+        false => Ok(directive),
     }
 }
 

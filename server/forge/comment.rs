@@ -65,13 +65,14 @@ fn command(text: &str) -> Command {
         return if word == "start" { Command::Start } else { Command::Invalid(remedy) };
     };
     let mut directive = Directive::new(verb);
-    if verb.takes_text() {
+    if verb == Verb::Approve && rest.len() == 16 && rest.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        directive.plan_digest = rest.into();
+    } else if matches!(verb, Verb::Reply | Verb::Refine | Verb::Replan) {
+        // Round the other directives, words are mere conversation, and should cost no revision.
         let after_flag = rest.strip_prefix("--now").filter(|_| verb == Verb::Reply);
         directive.now = after_flag.is_some();
-        directive.text =
-            text::cut(&visible(&format!("{}\n{below}", after_flag.unwrap_or(rest).trim())), limits::REPLY).into();
-    } else if verb == Verb::Approve && rest.len() == 16 && rest.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-        directive.plan_digest = rest.into();
+        let said = visible(&format!("{}\n{below}", after_flag.unwrap_or(rest).trim()));
+        directive.text = text::cut(&said, limits::REPLY).into();
     }
     match verb == Verb::Reply && directive.text.is_empty() {
         true => Command::Invalid("a reply needs text; say what the agent should know.".into()),

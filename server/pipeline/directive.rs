@@ -23,8 +23,9 @@ pub enum Verb {
 }
 
 impl Verb {
-    pub fn takes_text(self) -> bool {
-        matches!(self, Self::Reply | Self::Refine | Self::Replan)
+    /// Otherwise its text is only a remark for the history.
+    fn speaks_to_agent(self) -> bool {
+        !matches!(self, Self::Pause | Self::Cancel)
     }
 }
 
@@ -80,11 +81,13 @@ impl Step<'_> {
             return Err(Refusal::PlanChanged);
         }
 
-        let said = if verb.takes_text() { directive.text.trim() } else { "" };
+        let said = directive.text.trim();
         let message =
             if said.is_empty() { verb.to_string() } else { format!("{verb}: {}", text::cut(said, limits::MESSAGE)) };
         self.record("directive", message).by(author).with("directive", verb);
-        self.add_reply(said, author)?;
+        if verb.speaks_to_agent() {
+            self.add_reply(said, author)?;
+        }
         self.task.counts.jobs = 0;
         self.task.counts.stuck_since = None;
 
@@ -96,7 +99,7 @@ impl Step<'_> {
             Verb::Replan => self.replan(author),
             Verb::Restart => self.restart(author),
             Verb::Pause => self.pause(),
-            Verb::Resume => self.task.paused = false,
+            Verb::Resume => self.resume(!said.is_empty()),
             Verb::Cancel => self.cancel(author, &format!("{author} cancelled the task")),
         }
         Ok(())
@@ -181,6 +184,13 @@ impl Step<'_> {
         self.begin_round();
         self.record("round_started", format!("Round {} begins: {why}", self.task.round));
         self.enqueue();
+    }
+
+    fn resume(&mut self, with_reply: bool) {
+        self.task.paused = false;
+        if with_reply {
+            self.reply(false);
+        }
     }
 
     fn pause(&mut self) {
