@@ -1,8 +1,10 @@
 //! Drives the pipeline with random directives, results and expiries, and holds it to the promises.
 
+mod forge;
 mod world;
 
 use drover::v1::{self, Outcome, TaskState};
+use forge::ForgeAct;
 use proptest::{
     prelude::*,
     test_runner::{Config, RngSeed},
@@ -12,10 +14,13 @@ use world::{Act, Work, World};
 
 use super::{Status, Verb};
 
-const PIPELINES: [&str; 6] = [
+const PIPELINES: [&str; 9] = [
     "",
     "approve_plan = true",
     "phases = ['implement', 'verify', 'deliver']",
+    "phases = ['implement', 'verify', 'deliver']\nforge = { auto_merge = true }",
+    "phases = ['implement', 'deliver']\nforge = { auto_merge = true }",
+    "forge = { reviewers = ['bob'] }",
     "phases = ['refine', 'plan']",
     "approve_plan = true\nphases = ['plan', 'implement', 'review', 'deliver']",
     "approve_plan = true
@@ -32,11 +37,18 @@ fn machine_act() -> impl Strategy<Value = Act> {
     let outcome = prop::sample::select(&[Failed, Transient, Limited, Unfit, Refused, Stopped][..]);
     let refusal = prop::sample::select(&[v1::Refusal::BranchMoved, v1::Refusal::PushRejected][..]);
     let work = prop::sample::select(&[Work::Objects, Work::Nothing, Work::WrongCommit][..]);
+    let forge_act = prop_oneof![
+        8 => (0..4usize, any::<bool>(), any::<bool>()).prop_map(|(ci, conflict, review)| ForgeAct::Look { ci, conflict, review }),
+        1 => Just(ForgeAct::GiveUp),
+        1 => Just(ForgeAct::EndEarlierPull),
+    ];
     prop_oneof![
         14 => Just(Act::Claim),
         9 => Just(Act::Succeed(Work::Good)),
         3 => work.prop_map(Act::Succeed),
         2 => (outcome, refusal).prop_map(|(outcome, refusal)| Act::End(outcome, refusal)),
+        4 => Just(Act::Forge(ForgeAct::Deliver)),
+        3 => forge_act.prop_map(Act::Forge),
         1 => Just(Act::Checkpoint),
         1 => Just(Act::Expire),
         2 => any::<usize>().prop_map(Act::Zombie),
@@ -65,6 +77,7 @@ proptest! {
         for _ in 0..100 {
             if world.task.status != Status::Complete {
                 [Act::Unstick, Act::Claim, Act::Succeed(Work::Good)].into_iter().for_each(|act| world.act(act));
+                [ForgeAct::Deliver, ForgeAct::Merge].into_iter().for_each(|act| world.act(Act::Forge(act)));
             }
         }
         prop_assert_eq!(world.task.state(), TaskState::Complete, "a dead end");
@@ -79,7 +92,7 @@ proptest! {
         let mut world = World::new(pipeline, with_plan);
         for _ in 0..2 * world::JOB_CAP {
             cycle.iter().for_each(|act| world.act(*act));
-            [Act::Expire, Act::Claim].into_iter().for_each(|act| world.act(act));
+            [Act::Expire, Act::Forge(ForgeAct::Deliver), Act::Claim].into_iter().for_each(|act| world.act(act));
         }
         prop_assert!(world.task.jobs <= world::JOB_CAP);
         prop_assert!(!matches!(world.task.state(), TaskState::Queued | TaskState::Running));

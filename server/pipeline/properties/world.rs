@@ -10,6 +10,7 @@ use drover::{
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
+use super::forge::{Forge, ForgeAct};
 use crate::pipeline::*;
 
 pub const JOB_CAP: i32 = 25;
@@ -27,6 +28,7 @@ pub enum Act {
     Direct(Verb, bool),
     /// The directive that the task's reason suggests.
     Unstick,
+    Forge(ForgeAct),
 }
 
 /// What lies behind a reported success.
@@ -50,7 +52,8 @@ pub struct World {
     vouched: BTreeMap<(i32, String), BTreeSet<String>>,
     /// Replies that no successful job has had in its prompt.
     unheard: Vec<String>,
-    serial: i64,
+    pub serial: i64,
+    pub forge: Forge,
 }
 
 impl World {
@@ -69,6 +72,7 @@ impl World {
             vouched: BTreeMap::new(),
             unheard: Vec::new(),
             serial: 0,
+            forge: Forge::default(),
         };
         let plan = with_plan.then(|| (SubmittedPlan::Markdown, "Do it".into()));
         world.commit(submit(
@@ -123,6 +127,7 @@ impl World {
                 self.haunt(&self.leases[pick % self.ended.len()].clone())
             }
             (Act::Direct(verb, now), _) => self.direct(verb, now),
+            (Act::Forge(act), _) => self.act_on_forge(act),
             (Act::Unstick, _) => {
                 let suggested =
                     [Verb::Resume, Verb::Approve, Verb::Retry].into_iter().find(|verb| self.task.allows(*verb));
@@ -226,7 +231,7 @@ impl World {
         result
     }
 
-    fn apply(&mut self, input: Input) -> bool {
+    pub fn apply(&mut self, input: Input) -> bool {
         let decided = decide(&self.task, &input, self.facts());
         decided.map(|decision| self.commit(decision)).is_ok()
     }
@@ -247,6 +252,7 @@ impl World {
                 Effect::PutArtefact { name, content } if name != artefact::DIFF => {
                     drop(self.artefacts.insert(name, content))
                 }
+                Effect::CallForge { round, call } => self.forge.queue(&task, round, call),
                 Effect::RemoveArtefact(name) => drop(self.artefacts.remove(&name)),
                 _ => {}
             }
@@ -268,7 +274,7 @@ impl World {
             Some(Action::Push(_)) => {
                 let gates =
                     self.task.phases.iter().filter(|it| matches!(it.kind, PhaseKind::Checks | PhaseKind::Review));
-                let vouched = &self.vouched[&(lease.round, lease.source.clone().unwrap().commit)];
+                let vouched = self.vouched.entry((lease.round, lease.source.clone().unwrap().commit)).or_default();
                 assert!(gates.into_iter().all(|gate| vouched.contains(&gate.name)), "pushing an unchecked commit");
                 assert_eq!(self.unheard, [""; 0], "pushing, though no agent had these replies");
             }
