@@ -108,6 +108,7 @@ install_test_tools() {
   system_tool python3 python3
   system_tool make make
   install_claude
+  conda_tool gitea 1.25.5
   conda_tool grpcurl 1.9.3
   conda_tool buf 1.66.0
   conda_tool ruff 0.16.9

@@ -5,6 +5,7 @@
 mod agent;
 mod cli;
 mod fake_worker;
+pub mod forge;
 mod model;
 mod postgres;
 mod process;

@@ -16,6 +16,8 @@ pub struct Server {
     pub process: Process,
     pub url: String,
     pub data: PathBuf,
+    /// Its variables at the next restart.
+    pub env: Vec<(String, String)>,
     database_url: String,
     lease: String,
     scratch: Scratch,
@@ -29,22 +31,40 @@ impl Server {
     }
 
     pub async fn start(scratch: &Scratch, name: &str, database_url: &str, lease: &str) -> Self {
-        Self::start_at(scratch, name, database_url, lease, "127.0.0.1:0").await
+        Self::start_with(scratch, name, database_url, lease, Vec::new()).await
     }
 
-    async fn start_at(scratch: &Scratch, name: &str, database_url: &str, lease: &str, listen: &str) -> Self {
-        let mut process =
-            Process::start(scratch, Self::command(scratch, name, database_url, listen).args(["--lease", lease]));
+    pub async fn start_with(
+        scratch: &Scratch,
+        name: &str,
+        database_url: &str,
+        lease: &str,
+        env: Vec<(String, String)>,
+    ) -> Self {
+        Self::start_at(scratch, name, database_url, lease, env, "127.0.0.1:0").await
+    }
+
+    async fn start_at(
+        scratch: &Scratch,
+        name: &str,
+        database_url: &str,
+        lease: &str,
+        env: Vec<(String, String)>,
+        listen: &str,
+    ) -> Self {
+        let mut command = Self::command(scratch, name, database_url, listen);
+        let mut process = Process::start(scratch, command.args(["--lease", lease]).envs(env.iter().cloned()));
         let url = process.prints("listening on ").await;
         let (database_url, lease) = (database_url.to_owned(), lease.to_owned());
-        Self { process, url, data: scratch.path(name), database_url, lease, scratch: scratch.clone() }
+        Self { process, url, data: scratch.path(name), env, database_url, lease, scratch: scratch.clone() }
     }
 
     /// Kills it if it still runs, and starts it again at the same address.
     pub async fn restart(&mut self) {
         self.process.kill();
         let name = self.data.file_name().unwrap().to_str().unwrap();
-        *self = Self::start_at(&self.scratch, name, &self.database_url, &self.lease, self.address()).await;
+        *self = Self::start_at(&self.scratch, name, &self.database_url, &self.lease, self.env.clone(), self.address())
+            .await;
     }
 
     pub fn address(&self) -> &str {
