@@ -9,6 +9,7 @@ pub mod settings;
 pub mod shutdown;
 pub mod telemetry;
 pub mod text;
+pub mod tls;
 
 /// The gRPC API, generated from `proto/drover/v1`.
 #[allow(clippy::large_enum_variant)]

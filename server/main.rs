@@ -20,7 +20,7 @@ use anyhow::{Context, anyhow};
 use clap::Parser;
 use drover::{shutdown::StopSignals, telemetry::TelemetryArgs};
 use services::Services;
-use store::Store;
+use store::{DatabaseUrl, Store};
 use tokio::net::TcpListener;
 
 /// After this, streams that are still open are cut.
@@ -47,6 +47,12 @@ struct Args {
     lease: Duration,
 
     #[command(flatten)]
+    tls: api::TlsArgs,
+
+    #[command(flatten)]
+    retention: timers::Retention,
+
+    #[command(flatten)]
     telemetry: TelemetryArgs,
 }
 
@@ -70,7 +76,8 @@ async fn main() -> ExitCode {
 }
 
 async fn serve(args: Args) -> anyhow::Result<()> {
-    let database = args.database_url.parse().map_err(anyhow::Error::msg)?;
+    let database = DatabaseUrl::parse(&args.database_url)?;
+    let tls = args.tls.load()?;
     let listener = TcpListener::bind(&args.listen).await.map_err(|error| {
         anyhow!(
             "cannot listen on {}: {error}; stop what uses the port, or choose another with --listen HOST:PORT",
@@ -81,9 +88,9 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     bootstrap::ensure_tokens(&store, &args.data).await?;
 
     let mut signals = StopSignals::listen()?;
-    let services = Services::start(store, args.lease);
-    println!("listening on http://{}", listener.local_addr()?);
-    let mut serving = tokio::spawn(api::serve(listener, services.clone()));
+    let services = Services::start(store, args.lease, args.retention);
+    println!("listening on {}://{}", if tls.is_some() { "https" } else { "http" }, listener.local_addr()?);
+    let mut serving = tokio::spawn(api::serve(listener, tls, services.clone()));
     tokio::select! {
         served = &mut serving => return served?.context("cannot serve"),
         _ = signals.next() => tracing::info!("stopping"),

@@ -31,7 +31,7 @@ pub struct Services {
 }
 
 impl Services {
-    pub fn start(store: Store, lease: Duration) -> Self {
+    pub fn start(store: Store, lease: Duration, retention: timers::Retention) -> Self {
         let (projects, changes, fleet) = (Projects::default(), Changes::default(), Fleet::default());
         let engine = Engine::start(store.clone(), projects.clone(), changes.clone(), fleet.clone());
         let (stopping, tasks) = (CancellationToken::new(), TaskTracker::new());
@@ -43,7 +43,7 @@ impl Services {
         services.spawn(forge::run_for_ever(services.clone()));
         services.spawn(timers::make_room_for_ever(services.clone()));
         services.spawn(timers::expire_for_ever(services.clone()));
-        services.spawn(timers::tidy_for_ever(services.clone()));
+        services.spawn(timers::tidy_for_ever(services.clone(), retention));
         services
     }
 
@@ -62,7 +62,7 @@ impl Services {
     }
 
     /// For an input that may be out of date, so that a refusal is no error.
-    async fn offer(&self, task: TaskId, input: Input) -> Result<(), EngineError> {
+    pub async fn offer(&self, task: TaskId, input: Input) -> Result<(), EngineError> {
         match self.engine.apply(task, input).await {
             Ok(_) | Err(EngineError::Refused(_)) => Ok(()),
             Err(error) => Err(error),

@@ -89,7 +89,11 @@ async fn whatever_an_expired_job_sends_changes_nothing() {
     world.agent.reaches("working").await;
 
     refusal(late.append_log(&lease, 0, "A stale line\n").await, Code::Aborted, "JOB_SUPERSEDED");
-    let download = late.api.leases().download_checkpoint(DownloadCheckpointRequest { job: lease.job.clone() }).await;
+    let download = late
+        .api
+        .leases()
+        .download_checkpoint(DownloadCheckpointRequest { job: lease.job.clone(), conversation: false })
+        .await;
     refusal(download, Code::Aborted, "JOB_SUPERSEDED");
     FakeWorker::join(&world.server, "late").await.report(success(&lease, "The stale problem")).await;
     assert_eq!(task.get().await.state(), TaskState::Running);

@@ -113,14 +113,14 @@ impl Uplink {
         let parts = (0..size).step_by(limits::CHECKPOINT_PART).map_while(move |offset| {
             let mut data = vec![0; limits::CHECKPOINT_PART.min(size - offset)];
             pack.read_exact_at(&mut data, offset as u64).ok()?;
-            Some(UploadCheckpointRequest { job: job.take(), checkpoint: checkpoint.take(), data })
+            Some(UploadCheckpointRequest { job: job.take(), checkpoint: checkpoint.take(), data, conversation: None })
         });
         self.client().await?.upload_checkpoint(tokio_stream::iter(parts)).await?;
         Ok(())
     }
 
     pub async fn download(&self, job: &JobRef, into: &mut (impl Write + Send)) -> Result<(), UplinkError> {
-        let request = DownloadCheckpointRequest { job: Some(job.clone()) };
+        let request = DownloadCheckpointRequest { job: Some(job.clone()), conversation: false };
         let mut parts = self.client().await?.download_checkpoint(request).await?.into_inner();
         while let Some(part) = parts.message().await? {
             into.write_all(&part.data)?;

@@ -167,6 +167,8 @@ impl Validation<'_> {
         let above_zero = [
             ("tries", limits.tries > 0),
             ("jobs", limits.jobs > 0),
+            ("running_jobs", limits.running_jobs != Some(0)),
+            ("jobs_per_worker", limits.jobs_per_worker != Some(0)),
             ("phase_timeout", !limits.phase_timeout.0.is_zero()),
             ("stall_timeout", !limits.stall_timeout.0.is_zero()),
             ("progress_timeout", !limits.progress_timeout.0.is_zero()),

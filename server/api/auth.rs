@@ -9,7 +9,11 @@ use std::{
 
 use drover::{convert, v1::Role};
 use futures_util::future::BoxFuture;
-use tonic::{Status, body::Body};
+use tonic::{
+    Status,
+    body::Body,
+    transport::server::{TcpConnectInfo, TlsConnectInfo},
+};
 use tower::{Layer, Service};
 
 use super::ApiError;
@@ -44,12 +48,13 @@ fn satisfies(has: Role, needs: Role) -> bool {
 #[derive(Clone)]
 pub struct Callers {
     store: Store,
+    needs_certificate: bool,
     known: Arc<Mutex<HashMap<String, (Caller, Instant)>>>,
 }
 
 impl Callers {
-    pub fn new(store: Store) -> Self {
-        Self { store, known: Arc::default() }
+    pub fn new(store: Store, needs_certificate: bool) -> Self {
+        Self { store, needs_certificate, known: Arc::default() }
     }
 
     pub fn forget(&self) {
@@ -68,8 +73,13 @@ impl Callers {
         Ok(caller)
     }
 
-    async fn authorize(&self, headers: &http::HeaderMap, needs: Role) -> Result<Caller, ApiError> {
-        let header = headers.get(http::header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+    async fn authorize(&self, request: &http::request::Parts, needs: Role) -> Result<Caller, ApiError> {
+        let certificates =
+            request.extensions.get::<TlsConnectInfo<TcpConnectInfo>>().and_then(TlsConnectInfo::peer_certs);
+        if self.needs_certificate && certificates.is_none() {
+            return Err(ApiError::CertificateMissing);
+        }
+        let header = request.headers.get(http::header::AUTHORIZATION).and_then(|value| value.to_str().ok());
         let bearer = header
             .and_then(|header| header.split_once(' '))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
@@ -116,19 +126,20 @@ where
         self.inner.poll_ready(context)
     }
 
-    fn call(&mut self, mut request: http::Request<Body>) -> Self::Future {
+    fn call(&mut self, request: http::Request<Body>) -> Self::Future {
         // The instance that was polled is the one that is ready.
         let spare = self.inner.clone();
         let mut inner = std::mem::replace(&mut self.inner, spare);
         let callers = self.callers.clone();
         Box::pin(async move {
-            if let Some(needs) = required_role(request.uri().path()) {
-                match callers.authorize(request.headers(), needs).await {
-                    Ok(caller) => drop(request.extensions_mut().insert(caller)),
+            let (mut request, body) = request.into_parts();
+            if let Some(needs) = required_role(request.uri.path()) {
+                match callers.authorize(&request, needs).await {
+                    Ok(caller) => drop(request.extensions.insert(caller)),
                     Err(error) => return Ok(Status::from(error).into_http()),
                 }
             }
-            inner.call(request).await
+            inner.call(http::Request::from_parts(request, body)).await
         })
     }
 }

@@ -1,6 +1,6 @@
-//! Moves checkpoints between workers and the store, one part in memory at a time.
+//! Moves checkpoints and conversations between workers and the store, one part in memory at a time.
 
-use drover::{limits, v1};
+use drover::{limits, text, v1};
 use sha2::{Digest, Sha256};
 use tonic::{Status, Streaming};
 
@@ -11,61 +11,81 @@ use super::{
 };
 use crate::{
     Services,
-    pipeline::{Checkpoint, Input},
+    pipeline::{Checkpoint, Conversation, Input, Upload},
     store::LiveJob,
 };
+
+fn invalid(why: &str) -> Status {
+    ApiError::CheckpointInvalid(why.into()).into()
+}
 
 fn is_object_id(id: &str) -> bool {
     [40, 64].contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-/// The parts are stored beside the last good checkpoint, which the engine replaces only once they add up.
+/// The parts are stored beside the last good upload, which the engine replaces only once they add up.
 pub async fn upload(services: &Services, mut parts: Streaming<v1::UploadCheckpointRequest>) -> Result<(), Status> {
-    let invalid = |why: &str| Status::from(ApiError::CheckpointInvalid(why.into()));
     let first = parts.message().await?.ok_or_else(|| invalid("it is empty"))?;
     let job = leases::job(first.job.as_ref())?;
-    let v1::Checkpoint { base_commit, commit, size_bytes, sha256 } = first.checkpoint.unwrap_or_default();
-    if !is_object_id(&base_commit) || !is_object_id(&commit) {
-        return Err(invalid("it names no commit"));
-    }
-    if size_bytes > limits::CHECKPOINT as i64 {
-        return Err(invalid(&format!(
-            "it is over the limit of {}; ignore large files in git",
-            limits::display(limits::CHECKPOINT)
-        )));
+    let id = rand::random();
+    let (upload, input) = match (first.checkpoint, first.conversation) {
+        (Some(v1::Checkpoint { base_commit, commit, size_bytes, sha256 }), None) => {
+            if !is_object_id(&base_commit) || !is_object_id(&commit) {
+                return Err(invalid("it names no commit"));
+            }
+            let pack = Upload { id, size_bytes, sha256 };
+            (pack.clone(), Input::Checkpoint { job: job.id, checkpoint: Checkpoint { pack, base_commit, commit } })
+        }
+        (None, Some(v1::Conversation { agent, recap, size_bytes, sha256 })) => {
+            let transcript = Upload { id, size_bytes, sha256 };
+            let (agent, recap) = (text::cut(&agent, limits::TITLE).into(), text::cut(&recap, limits::MESSAGE).into());
+            (
+                transcript.clone(),
+                Input::Conversation { job: job.id, conversation: Conversation { transcript, agent, recap } },
+            )
+        }
+        _ => return Err(invalid("it must be either a checkpoint or a conversation")),
+    };
+    if upload.size_bytes > limits::CHECKPOINT as i64 {
+        let limit = limits::display(limits::CHECKPOINT);
+        return Err(invalid(&format!("it is over the limit of {limit}; have git ignore large files")));
     }
     task_of(services, job).await?;
 
-    let upload = rand::random();
     let (mut digest, mut received, mut number) = (Sha256::new(), 0, 0);
     let mut next = Some(first.data);
     while let Some(data) = next {
         received += data.len() as i64;
-        if data.len() > limits::CHECKPOINT_PART || received > size_bytes {
+        if data.len() > limits::CHECKPOINT_PART || received > upload.size_bytes {
             return Err(invalid("it is larger than it says"));
         }
         if !data.is_empty() {
             digest.update(&data);
-            services.store.put_checkpoint_part(job.task, upload, number, &data).await?;
+            services.store.put_checkpoint_part(job.task, id, number, &data).await?;
             number += 1;
         }
         next = parts.message().await?.map(|part| part.data);
     }
-    if received != size_bytes || hex::encode(digest.finalize()) != sha256 {
+    if received != upload.size_bytes || hex::encode(digest.finalize()) != upload.sha256 {
         return Err(invalid("its bytes do not match its size and digest"));
     }
-    let checkpoint = Checkpoint { upload, base_commit, commit, size_bytes, sha256 };
-    services.engine.apply(job.task, Input::Checkpoint { job: job.id, checkpoint }).await?;
+    services.engine.apply(job.task, input).await?;
     Ok(())
 }
 
-pub async fn download(services: &Services, job: LiveJob) -> Result<Stream<v1::DownloadCheckpointResponse>, ApiError> {
-    let checkpoint = task_of(services, job).await?.work.checkpoint;
-    let upload = checkpoint.ok_or_else(|| ApiError::NotFound("the task has no checkpoint".into()))?.upload;
+pub async fn download(
+    services: &Services,
+    job: LiveJob,
+    of_conversation: bool,
+) -> Result<Stream<v1::DownloadCheckpointResponse>, ApiError> {
+    let work = task_of(services, job).await?.work;
+    let upload =
+        if of_conversation { work.conversation.map(|it| it.transcript) } else { work.checkpoint.map(|it| it.pack) };
+    let upload = upload.ok_or_else(|| ApiError::NotFound("the task has no such checkpoint".into()))?;
     let store = services.store.clone();
     Ok(streams::produce(services, move |out| async move {
         let mut number = 0;
-        while let Some(data) = store.checkpoint_part(job.task, upload, number).await? {
+        while let Some(data) = store.checkpoint_part(job.task, upload.id, number).await? {
             out.send(v1::DownloadCheckpointResponse { data }).await;
             number += 1;
         }

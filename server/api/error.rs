@@ -21,6 +21,8 @@ const LONGEST_MESSAGE: usize = 2000;
 pub enum ApiError {
     #[error("this call needs a token: send `authorization: Bearer TOKEN`, or set DROVER_TOKEN for the CLI")]
     TokenMissing,
+    #[error("this server also needs a client certificate; give --tls-cert and --tls-key")]
+    CertificateMissing,
     #[error(
         "the token is wrong or revoked; use admin.token or worker.token from the server's data folder, or get one from `drover token create`"
     )]
@@ -68,6 +70,7 @@ impl ApiError {
         use EngineError::{NoProject, NoTask, Refused, RequestReused, Store};
         match self {
             Self::TokenMissing => (Code::Unauthenticated, "TOKEN_MISSING"),
+            Self::CertificateMissing => (Code::Unauthenticated, "CERTIFICATE_MISSING"),
             Self::TokenInvalid => (Code::Unauthenticated, "TOKEN_INVALID"),
             Self::RoleForbids { .. } => (Code::PermissionDenied, "ROLE_FORBIDS"),
             Self::NotFound(_) | Self::Engine(NoTask(_) | NoProject(_)) => (Code::NotFound, "NOT_FOUND"),

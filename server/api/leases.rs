@@ -67,6 +67,9 @@ impl LeaseService for Api {
         &self,
         request: Request<v1::DownloadCheckpointRequest>,
     ) -> Answer<Self::DownloadCheckpointStream> {
-        Ok(Response::new(checkpoints::download(&self.services, job(request.get_ref().job.as_ref())?).await?))
+        Ok(Response::new(
+            checkpoints::download(&self.services, job(request.get_ref().job.as_ref())?, request.get_ref().conversation)
+                .await?,
+        ))
     }
 }

@@ -11,6 +11,7 @@ mod paging;
 mod projects;
 mod streams;
 mod tasks;
+mod tls;
 mod tokens;
 mod workers;
 
@@ -25,6 +26,7 @@ use drover::{
     },
 };
 pub use error::ApiError;
+pub use tls::{Tls, TlsArgs};
 pub use tokens::new_secret;
 use tokio::net::TcpListener;
 use tonic::{
@@ -46,8 +48,9 @@ struct Api {
 }
 
 /// Serves until the server is stopping.
-pub async fn serve(listener: TcpListener, services: Services) -> anyhow::Result<()> {
-    let api = Api { callers: auth::Callers::new(services.store.clone()), services };
+pub async fn serve(listener: TcpListener, tls: Option<Tls>, services: Services) -> anyhow::Result<()> {
+    let needs_certificate = tls.as_ref().is_some_and(|tls| tls.is_mutual);
+    let api = Api { callers: auth::Callers::new(services.store.clone(), needs_certificate), services };
 
     let (health, health_service) = tonic_health::server::health_reporter();
     health.set_serving::<TaskServiceServer<Api>>().await;
@@ -72,15 +75,16 @@ pub async fn serve(listener: TcpListener, services: Services) -> anyhow::Result<
         .add_service(WorkerServiceServer::new(api.clone()))
         .add_service(LeaseServiceServer::new(api.clone()).max_decoding_message_size(limits::GRPC_MESSAGE));
 
-    Server::builder()
+    let router = Server::builder()
         .accept_http1(true)
         .http2_keepalive_interval(Some(PING_INTERVAL))
         .layer(auth::AuthLayer(api.callers))
-        .add_routes(routes)
-        .serve_with_incoming_shutdown(
-            TcpIncoming::from(listener).with_nodelay(Some(true)),
-            api.services.stopping.cancelled_owned(),
-        )
-        .await?;
+        .add_routes(routes);
+    let (incoming, stopped) =
+        (TcpIncoming::from(listener).with_nodelay(Some(true)), api.services.stopping.cancelled_owned());
+    match tls {
+        Some(tls) => router.serve_with_incoming_shutdown(tls.accept(incoming), stopped).await?,
+        None => router.serve_with_incoming_shutdown(incoming, stopped).await?,
+    }
     Ok(())
 }

@@ -1,5 +1,7 @@
 //! `TaskService`.
 
+use std::collections::HashMap;
+
 use drover::{
     convert,
     v1::{self, TaskState, task_service_server::TaskService},
@@ -14,7 +16,7 @@ use super::{
     streams::{self, Stream},
 };
 use crate::{
-    dispatch::why_queued,
+    dispatch::{load_of, why_queued},
     engine::EngineError,
     pipeline::{Submission, Task, TaskId},
     store::{StoreError, UsageGroup},
@@ -36,11 +38,17 @@ impl Api {
             workers = services.store.workers("", i64::MAX, services.lease).await?;
             services.fleet.freshen(&mut workers);
         }
-        let explained = |task: &Task| match services.projects.get(&task.project).filter(|_| is_queued(task)) {
-            Some(project) => v1::Task { reason: Some(why_queued(task, &project, &workers, now)), ..view::task(task) },
-            None => view::task(task),
-        };
-        Ok(tasks.iter().map(explained).collect())
+        let (mut views, mut loads) = (Vec::new(), HashMap::new());
+        for task in tasks {
+            let view = views.push_mut(view::task(task));
+            if let Some(project) = services.projects.get(&task.project).filter(|_| is_queued(task)) {
+                if !loads.contains_key(&task.project) {
+                    loads.insert(&task.project, load_of(&services.store, &project).await?);
+                }
+                view.reason = Some(why_queued(task, &project, &loads[&task.project], &workers, now));
+            }
+        }
+        Ok(views)
     }
 
     async fn whole(&self, task: Task) -> Answer<v1::Task> {

@@ -9,7 +9,7 @@ use tokio::time::{MissedTickBehavior, interval};
 
 use super::{
     Fleet,
-    placement::{Needs, place},
+    placement::{Needs, load_of, place},
 };
 use crate::{
     Services,
@@ -57,12 +57,19 @@ async fn claim(services: &Services) -> Result<(), StoreError> {
     }
     let candidates = services.store.candidates(&wanted, Timestamp::now()).await?;
 
+    let mut loads = HashMap::new();
+    for project in candidates.iter().map(|candidate| &needs[&candidate.queue].project) {
+        if !loads.contains_key(&project.record.name) {
+            loads.insert(project.record.name.clone(), load_of(&services.store, project).await?);
+        }
+    }
+
     let claims: Vec<_> = {
         let mut state = services.fleet.lock();
         let was_cut_short =
             |(queue, count): &(Queue, usize)| candidates.iter().filter(|it| it.queue == *queue).count() == *count;
         state.stirred.extend(wanted.into_iter().filter(was_cut_short).map(|(queue, _)| queue));
-        let (placed, left) = place(candidates, &needs, &mut state.seats);
+        let (placed, left) = place(candidates, &needs, loads, &mut state.seats);
         state.stirred.extend(left.into_iter().map(|candidate| candidate.queue));
         let claim = |(candidate, worker): (Candidate, String)| {
             let seat = &state.seats[&worker];
@@ -83,14 +90,14 @@ async fn claim(services: &Services) -> Result<(), StoreError> {
 /// The stirred queues that some worker has room for, with how much. The others stay stirred.
 fn take_stirred(services: &Services) -> (Vec<(Queue, usize)>, HashMap<Queue, Needs>) {
     let state = &mut *services.fleet.lock();
-    let open: Vec<_> = state.seats.values().filter(|seat| seat.free_slots() > 0).collect();
+    let open: Vec<_> = state.seats.values().filter(|seat| seat.is_open()).collect();
     let (mut wanted, mut all_needs) = (Vec::new(), HashMap::new());
     if !open.is_empty() {
         state.stirred.retain(|queue| {
             let Some(project) = services.projects.get(&queue.project).filter(|it| !it.record.paused) else {
                 return false;
             };
-            let needs = Needs::of(&project, &queue.phase);
+            let needs = Needs::of(project, &queue.phase);
             let room: usize = open.iter().map(|seat| needs.room_on(seat)).sum();
             if room > 0 {
                 wanted.push((queue.clone(), room.min(CLAIMS_PER_QUEUE)));

@@ -9,6 +9,6 @@ mod upkeep;
 
 pub use claims::claim_for_ever;
 pub use fleet::Fleet;
-pub use placement::why_queued;
+pub use placement::{load_of, why_queued};
 pub use session::{Sessions, parse_job};
 pub use upkeep::{reconcile_for_ever, renew_for_ever};

@@ -1,6 +1,9 @@
 //! Which worker may run what, which task goes first, and why a queued task is not running.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::{
+    collections::{BTreeMap, HashMap, VecDeque},
+    sync::Arc,
+};
 
 use drover::v1::{self, WorkerState};
 use jiff::Timestamp;
@@ -9,40 +12,56 @@ use super::seat::Seat;
 use crate::{
     pipeline::{Status, Task},
     projects::Project,
-    store::{Candidate, Queue},
+    store::{Candidate, Queue, Store, StoreError},
 };
 
 /// What a queue's jobs ask of a worker.
 pub struct Needs {
+    pub project: Arc<Project>,
     agent: Option<String>,
 }
 
 enum Obstacle<'a> {
     NotOnline,
+    Unlabelled,
     Benched(&'a v1::Bench),
 }
 
+/// How many of a project's jobs each worker of the whole fleet runs. Only known of a project that has a cap.
+pub type Load = HashMap<String, u32>;
+
 impl Needs {
-    pub fn of(project: &Project, phase: &str) -> Self {
+    pub fn of(project: Arc<Project>, phase: &str) -> Self {
         let settings = &project.settings;
-        Self { agent: settings.phase_kind(phase).runs_agent().then(|| settings.agent_for(phase).key()) }
+        Self { agent: settings.phase_kind(phase).runs_agent().then(|| settings.agent_for(phase).key()), project }
     }
 
     fn obstacle<'a>(&self, worker: &'a v1::Worker) -> Option<Obstacle<'a>> {
         if worker.state() != WorkerState::Online {
             return Some(Obstacle::NotOnline);
         }
+        if self.project.settings.requires.iter().any(|(label, value)| worker.labels.get(label) != Some(value)) {
+            return Some(Obstacle::Unlabelled);
+        }
         let bars = |bench: &&v1::Bench| bench.agent.is_empty() || Some(&bench.agent) == self.agent.as_ref();
         worker.benches.iter().find(bars).map(Obstacle::Benched)
     }
 
-    /// How many more of these jobs `seat` can take.
+    /// How many more of these jobs `seat` can take, the project's caps aside.
     pub fn room_on(&self, seat: &Seat) -> usize {
-        match seat.free_slots() {
-            0 => 0,
-            _ if self.obstacle(&seat.worker).is_some() => 0,
-            free => free,
-        }
+        if self.obstacle(&seat.worker).is_some() { 0 } else { seat.free_slots() }
+    }
+
+    fn is_project_full(&self, load: &Load) -> bool {
+        self.project.settings.limits.running_jobs.is_some_and(|cap| load.values().sum::<u32>() >= cap)
+    }
+
+    fn is_worker_full(&self, load: &Load, worker: &str) -> bool {
+        self.project
+            .settings
+            .limits
+            .jobs_per_worker
+            .is_some_and(|cap| load.get(worker).is_some_and(|jobs| *jobs >= cap))
     }
 }
 
@@ -53,6 +72,7 @@ impl Needs {
 pub fn place(
     mut candidates: Vec<Candidate>,
     needs: &HashMap<Queue, Needs>,
+    mut loads: HashMap<String, Load>,
     seats: &mut HashMap<String, Seat>,
 ) -> (Vec<(Candidate, String)>, Vec<Candidate>) {
     candidates.sort_by_key(|candidate| (candidate.rank, candidate.task));
@@ -66,18 +86,22 @@ pub fn place(
         }
     }
 
-    let mut open: Vec<&mut Seat> = seats.values_mut().filter(|seat| seat.free_slots() > 0).collect();
+    let mut open: Vec<&mut Seat> = seats.values_mut().filter(|seat| seat.is_open()).collect();
     let (mut placed, mut left) = (Vec::new(), Vec::new());
     while let Some((running, line)) = (lines.values_mut().filter(|(_, line)| !line.is_empty()))
         .min_by_key(|(running, line)| (*running, line.front().map(|first| first.rank)))
         && let Some(candidate) = line.pop_front()
     {
-        let fitting =
-            open.iter_mut().filter(|seat| needs.get(&candidate.queue).is_some_and(|needs| needs.room_on(seat) > 0));
+        let (needs, load) = (&needs[&candidate.queue], loads.entry(candidate.queue.project.clone()).or_default());
+        let is_full = needs.is_project_full(load);
+        let fitting = open
+            .iter_mut()
+            .filter(|seat| !is_full && needs.room_on(seat) > 0 && !needs.is_worker_full(load, &seat.worker.name));
         match fitting.max_by_key(|seat| (seat.worker.name == candidate.worker, seat.free_slots())) {
             Some(seat) => {
                 seat.reserved += 1;
                 *running += 1;
+                *load.entry(seat.worker.name.clone()).or_default() += 1;
                 placed.push((candidate, seat.worker.name.clone()));
             }
             None => left.push(candidate),
@@ -87,7 +111,13 @@ pub fn place(
 }
 
 /// `workers` is the whole fleet, on every replica.
-pub fn why_queued(task: &Task, project: &Project, workers: &[v1::Worker], now: Timestamp) -> v1::Reason {
+pub fn why_queued(
+    task: &Task,
+    project: &Arc<Project>,
+    load: &Load,
+    workers: &[v1::Worker],
+    now: Timestamp,
+) -> v1::Reason {
     let reason = |code: &str, message: String| v1::Reason { code: code.into(), message };
     if project.record.paused {
         return reason(
@@ -105,17 +135,27 @@ pub fn why_queued(task: &Task, project: &Project, workers: &[v1::Worker], now: T
         );
     }
 
-    let needs = Needs::of(project, &task.phase().name);
+    let needs = Needs::of(project.clone(), &task.phase().name);
+    if needs.is_project_full(load) {
+        return reason(
+            "PROJECT_BUSY",
+            "The project runs as many jobs as it may. Wait, or raise `limits.running_jobs`.".into(),
+        );
+    }
     let able: Vec<&v1::Worker> = workers.iter().filter(|worker| needs.obstacle(worker).is_none()).collect();
-    if able.iter().any(|worker| worker.jobs < worker.slots) {
+    if able.iter().any(|worker| worker.jobs < worker.slots && !needs.is_worker_full(load, &worker.name)) {
         return reason("STARTING", "A worker has room, and will take it shortly.".into());
     }
     if !able.is_empty() {
-        return reason("NO_FREE_SLOT", "Every worker that could run it is busy. Wait, or add workers or slots.".into());
+        return reason(
+            "NO_FREE_SLOT",
+            "Every worker that could run it is busy, or at `limits.jobs_per_worker`. Wait, or add workers or slots."
+                .into(),
+        );
     }
     let benched = workers.iter().filter_map(|worker| match needs.obstacle(worker)? {
         Obstacle::Benched(bench) => Some((worker, bench)),
-        Obstacle::NotOnline => None,
+        Obstacle::NotOnline | Obstacle::Unlabelled => None,
     });
     // A quota passes by itself, so that is the better news.
     match benched.max_by_key(|(_, bench)| bench.limited) {
@@ -123,6 +163,22 @@ pub fn why_queued(task: &Task, project: &Project, workers: &[v1::Worker], now: T
             let code = if bench.limited { "AGENT_LIMITED" } else { "AGENT_UNAVAILABLE" };
             reason(code, format!("No worker can run it at present. On {}: {}", worker.name, bench.reason))
         }
+        None if !project.settings.requires.is_empty() => {
+            let flags = project.settings.requires.iter().map(|(label, value)| format!(" --label {label}={value}"));
+            let flags: String = flags.collect();
+            reason(
+                "NO_WORKER",
+                format!("No worker with the labels that the project requires is online. Start `drover-worker{flags}`."),
+            )
+        }
         None => reason("NO_WORKER", "No worker is online. Start one with `drover-worker`, or `drover up`.".into()),
+    }
+}
+
+pub async fn load_of(store: &Store, project: &Project) -> Result<Load, StoreError> {
+    let limits = &project.settings.limits;
+    match limits.running_jobs.or(limits.jobs_per_worker) {
+        Some(_) => store.running_jobs(&project.record.name).await,
+        None => Ok(Load::new()),
     }
 }

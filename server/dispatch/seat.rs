@@ -1,6 +1,6 @@
 //! One connected worker: what it holds, and what it must be told when a task changes.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, time::Instant};
 
 use drover::v1::{self, work_response::Message};
 use tokio::sync::mpsc;
@@ -18,6 +18,8 @@ pub struct Seat {
     pub session: i64,
     pub worker: v1::Worker,
     pub tasks_dir: String,
+    /// Past this, the worker has missed its heartbeats and gets no new job: its stream may be half open.
+    pub trusted_until: Instant,
     /// Slots that claims in flight have taken.
     pub reserved: usize,
     pub jobs: HashMap<TaskId, HeldJob>,
@@ -28,7 +30,6 @@ pub struct Seat {
 
 pub struct HeldJob {
     pub job: v1::JobRef,
-    /// Empty for a job that was leased on an earlier stream.
     pub project: String,
     pub stage: Stage,
 }
@@ -56,6 +57,7 @@ impl Seat {
             session,
             worker,
             tasks_dir,
+            trusted_until: Instant::now(),
             reserved: 0,
             jobs: HashMap::new(),
             worktrees: HashMap::new(),
@@ -66,6 +68,10 @@ impl Seat {
 
     pub fn free_slots(&self) -> usize {
         (self.worker.slots as usize).saturating_sub(self.jobs.len() + self.reserved)
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.free_slots() > 0 && Instant::now() < self.trusted_until
     }
 
     pub fn hold(&mut self, task: TaskId, job: v1::JobRef, project: String) {

@@ -1,6 +1,6 @@
 //! One worker's stream, from its hello to its end.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use drover::{
     convert, text,
@@ -57,7 +57,8 @@ impl Sessions {
         }
         let heartbeat = hello.heartbeat.unwrap_or_default();
         // Before the worker is seated, so that a job leased on this stream cannot be taken for a lost one.
-        give_up_lost_jobs(services, &hello.name, &heartbeat.jobs).await?;
+        let live = services.store.live_jobs_of(&hello.name).await?;
+        give_up_lost_jobs(services, &hello.name, &live, &heartbeat.jobs).await?;
 
         let (outgoing, to_send) = mpsc::channel(64 + 8 * hello.slots as usize + 2 * hello.worktrees.len());
         let session = Session {
@@ -70,7 +71,9 @@ impl Sessions {
         seat.worktrees
             .extend(hello.worktrees.iter().filter_map(|id| Some((TaskId(id.parse().ok()?), Default::default()))));
         for job in &heartbeat.jobs {
-            parse_job(job).into_iter().for_each(|live| seat.hold(live.task, job.clone(), String::new()));
+            let Some(held) = parse_job(job) else { continue };
+            let project = live.iter().find(|(live, _)| *live == held).map(|(_, project)| project.clone());
+            seat.hold(held.task, job.clone(), project.unwrap_or_default());
         }
         seat.send(Message::Welcome(v1::Welcome {
             lease: Some(convert::duration(services.lease)),
@@ -117,9 +120,14 @@ fn update(worker: &mut v1::Worker, heartbeat: v1::Heartbeat) {
     worker.free_disk_bytes = heartbeat.free_disk_bytes;
 }
 
-async fn give_up_lost_jobs(services: &Services, worker: &str, held: &[v1::JobRef]) -> Result<(), EngineError> {
+async fn give_up_lost_jobs(
+    services: &Services,
+    worker: &str,
+    live: &[(LiveJob, String)],
+    held: &[v1::JobRef],
+) -> Result<(), EngineError> {
     let held: Vec<LiveJob> = held.iter().filter_map(parse_job).collect();
-    let lost = services.store.live_jobs_of(worker).await?.into_iter().filter(|job| !held.contains(job));
+    let lost = live.iter().map(|(job, _)| *job).filter(|job| !held.contains(job));
     try_join_all(lost.map(|job| services.lose(job, format!("worker {worker} came back without this job")))).await?;
     Ok(())
 }
@@ -177,6 +185,7 @@ impl Session {
         state.heard.insert(self.name.clone());
         if let Some(seat) = state.seat(&self.name, self.id) {
             update(&mut seat.worker, heartbeat);
+            seat.trusted_until = Instant::now() + self.services.lease / 2;
         }
         fleet.wake_renewals();
         fleet.wake_claims();

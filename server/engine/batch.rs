@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use jiff::{Timestamp, tz::TimeZone};
 
-use super::{Applied, Command, EngineError, Outcome};
+use super::{Applied, Command, EngineError, Outcome, caps::Caps};
 use crate::{
     pipeline::{self, Artefacts, Decision, Effect, Facts, Input, ProjectFacts, Refusal, Submission, TaskId},
     projects::{Project, Projects},
@@ -18,7 +18,7 @@ struct Batch<'a> {
     now: Timestamp,
     known: HashMap<String, (Arc<Project>, ProjectFacts)>,
     answers: HashMap<(TaskId, String), Answer>,
-    open_pulls: HashMap<String, u32>,
+    caps: Caps,
     writes: Writes,
 }
 
@@ -48,7 +48,7 @@ pub(super) async fn commit(
         projects,
         now: Timestamp::now(),
         known: HashMap::new(),
-        open_pulls: HashMap::new(),
+        caps: Caps::default(),
         answers,
         writes: Writes::default(),
     };
@@ -103,31 +103,19 @@ impl Batch<'_> {
         if let Some(issue) = task.issue.as_ref().filter(|_| task.has_ended()) {
             facts.issue_is_taken = self.transaction.issue_has_live_task(&task.project, issue.number).await?;
         }
-        let is_capped = project.settings.forge.as_ref().is_some_and(|forge| forge.max_open_pulls.is_some());
-        let counts = is_capped && matches!(input, Input::Claim(_)) && task.work.branch.is_empty();
-        if counts {
-            facts.project.open_pulls = self.open_pulls(&task.project).await?;
+        let is_claim = matches!(input, Input::Claim(_));
+        if is_claim {
+            self.caps.count(&self.transaction, &project, &mut facts.project).await?;
         }
         let decided = pipeline::decide(task, input, facts);
-        if counts && decided.as_ref().is_ok_and(|decision| decision.task.live_job().is_some()) {
-            self.open_pulls.insert(task.project.clone(), facts.project.open_pulls + 1);
+        if is_claim && let Ok(decision) = &decided {
+            self.caps.note_claim(task, &decision.task);
         }
         if let Some(directive) = directive {
             let outcome = decided.as_ref().map(|decision| view::task(&decision.task)).map_err(Refusal::clone);
             self.writes.remember(id, request_id, Answer { directive, outcome });
         }
         Ok(self.keep(decided?, None))
-    }
-
-    /// Counted under a lock, so that two transactions cannot both take the last place.
-    async fn open_pulls(&mut self, project: &str) -> Result<u32, EngineError> {
-        if let Some(count) = self.open_pulls.get(project) {
-            return Ok(*count);
-        }
-        if !self.transaction.try_lock_caps(project).await? {
-            return Err(Refusal::NotClaimable.into());
-        }
-        Ok(self.transaction.open_pulls(project).await?)
     }
 
     fn facts<'f>(

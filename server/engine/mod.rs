@@ -4,6 +4,7 @@
 //! run in tasks of their own: a caller that hangs up cancels nothing.
 
 mod batch;
+mod caps;
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 

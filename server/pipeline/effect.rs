@@ -51,9 +51,7 @@ pub enum Effect {
         content: String,
     },
     RemoveArtefact(String),
-    DropCheckpoint {
-        upload: i64,
-    },
+    DropUpload(i64),
     CallForge {
         round: i32,
         call: ForgeCall,

@@ -26,6 +26,8 @@ impl Step<'_> {
         };
         let phase =
             |name: &str| Phase { name: name.into(), kind: settings.phase_kind(name), reuse: false, skipped: false };
+        self.drop_checkpoint();
+        self.drop_conversation();
         let task = &mut self.task;
         task.phases = names.into_iter().map(phase).collect();
         task.current = 0;
@@ -35,8 +37,7 @@ impl Step<'_> {
         task.paused = false;
         task.pull = None;
         task.counts = Counts::default();
-        let old = std::mem::replace(&mut task.work, Work { base: task.options.base.clone(), ..Work::default() });
-        self.effects.extend(old.checkpoint.map(|old| Effect::DropCheckpoint { upload: old.upload }));
+        task.work = Work { base: task.options.base.clone(), ..Work::default() };
         self.remove_artefacts(|name| name.starts_with("review/") || name == artefact::DIFF);
     }
 
@@ -58,6 +59,7 @@ impl Step<'_> {
     }
 
     pub(super) fn reset_tries(&mut self) {
+        self.drop_conversation();
         let counts = &mut self.task.counts;
         (counts.tries, counts.setbacks, counts.interrupted) = (0, 0, false);
         counts.failure.clear();

@@ -9,7 +9,7 @@ use drover::{
 use sha2::{Digest, Sha256};
 
 use super::{
-    Checkpoint, Code, Effect, JobId, JobStart, Refusal, Status, Step, Wait, evidence, prompt,
+    Checkpoint, Code, Conversation, Effect, JobId, JobStart, Refusal, Status, Step, Wait, evidence, prompt,
     task::{Cause, LiveJob},
     writeup,
 };
@@ -29,7 +29,9 @@ pub struct Claim {
 impl Step<'_> {
     pub(super) fn claim(&mut self, claim: &Claim) -> Result<(), Refusal> {
         let is_due = matches!(self.task.status, Status::Queued { not_before } if not_before <= self.facts.now);
-        if !is_due || self.task.paused || self.facts.project.paused || self.task.phase().name != claim.phase {
+        let is_full = self.facts.settings.limits.running_jobs.is_some_and(|cap| self.facts.project.running_jobs >= cap);
+        if !is_due || is_full || self.task.paused || self.facts.project.paused || self.task.phase().name != claim.phase
+        {
             return Err(Refusal::NotClaimable);
         }
         let cap = self.facts.settings.limits.jobs;
@@ -92,6 +94,14 @@ impl Step<'_> {
                 }
                 Action::RunAgent(v1::RunAgent {
                     agent: Some(agent),
+                    conversation: self.task.work.conversation.clone().map(
+                        |Conversation { transcript, agent, recap }| v1::Conversation {
+                            agent,
+                            recap,
+                            size_bytes: transcript.size_bytes,
+                            sha256: transcript.sha256,
+                        },
+                    ),
                     prompt: prompt::render(&self.task, self.facts, &claim.tasks_dir)?,
                     commit: phase.kind.commits().then(|| self.commit_order()),
                     max_cost_usd: Some(self.usd_left()).filter(|left| left.is_finite()),
@@ -136,14 +146,12 @@ impl Step<'_> {
                 .forge
                 .as_ref()
                 .is_some_and(|it| it.lends_credential(self.facts.repo)),
-            checkpoint: work.checkpoint.clone().map(
-                |Checkpoint { base_commit, commit, size_bytes, sha256, .. }| v1::Checkpoint {
-                    base_commit,
-                    commit,
-                    size_bytes,
-                    sha256,
-                },
-            ),
+            checkpoint: work.checkpoint.clone().map(|Checkpoint { base_commit, commit, pack }| v1::Checkpoint {
+                base_commit,
+                commit,
+                size_bytes: pack.size_bytes,
+                sha256: pack.sha256,
+            }),
         }
     }
 

@@ -1,6 +1,7 @@
 //! The rules: what an input does to a task. No I/O, no clock and no database: all of that arrives as `Facts`.
 
 mod budget;
+mod checkpoint;
 mod directive;
 mod effect;
 mod evidence;
@@ -20,6 +21,7 @@ pub mod writeup;
 
 use std::collections::BTreeMap;
 
+pub use checkpoint::{Checkpoint, Conversation, Upload};
 pub use directive::{Directive, Verb};
 use drover::{settings::Settings, v1};
 pub use effect::{Effect, Event, ForgeCall, JobEnd, JobStart};
@@ -27,7 +29,7 @@ use jiff::Timestamp;
 pub use lease::Claim;
 pub use reason::{Code, Reason};
 pub use submit::{Submission, submit};
-pub use task::{Checkpoint, JobId, Pull, Status, Task, TaskId, Verification, Wait};
+pub use task::{JobId, Pull, Status, Task, TaskId, Verification, Wait};
 
 /// A task's artefacts by name, less its diff.
 pub type Artefacts = BTreeMap<String, String>;
@@ -53,6 +55,14 @@ pub enum Input {
         why: String,
     },
     Forge(news::News),
+    Conversation {
+        job: JobId,
+        conversation: Conversation,
+    },
+    /// Retention has ended for the checkpoint of a task that ended at this time.
+    Retire {
+        end_time: Timestamp,
+    },
 }
 
 /// All that the rules may know beyond the task itself.
@@ -76,6 +86,8 @@ pub struct ProjectFacts {
     pub month_usd: f64,
     /// Tasks that have an open pull request, or are on their way to one. Only filled in when there is a cap.
     pub open_pulls: u32,
+    /// Only filled in when there is a cap.
+    pub running_jobs: u32,
 }
 
 /// What to commit, in one transaction.
@@ -112,6 +124,8 @@ pub fn decide(task: &Task, input: &Input, facts: Facts) -> Result<Decision, Refu
         Input::Checkpoint { job, checkpoint } => step.keep_checkpoint(*job, checkpoint)?,
         Input::Result { job, result } => step.take_result(*job, result)?,
         Input::Lost { job, why } => step.lose(*job, why)?,
+        Input::Conversation { job, conversation } => step.keep_conversation(*job, conversation)?,
+        Input::Retire { end_time } => step.retire(*end_time)?,
         Input::Forge(news) => step.hear(news)?,
     }
     step.update_status_comment(Some(task));

@@ -63,6 +63,8 @@ struct Variables<'a> {
     feedback: &'a str,
     failure: &'a str,
     interrupted: bool,
+    /// What the interrupted agent last said and did.
+    recap: &'a str,
     /// The labels of the inline comments that await an answer, such as "T17".
     threads: Vec<String>,
     unplanned_files: &'a [String],
@@ -124,6 +126,7 @@ fn variables<'a>(task: &'a Task, facts: Facts<'a>, tasks_dir: &str) -> Variables
         feedback: task.work.feedback.as_ref().map_or("", |feedback| &feedback.text),
         failure: &task.counts.failure,
         interrupted: task.counts.interrupted,
+        recap: task.work.conversation.as_ref().map_or("", |conversation| &conversation.recap),
         threads: task.work.watch.threads.iter().map(|owed| format!("T{}", owed.thread.id)).collect(),
         unplanned_files: change.map_or(&[], |change| &change.unplanned_files),
         edited_tests: change.map_or(&[], |change| &change.edited_tests),

@@ -10,7 +10,7 @@ use drover::{
 };
 
 use super::{
-    Checkpoint, Code, Effect, JobEnd, JobId, Refusal, Step, Verification,
+    Code, Effect, JobEnd, JobId, Refusal, Step, Verification,
     evidence::{self, Evidence, Finding},
     flow::hears_replies,
     task::{Cause, Feedback, LiveJob},
@@ -20,19 +20,8 @@ const LONGEST_BACKOFF: Duration = Duration::from_mins(15);
 
 impl Step<'_> {
     /// The fence.
-    fn live(&self, id: JobId) -> Result<LiveJob, Refusal> {
+    pub(super) fn live(&self, id: JobId) -> Result<LiveJob, Refusal> {
         self.task.live_job().filter(|job| job.id == id).cloned().ok_or(Refusal::Superseded)
-    }
-
-    pub(super) fn keep_checkpoint(&mut self, id: JobId, checkpoint: &Checkpoint) -> Result<(), Refusal> {
-        let job = self.live(id)?;
-        if !self.task.phases.iter().any(|phase| phase.name == job.phase && phase.kind.commits()) {
-            return Err(Refusal::NotAllowed(format!("{} is read-only, and takes no checkpoint", job.phase)));
-        }
-        let old = self.task.work.checkpoint.replace(checkpoint.clone());
-        let old = old.filter(|old| old.upload != checkpoint.upload);
-        self.effects.extend(old.map(|old| Effect::DropCheckpoint { upload: old.upload }));
-        Ok(())
     }
 
     pub(super) fn lose(&mut self, id: JobId, why: &str) -> Result<(), Refusal> {
@@ -102,6 +91,8 @@ impl Step<'_> {
     }
 
     fn fail(&mut self, why: String) {
+        // Whatever led the agent astray would do so again.
+        self.drop_conversation();
         let counts = &mut self.task.counts;
         counts.tries += 1;
         counts.failure.clone_from(&why);

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ForgeCall, Reason,
+    Checkpoint, Conversation, ForgeCall, Reason,
     news::{Issue, Watch},
 };
 
@@ -148,6 +148,7 @@ pub struct Work {
     pub branch: String,
     pub base: String,
     pub checkpoint: Option<Checkpoint>,
+    pub conversation: Option<Conversation>,
     pub change: Option<Change>,
     pub verification: Verification,
     pub delivered_commit: String,
@@ -155,16 +156,6 @@ pub struct Work {
     pub feedback: Option<Feedback>,
     #[serde(skip_serializing_if = "is_default")]
     pub watch: Watch,
-}
-
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
-pub struct Checkpoint {
-    /// Names the pack's parts in the store.
-    pub upload: i64,
-    pub base_commit: String,
-    pub commit: String,
-    pub size_bytes: i64,
-    pub sha256: String,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]

@@ -1,12 +1,12 @@
 //! Jobs: their history, their leases and what their agents used.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
 use diesel::{
     prelude::*,
     sql_types::{Array, BigInt, Double, Integer, Nullable, Text, Timestamptz},
 };
-use diesel_async::RunQueryDsl;
+use diesel_async::{AsyncPgConnection, RunQueryDsl};
 use drover::{convert, v1};
 use jiff::Timestamp;
 
@@ -97,11 +97,17 @@ impl Store {
         Ok(query.first(&mut self.connection().await?).await.optional()?.map(|(job, text)| v1::Prompt { job, text }))
     }
 
-    pub async fn live_jobs_of(&self, worker: &str) -> Result<Vec<LiveJob>> {
+    /// Each with its project.
+    pub async fn live_jobs_of(&self, worker: &str) -> Result<Vec<(LiveJob, String)>> {
         let query = jobs::table.filter(jobs::end_time.is_null().and(jobs::worker.eq(worker)));
-        let rows: Vec<(i64, i32, i64)> =
-            query.select((jobs::task_id, jobs::number, jobs::key)).load(&mut self.connection().await?).await?;
-        Ok(rows.into_iter().map(LiveJob::from).collect())
+        let query = query.select(((jobs::task_id, jobs::number, jobs::key), jobs::project));
+        let rows: Vec<((i64, i32, i64), String)> = query.load(&mut self.connection().await?).await?;
+        Ok(rows.into_iter().map(|(job, project)| (job.into(), project)).collect())
+    }
+
+    /// How many of the project's jobs each worker runs.
+    pub async fn running_jobs(&self, project: &str) -> Result<HashMap<String, u32>> {
+        running_jobs(&*self.connection().await?, project).await
     }
 
     /// A row that is locked is being ended, or renewed by its log. Waiting for it could deadlock with the engine.
@@ -153,4 +159,10 @@ impl Store {
         };
         Ok(rows.into_iter().map(row).collect())
     }
+}
+
+pub(super) async fn running_jobs(mut connection: &AsyncPgConnection, project: &str) -> Result<HashMap<String, u32>> {
+    let live = jobs::table.filter(jobs::end_time.is_null().and(jobs::project.eq(project))).group_by(jobs::worker);
+    let rows: Vec<(String, i64)> = live.select((jobs::worker, diesel::dsl::count_star())).load(&mut connection).await?;
+    Ok(rows.into_iter().map(|(worker, count)| (worker, count as u32)).collect())
 }

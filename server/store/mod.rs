@@ -1,5 +1,6 @@
 //! Postgres. Only this folder knows diesel.
 
+mod address;
 mod checkpoints;
 mod connect;
 mod events;
@@ -8,6 +9,7 @@ mod logs;
 mod outbox;
 mod projects;
 mod queue;
+mod retention;
 mod schema;
 mod statement;
 mod tasks;
@@ -17,6 +19,7 @@ mod transaction;
 mod workers;
 mod writes;
 
+pub use address::DatabaseUrl;
 use diesel::result::DatabaseErrorKind;
 use diesel_async::{
     AsyncPgConnection,

@@ -38,6 +38,7 @@ diesel::table! {
         issue_number -> Nullable<Integer>,
         base -> Text,
         delivered_commit -> Text,
+        conversation_upload -> Nullable<BigInt>,
     }
 }
 

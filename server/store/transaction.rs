@@ -123,6 +123,10 @@ impl Transaction {
         super::threads::open_pulls(self.connection(), project).await
     }
 
+    pub async fn running_jobs(&self, project: &str) -> Result<u32> {
+        Ok(super::jobs::running_jobs(self.connection(), project).await?.values().sum())
+    }
+
     pub async fn issue_has_live_task(&self, project: &str, number: i32) -> Result<bool> {
         let live = tasks::table
             .filter(tasks::project.eq(project).and(tasks::issue_number.eq(number)).and(tasks::end_time.is_null()));

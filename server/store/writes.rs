@@ -34,7 +34,7 @@ pub struct Writes {
     settled: Vec<(TaskId, i32, v1::Usage)>,
     /// The last word on each: its content, or that it is gone.
     artefacts: BTreeMap<(TaskId, String), Option<String>>,
-    dropped_checkpoints: Vec<(TaskId, i64)>,
+    dropped_uploads: Vec<(TaskId, i64)>,
     calls: Vec<(TaskId, i32, ForgeCall)>,
     answers: Vec<(TaskId, String, Answer)>,
 }
@@ -86,7 +86,7 @@ impl Writes {
                     drop(self.artefacts.insert((id, name), Some(storable(&content))))
                 }
                 Effect::RemoveArtefact(name) => drop(self.artefacts.insert((id, name), None)),
-                Effect::DropCheckpoint { upload } => self.dropped_checkpoints.push((id, upload)),
+                Effect::DropUpload(upload) => self.dropped_uploads.push((id, upload)),
                 Effect::CallForge { round, call } => self.calls.push((id, round, call)),
             }
         }
@@ -132,7 +132,7 @@ impl Writes {
             pending
                 .push(diesel::update(jobs::table.find((task.0, number))).set(usage).execute(&mut connection).boxed());
         }
-        for (task, upload) in &self.dropped_checkpoints {
+        for (task, upload) in &self.dropped_uploads {
             let parts = checkpoints::table.filter(checkpoints::task_id.eq(task.0).and(checkpoints::upload.eq(upload)));
             pending.push(diesel::delete(parts).execute(&mut connection).boxed());
         }
@@ -210,15 +210,18 @@ impl Writes {
 }
 
 /// Both take the table's columns in order.
-const INSERT_TASKS: &str = "INSERT INTO tasks SELECT * FROM unnest(?, ?, ?, ?, ?::json[], ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+const INSERT_TASKS: &str = "INSERT INTO tasks SELECT * FROM unnest(?, ?, ?, ?, ?::json[], ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
 const UPDATE_TASKS: &str = "
     UPDATE tasks SET (progress, state, reason, phase, rank, not_before, worker, jobs, jobs_at_replan, job_stopping,
-        last_event, branch, checkpoint_upload, end_time, pr_number, pr_branch, pr_url, base, delivered_commit)
+        last_event, branch, checkpoint_upload, end_time, pr_number, pr_branch, pr_url, base, delivered_commit,
+        conversation_upload)
     = (t.progress, t.state, t.reason, t.phase, t.rank, t.not_before, t.worker, t.jobs, t.jobs_at_replan, t.job_stopping,
-        t.last_event, t.branch, t.checkpoint_upload, t.end_time, t.pr_number, t.pr_branch, t.pr_url, t.base, t.delivered)
-    FROM unnest(?, ?, ?, ?, ?::json[], ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+        t.last_event, t.branch, t.checkpoint_upload, t.end_time, t.pr_number, t.pr_branch, t.pr_url, t.base, t.delivered,
+        t.conversation)
+    FROM unnest(?, ?, ?, ?, ?::json[], ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
     AS t (id, project, key, body, progress, state, reason, phase, rank, not_before, worker, jobs, jobs_at_replan,
-        job_stopping, last_event, branch, checkpoint_upload, end_time, pr_number, pr_branch, pr_url, issue, base, delivered)
+        job_stopping, last_event, branch, checkpoint_upload, end_time, pr_number, pr_branch, pr_url, issue, base, delivered,
+        conversation)
     WHERE tasks.id = t.id";
 
 fn write_tasks<'a>(sql: &'static str, rows: &[&'a (Task, Option<String>)]) -> Result<Statement<'a, ()>> {
@@ -249,12 +252,13 @@ fn write_tasks<'a>(sql: &'static str, rows: &[&'a (Task, Option<String>)]) -> Re
         .bind::<Array<Nullable<Bool>>, _>(each!(|task| task.live_job().map(|job| job.stopping)))
         .bind::<Array<Integer>, _>(each!(|task| task.last_event))
         .bind::<Array<Text>, _>(each!(|task| &task.work.branch))
-        .bind::<Array<Nullable<BigInt>>, _>(each!(|task| task.work.checkpoint.as_ref().map(|it| it.upload)))
+        .bind::<Array<Nullable<BigInt>>, _>(each!(|task| task.work.checkpoint.as_ref().map(|it| it.pack.id)))
         .bind::<Array<Nullable<Timestamptz>>, _>(each!(|task| task.end_time))
         .bind::<Array<Nullable<Integer>>, _>(each!(|task| task.pull.as_ref().map(|pull| pull.number)))
         .bind::<Array<Nullable<Text>>, _>(each!(|task| task.pull.as_ref().map(|pull| &pull.branch)))
         .bind::<Array<Nullable<Text>>, _>(each!(|task| task.pull.as_ref().map(|pull| &pull.url)))
         .bind::<Array<Nullable<Integer>>, _>(each!(|task| task.issue.as_ref().map(|issue| issue.number)))
         .bind::<Array<Text>, _>(each!(|task| &task.work.base))
-        .bind::<Array<Text>, _>(each!(|task| &task.work.delivered_commit)))
+        .bind::<Array<Text>, _>(each!(|task| &task.work.delivered_commit))
+        .bind::<Array<Nullable<BigInt>>, _>(each!(|task| task.work.conversation.as_ref().map(|it| it.transcript.id))))
 }

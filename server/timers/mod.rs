@@ -5,5 +5,5 @@ mod retention;
 mod room;
 
 pub use expiry::expire_for_ever;
-pub use retention::tidy_for_ever;
+pub use retention::{Retention, tidy_for_ever};
 pub use room::make_room_for_ever;

@@ -172,8 +172,13 @@ impl World {
 
     fn checkpoint(&mut self, lease: &v1::Lease) {
         let (base_commit, commit) = (BASE.into(), self.new_commit());
-        let checkpoint = Checkpoint { upload: self.serial, base_commit, commit, size_bytes: 1, sha256: String::new() };
+        let checkpoint = Checkpoint { pack: Upload { id: self.serial, ..Upload::default() }, base_commit, commit };
         self.apply(Input::Checkpoint { job: id(lease), checkpoint });
+        let (agent, recap) = (String::new(), format!("{} {}", lease.round, lease.phase));
+        self.apply(Input::Conversation {
+            job: id(lease),
+            conversation: Conversation { transcript: Upload::default(), agent, recap },
+        });
     }
 
     fn succeed(&mut self, lease: &v1::Lease, work: Work) {
@@ -269,8 +274,12 @@ impl World {
     fn start(&mut self, lease: v1::Lease, before: &Task) {
         assert!(self.live().is_none(), "two live jobs");
         assert!(!before.paused && matches!(before.status, Status::Queued { .. }));
-        match lease.action {
-            Some(Action::RunAgent(_)) => assert!(before.spend.cost_usd < Some(self.settings.limits.task_usd)),
+        match &lease.action {
+            Some(Action::RunAgent(run)) => {
+                assert!(before.spend.cost_usd < Some(self.settings.limits.task_usd));
+                let own = format!("{} {}", lease.round, lease.phase);
+                assert!(run.conversation.as_ref().is_none_or(|it| it.recap == own), "another phase's conversation");
+            }
             Some(Action::Push(_)) => {
                 let gates =
                     self.task.phases.iter().filter(|it| matches!(it.kind, PhaseKind::Checks | PhaseKind::Review));

@@ -39,6 +39,7 @@ CREATE TABLE tasks (
     issue_number integer,
     base text NOT NULL,
     delivered_commit text NOT NULL,
+    conversation_upload bigint,
     CHECK ((end_time IS NOT NULL) = (state IN ('complete', 'cancelled')))
 );
 CREATE SEQUENCE task_ids OWNED BY tasks.id;
@@ -122,7 +123,7 @@ CREATE TABLE log_chunks (
     PRIMARY KEY (task_id, job, end_offset)
 );
 
--- The parts of git packs. An upload is a task's checkpoint once `tasks.checkpoint_upload` names it.
+-- The parts of git packs and of agents' transcripts. An upload counts once its task names it.
 CREATE TABLE checkpoints (
     task_id bigint NOT NULL,
     upload bigint NOT NULL,

@@ -1,0 +1,67 @@
+//! What a task keeps so that another worker can go on: its files, and its agent's conversation.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Effect, JobId, Refusal, Step};
+
+/// Bytes in the store.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+pub struct Upload {
+    pub id: i64,
+    pub size_bytes: i64,
+    pub sha256: String,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Checkpoint {
+    pub pack: Upload,
+    pub base_commit: String,
+    pub commit: String,
+}
+
+/// It lasts only as long as one try at one phase goes on, over however many jobs.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Conversation {
+    pub transcript: Upload,
+    pub agent: String,
+    pub recap: String,
+}
+
+impl Step<'_> {
+    pub(super) fn keep_checkpoint(&mut self, id: JobId, checkpoint: &Checkpoint) -> Result<(), Refusal> {
+        let job = self.live(id)?;
+        if !self.task.phases.iter().any(|phase| phase.name == job.phase && phase.kind.commits()) {
+            return Err(Refusal::NotAllowed(format!("{} is read-only, and takes no checkpoint", job.phase)));
+        }
+        self.drop_checkpoint();
+        self.task.work.checkpoint = Some(checkpoint.clone());
+        Ok(())
+    }
+
+    pub(super) fn keep_conversation(&mut self, id: JobId, conversation: &Conversation) -> Result<(), Refusal> {
+        // An overtaken job's conversation would be resumed by another phase.
+        if !self.live(id)?.overtaken {
+            self.drop_conversation();
+            self.task.work.conversation = Some(conversation.clone());
+        }
+        Ok(())
+    }
+
+    pub(super) fn drop_checkpoint(&mut self) {
+        self.effects.extend(self.task.work.checkpoint.take().map(|old| Effect::DropUpload(old.pack.id)));
+    }
+
+    pub(super) fn drop_conversation(&mut self) {
+        self.effects.extend(self.task.work.conversation.take().map(|old| Effect::DropUpload(old.transcript.id)));
+    }
+
+    /// Retention has ended for the task as it ended at `end_time`. It may have been restarted since.
+    pub(super) fn retire(&mut self, end_time: Timestamp) -> Result<(), Refusal> {
+        if self.task.end_time.is_some_and(|ended| ended.as_millisecond() <= end_time.as_millisecond()) {
+            self.drop_checkpoint();
+            self.drop_conversation();
+        }
+        if self.effects.is_empty() { Err(Refusal::NothingNew) } else { Ok(()) }
+    }
+}

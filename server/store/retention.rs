@@ -1,0 +1,56 @@
+//! Finds and removes what is no longer kept.
+
+use std::time::Duration;
+
+use diesel::sql_types::{BigInt, Double, Timestamptz};
+use diesel_async::RunQueryDsl;
+use jiff::Timestamp;
+
+use super::{Result, Store, statement::Statement};
+use crate::pipeline::TaskId;
+
+impl Store {
+    /// The tasks that ended longer ago than `keep` and still have a checkpoint, with when they ended.
+    pub async fn checkpoints_past(&self, keep: Duration) -> Result<Vec<(TaskId, Timestamp)>> {
+        let query = Statement::<(BigInt, Timestamptz)>::new(
+            "SELECT id, end_time FROM tasks
+             WHERE id IN (SELECT task_id FROM checkpoints WHERE part = 0) AND end_time < now() - make_interval(secs => ?)",
+        );
+        let rows: Vec<(i64, Timestamp)> =
+            query.bind::<Double, _>(keep.as_secs_f64()).load(&mut self.connection().await?).await?;
+        Ok(rows.into_iter().map(|(id, end_time)| (TaskId(id), end_time)).collect())
+    }
+
+    /// Empties the logs of some jobs, so that no transaction is long, and leaves a line that says so. Returns how many.
+    pub async fn remove_logs_past(&self, keep: Duration) -> Result<usize> {
+        let query = Statement::<()>::new(
+            "WITH old AS (
+                SELECT task_id, number FROM jobs JOIN tasks ON tasks.id = task_id
+                WHERE log_bytes > 0 AND tasks.end_time < now() - make_interval(secs => ?)
+                LIMIT 200 FOR UPDATE OF jobs SKIP LOCKED),
+             removed AS (DELETE FROM log_chunks WHERE (task_id, job) IN (SELECT * FROM old))
+             UPDATE jobs SET log_bytes = 0, log_footer = to_char(end_time AT TIME ZONE 'UTC', 'YYYY-MM-DD HH24:MI:SS')
+                || ' - ' || phase || E' - This log was removed when its retention ended\\n'
+             WHERE (task_id, number) IN (SELECT * FROM old)",
+        );
+        Ok(query.bind::<Double, _>(keep.as_secs_f64()).execute(&mut self.connection().await?).await?)
+    }
+
+    /// Removes uploads that were cut short or refused. One that has grown within the hour may still be arriving.
+    pub async fn drop_abandoned_uploads(&self) -> Result<usize> {
+        let query = Statement::<()>::new(
+            "DELETE FROM checkpoints WHERE (task_id, upload) IN (
+                SELECT task_id, upload FROM checkpoints JOIN tasks ON tasks.id = task_id
+                WHERE upload IS DISTINCT FROM checkpoint_upload AND upload IS DISTINCT FROM conversation_upload
+                GROUP BY task_id, upload HAVING max(create_time) < now() - interval '1 hour')",
+        );
+        Ok(query.execute(&mut self.connection().await?).await?)
+    }
+
+    /// A fleet that scales leaves many names behind.
+    pub async fn forget_absent_workers(&self) -> Result<()> {
+        let query = Statement::<()>::new("DELETE FROM workers WHERE seen_time < now() - interval '7 days'");
+        query.execute(&mut self.connection().await?).await?;
+        Ok(())
+    }
+}
