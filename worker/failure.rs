@@ -5,7 +5,7 @@ use std::io;
 use drover::v1::{Outcome, Refusal};
 use jiff::Timestamp;
 
-use crate::git::GitError;
+use crate::{git::GitError, uplink::UplinkError};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Failure {
@@ -70,7 +70,9 @@ impl From<GitError> for Failure {
     fn from(error: GitError) -> Self {
         let kind = match error {
             GitError::NotStarted(_) => FailureKind::WorkerUnfit,
-            GitError::Unreachable(_) => FailureKind::Transient,
+            GitError::NoCredential(UplinkError::Superseded) => return Self::revoked(),
+            GitError::NoCredential(UplinkError::Refused(_)) => FailureKind::Refused(Refusal::RepositoryUnusable),
+            GitError::Unreachable(_) | GitError::NoCredential(_) => FailureKind::Transient,
             GitError::Unusable(_) | GitError::Empty => FailureKind::Refused(Refusal::RepositoryUnusable),
             GitError::NoBranch(_) | GitError::NoDefaultBranch | GitError::BaseLost(_) => {
                 FailureKind::Refused(Refusal::BaseMissing)

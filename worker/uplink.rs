@@ -1,4 +1,4 @@
-//! The worker's second connection, for logs and checkpoints, so that no upload can starve a heartbeat.
+//! The worker's second connection, for logs, checkpoints and credentials, so that no upload can starve a heartbeat.
 
 use std::{
     fs::File,
@@ -13,8 +13,8 @@ use drover::{
     client::{self, Bearer, Connection},
     limits,
     v1::{
-        AppendLogRequest, Checkpoint, DownloadCheckpointRequest, JobRef, UploadCheckpointRequest,
-        lease_service_client::LeaseServiceClient,
+        AppendLogRequest, Checkpoint, Credential, DownloadCheckpointRequest, GetCredentialRequest, JobRef,
+        UploadCheckpointRequest, lease_service_client::LeaseServiceClient,
     },
 };
 use tokio::sync::OnceCell;
@@ -104,6 +104,10 @@ impl Uplink {
     pub async fn append_log(&self, job: &JobRef, offset: u64, text: &str) -> Result<u64, UplinkError> {
         let request = AppendLogRequest { job: Some(job.clone()), offset: offset.cast_signed(), text: text.to_owned() };
         Ok(self.client().await?.append_log(request).await?.get_ref().stored_bytes.max(0).cast_unsigned())
+    }
+
+    pub async fn credential(&self, job: &JobRef) -> Result<Credential, UplinkError> {
+        Ok(self.client().await?.get_credential(GetCredentialRequest { job: Some(job.clone()) }).await?.into_inner())
     }
 
     pub async fn upload(&self, job: &JobRef, checkpoint: &Checkpoint, pack: Arc<File>) -> Result<(), UplinkError> {

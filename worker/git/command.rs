@@ -1,9 +1,12 @@
 //! Runs the git program: on a named git directory, with no terminal, and never outliving its caller.
 
-use std::{ffi::OsStr, path::Path, process::Stdio};
+use std::{ffi::OsStr, os::fd::OwnedFd, path::Path, process::Stdio};
 
 use drover::{limits, text};
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::{
+    io::{FdFlags, fcntl_setfd},
+    process::{Pid, Signal, kill_process_group},
+};
 use tokio::{io::AsyncWriteExt, process::Command};
 
 use super::{GitError, Result};
@@ -40,7 +43,10 @@ impl Git {
             command.env_remove(name);
         }
         // Git's words tell one failure from another, so they must be in English.
-        command.env("GIT_DIR", git_dir).env("GIT_TERMINAL_PROMPT", "0").env("LC_ALL", "C");
+        command.env("GIT_DIR", git_dir).env("LC_ALL", "C");
+        // Nobody is there to answer a prompt, on a terminal or in a window.
+        command.env("GIT_TERMINAL_PROMPT", "0").env("GCM_INTERACTIVE", "never");
+        command.env_remove("SSH_ASKPASS").env("SSH_ASKPASS_REQUIRE", "never");
         process::detach(command.as_std_mut(), Signal::TERM);
         Self { command, name: String::new(), input: None }
     }
@@ -52,6 +58,19 @@ impl Git {
 
     pub fn env(mut self, name: &str, value: &str) -> Self {
         self.command.env(name, value);
+        self
+    }
+
+    /// Overrides every file of settings. It must come before the arguments.
+    pub fn setting(mut self, name: &str, value: &str) -> Self {
+        self.command.arg("-c").arg(format!("{name}={value}"));
+        self
+    }
+
+    /// Leaves `file` open under its present number, in this git and in no other child of the worker.
+    pub fn inherit(mut self, file: OwnedFd) -> Self {
+        // SAFETY: fcntl is async-signal-safe, and nothing is allocated.
+        unsafe { self.command.pre_exec(move || Ok(fcntl_setfd(&file, FdFlags::empty())?)) };
         self
     }
 

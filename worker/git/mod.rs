@@ -9,6 +9,7 @@
 
 mod clone;
 mod command;
+mod credential;
 mod diff;
 mod history;
 mod merge;
@@ -23,10 +24,13 @@ mod worktree;
 use std::io;
 
 pub use clone::{BareClone, Clones};
+pub use credential::Lender;
 pub use git2::Oid;
 pub use history::Work;
 pub use pack::PackFile;
 pub use worktree::Worktree;
+
+use crate::uplink::UplinkError;
 
 pub type Result<T, E = GitError> = std::result::Result<T, E>;
 
@@ -44,6 +48,8 @@ pub enum GitError {
     Unreachable(String),
     #[error("cannot use the repository; check the project's address and the worker's access to it. Git said: {0}")]
     Unusable(String),
+    #[error("cannot get a credential for the repository: {0}")]
+    NoCredential(UplinkError),
     #[error("the repository has no commit on any branch; make a first one")]
     Empty,
     #[error("the repository has no branch '{0}'; push it, or name another base")]

@@ -7,8 +7,12 @@ use git2::Oid;
 use super::{
     BareClone, GitError, Result,
     clone::remove_locks,
-    command::{Git, Output},
+    command::Output,
+    credential::{self, Lender},
 };
+
+/// Where the clone keeps the remote's tags.
+pub(super) const TAGS: &str = "refs/remotes/tags/";
 
 /// What git says when trying again would not help.
 const SIGNS_OF_REFUSAL: [&str; 14] = [
@@ -29,24 +33,29 @@ const SIGNS_OF_REFUSAL: [&str; 14] = [
 ];
 
 impl BareClone {
-    /// The address goes by a variable, since other users can read arguments.
-    fn origin(&self) -> Git {
-        self.git().env("DROVER_ORIGIN", &self.url).args(["--config-env=remote.origin.url=DROVER_ORIGIN"])
+    /// Runs a git command that names `origin`, with a fresh credential if `lender` has one.
+    async fn call_origin(&self, lender: &impl Lender, arguments: &[&str]) -> Result<Output> {
+        // The address goes by a variable, since other users can read arguments.
+        let git = self.git().env("DROVER_ORIGIN", &self.url).args(["--config-env=remote.origin.url=DROVER_ORIGIN"]);
+        match lender.lend().await? {
+            Some(credential) => credential::run_with(git, &self.url, &credential, arguments).await,
+            None => git.args(arguments).output().await,
+        }
     }
 
-    /// Fetches every branch. Tasks that wait together share one fetch.
-    pub async fn fetch(&self) -> Result<()> {
+    /// Fetches every branch and tag. Tasks that wait together share one fetch.
+    pub async fn fetch(&self, lender: &impl Lender) -> Result<()> {
         let asked = Instant::now();
         let mut fetched = self.fetched.lock().await;
         if fetched.is_some_and(|began| began > asked) {
             return Ok(());
         }
         let began = Instant::now();
-        let fetch = || {
-            let flags = ["--quiet", "--prune", "--no-tags", "--no-write-fetch-head", "--no-auto-gc"];
-            let refs = ["--no-recurse-submodules", "origin", "+refs/heads/*:refs/remotes/origin/*"];
-            self.origin().args(["fetch"]).args(flags).args(refs).output()
-        };
+        let command = ["fetch", "--quiet", "--prune", "--no-tags", "--no-write-fetch-head", "--no-auto-gc"];
+        let tags = format!("+refs/tags/*:{TAGS}*");
+        let refs = ["--no-recurse-submodules", "origin", "+refs/heads/*:refs/remotes/origin/*", &tags];
+        let arguments = [&command[..], &refs].concat();
+        let fetch = || self.call_origin(lender, &arguments);
         let mut output = fetch().await?;
         if !output.succeeded() && output.stderr.contains(".lock': File exists") {
             remove_locks(&self.path);
@@ -60,8 +69,8 @@ impl BareClone {
     }
 
     /// The branch that the remote's HEAD names, if it names one that exists.
-    pub async fn remote_head(&self) -> Result<Option<String>> {
-        let output = self.origin().args(["ls-remote", "--symref", "origin", "HEAD"]).output().await?;
+    pub async fn remote_head(&self, lender: &impl Lender) -> Result<Option<String>> {
+        let output = self.call_origin(lender, &["ls-remote", "--symref", "origin", "HEAD"]).await?;
         if !output.succeeded() {
             return Err(transport_error("ls-remote", output));
         }
@@ -106,9 +115,10 @@ impl BareClone {
     }
 
     /// Succeeds once the remote's `branch` holds `commit`, so it is safe to repeat.
-    pub async fn push(&self, commit: Oid, branch: &str) -> Result<()> {
-        let push = ["push", "--porcelain", "--no-follow-tags", "--no-recurse-submodules", "origin"];
-        let output = self.origin().args(push).args([format!("{commit}:refs/heads/{branch}")]).output().await?;
+    pub async fn push(&self, lender: &impl Lender, commit: Oid, branch: &str) -> Result<()> {
+        let refs = format!("{commit}:refs/heads/{branch}");
+        let push = ["push", "--porcelain", "--no-follow-tags", "--no-recurse-submodules", "origin", &refs];
+        let output = self.call_origin(lender, &push).await?;
         if output.succeeded() {
             return Ok(());
         }
@@ -121,7 +131,7 @@ impl BareClone {
             });
         };
         // The branch itself tells a race with another push from a refusal; the remote's words do not.
-        self.fetch().await?;
+        self.fetch(lender).await?;
         match self.remote_tip(branch).await? {
             Some(tip) if self.holds(tip, commit).await? => Ok(()),
             Some(tip) if !self.holds(commit, tip).await? => Err(GitError::BranchMoved(branch.to_owned())),

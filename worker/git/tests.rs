@@ -8,13 +8,21 @@ use std::{
     process::Command,
 };
 
-use drover::v1::FileAction;
+use drover::v1::{Credential, FileAction};
 use tempfile::TempDir;
 
 use super::*;
 use crate::data::TaskFolder;
 
 const BRANCH: &str = "drover/1-test";
+
+struct OwnAccess;
+
+impl Lender for OwnAccess {
+    async fn lend(&self) -> Result<Option<Credential>> {
+        Ok(None)
+    }
+}
 
 /// Runs a script as a person or an agent would, and answers its stdout.
 fn sh(folder: &Path, script: &str) -> String {
@@ -60,7 +68,7 @@ impl World {
         let data = self.path(worker);
         let task = TaskFolder { id: id.into(), root: data.join("tasks").join(id), state: data.join("state").join(id) };
         let clone = clones.get("demo", self.path("origin.git").to_str().unwrap()).await.unwrap();
-        clone.fetch().await.unwrap();
+        clone.fetch(&OwnAccess).await.unwrap();
         let tip = clone.base_tip("develop").await.unwrap();
         let (worktree, work) = (Worktree::new(clone, &task, &format!("drover/{id}-test")), Work::clean(tip, tip));
         worktree.get_or_create().await.unwrap();
@@ -96,7 +104,7 @@ async fn eight_tasks_share_one_clone_and_leave_nothing_behind() {
     let worktrees = futures_util::future::join_all(ids.iter().map(|id| world.worktree_in(&clones, "w", id))).await;
     assert_eq!(fs::read_dir(world.path("w/clones")).unwrap().count(), 1);
     let clone = worktrees[0].0.clone.clone();
-    assert_eq!(clone.remote_head().await.unwrap().as_deref(), Some("develop"));
+    assert_eq!(clone.remote_head(&OwnAccess).await.unwrap().as_deref(), Some("develop"));
     for (worktree, _) in &worktrees {
         assert_eq!(worktree.agent("git status --porcelain; git branch --show-current"), worktree.branch);
         Worktree::release(&worktree.task).await.unwrap();
@@ -223,7 +231,7 @@ async fn a_merge_leaves_conflicts_until_the_agent_resolves_them() {
     let mut work = Work::clean(start.base, worktree.commit_files(&start).await);
     worktree.reset(&work).await.unwrap();
     let theirs = world.person("echo theirs > a; echo '>>>>>>> origin/example' > docs", "develop");
-    worktree.clone.fetch().await.unwrap();
+    worktree.clone.fetch(&OwnAccess).await.unwrap();
 
     assert_eq!(Vec::from_iter(worktree.merge(&mut work, "develop", theirs).await.unwrap()), ["a"]);
     assert!(worktree.agent("cat a").starts_with("<<<<<<< drover-task\nours\n"));
@@ -245,17 +253,17 @@ async fn a_push_is_safe_to_repeat_and_never_overwrites() {
     fs::create_dir_all(hook.parent().unwrap()).unwrap();
     fs::write(&hook, "#!/bin/sh\necho 'no pushes on Fridays'; exit 1\n").unwrap();
     fs::set_permissions(&hook, fs::Permissions::from_mode(0o755)).unwrap();
-    let rejected = worktree.clone.push(first, BRANCH).await;
+    let rejected = worktree.clone.push(&OwnAccess, first, BRANCH).await;
     assert!(matches!(&rejected, Err(GitError::PushRejected(words)) if words.contains("Fridays")), "{rejected:?}");
 
     fs::remove_file(hook).unwrap();
-    worktree.clone.push(first, BRANCH).await.unwrap();
+    worktree.clone.push(&OwnAccess, first, BRANCH).await.unwrap();
     let theirs = world.person(&format!("git pull -q origin {BRANCH}; touch theirs"), BRANCH);
-    worktree.clone.push(first, BRANCH).await.unwrap();
+    worktree.clone.push(&OwnAccess, first, BRANCH).await.unwrap();
 
     worktree.agent("echo second > a");
     let second = worktree.commit_files(&Work::clean(work.base, first)).await;
-    assert!(matches!(worktree.clone.push(second, BRANCH).await, Err(GitError::BranchMoved(_))));
+    assert!(matches!(worktree.clone.push(&OwnAccess, second, BRANCH).await, Err(GitError::BranchMoved(_))));
     assert_eq!(sh(&world.path("origin.git"), &format!("git --git-dir=. rev-parse {BRANCH}")), theirs.to_string());
 }
 
@@ -266,7 +274,7 @@ async fn a_missing_repository_an_empty_one_and_a_missing_base_are_told_apart() {
     let clones = world.clones("w");
     let tip = async |repo: &str| {
         let clone = clones.get("demo", world.path(repo).to_str().unwrap()).await?;
-        clone.fetch().await?;
+        clone.fetch(&OwnAccess).await?;
         clone.base_tip("release/2").await
     };
     assert!(matches!(tip("absent").await, Err(GitError::Unusable(_))));

@@ -4,6 +4,7 @@
 //! checking it out, and writing them anew also undoes whatever an agent did to them.
 
 use std::{
+    collections::HashMap,
     fs::{self, File},
     io,
     path::{Path, PathBuf},
@@ -53,6 +54,22 @@ impl View {
                 data::remove(&self.path.join(name))?;
                 view.reference(name, *commit, true, "drover")?;
             }
+        }
+        Ok(())
+    }
+
+    /// Makes the tags exactly these, given by their full names.
+    pub fn set_tags(&self, mut tags: HashMap<String, Oid>) -> Result<()> {
+        let _changing = CHANGING.lock().unwrap_or_else(PoisonError::into_inner);
+        let view = self.open()?;
+        for mut present in view.references_glob("refs/tags/*")?.flatten() {
+            match present.name() {
+                Ok(name) if tags.get(name).copied() == present.target() => drop(tags.remove(name)),
+                _ => present.delete()?,
+            }
+        }
+        for (name, target) in tags {
+            view.reference(&name, target, true, "drover")?;
         }
         Ok(())
     }

@@ -50,7 +50,7 @@ impl Job<'_> {
         let (worktree, mut work) = self.prepare(purpose, findings).await?;
         self.set_up(&worktree, &work).await?;
         let leased = work.clone();
-        let conflicts = self.merge(&worktree, &mut work, commit.merge_base.then_some(&findings.result.base)).await?;
+        let conflicts = self.merge(&worktree, &mut work, &findings.result.base, commit.merge_base).await?;
 
         let mut checkpoints = Checkpoints::new(self, &worktree, &leased, &work);
         let done = CancellationToken::new();
@@ -79,7 +79,7 @@ impl Job<'_> {
                 let (stored, described) =
                     tokio::join!(checkpoints.store(made, true), worktree.clone.describe(work.base, made));
                 let mut committed = stored.and(described.map_err(Failure::from))?;
-                committed.diff = self.masker.bytes(&committed.diff);
+                committed.diff = self.secrets.masker().bytes(&committed.diff);
                 findings.result.commit.clone_from(&committed.commit);
                 findings.result.committed = Some(committed);
                 Ok(())
@@ -102,19 +102,26 @@ impl Job<'_> {
         }
     }
 
-    /// Merges what others pushed to the branch, then `base` if there is one. Answers the paths in conflict.
+    /// Merges what others pushed to the branch, then `base` if asked. Answers the paths in conflict.
     async fn merge(
         &self,
         worktree: &Worktree,
         work: &mut Work,
-        base: Option<&String>,
+        base: &String,
+        merge_base: bool,
     ) -> Result<BTreeSet<String>, Failure> {
         let clone = &worktree.clone;
         let mut tips =
             Vec::from_iter(clone.remote_tip(&self.source.branch).await?.map(|tip| (&self.source.branch, tip)));
-        if let Some(base) = base {
+        if merge_base {
             work.base = clone.base_tip(base).await?;
             tips.push((base, work.base));
+        } else if let (Some((_, theirs)), Some(newest)) = (tips.first(), clone.remote_tip(base).await?)
+            && let Ok(merged) = clone.common_ancestor(*theirs, newest).await
+            && clone.holds(merged, work.base).await?
+        {
+            // Somebody merged the base into the branch, and what it brought is not the task's change.
+            work.base = merged;
         }
         let mut conflicts = BTreeSet::new();
         for (branch, tip) in tips {
@@ -150,7 +157,7 @@ impl Job<'_> {
         self.go_on().await?;
         let program = Program { input: prompt, ..self.program(agent.command(&self.task)?, agent.environment()) };
         let stall_timeout = limit(self.lease.stall_timeout);
-        let run = Run { agent, task: &self.task, log: &self.log, masker: &self.masker, stall_timeout };
+        let run = Run { agent, task: &self.task, log: &self.log, masker: &self.secrets.masker(), stall_timeout };
         let Ending { verdict, exit_code, report } = run.run(&program, self.interrupted()).await?;
         findings.result.usage = Some(report.usage);
         findings.result.last_words = report.last_words;

@@ -4,9 +4,9 @@ use std::time::Instant;
 
 use drover::{
     artefact::{CheckRun, CheckStatus, Checks},
+    settings,
     v1::{Artefact, Check, RunChecks},
 };
-use globset::GlobBuilder;
 
 use super::{Findings, Job, artefacts, shell::ShellRun, source::Purpose};
 use crate::{
@@ -52,7 +52,7 @@ impl Job<'_> {
         findings.result.commit.clone_from(&report.commit);
         if let Some(name) = self.lease.outputs.first() {
             let json = serde_json::to_string_pretty(&report).map_err(std::io::Error::other)? + "\n";
-            let artefact = Artefact { name: name.clone(), content: self.masker.bytes(json.as_bytes()) };
+            let artefact = Artefact { name: name.clone(), content: self.secrets.masker().bytes(json.as_bytes()) };
             artefacts::write(&self.task.root, &artefact)?;
             findings.result.artefacts.push(artefact);
         }
@@ -121,21 +121,11 @@ impl Job<'_> {
     }
 }
 
-/// A `*` crosses folders, and a folder's name stands for all in it: a check had better run once too often.
 fn applies(check: &Check, changed: &[String]) -> Result<bool, Failure> {
-    for path in &check.paths {
-        let path = path.trim_start_matches("./").trim_matches('/');
-        for pattern in [path.to_owned(), format!("{path}/**")] {
-            let glob = GlobBuilder::new(&pattern).build().map_err(|error| {
-                FailureKind::Failed.because(format!("the paths of the check `{}` are wrong: {error}", check.command))
-            })?;
-            let glob = glob.compile_matcher();
-            if changed.iter().any(|file| glob.is_match(file)) {
-                return Ok(true);
-            }
-        }
-    }
-    Ok(check.paths.is_empty())
+    let paths = settings::globs(&check.paths).map_err(|error| {
+        FailureKind::Failed.because(format!("the paths of the check `{}` are wrong: {error}", check.command))
+    })?;
+    Ok(check.paths.is_empty() || changed.iter().any(|file| paths.is_match(file)))
 }
 
 fn summary(report: &Checks) -> String {
@@ -160,10 +150,10 @@ mod tests {
             let check = Check { command: "true".into(), paths: paths.iter().map(|&path| path.into()).collect() };
             applies(&check, &["web/src/a.ts".to_owned()])
         };
-        for paths in [&[][..], &["web/**"], &["*.ts"], &["web/"], &["api/**", "./web"]] {
+        for paths in [&[][..], &["web/**"], &["*.ts"], &["web/"], &["api/**", "src"]] {
             assert_eq!(applies(paths), Ok(true), "{paths:?}");
         }
-        assert_eq!(applies(&["api/**", "*.rs", "we"]), Ok(false));
+        assert_eq!(applies(&["api/**", "*.rs", "we", "web/*.ts", "/src"]), Ok(false));
         assert!(applies(&["[a"]).is_err());
     }
 }

@@ -12,9 +12,7 @@ mod source;
 use std::{fs, time::Duration};
 
 use drover::{
-    convert, limits,
-    mask::Masker,
-    text,
+    convert, limits, text,
     v1::{JobRef, JobResult, Lease, Outcome, Source, lease::Action},
 };
 pub use halt::Halt;
@@ -24,7 +22,7 @@ use crate::{
     data::{DataFolder, TaskFolder},
     failure::{Failure, FailureKind},
     git::{Clones, Worktree},
-    log::JobLog,
+    log::{JobLog, Secrets},
     process::{
         self, Program,
         environment::{self, Environment},
@@ -57,7 +55,7 @@ struct Job<'a> {
     task: TaskFolder,
     halt: Halt,
     deadline: Option<Instant>,
-    masker: Masker,
+    secrets: Secrets,
     log: JobLog,
 }
 
@@ -84,20 +82,20 @@ impl Worker {
             slot = self.slots.acquire() => slot.ok(),
             _ = halt.requested() => None,
         };
-        let masker = self.masker(lease, &source);
-        let log = JobLog::open(&task.meta("agent-runner.log"), &lease.phase, &lease.timezone, masker.clone());
+        let secrets = self.secrets(lease, &source);
+        let log = JobLog::open(&task.meta("agent-runner.log"), &lease.phase, &lease.timezone, secrets.clone());
         let deadline = limit(lease.timeout).and_then(|timeout| Instant::now().checked_add(timeout));
-        let job = Job { worker: self, lease, id, source, task, halt, deadline, masker, log };
+        let job = Job { worker: self, lease, id, source, task, halt, deadline, secrets, log };
         tokio::join!(job.run(), job.ship_log()).0
     }
 
-    fn masker(&self, lease: &Lease, source: &Source) -> Masker {
+    fn secrets(&self, lease: &Lease, source: &Source) -> Secrets {
         let agent = match &lease.action {
             Some(Action::RunAgent(run)) => crate::agent::for_job(run),
             _ => None,
         };
         let environment = agent.map_or_else(|| Environment::allowing(&[]), |agent| agent.environment());
-        Masker::new(environment.secrets().chain(environment::credential_in(&source.repo)).chain([self.token.clone()]))
+        Secrets::new(environment.secrets().chain(environment::credential_in(&source.repo)).chain([self.token.clone()]))
     }
 }
 
@@ -172,7 +170,7 @@ impl Job<'_> {
     }
 
     fn collect_artefacts(&self, findings: &mut Findings) -> Result<(), Failure> {
-        findings.result.artefacts = artefacts::collect(&self.task.root, &self.lease.outputs, &self.masker)?;
+        findings.result.artefacts = artefacts::collect(&self.task.root, &self.lease.outputs, &self.secrets.masker())?;
         Ok(())
     }
 
@@ -199,7 +197,7 @@ impl Job<'_> {
 
     fn for_people(&self, words: &str) -> String {
         // The mark of a cut must fit within the limit too.
-        text::cut(&self.masker.text(&text::printable(words.trim())), limits::MESSAGE - 64).into_owned()
+        text::cut(&self.secrets.masker().text(&text::printable(words.trim())), limits::MESSAGE - 64).into_owned()
     }
 
     async fn ship_log(&self) {

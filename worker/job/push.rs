@@ -18,7 +18,7 @@ impl Job<'_> {
                 }
             }
         }
-        self.unless_interrupted(clone.push(commit, &self.source.branch)).await?;
+        self.unless_interrupted(clone.push(self, commit, &self.source.branch)).await?;
         findings.result.commit = commit.to_string();
         findings.footer = Some(format!("Completed push of {commit} to {}", self.source.branch));
         Ok(())

@@ -59,7 +59,7 @@ impl Job<'_> {
         let program = Program { one_stream: true, ..self.program(command, Environment::allowing(&[])) };
         let mut process = Process::start(&program).await?;
         let (mut masked, mut lines, mut excerpt) =
-            (self.masker.stream(), Lines::new(limits::LOG_LINE), Excerpt::default());
+            (self.secrets.masker().stream(), Lines::new(limits::LOG_LINE), Excerpt::default());
         let mut record = |lines: Vec<Line>| {
             let texts: Vec<String> = lines.iter().map(Line::text).collect();
             self.log.write_all(&texts);
@@ -82,7 +82,7 @@ impl Job<'_> {
         if let Exit::NotStarted(cause) = exit {
             return Err(FailureKind::Failed.because(format!("cannot start sh in the worktree: {cause}")));
         }
-        Ok(ShellRun { exit, interruption, output: self.masker.text(&excerpt.text()).into_owned() })
+        Ok(ShellRun { exit, interruption, output: self.secrets.masker().text(&excerpt.text()).into_owned() })
     }
 }
 

@@ -2,12 +2,12 @@
 
 use std::{sync::Arc, time::Duration};
 
-use drover::v1::Checkpoint;
+use drover::v1::{Checkpoint, Credential};
 
 use super::{Findings, Job};
 use crate::{
     failure::Failure,
-    git::{self, BareClone, GitError, Oid, PackFile, Work, Worktree},
+    git::{self, BareClone, GitError, Lender, Oid, PackFile, Work, Worktree},
     uplink::{UplinkError, persist},
 };
 
@@ -23,6 +23,17 @@ pub enum Purpose {
     MergeBase,
 }
 
+impl Lender for Job<'_> {
+    async fn lend(&self) -> git::Result<Option<Credential>> {
+        if !self.source.borrow_credential {
+            return Ok(None);
+        }
+        let credential = self.worker.uplink.credential(&self.id).await.map_err(GitError::NoCredential)?;
+        self.secrets.add([credential.password.clone()]);
+        Ok(Some(credential))
+    }
+}
+
 impl Job<'_> {
     pub(super) async fn clone_of_project(&self) -> Result<Arc<BareClone>, Failure> {
         Ok(self.worker.clones.get(&self.source.project, &self.source.repo).await?)
@@ -33,7 +44,8 @@ impl Job<'_> {
         let clone = self.clone_of_project().await?;
         let worktree = Worktree::new(clone.clone(), &self.task, &self.source.branch);
         let base = &mut findings.result.base;
-        let can_skip_fetch = worktree.is_valid() && purpose != Purpose::MergeBase && !base.is_empty();
+        let is_new = !worktree.is_valid();
+        let can_skip_fetch = !is_new && purpose != Purpose::MergeBase && !base.is_empty();
 
         let work = match &self.source.checkpoint {
             Some(checkpoint) if self.has(&clone, checkpoint).await? && !base.is_empty() => {
@@ -61,6 +73,12 @@ impl Job<'_> {
             }
         };
         worktree.show_origin(base).await?;
+        // There may be thousands, so not every job reads them.
+        if (is_new || purpose != Purpose::Read)
+            && let Err(error) = worktree.show_tags().await
+        {
+            self.log.warn(&format!("the worktree may lack some tags: {error}"));
+        }
         Ok((worktree, work))
     }
 
@@ -72,18 +90,18 @@ impl Job<'_> {
     pub(super) async fn fetch(&self, clone: &BareClone, base: &mut String, is_optional: bool) -> Result<(), Failure> {
         let fetch = async {
             if base.is_empty() {
-                *base = match tokio::try_join!(clone.fetch(), clone.remote_head())? {
+                *base = match tokio::try_join!(clone.fetch(self), clone.remote_head(self))? {
                     ((), Some(branch)) => branch,
                     ((), None) => clone.likely_default_branch().await?,
                 };
             } else if is_optional {
-                let fetched = tokio::time::timeout(OPTIONAL_FETCH, clone.fetch()).await;
+                let fetched = tokio::time::timeout(OPTIONAL_FETCH, clone.fetch(self)).await;
                 let no_answer = |_| Err(GitError::Unreachable("it does not answer".to_owned()));
                 if let Err(error) = fetched.unwrap_or_else(no_answer) {
                     self.log.warn(&format!("the fetch failed, so the job goes on with what is here: {error}"));
                 }
             } else {
-                clone.fetch().await?;
+                clone.fetch(self).await?;
             }
             Ok::<(), GitError>(())
         };

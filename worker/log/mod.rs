@@ -4,6 +4,7 @@
 
 mod lines;
 mod raw;
+mod secrets;
 mod ship;
 mod spool;
 
@@ -12,10 +13,11 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use drover::{limits, mask::Masker, text};
+use drover::{limits, text};
 use jiff::{Timestamp, tz::TimeZone};
 pub use lines::{Line, Lines};
 pub use raw::RawFile;
+pub use secrets::Secrets;
 use spool::Spool;
 use tokio::sync::watch;
 
@@ -26,7 +28,7 @@ const RESERVE: usize = limits::LOG_BATCH;
 pub struct JobLog {
     phase: String,
     zone: TimeZone,
-    masker: Masker,
+    secrets: Secrets,
     limit: u64,
     spool: Mutex<Spool>,
     extent: watch::Sender<Extent>,
@@ -40,11 +42,11 @@ struct Extent {
 }
 
 impl JobLog {
-    pub fn open(path: &Path, phase: &str, zone: &str, masker: Masker) -> Self {
+    pub fn open(path: &Path, phase: &str, zone: &str, secrets: Secrets) -> Self {
         Self {
             phase: phase.to_owned(),
             zone: TimeZone::get(zone).or_else(|_| TimeZone::get(DEFAULT_ZONE)).unwrap_or(TimeZone::UTC),
-            masker,
+            secrets,
             limit: (limits::LOG_PER_JOB - RESERVE) as u64,
             spool: Mutex::new(Spool::open(path)),
             extent: watch::Sender::default(),
@@ -83,11 +85,11 @@ impl JobLog {
     fn format(&self, time: Timestamp, entries: &[impl AsRef<str>]) -> String {
         let empty = text::log_entry(&time.to_zoned_datetime(self.zone.clone()), &self.phase, "");
         let prefix = empty.trim_end_matches('\n');
-        let mut lines = String::new();
+        let (masker, mut lines) = (self.secrets.masker(), String::new());
         for line in entries.iter().flat_map(|entry| entry.as_ref().trim_end_matches('\n').split('\n')) {
             // Masked after escapes are gone, since one may have split a secret.
             let line = text::printable(line.trim_end_matches('\r'));
-            lines.extend([prefix, &text::cut(&self.masker.text(&line), limits::LOG_LINE), "\n"]);
+            lines.extend([prefix, &text::cut(&masker.text(&line), limits::LOG_LINE), "\n"]);
         }
         lines
     }
@@ -111,7 +113,7 @@ mod tests {
     use super::*;
 
     fn open(folder: &Path) -> JobLog {
-        JobLog::open(&folder.join("meta/agent-runner.log"), "plan", "", Masker::new(["a-secret-value"]))
+        JobLog::open(&folder.join("meta/agent-runner.log"), "plan", "", Secrets::new(["a-secret-value".into()]))
     }
 
     fn spooled(log: &JobLog) -> Vec<String> {
