@@ -11,7 +11,7 @@ use drover::{
     client::{self, Bearer, Connection},
     limits,
     v1::{
-        GetArtefactRequest, GetTaskRequest, Task, project_service_client::ProjectServiceClient,
+        CheckProjectRequest, GetArtefactRequest, GetTaskRequest, Task, project_service_client::ProjectServiceClient,
         task_service_client::TaskServiceClient, token_service_client::TokenServiceClient,
         worker_service_client::WorkerServiceClient,
     },
@@ -108,6 +108,11 @@ impl Api {
 
     pub async fn task(&self, id: &str) -> Result<Task, ApiError> {
         call!(self.tasks.get_task(GetTaskRequest { id: id.into() })).await
+    }
+
+    /// What keeps drover from working on the project's forge, each with its remedy.
+    pub async fn forge_problems(&self, project: &str) -> Result<Vec<String>, ApiError> {
+        Ok(call!(self.projects.check_project(CheckProjectRequest { name: project.into() })).await?.problems)
     }
 
     /// The artefact's content, if the task has it.

@@ -17,7 +17,7 @@ pub enum Directive {
     /// Let a task that waits for approval go on
     Approve {
         #[command(flatten)]
-        tasks: Tasks,
+        with: TasksAndText,
         /// The digest of the plan that you read, so that a newer one is not approved
         #[arg(long, conflicts_with = "all")]
         digest: Option<String>,
@@ -31,19 +31,19 @@ pub enum Directive {
         now: bool,
     },
     /// Run a blocked task's phase again, with fresh counts
-    Retry(Tasks),
+    Retry(TasksAndText),
     /// Go back to the first phase, keeping branch, pull request and work
     Refine(TasksAndText),
     /// Begin a new round without the plan
     Replan(TasksAndText),
     /// Begin a new round with the same plan
-    Restart(Tasks),
+    Restart(TasksAndText),
     /// Stop a task and keep its work
-    Pause(Tasks),
+    Pause(TasksAndText),
     /// Let a paused task go on
-    Resume(Tasks),
+    Resume(TasksAndText),
     /// End a task and close its pull request
-    Cancel(Tasks),
+    Cancel(TasksAndText),
 }
 
 #[derive(clap::Args)]
@@ -64,7 +64,7 @@ pub struct Tasks {
 pub struct TasksAndText {
     #[command(flatten)]
     tasks: Tasks,
-    /// What the agent should know
+    /// What the agent should know. For pause and cancel: why, for the task's history
     text: Option<String>,
     /// Read the text from a file; `-` reads stdin
     #[arg(long, value_name = "FILE", conflicts_with = "text")]
@@ -127,17 +127,15 @@ impl TasksAndText {
 impl Directive {
     pub async fn run(self, globals: &Globals) -> Result<()> {
         let (verb, (tasks, text)) = match self {
-            Self::Approve { tasks, digest } => {
-                (Verb::Approve { digest: digest.unwrap_or_default() }, (tasks, String::new()))
-            }
+            Self::Approve { with, digest } => (Verb::Approve { digest: digest.unwrap_or_default() }, with.read()?),
             Self::Reply { with, now } => (Verb::Reply { now }, with.read()?),
             Self::Refine(with) => (Verb::Refine, with.read()?),
             Self::Replan(with) => (Verb::Replan, with.read()?),
-            Self::Retry(tasks) => (Verb::Retry, (tasks, String::new())),
-            Self::Restart(tasks) => (Verb::Restart, (tasks, String::new())),
-            Self::Pause(tasks) => (Verb::Pause, (tasks, String::new())),
-            Self::Resume(tasks) => (Verb::Resume, (tasks, String::new())),
-            Self::Cancel(tasks) => (Verb::Cancel, (tasks, String::new())),
+            Self::Retry(with) => (Verb::Retry, with.read()?),
+            Self::Restart(with) => (Verb::Restart, with.read()?),
+            Self::Pause(with) => (Verb::Pause, with.read()?),
+            Self::Resume(with) => (Verb::Resume, with.read()?),
+            Self::Cancel(with) => (Verb::Cancel, with.read()?),
         };
         ensure!(
             !matches!(verb, Verb::Reply { .. }) || !text.trim().is_empty(),

@@ -2,14 +2,14 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use console::style;
 use drover::{settings::Settings, text::printable, v1::ListProjectsRequest};
 use rustix::fs::{Access, access};
 
 use super::{Database, Globals, run::agents_of};
 use crate::{
-    api::{Target, call},
+    api::{Target, all_pages},
     exit::Exit,
     local::{DataFolder, agent, postgres::Postgres, program},
     output,
@@ -44,7 +44,10 @@ impl Doctor {
         findings.push(("data", writable(&data)));
         self.examine_project(&mut findings);
         if globals.target.named_server().is_some() || data.running().is_some() {
-            findings.push(("server", answering(&globals.target).await));
+            match examine_server(&globals.target).await {
+                Ok(more) => findings.extend(more),
+                Err(error) => findings.push(("server", Err(error))),
+            }
         }
         let exit = if findings.iter().all(|(_, found)| found.is_ok()) { Exit::Done } else { Exit::Failed };
         exit.after(findings.iter().try_for_each(|finding| print(finding, globals.json)))
@@ -91,10 +94,21 @@ fn writable(data: &DataFolder) -> Result<String> {
     Ok(data.to_string())
 }
 
-async fn answering(target: &Target) -> Result<String> {
+/// The server itself, then the forge of each project that has one.
+async fn examine_server(target: &Target) -> Result<Vec<Finding>> {
     let api = target.connect().await?;
-    call!(api.projects.list_projects(ListProjectsRequest { page_size: 1, ..Default::default() })).await?;
-    Ok(format!("{} accepts the token", api.url))
+    let projects = all_pages!(api.projects.list_projects(ListProjectsRequest::default()).projects);
+    let mut findings = vec![("server", Ok(format!("{} accepts the token", api.url)))];
+    for project in projects {
+        let Some(forge) = Settings::parse(&project.settings).ok().and_then(|settings| settings.forge) else { continue };
+        let name = &project.name;
+        let problems = api.forge_problems(name).await.unwrap_or_else(|error| vec![error.to_string()]);
+        if problems.is_empty() {
+            findings.push(("forge", Ok(format!("project {name} can work on {}", forge.url()))));
+        }
+        findings.extend(problems.iter().map(|problem| ("forge", Err(anyhow!("project {name}: {problem}")))));
+    }
+    Ok(findings)
 }
 
 fn print((name, found): &Finding, json: bool) -> Result<()> {

@@ -7,7 +7,7 @@ use drover::{text, v1};
 
 use super::Globals;
 use crate::{
-    api::{all_pages, call},
+    api::{Api, all_pages, call},
     output::{self, Table, format},
     repo::{Repo, SettingsFile},
 };
@@ -68,7 +68,9 @@ impl Project {
 fn examine(repo: &Repo, config: Option<PathBuf>) -> Result<Option<String>> {
     let file = match config {
         Some(path) => Some(SettingsFile::read(&path)?),
-        None => SettingsFile::among(&repo.files(None).context("no --config was given")?)?,
+        None => {
+            SettingsFile::among(&repo.files(None).context("cannot look for its drover.toml, so give --config FILE")?)?
+        }
     };
     // Workers may reach a URL that this machine cannot.
     if repo.is_local() {
@@ -85,6 +87,7 @@ async fn add(name: String, repo: &str, config: Option<PathBuf>, globals: &Global
     let request =
         v1::CreateProjectRequest { name, repo: repo.location, settings: settings.clone().unwrap_or_default() };
     let project = call!(api.projects.create_project(request)).await?;
+    warn_of_forge(&api, &project.name).await;
     if settings.is_none() {
         output::warning(&format!(
             "the repository has no drover.toml, so tasks are delivered unverified; write one with `drover init`, \
@@ -115,7 +118,17 @@ async fn update(name: String, repo: Option<String>, config: Option<PathBuf>, glo
             (None, settings)
         }
     };
-    Ok(call!(api.projects.update_project(v1::UpdateProjectRequest { name, repo, settings })).await?)
+    let project = call!(api.projects.update_project(v1::UpdateProjectRequest { name, repo, settings })).await?;
+    warn_of_forge(&api, &project.name).await;
+    Ok(project)
+}
+
+/// The project is stored whatever its forge says, so nothing here is an error.
+pub async fn warn_of_forge(api: &Api, project: &str) {
+    let problems = api.forge_problems(project).await;
+    for problem in problems.unwrap_or_else(|error| vec![format!("the forge was not checked: {error}")]) {
+        output::warning(&problem);
+    }
 }
 
 fn state(project: &v1::Project) -> String {

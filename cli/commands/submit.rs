@@ -11,10 +11,15 @@ use crate::api::{call, new_request_id};
 #[derive(clap::Args)]
 pub struct Submit {
     /// One line that says what to do
-    title: String,
-    /// The project's name
-    #[arg(long, value_name = "NAME")]
-    project: String,
+    #[arg(required_unless_present = "issue")]
+    title: Option<String>,
+    /// The project's name. With --issue, needed only if several projects have that repository
+    #[arg(long, value_name = "NAME", required_unless_present = "issue")]
+    project: Option<String>,
+    /// An open issue on the project's forge, in place of title and body
+    #[arg(long, value_name = "URL", conflicts_with_all = ["title", "body_file"])]
+    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    issue: Option<String>,
     #[command(flatten)]
     options: TaskOptions,
     /// Makes the submission safe to repeat: the same key gets the first task
@@ -59,11 +64,14 @@ impl TaskOptions {
             "the title must be one line of at most {}, without control characters; put the rest in --body-file",
             limits::display(limits::TITLE)
         );
+        Ok(CreateTaskRequest { title: title.into(), ..self.untitled_request()? })
+    }
+
+    fn untitled_request(self) -> Result<CreateTaskRequest> {
         if let Some(base) = &self.base {
             ensure!(text::is_branch(base), "git allows no branch named `{base}`; check --base");
         }
         Ok(CreateTaskRequest {
-            title: title.into(),
             body: self.body_file.map(|path| read_text(&path, limits::BODY)).transpose()?.unwrap_or_default(),
             plan: self.plan.map(|path| plan::read(&path)).transpose()?.map(|(text, _)| text).unwrap_or_default(),
             quick: self.quick,
@@ -77,8 +85,11 @@ impl TaskOptions {
 
 impl Submit {
     pub async fn run(self, globals: &Globals) -> Result<()> {
-        let mut request = self.options.request(&self.title)?;
-        request.project = self.project;
+        let mut request = match self.issue {
+            Some(url) => CreateTaskRequest { issue_url: url.trim().into(), ..self.options.untitled_request()? },
+            None => self.options.request(&self.title.unwrap_or_default())?,
+        };
+        request.project = self.project.unwrap_or_default();
         request.priority = self.priority;
         request.request_id = self.key.unwrap_or(request.request_id);
         let api = globals.target.connect().await?;

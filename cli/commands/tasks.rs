@@ -66,7 +66,7 @@ impl List {
         };
         let mut wanted = self.limit.map_or(if globals.json { usize::MAX } else { TABLE_ROWS }, Into::into);
         let mut request = ListTasksRequest { filter: Some(self.filter.into()), ..Default::default() };
-        let mut rows = Vec::new();
+        let mut tasks = Vec::new();
         let has_more = loop {
             request.page_size = wanted.min(limits::PAGE_ROWS) as i32;
             let page = call!(api.tasks.list_tasks(request.clone())).await?;
@@ -74,7 +74,7 @@ impl List {
             if globals.json {
                 output::json_each(&page.tasks)?
             } else {
-                rows.extend(page.tasks.iter().map(row))
+                tasks.extend(page.tasks)
             }
             request.page_token = page.next_page_token;
             if wanted == 0 || request.page_token.is_empty() {
@@ -82,14 +82,29 @@ impl List {
             }
         };
         if !globals.json {
-            Table::new(["ID", "PROJECT", "STATE", "PHASE", "REASON", "AGE", "COST", "TITLE"], rows)
-                .print_or(when_empty)?;
+            print_table(&tasks, when_empty)?;
         }
         if has_more && self.limit.is_none() {
             output::note("There are older tasks. Raise --limit to see them.");
         }
         Ok(())
     }
+}
+
+/// The forge's columns appear only when a task has something for them.
+fn print_table(tasks: &[Task], when_empty: &str) -> Result<()> {
+    if tasks.iter().all(|task| task.issue_number == 0 && task.pr_number == 0) {
+        let header = ["ID", "PROJECT", "STATE", "PHASE", "REASON", "AGE", "COST", "TITLE"];
+        return Table::new(header, tasks.iter().map(row)).print_or(when_empty);
+    }
+    let number = |number| if number == 0 { String::new() } else { format!("#{number}") };
+    let rows = tasks.iter().map(|task| {
+        let [id, project, state, phase, reason, age, cost, title] = row(task);
+        let (issue, pull, ci) = (number(task.issue_number), number(task.pr_number), output::task::ci(task));
+        [id, project, state, phase, reason, issue, pull, ci, age, cost, title]
+    });
+    let header = ["ID", "PROJECT", "STATE", "PHASE", "REASON", "ISSUE", "PULL", "CI", "AGE", "COST", "TITLE"];
+    Table::new(header, rows).print_or(when_empty)
 }
 
 fn row(task: &Task) -> [String; 8] {
@@ -149,7 +164,7 @@ impl Wait {
         if exit == Exit::TimedOut {
             text = format!("Timed out. {text}");
         } else if !task.delivered_commit.is_empty() {
-            text += &format!("\nBranch {} {}", task.branch, task.pr_url);
+            text += &format!("\n{}", output::task::delivery(&task));
         }
         exit.after(globals.print(&task, text.trim_end()))
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use drover::{
     artefact::{CheckRun, Checks},
     convert::word,
-    v1::{Change, Event, PhaseState, Task, TaskState, Verification},
+    v1::{Change, Ci, Event, PhaseState, Task, TaskState, Verification},
 };
 
 use super::format;
@@ -25,6 +25,21 @@ pub fn status(task: &Task) -> String {
     let place = if phase(task).is_empty() { String::new() } else { format!(" at {}", phase(task)) };
     let reason = task.reason.as_ref().map(|reason| format!(": {}", reason.message)).unwrap_or_default();
     format!("Task {} is {}{place}{reason}", task.id, state(task))
+}
+
+/// What the forge's CI says: nothing without a pull request.
+pub fn ci(task: &Task) -> String {
+    if task.ci() == Ci::Unspecified { String::new() } else { word(task.ci().as_str_name()) }
+}
+
+/// Where delivered work is to be found, for `wait`.
+pub fn delivery(task: &Task) -> String {
+    format::fields(&[
+        ("Issue", task.issue_url.clone()),
+        ("Branch", task.branch.clone()),
+        ("Pull req.", task.pr_url.clone()),
+        ("CI", ci(task)),
+    ])
 }
 
 /// Everything about a task, for `show`.
@@ -81,8 +96,10 @@ fn result_fields(task: &Task, checks: Option<&Checks>, diff: Option<&str>) -> Ve
     };
     vec![
         ("Questions", task.open_questions.join("\n")),
+        ("Issue", task.issue_url.clone()),
         ("Branch", branch),
         ("Pull req.", task.pr_url.clone()),
+        ("CI", ci(task)),
         ("Change", if change.commit.is_empty() { String::new() } else { diffstat(&change, diff.unwrap_or_default()) }),
         ("Unplanned", change.unplanned_files.join("\n")),
         ("Test edits", change.edited_tests.join("\n")),

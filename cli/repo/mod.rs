@@ -91,6 +91,14 @@ impl Repo {
         })
     }
 
+    /// For a checkout, the repository that it calls `origin`. Any other, or one with no origin, is its own.
+    pub fn upstream(self) -> Result<Self> {
+        match self.checkout().map(|_| git(["-C", &self.location, "config", "--get", "remote.origin.url"])) {
+            Some(Ok(url)) if is_url(&url) => Self::locate(&url),
+            _ => Ok(self),
+        }
+    }
+
     pub fn is_local(&self) -> bool {
         self.kind != Kind::Remote
     }

@@ -17,7 +17,7 @@ use tonic::Code;
 
 use crate::{
     api::{Api, call, new_request_id},
-    commands::directive::Verb,
+    commands::{directive::Verb, project::warn_of_forge},
     local::{DataFolder, Keeper, agent},
     output::{self, format},
     repo::{FILE_NAME, Repo, SettingsFile, detect::Detected},
@@ -45,7 +45,7 @@ impl Start {
     pub fn new(mut request: CreateTaskRequest, repo: &str, config: Option<&Path>, data: &DataFolder) -> Result<Self> {
         let repo = Repo::locate(repo)?;
         let named_base = Some(request.base.clone()).filter(|base| !base.is_empty());
-        if named_base.is_some() {
+        if named_base.is_some() && config.is_none() {
             repo.base(named_base.as_deref())?;
         }
         let mut is_detected = false;
@@ -60,12 +60,20 @@ impl Start {
                 own.map_or_else(|| SettingsFile::detected(&Detected::in_folder(files.path()), path), Ok)?
             }
         };
-        request.base = repo.base(named_base.as_deref().or(file.settings.base.as_deref()))?;
+        let base = named_base.as_deref().or(file.settings.base.as_deref());
+        let (checkout, uncommitted) = (repo.checkout().map(Path::to_owned), repo.uncommitted()?);
+        // A pull request's branch must reach the forge, which a push into the checkout would not.
+        let repo = if file.settings.forge.is_some() { repo.upstream()? } else { repo };
+        request.base = match &file.settings.forge {
+            // Perhaps only the server's credential can read it.
+            Some(forge) if forge.lends_credential(&repo.location) => base.unwrap_or_default().into(),
+            _ => repo.base(base)?,
+        };
         request.project = repo.project_name();
         // The workers of `up` have their own PATH and login, and report on them.
         if data.running().is_none_or(|system| system.keeper != Keeper::Up) {
             for one in agents_of(&file.settings, request.quick, !request.plan.is_empty()) {
-                agent::check(&one, repo.checkout())?;
+                agent::check(&one, checkout.as_deref())?;
             }
         }
 
@@ -77,7 +85,7 @@ impl Start {
         } else if is_detected {
             output::note(&format!("No drover.toml (`drover init` writes one). The checks are: {}", checks.join("; ")));
         }
-        warn_of_uncommitted(&repo.uncommitted()?, &request.base);
+        warn_of_uncommitted(&uncommitted, &request.base);
         Ok(Self::New { request: Box::new(request), repo, file })
     }
 
@@ -92,8 +100,17 @@ impl Start {
             Self::New { request, repo, file } => {
                 register(api, &request.project, &repo, &file).await?;
                 remember_source(data, &request.project, &file)?;
+                if file.settings.forge.is_some() {
+                    warn_of_forge(api, &request.project).await;
+                }
                 let task = call!(api.tasks.create_task(*request)).await?;
-                output::note(&format!("Task {}: {} (from {} in {})", task.id, task.title, task.base, repo.location));
+                output::note(&format!(
+                    "Task {}: {} (from {} in {})",
+                    task.id,
+                    task.title,
+                    base_name(&task.base),
+                    repo.location
+                ));
                 Ok((task, 0))
             }
             Self::Resume { id, file } => {
@@ -114,14 +131,19 @@ impl Start {
     }
 }
 
+fn base_name(base: &str) -> &str {
+    if base.is_empty() { "the default branch" } else { base }
+}
+
 fn warn_of_uncommitted(paths: &[String], base: &str) {
     const SHOWN: usize = 3;
     if !paths.is_empty() {
         let names = paths[..paths.len().min(SHOWN)].join(", ");
         let more = if paths.len() > SHOWN { format!(" and {} more", paths.len() - SHOWN) } else { String::new() };
         output::warning(&format!(
-            "uncommitted changes are left out ({}{more}); the task starts from the last commit of {base}",
-            format::one_line(&names)
+            "uncommitted changes are left out ({}{more}); the task starts from the last commit of {}",
+            format::one_line(&names),
+            base_name(base)
         ));
     }
 }
