@@ -2,26 +2,33 @@
 
 use std::{env, path::PathBuf};
 
-use anyhow::{Context, Result, bail};
-use drover::text;
+use anyhow::{Result, bail, ensure};
+use drover::{text, v1::Task};
+use tokio::sync::OnceCell;
 
 use super::Api;
-use crate::local::DataFolder;
+use crate::local::{
+    DataFolder, Keeper,
+    postgres::Postgres,
+    shared::{Need, Share},
+};
 
 const TOKEN_FILE_LIMIT: usize = 4096;
 
-#[derive(Debug, clap::Args)]
+#[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
 pub struct Target {
     /// The data folder of `run` and `up` [default: $DROVER_DATA, else ~/.local/share/drover]
     #[arg(long, global = true, value_name = "DIR")]
     data: Option<PathBuf>,
-    /// The server's address [default: $DROVER_SERVER, else the local `drover up`]
+    /// The server's address [default: $DROVER_SERVER, else the data folder's own]
     #[arg(long, global = true, value_name = "URL")]
     pub server: Option<String>,
     /// A file that holds the token [default: $DROVER_TOKEN, else admin.token in the data folder]
     #[arg(long, global = true, value_name = "FILE")]
     token_file: Option<PathBuf>,
+    #[arg(skip)]
+    share: OnceCell<Share>,
 }
 
 impl Target {
@@ -42,18 +49,49 @@ impl Target {
         self.data().ok().filter(|data| data.running().is_some_and(|system| system.url == url.trim_end_matches('/')))
     }
 
+    /// With no server named and no `up`, it holds the data folder's own system until `leave`.
     pub async fn connect(&self) -> Result<Api> {
         let url = match self.named_server() {
             Some(url) => url,
-            None => {
-                let data = self.data()?;
-                let running = data.running().with_context(|| {
-                    format!("no server runs from {data}; start one with `{}`, or set DROVER_SERVER", data.command("up"))
-                });
-                running?.url
-            }
+            None => self.local_url().await?,
         };
         Api::connect(&url, &self.token(&url)?).await
+    }
+
+    async fn local_url(&self) -> Result<String> {
+        let data = self.data()?;
+        if let Some(system) = data.running().filter(|system| system.keeper == Keeper::Up) {
+            return Ok(system.url);
+        }
+        let database_url = variable("DROVER_DATABASE_URL").filter(|_| !data.is_owned());
+        let has_database = data.admin_token().is_ok() && (database_url.is_some() || Postgres::exists_in(&data));
+        ensure!(
+            has_database || data.is_owned(),
+            "no server runs from {data}; start one with `{}`, or set DROVER_SERVER",
+            data.command("up")
+        );
+        let share = self.share.get_or_try_init(|| Share::join(&data, database_url.as_deref(), Need::Server));
+        Ok(share.await?.url().into())
+    }
+
+    /// What to do about a task that needs a worker, if the system was started without one.
+    pub async fn lack_of_worker(&self, task: &Task) -> Result<Option<String>> {
+        match self.share.get() {
+            Some(share) if !task.is_settled() && share.is_idle().await? => {
+                let data = self.data()?;
+                let (resume, up) = (data.command(&format!("run --resume {}", task.id)), data.command("up"));
+                Ok(Some(format!("no worker runs; go on with `{resume}`, or start `{up}`")))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// Stops what `connect` started, unless another command uses it.
+    pub async fn leave(self) -> Result<()> {
+        match self.share.into_inner() {
+            Some(share) => share.leave().await,
+            None => Ok(()),
+        }
     }
 
     fn token(&self, url: &str) -> Result<String> {

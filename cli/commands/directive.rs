@@ -145,6 +145,7 @@ impl Directive {
         match (tasks.id, tasks.all) {
             (Some(id), false) if tasks.filter == Filter::default() => {
                 let task = verb.give(&globals.target.connect().await?, &id, &text, request_id).await?;
+                globals.warn_if_stranded(&task).await?;
                 globals.print(&task, &output::task::status(&task))
             }
             (None, true) => {

@@ -24,7 +24,7 @@ use crate::{
     local, output,
 };
 
-/// Takes a coding task to a checked branch, with a coding agent
+/// Takes a coding task to a checked branch or a merged pull request, with a coding agent
 #[derive(clap::Parser)]
 #[command(
     name = "drover",
@@ -67,7 +67,7 @@ enum Command {
     /// Add, change and pause projects
     #[command(subcommand)]
     Project(project::Project),
-    /// Submit a task to a running server
+    /// Submit a task, or an issue
     Submit(submit::Submit),
     /// List tasks, newest first
     List(tasks::List),
@@ -100,36 +100,43 @@ enum Command {
     /// List and drain workers
     #[command(subcommand)]
     Worker(worker::Worker),
-    /// Keep the system that `run`s share. Only `run` starts this.
+    /// Keep the system that `run`s share. Only drover itself starts this.
     #[command(hide = true)]
     Host(Database),
 }
 
 impl Cli {
     pub async fn run(self) -> Result<Exit> {
-        let globals = &self.globals;
-        let finished = match self.command {
-            Command::Run(command) => return command.run(globals).await,
-            Command::Wait(command) => return command.run(globals).await,
-            Command::Doctor(command) => return command.run(globals).await,
-            Command::Up(command) => command.run(globals).await,
-            Command::Init(command) => command.run(globals),
-            Command::Project(command) => command.run(globals).await,
-            Command::Submit(command) => command.run(globals).await,
-            Command::List(command) => command.run(globals).await,
-            Command::Show(command) => command.run(globals).await,
-            Command::Logs(command) => command.run(globals).await,
-            Command::Events(command) => command.run(globals).await,
-            Command::Jobs(command) => command.run(globals).await,
-            Command::Diff(command) => command.run(globals).await,
-            Command::Prompt(command) => command.run(globals).await,
-            Command::Export(command) => command.run(globals).await,
-            Command::Usage(command) => command.run(globals).await,
-            Command::Plan(command) => command.run(globals).await,
-            Command::Directive(command) => command.run(globals).await,
-            Command::Token(command) => command.run(globals).await,
-            Command::Worker(command) => command.run(globals).await,
-            Command::Host(database) => local::shared::host(&globals.target.data()?, database.database_url).await,
+        let exit = self.command.run(&self.globals).await;
+        let left = self.globals.target.leave().await;
+        exit.and_then(|exit| left.map(|()| exit))
+    }
+}
+
+impl Command {
+    async fn run(self, globals: &Globals) -> Result<Exit> {
+        let finished = match self {
+            Self::Run(command) => return command.run(globals).await,
+            Self::Wait(command) => return command.run(globals).await,
+            Self::Doctor(command) => return command.run(globals).await,
+            Self::Up(command) => command.run(globals).await,
+            Self::Init(command) => command.run(globals),
+            Self::Project(command) => command.run(globals).await,
+            Self::Submit(command) => command.run(globals).await,
+            Self::List(command) => command.run(globals).await,
+            Self::Show(command) => command.run(globals).await,
+            Self::Logs(command) => command.run(globals).await,
+            Self::Events(command) => command.run(globals).await,
+            Self::Jobs(command) => command.run(globals).await,
+            Self::Diff(command) => command.run(globals).await,
+            Self::Prompt(command) => command.run(globals).await,
+            Self::Export(command) => command.run(globals).await,
+            Self::Usage(command) => command.run(globals).await,
+            Self::Plan(command) => command.run(globals).await,
+            Self::Directive(command) => command.run(globals).await,
+            Self::Token(command) => command.run(globals).await,
+            Self::Worker(command) => command.run(globals).await,
+            Self::Host(database) => local::shared::host(&globals.target.data()?, database.database_url).await,
         };
         finished.map(|()| Exit::Done)
     }
@@ -139,6 +146,11 @@ impl Globals {
     /// Prints `message` if JSON was asked for, and else the line of text.
     fn print<M: prost::Name>(&self, message: &M, text: &str) -> Result<()> {
         if self.json { output::json(message) } else { output::line(text) }
+    }
+
+    /// Says so if no worker is there to take `task` further, and answers whether that is the case.
+    async fn warn_if_stranded(&self, task: &drover::v1::Task) -> Result<bool> {
+        Ok(self.target.lack_of_worker(task).await?.inspect(|remedy| output::warning(remedy)).is_some())
     }
 
     /// The data folder, for a command that starts its own server.

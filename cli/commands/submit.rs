@@ -97,6 +97,7 @@ impl Submit {
         if !globals.json {
             crate::output::note(&crate::output::task::status(&task));
         }
+        globals.warn_if_stranded(&task).await?;
         // The id stands alone on stdout, for `id=$(drover submit …)`.
         globals.print(&task, &task.id)
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use drover::{
     convert, limits,
@@ -150,6 +150,9 @@ impl Wait {
     pub async fn run(self, globals: &Globals) -> Result<Exit> {
         let api = globals.target.connect().await?;
         let mut task = api.task(&self.id).await?;
+        if let Some(remedy) = globals.target.lack_of_worker(&task).await? {
+            bail!("{remedy}");
+        }
         if !task.is_settled() {
             task = match timeout(self.timeout.unwrap_or(Duration::MAX), settled(&api.patient(), &self.id)).await {
                 Ok(settled) => settled?,

@@ -7,7 +7,7 @@ use drover::shutdown::StopSignals;
 
 use super::{Database, Globals};
 use crate::{
-    local::{DataFolder, Keeper, Shape, System},
+    local::{DataFolder, Keeper, Shape, shared},
     output::{self, format},
 };
 
@@ -38,7 +38,7 @@ impl Up {
         }
         let mut signals = StopSignals::listen()?;
         let mut system =
-            System::claim(&data, Shape { keeper: Keeper::Up, listen, workers, slots, database_url }).await?;
+            shared::claim(&data, Shape { keeper: Keeper::Up, listen, workers, slots, database_url }).await?;
         let kept = async {
             let url = system.start().await?;
             let greeting = match globals.json {

@@ -3,13 +3,19 @@
 //! Unless `up` runs, the first `run` starts a host: a `drover` process that keeps the system and belongs to no
 //! single `run`. Each `run` holds `runs.lock` shared. The last to leave stops the host, and a host that finds the
 //! lock free, because its `run`s were killed, stops by itself. `gate.lock` puts all joining and leaving in order.
+//!
+//! Other commands join in the same way, to read and steer tasks. A host starts its worker only for a `run`, which
+//! says so by holding `work.lock` too.
 
 use std::{env, fs::File, process::Stdio, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use drover::shutdown::StopSignals;
 use rustix::process::Signal;
-use tokio::{process::Command, time::sleep};
+use tokio::{
+    process::Command,
+    time::{Instant, sleep},
+};
 
 use super::{
     DataFolder, Keeper, Shape, System,
@@ -22,15 +28,25 @@ use crate::output;
 
 const GATE_LOCK: &str = "gate.lock";
 const RUNS_LOCK: &str = "runs.lock";
+const WORK_LOCK: &str = "work.lock";
 const WATCH_INTERVAL: Duration = Duration::from_millis(200);
+/// How long `up` waits for other commands to leave the folder.
+const BRIEF: Duration = Duration::from_secs(10);
 /// How many `run`s work at once. More wait for a slot.
 const SLOTS: u16 = 8;
 
-/// One `run`'s hold on the system.
+/// What a command needs of the system.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Need {
+    Server,
+    Worker,
+}
+
+/// One command's hold on the system.
 pub struct Share {
     data: DataFolder,
     system: Record,
-    hold: File,
+    holds: Vec<File>,
     host: Option<Program>,
 }
 
@@ -45,14 +61,39 @@ async fn is_unused(data: &DataFolder) -> Result<bool> {
     Ok(lock::exclusive(&data.join(RUNS_LOCK), Duration::ZERO).await?.is_some())
 }
 
+async fn has_run(data: &DataFolder) -> Result<bool> {
+    // Another process that asks the same holds the lock alone for an instant, which a `run` never does.
+    let lock = data.join(WORK_LOCK);
+    Ok(lock::exclusive(&lock, lock::POLL).await?.is_none() && !lock::is_held(&lock))
+}
+
+/// Claims the folder for `up`. It outwaits commands that have started the system only for a moment.
+pub async fn claim(data: &DataFolder, shape: Shape) -> Result<System> {
+    System::check_programs(shape.database_url.is_none(), data)?;
+    data.create()?;
+    let start = Instant::now();
+    loop {
+        let gate = gate(data).await?;
+        let is_brief = data.running().is_some_and(|system| system.keeper == Keeper::Run) && !has_run(data).await?;
+        if !is_brief || start.elapsed() >= BRIEF {
+            return System::claim(data, shape).await;
+        }
+        drop(gate);
+        sleep(lock::POLL).await;
+    }
+}
+
 impl Share {
-    pub async fn join(data: &DataFolder, database_url: Option<&str>) -> Result<Self> {
+    pub async fn join(data: &DataFolder, database_url: Option<&str>, need: Need) -> Result<Self> {
         if !data.is_owned() {
             System::check_programs(database_url.is_none(), data)?;
         }
         data.create()?;
         let _gate = gate(data).await?;
-        let hold = lock::shared(&data.join(RUNS_LOCK))?;
+        let mut holds = vec![lock::shared(&data.join(RUNS_LOCK))?];
+        if need == Need::Worker {
+            holds.push(lock::shared(&data.join(WORK_LOCK))?);
+        }
         // An owner with no record is starting or stopping.
         lock::until(START_LIMIT, || !data.is_owned() || data.running().is_some()).await;
         let host = if data.is_owned() { None } else { Some(start_host(data, database_url).await?) };
@@ -61,7 +102,7 @@ impl Share {
             database_url.is_none_or(|url| system.database == Some(database_digest(url))),
             "the system that runs from {data} uses another database; drop --database-url, or give another --data"
         );
-        Ok(Self { data: data.clone(), system, hold, host })
+        Ok(Self { data: data.clone(), system, holds, host })
     }
 
     pub fn url(&self) -> &str {
@@ -73,6 +114,11 @@ impl Share {
         self.system.keeper == Keeper::Up
     }
 
+    /// Whether no worker is there to take a queued task further.
+    pub async fn is_idle(&self) -> Result<bool> {
+        Ok(!self.is_lasting() && !has_run(&self.data).await?)
+    }
+
     /// Returns if the host ends. An `up` may be started again, so its end is only an outage.
     pub async fn failure(&self) -> anyhow::Error {
         while self.is_lasting() || self.data.is_owned() {
@@ -81,11 +127,11 @@ impl Share {
         anyhow::anyhow!("the local system stopped; see the logs in {}", self.data.join("logs").display())
     }
 
-    /// Returns once all is stopped, if this was the last `run` of a host.
+    /// Returns once all is stopped, if this was the last command that held a host.
     pub async fn leave(self) -> Result<()> {
-        let Self { data, hold, host, .. } = self;
+        let Self { data, holds, host, .. } = self;
         let _gate = gate(&data).await?;
-        drop(hold);
+        drop(holds);
         if let Some(Record { keeper: Keeper::Run, pid, .. }) = data.running()
             && is_unused(&data).await?
         {
@@ -112,15 +158,22 @@ async fn start_host(data: &DataFolder, database_url: Option<&str>) -> Result<Pro
 /// The life of a host.
 pub async fn host(data: &DataFolder, database_url: Option<String>) -> Result<()> {
     let mut signals = StopSignals::listen()?;
-    let shape = Shape { keeper: Keeper::Run, listen: "127.0.0.1:0".into(), workers: 1, slots: SLOTS, database_url };
+    let workers = has_run(data).await?.into();
+    let shape = Shape { keeper: Keeper::Run, listen: "127.0.0.1:0".into(), workers, slots: SLOTS, database_url };
     let mut system = System::claim(data, shape).await?;
     let kept = async {
         system.start().await?;
         output::line("ready")?;
-        tokio::select! {
-            error = system.failure() => Err(error),
-            gate = abandonment(data) => gate.map(Some),
-            _ = signals.next() => Ok(None),
+        let mut has_worker = workers > 0;
+        loop {
+            tokio::select! {
+                error = system.failure() => return Err(error),
+                gate = abandonment(data) => return gate.map(Some),
+                _ = signals.next() => return Ok(None),
+                arrived = arrival_of_run(data), if !has_worker => arrived?,
+            }
+            system.add_worker().await?;
+            has_worker = true;
         }
     };
     // The gate stays shut until all is stopped, so that no `run` joins a system that is going down.
@@ -129,7 +182,14 @@ pub async fn host(data: &DataFolder, database_url: Option<String>) -> Result<()>
     gate.map(drop)
 }
 
-/// Gives the gate once no `run` is left.
+async fn arrival_of_run(data: &DataFolder) -> Result<()> {
+    while !has_run(data).await? {
+        sleep(lock::POLL).await;
+    }
+    Ok(())
+}
+
+/// Gives the gate once no command is left.
 async fn abandonment(data: &DataFolder) -> Result<File> {
     loop {
         sleep(WATCH_INTERVAL).await;

@@ -79,8 +79,8 @@ impl System {
         let url = server.announcement("listening on ").await?;
         self.url = url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:");
 
-        for number in 1..=self.shape.workers {
-            self.start_worker(format!("local-{number}")).await?;
+        for _ in 0..self.shape.workers {
+            self.add_worker().await?;
         }
         self.ownership.announce(&Record {
             url: self.url.clone(),
@@ -89,6 +89,10 @@ impl System {
             database: self.shape.database_url.as_deref().map(database_digest),
         })?;
         Ok(self.url.clone())
+    }
+
+    pub async fn add_worker(&mut self) -> Result<()> {
+        self.start_worker(format!("local-{}", self.workers.len() + 1)).await
     }
 
     async fn start_worker(&mut self, name: String) -> Result<()> {

@@ -18,7 +18,10 @@ use super::{Database, Globals, submit::TaskOptions};
 use crate::{
     api::Api,
     exit::Exit,
-    local::{DataFolder, Keeper, shared::Share},
+    local::{
+        DataFolder, Keeper,
+        shared::{Need, Share},
+    },
 };
 
 #[derive(clap::Args)]
@@ -53,7 +56,7 @@ impl Run {
             }
         };
         let mut interrupts = Interrupts::listen()?;
-        let share = Share::join(&data, self.database.database_url.as_deref()).await?;
+        let share = Share::join(&data, self.database.database_url.as_deref(), Need::Worker).await?;
         let exit = see_through(start, &share, &data, &mut interrupts, globals).await;
         let left = share.leave().await;
         exit.and_then(|exit| left.map(|()| exit))
@@ -86,7 +89,7 @@ async fn see_through(
     }
     let printed = match globals.json {
         true => report::as_json(&rest, data),
-        false => report::as_text(&api, &rest, data, share.is_lasting()).await,
+        false => report::as_text(&api, &rest, data).await,
     };
     Exit::of(&rest.task).after(printed)
 }

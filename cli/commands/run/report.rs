@@ -20,14 +20,13 @@ pub fn as_json(rest: &Rest, data: &DataFolder) -> Result<()> {
     output::json(&rest.task)
 }
 
-/// `is_lasting` says whether a server still runs once `run` is over.
-pub async fn as_text(api: &Api, rest: &Rest, data: &DataFolder, is_lasting: bool) -> Result<()> {
+pub async fn as_text(api: &Api, rest: &Rest, data: &DataFolder) -> Result<()> {
     let task = &rest.task;
     let (checks, diff) = (api.checks(task).await?, api.artefact_text(task, artefact::DIFF).await?);
     output::note("");
     match &rest.cause {
         Some(cause) => output::line(&format!("Task {} is {}: {cause}", task.id, output::task::state(task)))?,
-        // The server's advice for a pause needs a running server.
+        // The server advises `resume`, which starts no worker.
         None if task.state() == TaskState::Paused => {
             output::line(&format!("Task {} is {}, and its work is kept", task.id, output::task::state(task)))?;
         }
@@ -41,9 +40,6 @@ pub async fn as_text(api: &Api, rest: &Rest, data: &DataFolder, is_lasting: bool
         let needs_answer = matches!(task.reason_code(), "OPEN_QUESTIONS" | "AWAITING_APPROVAL");
         let place = if needs_answer { "  # on a terminal, where it asks you" } else { "" };
         next.push(("Go on", format!("{}{place}", resume_command(data, task))));
-        if !is_lasting && task.state() != TaskState::Paused {
-            next.push(("Or steer", format!("{}  # other commands need it running", data.command("up"))));
-        }
     }
     output::raw(format::fields(&next))
 }

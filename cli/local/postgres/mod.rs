@@ -55,6 +55,10 @@ impl Postgres {
         Programs::find(fs::read_to_string(data.join("postgres/cluster/PG_VERSION")).ok().as_deref().map(str::trim))
     }
 
+    pub fn exists_in(data: &DataFolder) -> bool {
+        data.join("postgres/cluster").exists()
+    }
+
     /// Makes the cluster if need be, and starts it. The caller must own the data folder.
     pub async fn spawn(data: &DataFolder) -> Result<Self> {
         let (home, cluster) = (data.join("postgres"), data.join("postgres/cluster"));
