@@ -1,8 +1,8 @@
 //! Talks to a project's repository: fetches into `refs/remotes/` only, and pushes without force.
 
-use std::time::Instant;
+use std::{collections::BTreeMap, path::PathBuf, time::Instant};
 
-use git2::Oid;
+use git2::{Oid, Repository};
 
 use super::{
     BareClone, GitError, Result,
@@ -51,6 +51,9 @@ impl BareClone {
             return Ok(());
         }
         let began = Instant::now();
+        if self.equals_local_origin().await {
+            return Ok(());
+        }
         let command = ["fetch", "--quiet", "--prune", "--no-tags", "--no-write-fetch-head", "--no-auto-gc"];
         let tags = format!("+refs/tags/*:{TAGS}*");
         let refs = ["--no-recurse-submodules", "origin", "+refs/heads/*:refs/remotes/origin/*", &tags];
@@ -66,6 +69,20 @@ impl BareClone {
         }
         *fetched = Some(began);
         Ok(())
+    }
+
+    /// Whether origin is a folder on this machine with nothing new. Asking git would cost five processes per job.
+    async fn equals_local_origin(&self) -> bool {
+        let folder = PathBuf::from(&self.url);
+        if !folder.is_absolute() {
+            return false;
+        }
+        let compared = self.with(move |clone| {
+            let origin = Repository::open(folder)?;
+            Ok(refs_under(&origin, "refs/heads/")? == refs_under(clone, "refs/remotes/origin/")?
+                && refs_under(&origin, "refs/tags/")? == refs_under(clone, TAGS)?)
+        });
+        compared.await.unwrap_or(false)
     }
 
     /// The branch that the remote's HEAD names, if it names one that exists.
@@ -92,11 +109,7 @@ impl BareClone {
     }
 
     async fn remote_branches(&self) -> Result<Vec<String>> {
-        self.with(|repo| {
-            let references = repo.references_glob("refs/remotes/origin/*")?.flatten();
-            Ok(references.filter_map(|r| Some(r.name().ok()?.strip_prefix("refs/remotes/origin/")?.into())).collect())
-        })
-        .await
+        self.with(|repo| Ok(refs_under(repo, "refs/remotes/origin/")?.into_keys().collect())).await
     }
 
     /// Where `branch` was at the last fetch.
@@ -142,6 +155,12 @@ impl BareClone {
             }
         }
     }
+}
+
+/// The refs whose names begin with `prefix`, by the rest of their names.
+pub(super) fn refs_under(repo: &Repository, prefix: &str) -> Result<BTreeMap<String, Oid>> {
+    let entry = |found: git2::Reference| Some((found.name().ok()?.strip_prefix(prefix)?.into(), found.target()?));
+    Ok(repo.references_glob(&format!("{prefix}*"))?.flatten().filter_map(entry).collect())
 }
 
 fn transport_error(command: &str, output: Output) -> GitError {

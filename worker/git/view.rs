@@ -4,7 +4,7 @@
 //! checking it out, and writing them anew also undoes whatever an agent did to them.
 
 use std::{
-    collections::HashMap,
+    collections::BTreeMap,
     fs::{self, File},
     io,
     path::{Path, PathBuf},
@@ -13,7 +13,7 @@ use std::{
 
 use git2::{Oid, Repository};
 
-use super::{Result, clone::init_bare};
+use super::{Result, clone::init_bare, remote::refs_under};
 use crate::data::{self, TaskFolder};
 
 const SETTINGS: &str = "[core]\n\trepositoryformatversion = 0\n\tbare = true\n[gc]\n\tauto = 0\n";
@@ -58,18 +58,16 @@ impl View {
         Ok(())
     }
 
-    /// Makes the tags exactly these, given by their full names.
-    pub fn set_tags(&self, mut tags: HashMap<String, Oid>) -> Result<()> {
+    /// Makes the tags exactly these.
+    pub fn set_tags(&self, tags: &BTreeMap<String, Oid>) -> Result<()> {
         let _changing = CHANGING.lock().unwrap_or_else(PoisonError::into_inner);
         let view = self.open()?;
-        for mut present in view.references_glob("refs/tags/*")?.flatten() {
-            match present.name() {
-                Ok(name) if tags.get(name).copied() == present.target() => drop(tags.remove(name)),
-                _ => present.delete()?,
-            }
+        let present = refs_under(&view, "refs/tags/")?;
+        for name in present.keys().filter(|name| !tags.contains_key(*name)) {
+            view.tag_delete(name)?;
         }
-        for (name, target) in tags {
-            view.reference(&name, target, true, "drover")?;
+        for (name, target) in tags.iter().filter(|(name, target)| present.get(*name) != Some(target)) {
+            view.reference(&format!("refs/tags/{name}"), *target, true, "drover")?;
         }
         Ok(())
     }

@@ -9,7 +9,13 @@ use std::{
 use git2::Repository;
 use serde::{Deserialize, Serialize};
 
-use super::{BareClone, Result, Work, command::Git, pack::checkpoint_ref, remote::TAGS, view::View};
+use super::{
+    BareClone, Result, Work,
+    command::Git,
+    pack::checkpoint_ref,
+    remote::{TAGS, refs_under},
+    view::View,
+};
 use crate::data::{self, TaskFolder, blocking};
 
 /// Bounds the rounds of cleaning, each of which may uncover files that a removed `.gitignore` hid.
@@ -133,14 +139,7 @@ impl Worktree {
     /// Lets git in the worktree see the tags that were last fetched, for `git describe`.
     pub async fn show_tags(&self) -> Result<()> {
         let view = self.view();
-        self.clone
-            .with(move |repo| {
-                let tags = repo.references_glob(&format!("{TAGS}*"))?.flatten();
-                let tags =
-                    tags.filter_map(|tag| Some((tag.name().ok()?.replacen(TAGS, "refs/tags/", 1), tag.target()?)));
-                view.set_tags(tags.collect())
-            })
-            .await
+        self.clone.with(move |repo| view.set_tags(&refs_under(repo, TAGS)?)).await
     }
 
     /// Removes the task's worktree and refs. Its artefacts and logs stay.
