@@ -281,3 +281,35 @@ async fn a_missing_repository_an_empty_one_and_a_missing_base_are_told_apart() {
     assert!(matches!(tip("empty.git").await, Err(GitError::Empty)));
     assert!(matches!(tip("origin.git").await, Err(GitError::NoBranch(_))));
 }
+
+#[tokio::test]
+async fn tags_are_seen_in_the_worktree_for_as_long_as_origin_has_them() {
+    let world = World::new();
+    let (worktree, _) = world.worktree("w").await;
+    for (change, described) in [("git tag -am one v1 develop", "v1"), ("git tag -d v1; git tag v1/b develop", "v1/b")] {
+        sh(&world.path("origin.git"), change);
+        worktree.clone.fetch(&OwnAccess).await.unwrap();
+        worktree.show_tags().await.unwrap();
+        assert_eq!(worktree.agent("git describe --tags"), described);
+    }
+}
+
+#[tokio::test]
+async fn a_moved_base_merges_cleanly_and_a_deleted_branch_is_pushed_again() {
+    let world = World::new();
+    let (worktree, start) = world.worktree("w").await;
+    worktree.agent("echo ours > a");
+    let mut work = Work::clean(start.base, worktree.commit_files(&start).await);
+    worktree.reset(&work).await.unwrap();
+    worktree.clone.push(&OwnAccess, work.files, BRANCH).await.unwrap();
+    let theirs = world.person("echo theirs > b", "develop");
+    worktree.clone.fetch(&OwnAccess).await.unwrap();
+
+    assert!(worktree.merge(&mut work, "develop", theirs).await.unwrap().is_empty());
+    let merged = worktree.commit_files(&work).await;
+    sh(&world.path("origin.git"), &format!("git branch -D {BRANCH}"));
+    worktree.clone.push(&OwnAccess, merged, BRANCH).await.unwrap();
+
+    let pushed = format!("git show {BRANCH}:a {BRANCH}:b; git rev-parse {BRANCH}^2");
+    assert_eq!(sh(&world.path("origin.git"), &pushed), format!("ours\ntheirs\n{theirs}"));
+}
