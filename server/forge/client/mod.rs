@@ -1,25 +1,34 @@
 //! The forges' clients.
+//!
+//! `http` sends requests, within the limits that `pace` keeps. `repo` holds the calls that both forges spell alike,
+//! and `gitea` and `github` the rest.
+
+mod cache;
+mod gitea;
+mod github;
+mod http;
+mod pace;
+mod refusal;
+mod repo;
+mod webhook;
+mod wire;
 
 use std::sync::Arc;
 
 use drover::settings::{ForgeKind, ForgeSettings};
+pub use webhook::{WebhookError, read_webhook};
 
-use super::model::{Forge, ForgeError, Hint};
-
-#[derive(Debug, thiserror::Error)]
-pub enum WebhookError {
-    #[error("the signature is missing or wrong; give the webhook the secret that the server has")]
-    Signature,
-    #[error("the payload cannot be read: {0}; set the webhook's content type to application/json")]
-    Malformed(String),
-}
+use super::model::{Forge, ForgeError};
 
 /// `repo` is "owner/name". It makes no call yet.
 pub fn connect(settings: &ForgeSettings, repo: &str) -> Result<Arc<dyn Forge>, ForgeError> {
-    Err(ForgeError::Denied(format!("there is no client for {repo} on {:?}", settings.kind)))
+    let repo = repo::Repo::new(settings, repo)?;
+    Ok(match settings.kind {
+        ForgeKind::Github => Arc::new(github::GitHub::new(repo)),
+        ForgeKind::Gitea => Arc::new(gitea::Gitea::new(repo)),
+    })
 }
 
-/// Verifies a delivery, and says what it is about. An event that does not concern drover gives no hint.
-pub fn read_webhook(_: ForgeKind, _: &str, _: &http::HeaderMap, _: &[u8]) -> Result<Vec<Hint>, WebhookError> {
-    Err(WebhookError::Signature)
+fn locked<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().expect("no holder panics")
 }

@@ -1,0 +1,360 @@
+//! One repository's API: its credential, its paging, and the calls that GitHub and Gitea spell alike.
+
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Mutex,
+    time::{Duration, Instant},
+};
+
+use drover::settings::{ForgeKind, ForgeSettings};
+use http::{Method, StatusCode};
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+use url::Url;
+
+use super::{
+    cache::Cache,
+    github::App,
+    http::{Failure, Http, Reply, Request, segment, unreadable},
+    locked,
+    pace::Pace,
+    wire,
+};
+use crate::forge::model::{CiCheck, Comment, ForgeError, GitCredential, Pull, PullState, Result, Review, Thread};
+
+const MOST_PAGES: usize = 400;
+const GITHUB_PAGE: usize = 100;
+/// In characters. Both forges stop near 255, and Gitea's drafts need room for a prefix.
+const LONGEST_TITLE: usize = 250;
+/// How long a change of someone's access may go unnoticed.
+const ACCESS_LIFE: Duration = Duration::from_secs(10);
+
+pub enum Credential {
+    Token(String),
+    App(Box<App>),
+}
+
+pub struct Repo {
+    pub http: Http,
+    pub credential: Credential,
+    pub owner: String,
+    pub name: String,
+    kind: ForgeKind,
+    login: OnceCell<String>,
+    writers: Mutex<Cache<(Instant, bool)>>,
+}
+
+impl Repo {
+    pub fn new(settings: &ForgeSettings, repo: &str) -> Result<Self> {
+        let (owner, name) = repo.split_once('/').unwrap_or(("", repo));
+        let is_github = settings.kind == ForgeKind::Github;
+        let (credential, holder, account) = match settings.app_id.as_deref().filter(|_| is_github) {
+            Some(id) => {
+                let variable = &settings.app_key_env;
+                let app = App::new(id, variable, &secret(variable, "the App's private key")?, owner, name)?;
+                (Credential::App(app.into()), format!("App {id} with the key in {variable}"), format!("{id} {owner}"))
+            }
+            None => {
+                let variable = settings.token_env();
+                let token = secret(variable, "a token for the forge")?;
+                if !token.chars().all(|c| c.is_ascii_graphic()) {
+                    let problem = format!("{variable} holds more than a token; correct it and restart the server");
+                    return Err(ForgeError::Denied(problem));
+                }
+                (Credential::Token(token), format!("the token in {variable}"), variable.into())
+            }
+        };
+        let url = settings.url();
+        let root = if is_github { url.into() } else { format!("{}/api/v1", url.trim_end_matches("/api/v1")) };
+        Ok(Self {
+            http: Http::new(&root, holder, Pace::of(format!("{root} {account}"), is_github))?,
+            credential,
+            owner: owner.into(),
+            name: name.into(),
+            kind: settings.kind,
+            login: OnceCell::new(),
+            writers: Mutex::new(Cache::new(1 << 20)),
+        })
+    }
+
+    /// `path` is below the repository.
+    pub fn url(&self, path: &str, query: &[(&str, &str)]) -> Url {
+        self.http.url(format!("repos/{}/{}/{path}", self.owner, self.name).trim_end_matches('/'), query)
+    }
+
+    pub async fn send(&self, request: &Request) -> Result<Reply, Failure> {
+        match &self.credential {
+            Credential::Token(token) => self.http.send(request, Some(token)).await,
+            Credential::App(app) => {
+                let token = app.api_token(&self.http, None).await?;
+                match self.http.send(request, Some(&token)).await {
+                    // It has expired early, or been revoked.
+                    Err(Failure { status: Some(StatusCode::UNAUTHORIZED), .. }) => {
+                        self.http.send(request, Some(&app.api_token(&self.http, Some(&token)).await?)).await
+                    }
+                    // A token keeps the permissions that it was made with, so a new grant needs a new one.
+                    Err(refusal @ Failure { status: Some(StatusCode::FORBIDDEN), .. }) => {
+                        app.renew_soon().await;
+                        Err(refusal)
+                    }
+                    reply => reply,
+                }
+            }
+        }
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &str, query: &[(&str, &str)]) -> Result<T> {
+        self.send(&Request::get(self.url(path, query))).await?.json()
+    }
+
+    pub async fn write(&self, method: Method, path: &str, body: Value) -> Result<Reply, Failure> {
+        self.send(&Request::write(method, self.url(path, &[]), body)).await
+    }
+
+    pub async fn list<T: DeserializeOwned>(&self, path: &str, query: &[(&str, &str)]) -> Result<Vec<T>> {
+        self.list_at(self.url(path, query), "").await
+    }
+
+    /// Every page. `pointer` is the list's place in each, as a JSON pointer.
+    pub async fn list_at<T: DeserializeOwned>(&self, first: Url, pointer: &str) -> Result<Vec<T>> {
+        let with = |name: &str, value: usize, mut url: Url| {
+            url.query_pairs_mut().append_pair(name, &value.to_string());
+            url
+        };
+        let gitea_page = |page| with("page", page, with("limit", 50, first.clone()));
+        let mut url = match self.kind {
+            ForgeKind::Github => with("per_page", GITHUB_PAGE, first.clone()),
+            ForgeKind::Gitea => gitea_page(1),
+        };
+        let (mut items, mut ids) = (Vec::new(), HashSet::new());
+        for page in 1..=MOST_PAGES {
+            let reply = self.send(&Request::get(url.clone())).await?;
+            let misshapen = || unreadable(&format!("from {}", first.path()));
+            let listed = reply.json::<Value>()?.pointer_mut(pointer).map(Value::take).ok_or_else(misshapen)?;
+            let listed: Vec<Value> = wire::or_default(listed).map_err(|_| misshapen())?;
+            let (is_full, known) = (listed.len() >= GITHUB_PAGE, items.len());
+            // An item comes twice when the list shifts between pages.
+            for item in listed.into_iter().filter(|item| item["id"].as_i64().is_none_or(|id| ids.insert(id))) {
+                items.push(T::deserialize(item).map_err(|_| misshapen())?);
+            }
+            url = match (self.kind, reply.next) {
+                // Gitea's links and totals are missing or wrong on several lists, and its page size is a setting.
+                (ForgeKind::Gitea, _) if items.len() > known => gitea_page(page + 1),
+                (ForgeKind::Github, Some(next)) => {
+                    url.join(&next).ok().filter(|next| self.http.is_own(next)).ok_or_else(|| {
+                        ForgeError::Unavailable("its next page is on another host; check forge.url".into())
+                    })?
+                }
+                _ => {
+                    // A full last page keeps its ETag when a further one appears.
+                    if is_full {
+                        self.http.forget(&url);
+                    }
+                    return Ok(items);
+                }
+            };
+        }
+        Err(ForgeError::Rejected(format!("{} has more than {MOST_PAGES} pages", first.path())))
+    }
+
+    pub async fn login(&self) -> Result<String> {
+        let ask = async || match &self.credential {
+            Credential::App(app) => app.login(&self.http).await,
+            Credential::Token(_) => {
+                Ok(self.send(&Request::get(self.http.url("user", &[]))).await?.json::<wire::User>()?.login)
+            }
+        };
+        self.login.get_or_try_init(ask).await.cloned()
+    }
+
+    pub async fn git_credential(&self, may_push: bool) -> Result<GitCredential> {
+        let password = match &self.credential {
+            Credential::Token(token) => token.clone(),
+            Credential::App(app) => app.git_token(&self.http, may_push).await?,
+        };
+        // GitHub wants this name of an App. With a token, both forges ignore it.
+        Ok(GitCredential { username: "x-access-token".into(), password })
+    }
+
+    /// Awaits `ask` unless its answer is still fresh.
+    pub async fn can_write(&self, login: &str, ask: impl Future<Output = Result<bool>>) -> Result<bool> {
+        if login.is_empty() {
+            return Ok(false);
+        }
+        if let Some((_, can)) = locked(&self.writers).get(login).filter(|(time, _)| time.elapsed() < ACCESS_LIFE) {
+            return Ok(can);
+        }
+        let can = ask.await?;
+        locked(&self.writers).insert(login, (Instant::now(), can), 0);
+        Ok(can)
+    }
+
+    pub async fn has_write_role(&self, login: &str) -> Result<bool> {
+        match self.get::<Value>(&format!("collaborators/{}/permission", segment(login)), &[]).await {
+            Ok(reply) => Ok(matches!(reply["permission"].as_str(), Some("write" | "admin" | "owner"))),
+            // The answer is the same when the token has lost sight of the repository, which says nothing of the user.
+            Err(ForgeError::NotFound(_)) => self.get::<wire::Repository>("", &[]).await.map(|_| false),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The repository, and what is amiss with it. The error is the one problem that hides all others.
+    pub async fn inspect(&self) -> Result<(wire::Repository, Vec<String>), String> {
+        let (repo, holder) = (format!("{}/{}", self.owner, self.name), &self.http.holder);
+        let found: wire::Repository = self.get("", &[]).await.map_err(|error| match error {
+            ForgeError::NotFound(_) => {
+                format!("{holder} sees no repository {repo}; give it access, or correct forge.repo and forge.url")
+            }
+            error => error.to_string(),
+        })?;
+        // An App's rights are not among these permissions.
+        let is_reader =
+            matches!(self.credential, Credential::Token(_)) && found.permissions.as_ref().is_some_and(|may| !may.push);
+        let problems = [
+            is_reader.then(|| format!("{holder} cannot push to {repo}; give its account write access")),
+            found.archived.then(|| format!("{repo} is archived; unarchive it")),
+            (found.has_issues == Some(false)).then(|| format!("{repo} has issues turned off; turn them on")),
+            (found.has_pull_requests == Some(false))
+                .then(|| format!("{repo} has pull requests turned off; turn them on")),
+            self.login().await.err().map(|error| error.to_string()),
+        ];
+        Ok((found, problems.into_iter().flatten().collect()))
+    }
+
+    /// `inherited` are the labels that the repository has from its owner.
+    pub async fn label_problem(&self, label: &str, inherited: Vec<wire::Label>) -> Option<String> {
+        match self.list::<wire::Label>("labels", &[]).await {
+            Ok(own) if own.iter().chain(&inherited).any(|it| it.name.to_lowercase() == label.to_lowercase()) => None,
+            Ok(_) => {
+                Some(format!("{}/{} has no label {label:?}; create it, or set forge.label", self.owner, self.name))
+            }
+            Err(error) => Some(error.to_string()),
+        }
+    }
+
+    pub async fn changed_threads(&self, since: Option<Timestamp>) -> Result<Vec<Thread>> {
+        let issues: Vec<wire::Issue> = match since {
+            Some(since) => self.list("issues", &[("state", "all"), ("since", &format!("{since:.0}"))]).await?,
+            None => self.list("issues", &[("state", "open")]).await?,
+        };
+        Ok(issues.into_iter().map(Thread::from).collect())
+    }
+
+    pub async fn threads_mentioning(&self, text: &str, since: Timestamp) -> Result<Vec<i32>> {
+        let comments: Vec<wire::Comment> = self.list("issues/comments", &[("since", &format!("{since:.0}"))]).await?;
+        let text = text.to_lowercase();
+        let mentions = comments
+            .iter()
+            .filter(|it| it.created_at.as_second() >= since.as_second() && it.body.to_lowercase().contains(&text));
+        Ok(mentions.filter_map(wire::Comment::thread).collect::<BTreeSet<_>>().into_iter().collect())
+    }
+
+    pub async fn thread(&self, number: i32) -> Result<Thread> {
+        let thread = Thread::from(self.get::<wire::Issue>(&format!("issues/{number}"), &[]).await?);
+        // An issue that was moved to another repository redirects there.
+        if thread.number == number { Ok(thread) } else { Err(ForgeError::NotFound(format!("issue {number}"))) }
+    }
+
+    pub async fn comments(&self, thread: i32) -> Result<Vec<Comment>> {
+        let comments = self.list::<wire::Comment>(&format!("issues/{thread}/comments"), &[]).await?;
+        let mut comments: Vec<Comment> = comments.into_iter().map(Comment::from).collect();
+        comments.sort_by_key(|comment| comment.id);
+        Ok(comments)
+    }
+
+    pub async fn create_comment(&self, thread: i32, body: &str) -> Result<()> {
+        self.write(Method::POST, &format!("issues/{thread}/comments"), json!({ "body": body })).await?;
+        Ok(())
+    }
+
+    pub async fn edit_comment(&self, id: i64, body: &str) -> Result<()> {
+        self.write(Method::PATCH, &format!("issues/comments/{id}"), json!({ "body": body })).await?;
+        Ok(())
+    }
+
+    pub async fn open_pull_of(&self, branch: &str, query: &[(&str, &str)]) -> Result<Option<Pull>> {
+        let pulls: Vec<wire::Pull> = self.list("pulls", &[&[("state", "open")], query].concat()).await?;
+        Ok(pulls.into_iter().find(|pull| pull.is_from(branch)).map(Pull::from))
+    }
+
+    pub async fn pull(&self, number: i32) -> Result<wire::Pull> {
+        self.get(&format!("pulls/{number}"), &[]).await
+    }
+
+    pub async fn edit_pull(&self, number: i32, change: Value) -> Result<()> {
+        self.write(Method::PATCH, &format!("pulls/{number}"), change).await?;
+        Ok(())
+    }
+
+    pub async fn close_pull(&self, number: i32) -> Result<()> {
+        match self.edit_pull(number, json!({ "state": "closed" })).await {
+            // It may have been merged a moment ago.
+            Err(ForgeError::Rejected(_)) if Pull::from(self.pull(number).await?).state != PullState::Open => Ok(()),
+            closed => closed,
+        }
+    }
+
+    pub async fn request_reviews(&self, number: i32, reviewers: &[String]) -> Result<()> {
+        let ask = async |reviewers: &[String]| {
+            let names = reviewers.iter().map(|name| name.trim_start_matches('@'));
+            let people: Vec<&str> = names.clone().filter(|name| !name.contains('/')).collect();
+            let teams: Vec<&str> = names.filter_map(|name| Some(name.split_once('/')?.1)).collect();
+            let body = json!({ "reviewers": people, "team_reviewers": teams });
+            match self.write(Method::POST, &format!("pulls/{number}/requested_reviewers"), body).await {
+                Ok(_) => Ok(()),
+                Err(Failure { error: ForgeError::NotFound(_), .. }) => Err(ForgeError::Rejected(format!(
+                    "it cannot ask {} for a review; correct forge.reviewers",
+                    reviewers.join(", ")
+                ))),
+                Err(failure) => Err(failure.error),
+            }
+        };
+        if reviewers.is_empty() {
+            return Ok(());
+        }
+        match ask(reviewers).await {
+            // One wrong name fails them all.
+            Err(ForgeError::Rejected(_)) if reviewers.len() > 1 => {
+                let mut outcome = Ok(());
+                for reviewer in reviewers.chunks(1) {
+                    match ask(reviewer).await {
+                        refusal @ Err(ForgeError::Rejected(_)) => outcome = refusal,
+                        other => other?,
+                    }
+                }
+                outcome
+            }
+            asked => asked,
+        }
+    }
+
+    pub async fn reviews(&self, number: i32) -> Result<Vec<Review>> {
+        let reviews: Vec<wire::Review> = self.list(&format!("pulls/{number}/reviews"), &[]).await?;
+        Ok(reviews.into_iter().filter_map(wire::Review::submitted).collect())
+    }
+
+    pub async fn ci_log(&self, check: &CiCheck, limit: usize) -> Result<String> {
+        let Some(job) = check.log_id else { return Ok(String::new()) };
+        let request = Request { tail: Some(limit), ..Request::get(self.url(&format!("actions/jobs/{job}/logs"), &[])) };
+        match self.send(&request).await.map_err(ForgeError::from) {
+            // Dropping what is no UTF-8, such as half a character at the cut, keeps it within the limit.
+            Ok(reply) => Ok(reply.body.utf8_chunks().map(|chunk| chunk.valid()).collect()),
+            Err(ForgeError::NotFound(_)) => Ok(String::new()),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+pub fn fitted_title(title: &str) -> String {
+    title.chars().take(LONGEST_TITLE).collect()
+}
+
+fn secret(variable: &str, what: &str) -> Result<String> {
+    let value = std::env::var(variable).unwrap_or_default().trim().to_owned();
+    if value.is_empty() {
+        return Err(ForgeError::Denied(format!("the server has no variable {variable}; set it to {what} and restart")));
+    }
+    Ok(value)
+}
