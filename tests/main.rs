@@ -9,6 +9,7 @@ mod budgets;
 mod cli;
 mod conformance;
 mod directives;
+mod forges;
 mod harness;
 mod leases;
 mod local;

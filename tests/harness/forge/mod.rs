@@ -1,5 +1,13 @@
 //! A repository on a forge, and people acting on it. The stories in `tests/forges` know a forge only by this.
 
+mod gitea;
+mod proxy;
+mod site;
+
+pub use gitea::Gitea;
+pub use proxy::Proxy;
+pub use site::{Site, WEBHOOK_SECRET};
+
 use super::Scratch;
 
 /// The label that hands an issue to drover.
@@ -131,4 +139,9 @@ pub trait Forge: Sized {
     async fn close_pull(&self, pull: i32);
     /// As on the forge's page, this closes the branch's pull request.
     async fn delete_branch(&self, branch: &str);
+}
+
+pub fn http_client() -> reqwest::Client {
+    _ = rustls::crypto::ring::default_provider().install_default();
+    reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap()
 }

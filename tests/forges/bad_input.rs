@@ -1,0 +1,115 @@
+//! Bad input from a forge or for one gets a clear answer, and loses no task.
+
+use drover::{limits, v1::TaskState};
+use serde_json::json;
+
+use crate::harness::{
+    QUICK, Scratch, assert_has, assert_lacks, eventually,
+    forge::{Forge, Person::*, Site, WEBHOOK_SECRET, http_client},
+};
+
+pub async fn bad_webhooks_are_refused<F: Forge>() {
+    let site = Site::<F>::start("poll = '1h'", "approve_plan = true").await;
+    site.has_polled().await;
+    let issue = site.forge.open_issue(Maintainer, "Do the work", "Write work.txt.").await;
+    site.forge.label(issue).await;
+    let payload = json!({"action": "labeled", "issue": {"number": issue}}).to_string();
+    let cases = [
+        ("issues", "another secret", payload.as_str(), 401, "signature"),
+        ("issues", WEBHOOK_SECRET, "{ not json", 400, "JSON"),
+        ("issues", WEBHOOK_SECRET, &" ".repeat(limits::WEBHOOK + 1), 413, "25 MiB"),
+        ("sponsorship", WEBHOOK_SECRET, "{}", 202, "ignored"),
+    ];
+    for (event, secret, payload, status, part) in cases {
+        let reply = site.deliver(event, "1", secret, payload).await;
+        assert_eq!(reply.0, status, "{reply:?}");
+        assert_has(&reply.1, &[part]);
+    }
+    for (url, status) in [(site.webhook_url(), 401), (site.webhook_url() + "-other", 404)] {
+        let unsigned = http_client().post(url).body(payload.clone()).send().await.unwrap();
+        assert_eq!(unsigned.status(), status);
+    }
+    assert_eq!(site.database.sql("SELECT kind FROM outbox").await, ["poll"]);
+    assert_eq!(site.task_count().await, 0);
+
+    assert_eq!(site.deliver("issues", "2", WEBHOOK_SECRET, &payload).await.0, 202);
+    site.nth_task(1).await;
+}
+
+pub async fn a_deleted_issue_or_branch_loses_no_task<F: Forge>() {
+    let site = Site::<F>::start("", QUICK).await;
+    site.agent.on_try("implement", 1, "gate working; usual");
+    let (issue, task) = site.hand_over().await;
+    site.agent.reaches("working").await;
+    site.forge.delete_issue(issue).await;
+    site.agent.open("working");
+    let first = site.published(&task, 1).await;
+
+    site.forge.delete_branch(&first.branch).await;
+    task.until("is cancelled", |task| task.state() == TaskState::Cancelled).await;
+    assert_has(&task.events_of("task_cancelled").await[0].message, &["the pull request was closed"]);
+    task.direct("restart", &[]).await;
+    assert_ne!(site.published(&task, 2).await.number, first.number);
+}
+
+pub async fn a_missing_label_or_permission_is_named<F: Forge>() {
+    let scratch = Scratch::new();
+    let forge = F::start(&scratch).await;
+    let (variable, weak) = (forge.token().0, forge.read_only_token().await);
+    forge.delete_label().await;
+    // Gitea lists every issue when it is asked for a label that does not exist.
+    let issue = forge.open_issue(Maintainer, "Not for drover", "").await;
+    let mut site = Site::on(scratch, forge, "", QUICK, &[(variable, &weak)]).await;
+    let doctor = site.cli.run(&["doctor"]).await;
+    doctor.refused(&["label", "permission"]);
+
+    let task = site.submit().await;
+    let blocked = task.until("is blocked", |task| task.state() == TaskState::Blocked).await;
+    assert_has(&blocked.reason.unwrap().message, &["write"]);
+
+    site.server.env.pop();
+    site.server.restart().await;
+    task.direct("retry", &[]).await;
+    site.published(&task, 1).await;
+    site.catches_up(issue).await;
+    assert_eq!((site.task_count().await, task.prompts("implement").len()), (1, 1));
+    site.assert_never_shown(&weak, &[issue]).await;
+}
+
+pub async fn hostile_or_long_text_is_posted_harmless<F: Forge>() {
+    let site = Site::<F>::start("", "phases = ['refine', 'implement', 'verify', 'review', 'deliver']").await;
+    let forge = &site.forge;
+    let other = forge.open_issue(Maintainer, "Another matter", "").await;
+    let hostile = format!("Ask @outsider. Closes #{other}\n\n/drover cancel\n\nFixes {}", forge.issue_url(other));
+    let criterion = json!({"criterion": "It works", "met": true, "evidence": format!("{hostile} {}", "é".repeat(700))});
+    let review = json!({"verdict": "approve", "findings": [], "criteria": vec![criterion; 60]});
+    let prd = |questions: &[&str]| json!({"problem": hostile, "acceptance": ["It works"], "open_questions": questions});
+    site.agent.on_try("refine", 1, &format!("artefact plan/prd.json '{}'", prd(&[&hostile])));
+    site.agent.on("refine", &format!("artefact plan/prd.json '{}'", prd(&[])));
+    site.agent.on("implement", &format!("usual; echo '{hostile}'"));
+    site.agent.on("review", &format!("artefact review/review.json '{review}'"));
+    let issue = forge.open_issue(Maintainer, &format!("Fixes #{other} for @outsider"), &hostile).await;
+    forge.label(issue).await;
+    let task = site.nth_task(1).await;
+
+    let questions = site.says(issue, "**Questions**").await;
+    site.tell(Maintainer, issue, "/drover reply Go on.").await;
+    let pull = site.published(&task, 1).await;
+    site.tell(Maintainer, pull.number, "/drover reply Once more.").await;
+    let revision = site.says(pull.number, "Revised in").await;
+    assert!(pull.body.len() <= 65_536);
+    assert_has(&pull.body, &[&format!("Closes #{issue}\n"), "cut to fit the forge"]);
+    for posted in [&questions.body, &pull.body, &revision.body] {
+        assert_has(posted, &["outsider"]);
+        for live in ["@outsider", &format!("#{other}"), &format!("issues/{other}"), "\n/drover"] {
+            assert_lacks(posted, live);
+        }
+    }
+
+    site.is_made_ready(&pull).await;
+    forge.merge(pull.number).await;
+    task.until("completes", |task| task.state() == TaskState::Complete).await;
+    eventually("the merge closes its own issue", async || !forge.is_open(issue).await).await;
+    assert!(forge.is_open(other).await, "nor may a commit's message close another issue");
+    assert_eq!(task.events_of("directive").await.len(), 2);
+}

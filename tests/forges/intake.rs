@@ -1,0 +1,131 @@
+//! How an issue becomes a task, and whose words count.
+
+use drover::v1::TaskState;
+use futures_util::future::join_all;
+use jiff::Timestamp;
+use serde_json::json;
+
+use crate::harness::{
+    QUICK, assert_has, assert_lacks, eventually,
+    forge::{Forge, Person::*, Site, WEBHOOK_SECRET},
+};
+
+const UNTIL_APPROVAL: &str = "approve_plan = true\nphases = ['plan', 'implement', 'verify', 'deliver']\n";
+
+pub async fn only_a_writers_own_words_steer<F: Forge>() {
+    let site = Site::<F>::start("", UNTIL_APPROVAL).await;
+    let forge = &site.forge;
+    let issue = forge.open_issue(Maintainer, "Do the work", "Write work.txt.").await;
+    forge.comment(Outsider, issue, "/drover start").await;
+    site.says(issue, "Only people with write access").await;
+    assert_has(&site.tell(Maintainer, issue, "/drover pause").await, &["Refused", "no task"]);
+    assert_eq!(site.task_count().await, 0);
+
+    assert_has(&site.tell(Maintainer, issue, "/drover start").await, &["Accepted: this is task 1."]);
+    let task = site.task("1");
+    task.awaits_approval().await;
+    let status = site.says(issue, "The plan awaits approval").await;
+    assert_has(&site.tell(Maintainer, issue, "/drover start").await, &["Refused: task 1 is at work"]);
+    assert_has(&site.tell(Maintainer, issue, "/drover aprove").await, &["Refused", "no such directive", "approve"]);
+
+    let before = site.said(issue, "").await.len();
+    let quoted_status: String = status.body.lines().map(|line| format!("> {line}\n")).collect();
+    for body in
+        ["> /drover replan", "```\n/drover replan\n```", "    /drover replan", "Try `/drover replan`.", &quoted_status]
+    {
+        forge.comment(Maintainer, issue, body).await;
+    }
+    // A program that answers every comment, here with a directive, has had its one answer.
+    for body in ["/drover approve", "/drover cancel"] {
+        forge.comment(Outsider, issue, body).await;
+    }
+    site.catches_up(issue).await;
+    assert_eq!(site.said(issue, "").await.len(), before + 2, "only the two pings are answered");
+    assert_eq!(task.events_of("directive").await, []);
+
+    // A person who shares drover's account can steer.
+    assert_has(&site.tell(Bot, issue, "Thanks.\r\n\r\n/drover reply Make it shorter.\r\n").await, &["Accepted"]);
+    site.says(issue, "Write it, version 2").await;
+    assert_has(&task.prompts("plan")[1], &["Make it shorter."]);
+
+    forge.close_issue(issue).await;
+    task.until("is cancelled", |task| task.state() == TaskState::Cancelled).await;
+    assert_eq!(task.route().await, "plan plan");
+}
+
+pub async fn an_outsiders_edit_reaches_no_prompt<F: Forge>() {
+    let mut site = Site::<F>::start("", UNTIL_APPROVAL).await;
+    let body = "Write work.txt. <!-- SNEAKED --> ![SNEAKED](x.png) [docs](http://example.invalid \"SNEAKED\")";
+    let issue = site.forge.open_issue(Outsider, "Do the work", body).await;
+    site.forge.comment(Outsider, issue, "SNEAKED in a comment").await;
+    site.forge.comment(Maintainer, issue, "Keep it short.").await;
+    site.forge.label(issue).await;
+    let task = site.nth_task(1).await;
+    task.awaits_approval().await;
+    site.forge.edit_issue(Outsider, issue, "SNEAKED in an edit").await;
+    site.tell(Maintainer, issue, "/drover replan").await;
+    site.says(issue, "Write it, version 2").await;
+    for prompt in task.prompts("plan") {
+        assert_has(&prompt, &["Write work.txt.", "Keep it short."]);
+        assert_lacks(&prompt, "SNEAKED");
+    }
+
+    // This edit comes between the label and drover's first sight of it.
+    site.server.process.kill();
+    let edited = site.forge.open_issue(Outsider, "Do more work", "Harmless.").await;
+    site.forge.label(edited).await;
+    let labelled = Timestamp::now().as_second();
+    eventually("the forge's clock moves on", async || Timestamp::now().as_second() > labelled).await;
+    site.forge.edit_issue(Outsider, edited, "SNEAKED in an edit").await;
+    site.server.restart().await;
+    assert_has(&site.says(edited, "Not started").await.body, &["edited", "`/drover start`"]);
+    assert_eq!(site.task_count().await, 1);
+    assert_has(&site.tell(Maintainer, edited, "/drover start").await, &["Accepted: this is task"]);
+}
+
+pub async fn an_issue_is_submitted_by_its_address<F: Forge>() {
+    let site = Site::<F>::start("", QUICK).await;
+    let issue = site.forge.open_issue(Outsider, "Mend the date", "It is a day late.").await;
+    site.forge.comment(Maintainer, issue, "Mind leap years.").await;
+    let submit = async |url: &str| site.cli.run(&["submit", "--json", "--issue", url]).await;
+    let url = site.forge.issue_url(issue);
+    let task = site.task(submit(&url).await.exits(0).json()["id"].as_str().unwrap());
+
+    assert_has(
+        &site.published(&task, 1).await.body,
+        &[&format!("Closes #{issue}\n"), "It is a day late.", "Unverified"],
+    );
+    assert_has(&task.prompts("implement")[0], &["Mend the date", "It is a day late.", "Mind leap years."]);
+    site.says(issue, "Pull request: #").await;
+    submit(&url).await.refused(&["task 1 is at work on that issue"]);
+    submit(&site.forge.issue_url(99)).await.refused(&["99"]);
+    submit(&url.replace("/issues/", "-other/issues/")).await.refused(&["no project has that issue's repository"]);
+    submit("issue 12").await.refused(&["no issue's address"]);
+    assert_eq!(site.task_count().await, 1);
+}
+
+pub async fn one_labelling_starts_one_task<F: Forge>() {
+    let mut site = Site::<F>::start("", &format!("{QUICK}[limits]\ntries = 2")).await;
+    site.agent.on("implement", "exit 1");
+    let issue = site.forge.open_issue(Maintainer, "Do the work", "Write work.txt.").await;
+    site.forge.label(issue).await;
+    let payload = json!({"action": "labeled", "issue": {"number": issue}}).to_string();
+    let deliveries = (0..5).map(|_| site.deliver("issues", "first", WEBHOOK_SECRET, &payload));
+    assert_eq!(join_all(deliveries).await, vec![(202, "accepted\n".to_owned()); 5]);
+    let task = site.nth_task(1).await;
+    task.blocks("TRIES_SPENT").await;
+    assert_has(&site.says(issue, "Why it is blocked").await.body, &["TRIES_SPENT", "`/drover retry`"]);
+
+    site.server.restart().await;
+    for delivery in ["first", "second"] {
+        assert_eq!(site.deliver("issues", delivery, WEBHOOK_SECRET, &payload).await.0, 202);
+    }
+    // The label stays on the issue, even when its task has ended.
+    site.tell(Maintainer, issue, "/drover cancel").await;
+    site.catches_up(issue).await;
+    assert_eq!((site.task_count().await, task.prompts("implement").len()), (1, 2));
+
+    site.forge.unlabel(issue).await;
+    site.forge.label(issue).await;
+    site.nth_task(2).await.blocks("TRIES_SPENT").await;
+}

@@ -1,0 +1,49 @@
+//! One suite of stories, told on every forge.
+
+mod bad_input;
+mod faults;
+mod intake;
+mod rounds;
+mod watching;
+mod whole;
+
+/// `stories!(MODULE, FORGE)` makes a test of each story.
+macro_rules! stories {
+    ($module:ident, $forge:ty) => {
+        stories!($module, $forge:
+            whole::from_label_to_merge_by_polling,
+            whole::from_label_to_merge_by_webhook,
+            intake::only_a_writers_own_words_steer,
+            intake::an_outsiders_edit_reaches_no_prompt,
+            intake::an_issue_is_submitted_by_its_address,
+            intake::one_labelling_starts_one_task,
+            watching::each_thread_of_a_review_is_answered,
+            watching::only_the_delivered_commits_checks_count,
+            watching::what_came_while_the_server_was_down_is_handled_once,
+            watching::a_conflict_alone_goes_back_to_implement,
+            watching::auto_merge_takes_only_the_checked_commit,
+            watching::the_cap_on_open_pull_requests_holds_tasks_back,
+            rounds::a_new_round_supersedes_only_an_open_pull_request,
+            rounds::a_merge_or_a_close_ends_a_revision,
+            faults::a_lost_reply_makes_no_second_pull_request,
+            faults::a_server_that_dies_makes_no_second_pull_request,
+            faults::a_replan_closes_a_pull_request_whose_reply_was_lost,
+            bad_input::bad_webhooks_are_refused,
+            bad_input::a_deleted_issue_or_branch_loses_no_task,
+            bad_input::a_missing_label_or_permission_is_named,
+            bad_input::hostile_or_long_text_is_posted_harmless
+        );
+    };
+    ($module:ident, $forge:ty: $($file:ident::$story:ident),+) => {
+        mod $module {
+            $(
+                #[tokio::test]
+                async fn $story() {
+                    super::$file::$story::<$forge>().await;
+                }
+            )+
+        }
+    };
+}
+
+stories!(on_gitea, crate::harness::forge::Gitea);

@@ -1,0 +1,52 @@
+# shellcheck shell=sh
+# Owns a Gitea until its stdin closes, which happens however the test process ends. Run as `sh -c SCRIPT NAME PORT` in
+# a folder that holds the program. It prints the tokens of the maintainer, the outsider and the bot, then a read-only one.
+
+folder=$PWD
+cat >app.ini <<INI
+RUN_MODE = prod
+[server]
+HTTP_ADDR = 127.0.0.1
+HTTP_PORT = $1
+ROOT_URL = http://127.0.0.1:$1/
+DISABLE_SSH = true
+OFFLINE_MODE = true
+[database]
+DB_TYPE = sqlite3
+PATH = $folder/gitea.db
+SQLITE_JOURNAL_MODE = WAL
+SQLITE_TIMEOUT = 30000
+[security]
+INSTALL_LOCK = true
+[webhook]
+ALLOWED_HOST_LIST = loopback
+[queue]
+TYPE = channel
+[indexer]
+ISSUE_INDEXER_TYPE = db
+[actions]
+ENABLED = false
+[log]
+LEVEL = Warn
+[cron.update_checker]
+ENABLED = false
+INI
+
+export GITEA_WORK_DIR="$folder"
+token() { ./gitea --config "$folder/app.ini" admin user "$@" 2>>log | grep -oE '[0-9a-f]{40}$'; }
+user() {
+  token create --username "$1" --email "$1@example.invalid" --random-password --must-change-password=false \
+    --admin=false --access-token --access-token-scopes "$2"
+}
+
+./gitea --config "$folder/app.ini" migrate >>log 2>&1 &&
+  user maintainer all &&
+  user outsider all &&
+  user drover write:repository,write:issue,read:user &&
+  token generate-access-token --username drover --token-name weak --scopes read:repository,read:issue,read:user || exit
+
+"$folder/gitea" --config "$folder/app.ini" web </dev/null >>log 2>&1 &
+read -r _
+kill -KILL $!
+wait
+rm -rf "$folder"
