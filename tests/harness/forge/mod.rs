@@ -142,6 +142,6 @@ pub trait Forge: Sized {
 }
 
 pub fn http_client() -> reqwest::Client {
-    _ = rustls::crypto::ring::default_provider().install_default();
+    drover::tls::provider();
     reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap()
 }
