@@ -16,7 +16,7 @@ pub async fn bad_webhooks_are_refused<F: Forge>() {
     let payload = json!({"action": "labeled", "issue": {"number": issue}}).to_string();
     let cases = [
         ("issues", "another secret", payload.as_str(), 401, "signature"),
-        ("issues", WEBHOOK_SECRET, "{ not json", 400, "JSON"),
+        ("issues", WEBHOOK_SECRET, "{ not json", 400, "cannot be read"),
         ("issues", WEBHOOK_SECRET, &" ".repeat(limits::WEBHOOK + 1), 413, "25 MiB"),
         ("sponsorship", WEBHOOK_SECRET, "{}", 202, "ignored"),
     ];
