@@ -23,7 +23,10 @@ impl Step<'_> {
             News::Published { round, commit, pull } if *round == before.round => self.take_publication(commit, pull),
             News::Pull(pull) if is_ours(pull.number) => self.watch(pull),
             News::PullEnded { number, was_merged } if is_ours(*number) => self.end_with_pull(*number, *was_merged),
-            News::IssueClosed { by, time } if time.as_second() >= before.round_time.as_second() => {
+            // Forges count whole seconds. In a later round's first, a close may be the echo of the last round's merge.
+            News::IssueClosed { by, time }
+                if time.as_second() >= before.round_time.as_second() + i64::from(before.round > 1) =>
+            {
                 self.cancel(by, &format!("{by} closed the issue"));
             }
             News::Room if before.status == Status::Waiting(Wait::Room) => self.enqueue(),

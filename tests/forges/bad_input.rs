@@ -61,7 +61,7 @@ pub async fn a_missing_label_or_permission_is_named<F: Forge>() {
     let issue = forge.open_issue(Maintainer, "Not for drover", "").await;
     let mut site = Site::on(scratch, forge, "", QUICK, &[(variable, &weak)]).await;
     let doctor = site.cli.run(&["doctor"]).await;
-    doctor.refused(&["label", "permission"]);
+    doctor.refused(&["has no label \"drover\"", variable, "write"]);
 
     let task = site.submit().await;
     let blocked = task.until("is blocked", |task| task.state() == TaskState::Blocked).await;

@@ -38,6 +38,7 @@ pub async fn a_new_round_supersedes_only_an_open_pull_request<F: Forge>() {
     site.is_made_ready(&third).await;
     forge.merge(third.number).await;
     task.until("completes", |task| task.state() == TaskState::Complete).await;
+    eventually("the merge closes the issue", async || !forge.is_open(issue).await).await;
     let merged = forge.history(third.number).await;
     task.direct("restart", &[]).await;
     let fourth = site.published(&task, 4).await;

@@ -33,7 +33,7 @@ pub async fn each_thread_of_a_review_is_answered<F: Forge>() {
     let number = first.number;
     let answers = async |count: usize| {
         let enough = async || Some(forge.inline_answers(number).await).filter(|answers| answers.len() >= count);
-        found("the threads are answered", enough).await
+        found(&format!("{count} threads are answered"), enough).await
     };
 
     let theirs = site.push(&first.branch, &[("theirs.txt", "By hand.\n")]);
