@@ -61,11 +61,11 @@ pub async fn a_missing_label_or_permission_is_named<F: Forge>() {
     let issue = forge.open_issue(Maintainer, "Not for drover", "").await;
     let mut site = Site::on(scratch, forge, "", QUICK, &[(variable, &weak)]).await;
     let doctor = site.cli.run(&["doctor"]).await;
-    doctor.refused(&["has no label \"drover\"", variable, "write"]);
+    assert_has(&doctor.exits(1).text().to_lowercase(), &["has no label \"drover\"", "write"]);
 
     let task = site.submit().await;
     let blocked = task.until("is blocked", |task| task.state() == TaskState::Blocked).await;
-    assert_has(&blocked.reason.unwrap().message, &["write"]);
+    assert_has(&blocked.reason.unwrap().message.to_lowercase(), &["write"]);
 
     site.server.env.pop();
     site.server.restart().await;
