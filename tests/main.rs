@@ -6,6 +6,7 @@ mod agents;
 mod api;
 mod bad_input;
 mod budgets;
+mod chaos;
 mod cli;
 mod conformance;
 mod directives;

@@ -1,6 +1,7 @@
 //! Measures the figures of `docs/performance.md` on the real programs. Arguments pick benchmarks by name.
 //! Each figure is one line of JSON.
 
+mod chaos;
 #[path = "../../tests/harness/mod.rs"]
 pub mod harness;
 mod laptop;
@@ -15,6 +16,9 @@ use serde_json::json;
 async fn main() {
     let names: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
     let wants = |name: &str| names.is_empty() || names.iter().any(|wanted| wanted == name);
+    if wants("chaos") {
+        chaos::measure().await;
+    }
     if wants("laptop") {
         laptop::measure().await;
     }

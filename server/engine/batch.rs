@@ -82,6 +82,8 @@ impl Batch<'_> {
 
     async fn apply(&mut self, locked: Locked, input: &Input, request_id: &str) -> Outcome {
         let id = locked.task.id;
+        #[cfg(debug_assertions)]
+        let input = &*unfenced(&locked.task, input);
         let directive = match input {
             Input::Directive { directive, .. } if !request_id.is_empty() => Some(directive.verb.to_string()),
             _ => None,
@@ -182,5 +184,17 @@ impl Batch<'_> {
         }
         self.known.insert(name.into(), (project.clone(), facts));
         Ok((project, facts))
+    }
+}
+
+/// Lets a superseded job's result pass as the live job's, so that a test can show that the chaos checker notices.
+/// A release build does not hold this.
+#[cfg(debug_assertions)]
+fn unfenced<'a>(task: &pipeline::Task, input: &'a Input) -> std::borrow::Cow<'a, Input> {
+    match (input, task.live_job()) {
+        (Input::Result { result, .. }, Some(live)) if std::env::var_os("DROVER_TEST_UNFENCED").is_some() => {
+            std::borrow::Cow::Owned(Input::Result { job: live.id, result: result.clone() })
+        }
+        _ => std::borrow::Cow::Borrowed(input),
     }
 }

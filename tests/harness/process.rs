@@ -78,6 +78,10 @@ impl Process {
         Self { name, child, stdout, stderr, terminal: None, _scratch: scratch.clone() }
     }
 
+    pub fn id(&self) -> i32 {
+        self.child.id() as i32
+    }
+
     pub fn stdout(&self) -> String {
         read(&self.stdout)
     }

@@ -1,0 +1,72 @@
+# shellcheck shell=sh
+# The chaos run's agent and check: `sh agent.sh RECORDS [check]`. Both keep a record that drover never sees.
+# A task's title names the agent's manner.
+set -e
+RECORDS=$1
+record() { echo "$*" >>"$RECORDS/journal"; }
+
+# record_commit WORD: names the commit only if the files are that commit's.
+record_commit() {
+  git --no-optional-locks diff --quiet HEAD
+  record "$1" "$DROVER_TASK_ID" "$(git rev-parse HEAD)"
+}
+
+if [ "${2:-}" = check ]; then
+  [ ! -e broken ] || exit 1
+  record_commit checked
+  exit
+fi
+
+read -r RUN </proc/sys/kernel/random/uuid
+PROMPT=$(cat)
+printf '%s\n' "$PROMPT" >"$RECORDS/prompts/$RUN"
+record began "$RUN" "$DROVER_TASK_DIR"
+
+SAID=0
+say() {
+  until=$((SAID + $1))
+  while [ $SAID -lt $until ]; do
+    SAID=$((SAID + 1))
+    echo "run $RUN line $SAID"
+  done
+}
+first_time() { [ ! -e "$RECORDS/once/$DROVER_TASK_ID" ] && : >"$RECORDS/once/$DROVER_TASK_ID"; }
+artefact() { printf '%s\n' "$2" >"$DROVER_TASK_DIR/$1"; }
+
+implement() {
+  echo "$RUN" >>work.txt
+  [ ! -e broken ] || rm broken
+  case $PROMPT in
+    *"manner: slow"*) for _ in 1 2 3 4 5 6; do sleep 0.25 && say 5; done ;;
+    *"manner: loud"*) say 2000 ;;
+    *"manner: failing"*) if first_time; then record ended "$RUN" "$SAID" && exit 3; fi ;;
+    *"manner: careless"*) if first_time; then echo yes >broken; fi ;;
+    *"manner: forking"*)
+      trap '' TERM INT HUP
+      setsid sleep 3600 </dev/null >/dev/null 2>&1 &
+      sleep 0.5
+      ;;
+    *"manner: held"*)
+      echo "$DROVER_TASK_DIR" >"$RECORDS/held"
+      until [ -e "$RECORDS/released" ]; do sleep 0.05; done
+      ;;
+  esac
+}
+
+say 3
+case $DROVER_PHASE in
+  refine) artefact plan/prd.json '{"problem": "No work", "acceptance": ["The work is there"], "open_questions": []}' ;;
+  plan)
+    artefact plan/plan.md "Write work.txt."
+    artefact plan/context.json '{"files": [{"path": "work.txt", "action": "create"}], "open_questions": [],
+      "steps": [{"id": "S1", "summary": "Write it", "acceptance": ["work.txt has a line"]}]}'
+    ;;
+  implement) implement ;;
+  review)
+    artefact review/review.json '{"verdict": "approve", "findings": [],
+      "criteria": [{"criterion": "The work is there", "met": true, "evidence": "work.txt has a line"}]}'
+    record_commit reviewed
+    ;;
+esac
+say 2
+record ended "$RUN" "$SAID"

@@ -1,0 +1,181 @@
+//! Judges a run from outside: what the API shows, against what people were told, what agents and checks wrote down
+//! themselves, and the git remotes. Of drover's code it uses only the API's generated types.
+
+mod commits;
+mod history;
+mod logs;
+mod records;
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
+
+use drover::v1::{Event, Job, LogChunk, Outcome, Task, TaskState};
+use records::Records;
+
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
+pub enum Rule {
+    NothingLost,
+    NothingStuck,
+    PhaseEndsOnce,
+    /// Nothing of a superseded job counts.
+    Fenced,
+    /// A fault spends none of a phase's tries.
+    TriesKept,
+    LogsWhole,
+    OnlyCheckedCommits,
+    NothingOverwritten,
+    Processes,
+}
+
+#[derive(Debug)]
+pub struct Violation {
+    pub rule: Rule,
+    pub what: String,
+}
+
+/// What people did, and what the server acknowledged.
+#[derive(Default)]
+pub struct Ledger {
+    /// Each task's id, and the id of the request that made it.
+    pub tasks: Vec<(String, String)>,
+    pub directives: Vec<Directive>,
+    pub pushes: Vec<Push>,
+    /// What followers read of tasks' logs as they grew.
+    pub followed: HashMap<String, String>,
+}
+
+pub struct Directive {
+    pub task: String,
+    pub verb: String,
+    pub text: String,
+    /// The answer to each time that it was sent: the task, or the reason for refusing.
+    pub answers: Vec<Result<Task, String>>,
+}
+
+pub struct Push {
+    pub project: String,
+    pub branch: String,
+    pub commit: String,
+}
+
+pub struct FullDisk {
+    pub worker: String,
+    pub from: SystemTime,
+    pub until: SystemTime,
+}
+
+/// All that the API shows of a task.
+pub struct Story {
+    pub task: Task,
+    pub events: Vec<Event>,
+    pub jobs: Vec<Job>,
+    pub log: Vec<LogChunk>,
+}
+
+/// The agent's run that each job's log shows, by the job's number.
+type Runs = HashMap<i32, String>;
+
+#[derive(Default)]
+pub struct Checker {
+    pub violations: Vec<Violation>,
+    /// How much was looked at, by paths such as "jobs/lost".
+    pub counts: BTreeMap<String, usize>,
+}
+
+impl Checker {
+    pub fn check(
+        &mut self,
+        stories: &[Story],
+        ledger: &Ledger,
+        full_disks: &[FullDisk],
+        records: &Path,
+        remotes: &HashMap<String, PathBuf>,
+    ) {
+        let records = Records::read(records);
+        let remotes: HashMap<_, _> =
+            remotes.iter().map(|(name, path)| (name, git2::Repository::open_bare(path).unwrap())).collect();
+        self.submissions(stories, ledger);
+        for story in stories {
+            self.history(story);
+            self.tries(story, full_disks);
+            let runs = self.logs(story, &records, ledger.followed.get(&story.task.id));
+            self.deliveries(story, &runs, &records, &remotes[&story.task.project]);
+            for directive in ledger.directives.iter().filter(|directive| directive.task == story.task.id) {
+                self.directive(story, directive, &runs, &records);
+            }
+        }
+        for (project, remote) in &remotes {
+            let pushes: Vec<_> = ledger.pushes.iter().filter(|push| push.project == **project).collect();
+            self.branches(remote, &pushes, &records);
+        }
+    }
+
+    pub fn violate(&mut self, rule: Rule, what: String) {
+        self.violations.push(Violation { rule, what });
+    }
+
+    fn require(&mut self, holds: bool, rule: Rule, story: &Story, otherwise: impl FnOnce() -> String) {
+        if !holds {
+            self.violate(rule, format!("task {}: {}", story.task.id, otherwise()));
+        }
+    }
+
+    fn count(&mut self, path: &str, more: usize) {
+        *self.counts.entry(path.to_lowercase()).or_default() += more;
+    }
+
+    fn submissions(&mut self, stories: &[Story], ledger: &Ledger) {
+        for (id, key) in &ledger.tasks {
+            let made = Vec::from_iter(stories.iter().filter(|story| story.task.key == *key).map(|it| &it.task.id));
+            if made != [id] {
+                self.violate(Rule::NothingLost, format!("{key} was answered with task {id}, but made {made:?}"));
+            }
+        }
+        for story @ Story { task, jobs, .. } in stories {
+            self.count(&format!("tasks/{:?}", task.state()), 1);
+            let has_ended = matches!(task.state(), TaskState::Complete | TaskState::Cancelled);
+            self.require(has_ended, Rule::NothingStuck, story, || {
+                format!("it stays {:?}: {:?}; its last job: {:?}", task.state(), task.reason, jobs.last())
+            });
+        }
+    }
+
+    fn directive(&mut self, story: &Story, directive: &Directive, runs: &Runs, records: &Records) {
+        let Directive { verb, text, answers, .. } = directive;
+        let is_accepted = answers[0].is_ok();
+        self.count(if is_accepted { "directives/accepted" } else { "directives/refused" }, 1);
+        let is_sound = answers[0].as_ref().err().is_none_or(|reason| reason == "DIRECTIVE_NOT_ALLOWED");
+        self.require(is_sound && answers.iter().all(|answer| *answer == answers[0]), Rule::NothingLost, story, || {
+            format!("{verb} {text} was answered with {answers:?}")
+        });
+        let message = format!("{verb}: {text}");
+        let recorded =
+            story.events.iter().filter(|event| event.kind == "directive" && event.message == message).count();
+        self.require(recorded == usize::from(is_accepted), Rule::NothingLost, story, || {
+            format!("{message} is recorded {recorded} times (accepted: {is_accepted})")
+        });
+        if is_accepted && !["pause", "cancel"].contains(&verb.as_str()) && story.task.state() == TaskState::Complete {
+            let acted = story.jobs.iter().filter(|job| job.outcome() == Outcome::Succeeded && job.phase != "review");
+            let is_heard = acted.filter_map(|job| runs.get(&job.number)).any(|run| records.prompt(run).contains(text));
+            self.require(is_heard, Rule::NothingLost, story, || format!("no agent acted on {message}"));
+        }
+    }
+
+    /// Only the agent's own exit code 3, or a full disk, may fail a job.
+    fn tries(&mut self, story: &Story, full_disks: &[FullDisk]) {
+        for job in &story.jobs {
+            self.count(&format!("jobs/{:?}", job.outcome()), 1);
+            let time = |time: Option<prost_types::Timestamp>| SystemTime::try_from(time.unwrap_or_default()).unwrap();
+            let met = |disk: &FullDisk| {
+                disk.worker == job.worker && time(job.start_time) <= disk.until && disk.from <= time(job.end_time)
+            };
+            let has_cause = job.message.contains("code 3") || full_disks.iter().any(met);
+            self.require(job.outcome() != Outcome::Failed || has_cause, Rule::TriesKept, story, || {
+                format!("job {} ({}) failed on {}: {}", job.number, job.phase, job.worker, job.message)
+            });
+        }
+    }
+}

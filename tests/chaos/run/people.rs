@@ -1,0 +1,155 @@
+//! What people do during a run: submit, steer, follow and push. The ledger keeps what they were told.
+
+use std::{
+    cell::{Cell, RefCell},
+    collections::HashMap,
+    path::PathBuf,
+};
+
+use drover::v1::{project_service_client::ProjectServiceClient, *};
+use tonic::Status;
+
+use super::{
+    checker::{Directive, Ledger, Push},
+    client::Client,
+    plan::Verb,
+};
+use crate::harness::{Repo, Scratch, source};
+
+/// Every job fetches every branch, so one repository for all would measure git.
+const TASKS_PER_PROJECT: usize = 50;
+/// The blocks that the run's own faults can bring about. A task that is blocked otherwise, or too often, is stuck.
+const EXPECTED_BLOCKS: [&str; 3] = ["TRIES_SPENT", "CHECKS_FAILED", "BRANCH_MOVED"];
+const MOST_RETRIES: usize = 3;
+
+pub struct People {
+    pub client: Client,
+    pub ledger: RefCell<Ledger>,
+    pub remotes: HashMap<String, PathBuf>,
+    requests: Cell<usize>,
+    retries: RefCell<HashMap<String, usize>>,
+}
+
+impl People {
+    pub async fn new(scratch: &Scratch, client: Client, tasks: usize) -> Self {
+        let (script, records) = (source("tests/chaos/run/agent.sh"), scratch.path("records"));
+        let settings = format!(
+            "approve_plan = true
+             checks = ['sh {script:?} {records:?} check']
+             agent.command = ['sh', {script:?}, {records:?}]
+             limits.retry_backoff = '10ms'"
+        );
+        let (seed, mut remotes) = (Repo::new(scratch, "seed"), HashMap::new());
+        for number in 0..=tasks / TASKS_PER_PROJECT {
+            let (name, repo) = (format!("project-{number}"), scratch.arg(&format!("remote-{number}.git")));
+            seed.git(&["clone", "--bare", "--config", "core.logAllRefUpdates=always", ".", &repo]);
+            remotes.insert(name.clone(), PathBuf::from(&repo));
+            let request = CreateProjectRequest { name, repo, settings: settings.clone() };
+            ProjectServiceClient::new(client.connection()).create_project(request).await.unwrap();
+        }
+        Self { client, ledger: RefCell::default(), remotes, requests: Cell::new(0), retries: RefCell::default() }
+    }
+
+    fn request_id(&self) -> String {
+        format!("request-{:06}", self.requests.replace(self.requests.get() + 1))
+    }
+
+    pub async fn submit(&self, manner: &str, quick: bool) -> String {
+        let request = CreateTaskRequest {
+            project: format!("project-{}", self.ledger.borrow().tasks.len() / TASKS_PER_PROJECT),
+            title: format!("Work in this manner: {manner}"),
+            request_id: self.request_id(),
+            quick,
+            ..Default::default()
+        };
+        let id = self.client.call(async |mut api| api.create_task(request.clone()).await).await.unwrap().id;
+        self.ledger.borrow_mut().tasks.push((id.clone(), request.request_id));
+        id
+    }
+
+    /// The request's id is its text too, by which the checker knows it in events and prompts.
+    pub async fn direct(&self, task: &str, verb: Verb, repeat: bool) {
+        let text = self.request_id();
+        let answer = self.send(task, verb, &text).await.map_err(|status| drover::client::reason(&status));
+        let mut answers = vec![answer];
+        if repeat {
+            answers.push(self.send(task, verb, &text).await.map_err(|status| drover::client::reason(&status)));
+        }
+        let directive = Directive { task: task.into(), verb: verb.to_string(), text, answers };
+        self.ledger.borrow_mut().directives.push(directive);
+    }
+
+    async fn send(&self, task: &str, verb: Verb, text: &str) -> Result<Task, Status> {
+        let call = self.client.call(async |mut api| {
+            let (id, request_id, text) = (task.to_owned(), text.to_owned(), text.to_owned());
+            match verb {
+                Verb::Approve => {
+                    api.approve_task(ApproveTaskRequest { id, request_id, text, plan_digest: String::new() }).await
+                }
+                Verb::Reply => api.reply_task(ReplyTaskRequest { id, request_id, text, now: false }).await,
+                Verb::ReplyNow => api.reply_task(ReplyTaskRequest { id, request_id, text, now: true }).await,
+                Verb::Retry => api.retry_task(RetryTaskRequest { id, request_id, text }).await,
+                Verb::Refine => api.refine_task(RefineTaskRequest { id, request_id, text }).await,
+                Verb::Replan => api.replan_task(ReplanTaskRequest { id, request_id, text }).await,
+                Verb::Restart => api.restart_task(RestartTaskRequest { id, request_id, text }).await,
+                Verb::Pause => api.pause_task(PauseTaskRequest { id, request_id, text }).await,
+                Verb::Resume => api.resume_task(ResumeTaskRequest { id, request_id, text }).await,
+                Verb::Cancel => api.cancel_task(CancelTaskRequest { id, request_id, text }).await,
+            }
+        });
+        call.await
+    }
+
+    pub async fn unfinished(&self) -> Vec<Task> {
+        use TaskState::{Blocked, Paused, Queued, Running, Waiting};
+        self.client.tasks(&[Queued, Running, Waiting, Blocked, Paused]).await
+    }
+
+    /// Does what the task waits for a person to do. A queued or running one must get on by itself.
+    pub async fn attend(&self, task: &Task) {
+        let verb = match task.state() {
+            TaskState::Waiting => Verb::Approve,
+            TaskState::Paused => Verb::Resume,
+            TaskState::Blocked if EXPECTED_BLOCKS.contains(&task.reason_code()) => {
+                let retries = *self.retries.borrow_mut().entry(task.id.clone()).and_modify(|n| *n += 1).or_insert(1);
+                if retries > MOST_RETRIES {
+                    return;
+                }
+                Verb::Retry
+            }
+            _ => return,
+        };
+        self.direct(&task.id, verb, false).await;
+    }
+
+    /// Commits to the branch of a task that is under way, or else to a base.
+    pub async fn push(&self, target: usize) {
+        let mut tasks = self.unfinished().await;
+        tasks.retain(|task| !task.branch.is_empty());
+        let (project, branch) = match tasks.get(target % tasks.len().max(1)) {
+            Some(task) => (task.project.as_str(), task.branch.as_str()),
+            None => ("project-0", "main"),
+        };
+        let remote = git2::Repository::open_bare(&self.remotes[project]).unwrap();
+        let (reference, file) = (format!("refs/heads/{branch}"), self.request_id());
+        let person = git2::Signature::now("Tester", "tester@example.invalid").unwrap();
+        let tip = || remote.find_reference(&reference).or_else(|_| remote.head())?.peel_to_commit();
+        let push = |parent: git2::Commit| {
+            let mut tree = remote.treebuilder(Some(&parent.tree()?))?;
+            tree.insert(&file, remote.blob(b"A person's work\n")?, 0o100_644)?;
+            let commit =
+                remote.commit(None, &person, &person, "Help", &remote.find_tree(tree.write()?)?, &[&parent])?;
+            // Like a push, it holds the branch's lock and refuses if the branch has moved.
+            let mut update = remote.transaction()?;
+            update.lock_ref(&reference)?;
+            if tip()?.id() != parent.id() {
+                return Err(git2::Error::from_str("the branch has moved"));
+            }
+            update.set_target(&reference, commit, Some(&person), "push")?;
+            update.commit().map(|()| commit)
+        };
+        let commit = crate::harness::found("a person's push lands", async || tip().and_then(push).ok()).await;
+        let push = Push { project: project.into(), branch: branch.into(), commit: commit.to_string() };
+        self.ledger.borrow_mut().pushes.push(push);
+    }
+}
