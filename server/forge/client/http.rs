@@ -231,7 +231,58 @@ fn next_link(headers: &HeaderMap) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
+    use tokio::{
+        io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+        net::TcpListener,
+        task::JoinHandle,
+    };
+
     use super::*;
+
+    /// Gives each reply once, then returns the heads of the requests.
+    async fn serve(replies: Vec<(String, &'static str)>) -> (String, JoinHandle<Vec<String>>) {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let serving = tokio::spawn(async move {
+            let mut heads = Vec::new();
+            for (start, body) in replies {
+                let (mut stream, mut head) = (BufReader::new(listener.accept().await.unwrap().0), String::new());
+                while stream.read_line(&mut head).await.unwrap() > 2 {}
+                let length = body.len();
+                let reply = format!("HTTP/1.1 {start}\r\nconnection: close\r\ncontent-length: {length}\r\n\r\n{body}");
+                stream.write_all(reply.as_bytes()).await.unwrap();
+                heads.push(head);
+            }
+            heads
+        });
+        (url, serving)
+    }
+
+    #[tokio::test]
+    async fn the_token_reaches_neither_the_host_of_a_log_nor_an_error() {
+        let hops = vec![("302 Found\r\nlocation: /b".into(), ""), ("200 OK".into(), "a long log")];
+        let (storage, seen_by_storage) = serve(hops).await;
+        let echo = ("401 Unauthorized".into(), r#"{"message": "bad: the-token"}"#);
+        let (forge, seen_by_forge) = serve(vec![(format!("302 Found\r\nlocation: {storage}/a"), ""), echo]).await;
+        let http = Http::new(&forge, String::new(), Arc::default()).unwrap();
+        let request = Request { tail: Some(3), ..Request::get(http.url("log", &[])) };
+
+        assert_eq!(&*http.send(&request, Some("the-token")).await.ok().unwrap().body, b"log");
+        assert!(seen_by_storage.await.unwrap().iter().all(|head| !head.contains("the-token")));
+        let error = http.send(&request, Some("the-token")).await.err().unwrap().error.to_string();
+        assert!(error.contains("bad: [masked]"), "{error}");
+        assert!(seen_by_forge.await.unwrap().iter().all(|head| head.contains("Bearer the-token")));
+    }
+
+    #[tokio::test]
+    async fn an_unchanged_reply_comes_from_the_cache() {
+        let (forge, seen) = serve(vec![("200 OK\r\netag: \"a\"".into(), "1"), ("304 Not Modified".into(), "")]).await;
+        let http = Http::new(&forge, String::new(), Arc::default()).unwrap();
+        for _ in 0..2 {
+            assert_eq!(&*http.send(&Request::get(http.url("it", &[])), None).await.ok().unwrap().body, b"1");
+        }
+        assert!(seen.await.unwrap()[1].contains("if-none-match: \"a\""));
+    }
 
     #[test]
     fn names_stay_inside_their_segment_or_parameter() {

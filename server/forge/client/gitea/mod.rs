@@ -54,16 +54,23 @@ impl Gitea {
         Self { repo }
     }
 
-    /// The jobs of Gitea Actions. Their statuses link to their pages, but do not give their ids.
-    async fn jobs(&self, commit: &str) -> Result<Vec<Job>> {
+    /// The job of Gitea Actions whose page is `link`. A status gives the link, but the log needs the id.
+    async fn job_at(&self, commit: &str, link: &str) -> Result<Option<i64>> {
+        let Some((_, rest)) = link.rsplit_once("/actions/runs/") else { return Ok(None) };
         let runs = self.repo.url("actions/runs", &[("head_sha", commit)]);
-        let mut jobs = Vec::new();
-        for run in self.repo.list_at::<wire::Identified>(runs, "/workflow_runs").await? {
-            jobs.extend(
-                self.repo.list_at(self.repo.url(&format!("actions/runs/{}/jobs", run.id), &[]), "/jobs").await?,
-            );
+        let runs: Vec<i64> = match self.repo.list_at::<wire::Identified>(runs, "/workflow_runs").await {
+            // Only owners may list runs. The number in the link may be the run's id, which the comparison below tells.
+            Err(ForgeError::Denied(_)) => rest.split('/').next().and_then(|run| run.parse().ok()).into_iter().collect(),
+            runs => runs?.into_iter().map(|run| run.id).collect(),
+        };
+        for run in runs {
+            let jobs: Vec<Job> =
+                self.repo.list_at(self.repo.url(&format!("actions/runs/{run}/jobs"), &[]), "/jobs").await?;
+            if let Some(job) = jobs.iter().find(|job| job.html_url.ends_with(link)) {
+                return Ok(Some(job.id));
+            }
         }
-        Ok(jobs)
+        Ok(None)
     }
 }
 
@@ -198,13 +205,9 @@ impl Forge for Gitea {
         let newest: BTreeMap<String, CiCheck> =
             statuses.into_iter().map(|it| (it.context.clone(), it.into())).collect();
         let mut checks: Vec<CiCheck> = newest.into_values().collect();
-        let has_log = |check: &CiCheck| check.state == CiState::Failed && check.url.contains("/actions/runs/");
-        if checks.iter().any(has_log) {
+        for check in checks.iter_mut().filter(|check| check.state == CiState::Failed) {
             // Older versions have no such API, and the failure is worth knowing without its log.
-            let jobs = self.jobs(commit).await.unwrap_or_default();
-            for check in checks.iter_mut().filter(|check| has_log(check)) {
-                check.log_id = jobs.iter().find(|job| job.html_url.ends_with(&check.url)).map(|job| job.id);
-            }
+            check.log_id = self.job_at(commit, &check.url).await.unwrap_or_default();
         }
         Ok(checks)
     }
