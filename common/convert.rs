@@ -42,6 +42,7 @@ impl Agent {
     pub fn title(&self) -> &'static str {
         match self.kind() {
             AgentKind::Claude => "Claude",
+            AgentKind::Codex => "Codex",
             AgentKind::Command | AgentKind::Unspecified => "command",
         }
     }

@@ -26,6 +26,9 @@ pub const CHECKPOINT: usize = 512 * MIB;
 pub const WEBHOOK: usize = 25 * MIB;
 pub const GRPC_MESSAGE: usize = 32 * MIB;
 pub const PAGE_ROWS: usize = 1000;
+/// On one replica.
+pub const STREAMS_PER_TOKEN: usize = 512;
+pub const STREAMS_PER_WORKER_TOKEN: usize = 32_768;
 
 /// A size as people write it, such as "2 MiB".
 pub fn display(bytes: usize) -> String {

@@ -28,6 +28,10 @@ impl Masker {
         Self(Some(automaton.expect("only gigabytes of patterns overflow the automaton")))
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
         match &self.0 {
             Some(patterns) if patterns.is_match(text) => {

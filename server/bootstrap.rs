@@ -8,7 +8,10 @@ use std::{
 };
 
 use anyhow::Context;
-use drover::{convert, v1::Role};
+use drover::{
+    convert,
+    v1::{Role, Token},
+};
 use tempfile::NamedTempFile;
 
 use crate::{api::new_secret, store::Store};
@@ -24,7 +27,8 @@ pub async fn ensure_tokens(store: &Store, data: &Path) -> anyhow::Result<()> {
             .with_context(|| format!("cannot keep {} (give --data a folder that you may write)", path.display()))?;
         // Each replica has its own folder, and so its own tokens.
         for name in [word.clone()].into_iter().chain((2..).map(|number| format!("{word}-{number}"))) {
-            if store.caller(&secret).await?.is_some() || store.create_token(&name, role, &secret).await?.is_some() {
+            let token = Token { name, role: role.into(), secret: secret.clone(), ..Token::default() };
+            if store.knows_token(&secret).await? || store.create_token(&token).await?.is_some() {
                 break;
             }
         }

@@ -5,14 +5,15 @@ use std::{
     sync::{Arc, RwLock},
 };
 
-use drover::settings::Settings;
+use drover::{mask::Masker, settings::Settings};
 
 use crate::store::{ProjectRecord, Store, StoreError};
 
-#[derive(Debug)]
 pub struct Project {
     pub record: ProjectRecord,
     pub settings: Settings,
+    /// Knows the secrets that the server holds for the project's forge, which no worker is told to look for.
+    pub masker: Masker,
 }
 
 /// May lag the database by one poll. The engine checks the version under the task's lock.
@@ -37,7 +38,7 @@ impl Projects {
         let settings = Settings::parse(&record.settings).map_err(|error| {
             StoreError::Refused(format!("this release cannot read the settings of project {}: {error}", record.name))
         })?;
-        let project = Arc::new(Project { record, settings });
+        let project = Arc::new(Project { masker: Masker::new(secrets(&settings)), record, settings });
         let mut known = self.0.write().expect("no holder panics");
         if known.get(&project.record.name).is_none_or(|known| known.record.version < project.record.version) {
             known.insert(project.record.name.clone(), project.clone());
@@ -56,4 +57,12 @@ impl Projects {
         }
         Ok(())
     }
+}
+
+fn secrets(settings: &Settings) -> impl Iterator<Item = String> {
+    let names = settings
+        .forge
+        .iter()
+        .flat_map(|forge| [Some(forge.token_env()), Some(&forge.app_key_env), forge.webhook_secret_env.as_deref()]);
+    names.flatten().filter_map(|name| std::env::var(name).ok()).filter(|value| !std::path::Path::new(value).is_file())
 }

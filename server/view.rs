@@ -41,6 +41,7 @@ pub fn task(task: &Task) -> v1::Task {
             deletions: change.deletions,
             unplanned_files: change.unplanned_files,
             edited_tests: change.edited_tests,
+            protected_files: change.protected.map(|protected| protected.files).unwrap_or_default(),
         }),
         delivered_commit: work.delivered_commit.clone(),
         verification: verification(task).into(),

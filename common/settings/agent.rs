@@ -19,6 +19,7 @@ pub struct AgentSettings {
 #[serde(rename_all = "lowercase")]
 pub enum AgentKind {
     Claude,
+    Codex,
     Command,
 }
 
@@ -28,6 +29,7 @@ pub enum AgentOutput {
     #[default]
     Text,
     Claude,
+    Codex,
 }
 
 impl AgentSettings {
@@ -39,6 +41,8 @@ impl AgentSettings {
     pub fn to_proto(&self) -> v1::Agent {
         let (kind, output) = match (self.kind(), self.output) {
             (AgentKind::Claude, _) => (v1::AgentKind::Claude, v1::AgentOutput::Claude),
+            (AgentKind::Codex, _) => (v1::AgentKind::Codex, v1::AgentOutput::Codex),
+            (AgentKind::Command, AgentOutput::Codex) => (v1::AgentKind::Command, v1::AgentOutput::Codex),
             (AgentKind::Command, AgentOutput::Text) => (v1::AgentKind::Command, v1::AgentOutput::Text),
             (AgentKind::Command, AgentOutput::Claude) => (v1::AgentKind::Command, v1::AgentOutput::Claude),
         };

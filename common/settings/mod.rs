@@ -4,6 +4,8 @@ mod agent;
 mod forge;
 mod parse;
 mod phases;
+mod repository;
+mod validate;
 mod values;
 
 use std::{collections::BTreeMap, time::Duration};
@@ -12,6 +14,7 @@ pub use agent::{AgentKind, AgentOutput, AgentSettings};
 pub use forge::{CredentialSource, ForgeKind, ForgeSettings, MergeMethod};
 pub use parse::SettingsError;
 pub use phases::{BUILT_IN_PHASES, PhaseKind, PhaseSettings, QUICK_PHASES};
+pub use repository::{CommitSettings, EnvSettings, GitSettings, SandboxSettings};
 use serde::Deserialize;
 pub use values::{Check, Span, globs};
 
@@ -22,7 +25,18 @@ pub struct Settings {
     pub phases: Vec<String>,
     pub approve_plan: bool,
     pub setup: Vec<String>,
+    pub setup_when: Vec<String>,
     pub checks: Vec<Check>,
+    pub fix: Vec<String>,
+    pub before: Vec<String>,
+    pub after: Vec<String>,
+    pub copy: Vec<String>,
+    pub protected: Vec<String>,
+    pub branch: Option<String>,
+    pub commit: CommitSettings,
+    pub git: GitSettings,
+    pub env: EnvSettings,
+    pub sandbox: SandboxSettings,
     pub requires: BTreeMap<String, String>,
     pub agent: AgentSettings,
     pub phase: BTreeMap<String, PhaseSettings>,
@@ -38,7 +52,18 @@ impl Default for Settings {
             phases: BUILT_IN_PHASES.map(String::from).into(),
             approve_plan: false,
             setup: Vec::new(),
+            setup_when: Vec::new(),
             checks: Vec::new(),
+            fix: Vec::new(),
+            before: Vec::new(),
+            after: Vec::new(),
+            copy: Vec::new(),
+            protected: repository::PROTECTED.map(String::from).into(),
+            branch: None,
+            commit: CommitSettings::default(),
+            git: GitSettings::default(),
+            env: EnvSettings::default(),
+            sandbox: SandboxSettings::default(),
             requires: BTreeMap::new(),
             agent: AgentSettings::default(),
             phase: BTreeMap::new(),

@@ -1,79 +1,90 @@
-//! The tower layer that lets a call through only with a token whose role allows it.
+//! The tower layer that lets a call through only with a token whose role allows it, and keeps the audit trail.
 
 use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex},
+    sync::{Arc, OnceLock},
     task::{Context, Poll},
-    time::{Duration, Instant},
 };
 
-use drover::{convert, v1::Role};
+use drover::{
+    convert, limits, text,
+    v1::{self, Role},
+};
 use futures_util::future::BoxFuture;
+use http::request::Parts;
 use tonic::{
-    Status,
+    Code, Status,
     body::Body,
     transport::server::{TcpConnectInfo, TlsConnectInfo},
 };
 use tower::{Layer, Service};
 
-use super::ApiError;
-use crate::store::{Caller, Store};
+use super::{
+    ApiError,
+    callers::{Caller, Callers},
+};
+use crate::store::Store;
 
-/// How long another replica may go on accepting a revoked token.
-const REMEMBER_FOR: Duration = Duration::from_secs(2);
+/// What a method asks of its caller.
+struct Rule {
+    role: Role,
+    /// It concerns the whole server, so a token that is limited to projects may not call it.
+    is_global: bool,
+    is_audited: bool,
+}
 
-/// The least role that may call `path`, or nothing if it needs no token. A method not named here is for admins.
-fn required_role(path: &str) -> Option<Role> {
+/// Nothing for a path that needs no token. A method that is not named here is for admins.
+fn rule(path: &str) -> Option<Rule> {
     let (service, method) = path.trim_start_matches('/').split_once('/').unwrap_or_default();
     let reads = ["Get", "List", "Stream", "Wait"].iter().any(|verb| method.starts_with(verb));
-    Some(match (service, method) {
+    let (role, is_global) = match (service, method) {
         // A webhook is checked by its signature.
         ("grpc.health.v1.Health" | "webhooks", _) => return None,
         ("grpc.reflection.v1.ServerReflection" | "grpc.reflection.v1alpha.ServerReflection", _) => return None,
-        ("drover.v1.LeaseService", _) => Role::Worker,
-        ("drover.v1.TaskService" | "drover.v1.ProjectService" | "drover.v1.WorkerService", _) if reads => Role::Viewer,
-        ("drover.v1.TaskService", _) => Role::Operator,
-        ("drover.v1.ProjectService", "CheckProject" | "PauseProject" | "ResumeProject") => Role::Operator,
-        ("drover.v1.WorkerService", "DrainWorker") => Role::Operator,
-        _ => Role::Admin,
-    })
-}
-
-fn satisfies(has: Role, needs: Role) -> bool {
-    has == needs
-        || matches!((has, needs), (Role::Admin, Role::Operator | Role::Viewer) | (Role::Operator, Role::Viewer))
-}
-
-/// Looks tokens up, and remembers the valid ones briefly so that most calls cost no query.
-#[derive(Clone)]
-pub struct Callers {
-    store: Store,
-    needs_certificate: bool,
-    known: Arc<Mutex<HashMap<String, (Caller, Instant)>>>,
-}
-
-impl Callers {
-    pub fn new(store: Store, needs_certificate: bool) -> Self {
-        Self { store, needs_certificate, known: Arc::default() }
-    }
-
-    pub fn forget(&self) {
-        self.known.lock().expect("no holder panics").clear();
-    }
-
-    async fn identify(&self, secret: &str) -> Result<Caller, ApiError> {
-        let known = self.known.lock().expect("no holder panics").get(secret).cloned();
-        if let Some((caller, _)) = known.filter(|(_, since)| since.elapsed() < REMEMBER_FOR) {
-            return Ok(caller);
+        ("drover.v1.LeaseService", _) => (Role::Worker, false),
+        ("drover.v1.TaskService" | "drover.v1.ProjectService" | "drover.v1.WorkerService", _) if reads => {
+            (Role::Viewer, false)
         }
-        let asked = Instant::now();
-        let caller =
-            self.store.caller(secret).await?.filter(|caller| !caller.is_revoked).ok_or(ApiError::TokenInvalid)?;
-        self.known.lock().expect("no holder panics").insert(secret.into(), (caller.clone(), asked));
-        Ok(caller)
-    }
+        ("drover.v1.TaskService", _) => (Role::Operator, false),
+        ("drover.v1.ProjectService", "CheckProject" | "PauseProject" | "ResumeProject") => (Role::Operator, false),
+        ("drover.v1.WorkerService", "DrainWorker") => (Role::Operator, true),
+        // Settings name the server's variables and run commands on any worker, so they too are global.
+        _ => (Role::Admin, true),
+    };
+    Some(Rule { role, is_global, is_audited: !reads && role != Role::Worker })
+}
 
-    async fn authorize(&self, request: &http::request::Parts, needs: Role) -> Result<Caller, ApiError> {
+fn authorize(caller: &Caller, rule: &Rule) -> Result<(), ApiError> {
+    let (token, word) = (&caller.token, |role: Role| convert::word(role.as_str_name()));
+    let (has, needs) = (token.role(), rule.role);
+    let outranks =
+        matches!((has, needs), (Role::Admin, Role::Operator | Role::Viewer) | (Role::Operator, Role::Viewer));
+    if has != needs && !outranks {
+        return Err(ApiError::RoleForbids { name: token.name.clone(), has: word(has), needs: word(needs) });
+    }
+    if rule.is_global && !token.projects.is_empty() { Err(ApiError::ScopeForbids(token.name.clone())) } else { Ok(()) }
+}
+
+/// What a call acted on, which only its handler knows.
+#[derive(Clone, Default)]
+struct Subject(Arc<OnceLock<String>>);
+
+/// Returns the caller, and a way to name what the call acts on in the audit trail.
+pub fn audited<T>(request: &tonic::Request<T>) -> Result<(Arc<Caller>, impl Fn(&str) + use<T>), ApiError> {
+    let subject = request.extensions().get::<Subject>().cloned().unwrap_or_default();
+    Ok((Caller::of(request)?, move |name: &str| {
+        drop(subject.0.set(text::printable(&text::cut(name, limits::TITLE)).into()))
+    }))
+}
+
+#[derive(Clone)]
+pub struct AuthLayer {
+    pub store: Store,
+    pub callers: Callers,
+    pub needs_certificate: bool,
+}
+
+impl AuthLayer {
+    async fn identify(&self, request: &Parts) -> Result<Arc<Caller>, ApiError> {
         let certificates =
             request.extensions.get::<TlsConnectInfo<TcpConnectInfo>>().and_then(TlsConnectInfo::peer_certs);
         if self.needs_certificate && certificates.is_none() {
@@ -83,26 +94,55 @@ impl Callers {
         let bearer = header
             .and_then(|header| header.split_once(' '))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let caller = self.identify(bearer.ok_or(ApiError::TokenMissing)?.1.trim()).await?;
-        if satisfies(caller.role, needs) {
-            return Ok(caller);
+        self.callers.identify(bearer.ok_or(ApiError::TokenMissing)?.1.trim()).await
+    }
+
+    /// Calls without a valid token are not recorded, since anyone could fill the trail with them.
+    async fn guard<S>(self, mut inner: S, rule: Rule, request: http::Request<Body>) -> Result<S::Response, S::Error>
+    where
+        S: Service<http::Request<Body>, Response = http::Response<Body>>,
+    {
+        let (mut request, body) = request.into_parts();
+        let caller = match self.identify(&request).await {
+            Ok(caller) => caller,
+            Err(error) => return Ok(Status::from(error).into_http()),
+        };
+        let (subject, mut entry) = (Subject::default(), entry(&request, &caller));
+        let response = match authorize(&caller, &rule) {
+            Err(error) => Status::from(error).into_http(),
+            Ok(()) => {
+                request.extensions.insert(caller);
+                request.extensions.insert(subject.clone());
+                inner.call(http::Request::from_parts(request, body)).await?
+            }
+        };
+        // An error comes as headers alone.
+        let status = Status::from_header_map(response.headers()).filter(|status| status.code() != Code::Ok);
+        if rule.is_audited || status.as_ref().is_some_and(|status| status.code() == Code::PermissionDenied) {
+            entry.subject = subject.0.get().cloned().unwrap_or_default();
+            entry.outcome = status.map_or("OK".into(), |status| drover::client::reason(&status));
+            if let Err(error) = self.store.audit(&entry).await {
+                tracing::warn!(?entry, "the audit trail lacks this call: {error}");
+            }
         }
-        let word = |role: Role| convert::word(role.as_str_name());
-        Err(ApiError::RoleForbids { name: caller.name, has: word(caller.role), needs: word(needs) })
+        Ok(response)
     }
 }
 
-/// The name of the token that `request` came with.
-pub fn author<T>(request: &tonic::Request<T>) -> String {
-    request.extensions().get::<Caller>().map(|caller| caller.name.clone()).unwrap_or_default()
+fn entry(request: &Parts, caller: &Caller) -> v1::AuditEntry {
+    let over_tls = request.extensions.get::<TlsConnectInfo<TcpConnectInfo>>().map(TlsConnectInfo::get_ref);
+    let address = request.extensions.get::<TcpConnectInfo>().or(over_tls).and_then(TcpConnectInfo::remote_addr);
+    v1::AuditEntry {
+        token: caller.token.name.clone(),
+        method: text::cut(request.uri.path().rsplit('/').next().unwrap_or_default(), limits::NAME).into(),
+        address: address.map(|address| address.ip().to_string()).unwrap_or_default(),
+        ..v1::AuditEntry::default()
+    }
 }
 
 #[derive(Clone)]
-pub struct AuthLayer(pub Callers);
-
-#[derive(Clone)]
 pub struct Authenticated<S> {
-    callers: Callers,
+    layer: AuthLayer,
     inner: S,
 }
 
@@ -110,13 +150,16 @@ impl<S> Layer<S> for AuthLayer {
     type Service = Authenticated<S>;
 
     fn layer(&self, inner: S) -> Authenticated<S> {
-        Authenticated { callers: self.0.clone(), inner }
+        Authenticated { layer: self.clone(), inner }
     }
 }
 
 impl<S> Service<http::Request<Body>> for Authenticated<S>
 where
-    S: Service<http::Request<Body>, Response = http::Response<Body>, Future: Send> + Clone + Send + 'static,
+    S: Service<http::Request<Body>, Response = http::Response<Body>, Future: Send, Error: Send>
+        + Clone
+        + Send
+        + 'static,
 {
     type Response = S::Response;
     type Error = S::Error;
@@ -127,19 +170,16 @@ where
     }
 
     fn call(&mut self, request: http::Request<Body>) -> Self::Future {
+        let Some(rule) = rule(request.uri().path()) else { return Box::pin(self.inner.call(request)) };
         // The instance that was polled is the one that is ready.
         let spare = self.inner.clone();
-        let mut inner = std::mem::replace(&mut self.inner, spare);
-        let callers = self.callers.clone();
-        Box::pin(async move {
-            let (mut request, body) = request.into_parts();
-            if let Some(needs) = required_role(request.uri.path()) {
-                match callers.authorize(&request, needs).await {
-                    Ok(caller) => drop(request.extensions.insert(caller)),
-                    Err(error) => return Ok(Status::from(error).into_http()),
-                }
-            }
-            inner.call(http::Request::from_parts(request, body)).await
-        })
+        let (inner, is_audited) = (std::mem::replace(&mut self.inner, spare), rule.is_audited);
+        let guarded = self.layer.clone().guard(inner, rule, request);
+        if !is_audited {
+            return Box::pin(guarded);
+        }
+        // In a task of its own, so that a caller cannot dodge the trail by hanging up.
+        let guarded = tokio::spawn(guarded);
+        Box::pin(async { guarded.await.unwrap_or_else(|_| Ok(Status::from(ApiError::Stopping).into_http())) })
     }
 }

@@ -5,7 +5,7 @@ use sha2::{Digest, Sha256};
 use tonic::{Status, Streaming};
 
 use super::{
-    ApiError,
+    ApiError, Caller,
     leases::{self, task_of},
     streams::{self, Stream},
 };
@@ -75,6 +75,7 @@ pub async fn upload(services: &Services, mut parts: Streaming<v1::UploadCheckpoi
 
 pub async fn download(
     services: &Services,
+    caller: &Caller,
     job: LiveJob,
     of_conversation: bool,
 ) -> Result<Stream<v1::DownloadCheckpointResponse>, ApiError> {
@@ -83,12 +84,12 @@ pub async fn download(
         if of_conversation { work.conversation.map(|it| it.transcript) } else { work.checkpoint.map(|it| it.pack) };
     let upload = upload.ok_or_else(|| ApiError::NotFound("the task has no such checkpoint".into()))?;
     let store = services.store.clone();
-    Ok(streams::produce(services, move |out| async move {
+    streams::produce(services, caller, move |out| async move {
         let mut number = 0;
         while let Some(data) = store.checkpoint_part(job.task, upload.id, number).await? {
             out.send(v1::DownloadCheckpointResponse { data }).await;
             number += 1;
         }
         Ok(())
-    }))
+    })
 }

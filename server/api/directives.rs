@@ -52,8 +52,13 @@ fn checked(mut directive: Directive) -> Result<Directive, ApiError> {
 
 impl Api {
     pub(super) async fn direct(&self, request: Request<impl DirectiveRequest>) -> Answer<v1::Task> {
-        let author = auth::author(&request);
+        let (caller, name_subject) = auth::audited(&request)?;
+        let author = caller.token.name.clone();
         let (id, request_id, directive) = request.into_inner().into_parts();
+        name_subject(&format!("task {id}"));
+        if !caller.token.projects.is_empty() {
+            self.task(&caller, &id).await?;
+        }
         let input = Input::Directive { directive: checked(directive)?, author };
         Ok(Response::new(self.apply(input::task_id(&id)?, input, input::request_id(&request_id)?).await?))
     }
@@ -62,7 +67,8 @@ impl Api {
         &self,
         request: Request<v1::DirectTasksRequest>,
     ) -> Answer<v1::DirectTasksResponse> {
-        let author = auth::author(&request);
+        let (caller, name_subject) = auth::audited(&request)?;
+        let author = caller.token.name.clone();
         let request = request.into_inner();
         let verb: Verb = request.directive.parse().map_err(|_| {
             let verbs: Vec<String> = Verb::VARIANTS.iter().map(Verb::to_string).collect();
@@ -73,8 +79,11 @@ impl Api {
         let request_id = input::request_id(&request.request_id)?;
 
         let page = Page::<i64>::new(TASKS_PER_CALL, &request.page_token)?;
-        let mut matching =
-            self.services.store.tasks(&input::filter(request.filter)?, page.after.map(TaskId), page.limit()).await?;
+        let mut matching = self
+            .services
+            .store
+            .tasks(&input::filter(request.filter, &caller)?, page.after.map(TaskId), page.limit())
+            .await?;
         let next_page_token = page.finish(&mut matching, |task| task.id.to_string());
         let allowing = matching.iter().filter(|task| task.allows(verb));
         let mut tasks = Vec::new();
@@ -86,6 +95,10 @@ impl Api {
                 Err(error) => return Err(error.into()),
             }
         }
+        name_subject(&format!(
+            "{verb} of tasks {}",
+            tasks.iter().map(|task| task.id.as_str()).collect::<Vec<_>>().join(" ")
+        ));
         Ok(Response::new(v1::DirectTasksResponse { tasks, next_page_token }))
     }
 

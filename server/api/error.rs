@@ -24,11 +24,15 @@ pub enum ApiError {
     #[error("this server also needs a client certificate; give --tls-cert and --tls-key")]
     CertificateMissing,
     #[error(
-        "the token is wrong or revoked; use admin.token or worker.token from the server's data folder, or get one from `drover token create`"
+        "the token is wrong, revoked or expired; use admin.token or worker.token from the server's data folder, or get one from `drover token create`"
     )]
     TokenInvalid,
     #[error("token '{name}' has the role {has}, but this call needs {needs}; use a token with that role")]
     RoleForbids { name: String, has: String, needs: String },
+    #[error("token '{0}' is limited to some projects, and this call concerns the whole server; use one that is not")]
+    ScopeForbids(String),
+    #[error("this token has {0} open streams, which is the limit; close some, or use another token")]
+    TooManyStreams(usize),
     #[error("{0}")]
     NotFound(String),
     #[error("{0}")]
@@ -74,6 +78,8 @@ impl ApiError {
             Self::TokenInvalid => (Code::Unauthenticated, "TOKEN_INVALID"),
             Self::RoleForbids { .. } => (Code::PermissionDenied, "ROLE_FORBIDS"),
             Self::NotFound(_) | Self::Engine(NoTask(_) | NoProject(_)) => (Code::NotFound, "NOT_FOUND"),
+            Self::ScopeForbids(_) => (Code::PermissionDenied, "SCOPE_FORBIDS"),
+            Self::TooManyStreams(_) => (Code::ResourceExhausted, "TOO_MANY_STREAMS"),
             Self::AlreadyExists(_) => (Code::AlreadyExists, "ALREADY_EXISTS"),
             Self::Invalid(_) | Self::Engine(RequestReused(_)) => (Code::InvalidArgument, "INVALID_ARGUMENT"),
             Self::TooLarge { .. } => (Code::InvalidArgument, "TOO_LARGE"),

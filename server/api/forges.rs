@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use drover::{settings::PhaseKind, v1};
 
-use super::ApiError;
+use super::{ApiError, Caller};
 use crate::{
     Services,
     engine::EngineError,
@@ -38,7 +38,12 @@ pub async fn credential(services: &Services, task: &Task) -> Result<v1::Credenti
     Ok(v1::Credential { username: credential.username, password: credential.password })
 }
 
-pub async fn submit_issue(services: &Services, url: &str, submission: Submission) -> Result<Task, ApiError> {
+pub async fn submit_issue(
+    services: &Services,
+    caller: &Caller,
+    url: &str,
+    submission: Submission,
+) -> Result<Task, ApiError> {
     let address = IssueAddress::parse(url).ok_or_else(|| {
         ApiError::invalid("that is no issue's address; write it like https://github.com/owner/name/issues/12")
     })?;
@@ -46,6 +51,7 @@ pub async fn submit_issue(services: &Services, url: &str, submission: Submission
     let mut projects = services.projects.all();
     projects.retain(|project| {
         project.settings.forge.as_ref().is_some_and(|forge| address.is_in(forge, &project.record.repo))
+            && caller.sees(&project.record.name)
             && (submission.project.is_empty() || submission.project == project.record.name)
     });
     let project = match &projects[..] {

@@ -3,7 +3,7 @@
 use drover::{artefact::SubmittedPlan, limits, text, v1};
 use strum::VariantNames;
 
-use super::ApiError;
+use super::{ApiError, Caller};
 use crate::{
     pipeline::{Code, Submission, TaskId},
     store::TaskFilter,
@@ -86,7 +86,7 @@ pub fn submission(request: v1::CreateTaskRequest, author: String) -> Result<Subm
     })
 }
 
-pub fn filter(filter: Option<v1::TaskFilter>) -> Result<TaskFilter, ApiError> {
+pub fn filter(filter: Option<v1::TaskFilter>, caller: &Caller) -> Result<TaskFilter, ApiError> {
     let filter = filter.unwrap_or_default();
     if !filter.project.is_empty() {
         name("project", &filter.project)?;
@@ -100,7 +100,7 @@ pub fn filter(filter: Option<v1::TaskFilter>) -> Result<TaskFilter, ApiError> {
     }
     // An unknown state must match nothing, or a bulk directive would reach every task.
     let states = filter.states.iter().map(|state| v1::TaskState::try_from(*state).unwrap_or_default());
-    Ok(TaskFilter { states: states.collect(), project: filter.project, reason })
+    Ok(TaskFilter { states: states.collect(), projects: caller.scope(&filter.project)?, reason })
 }
 
 /// A git URL or an absolute path that is safe to store, show and pass to git.

@@ -6,7 +6,7 @@ use drover::{
 };
 use tonic::{Request, Response, Streaming};
 
-use super::{Answer, Api, ApiError, checkpoints, forges, streams::Stream};
+use super::{Answer, Api, ApiError, Caller, checkpoints, forges, streams::Stream};
 use crate::{
     Services,
     dispatch::{Sessions, parse_job},
@@ -30,7 +30,8 @@ impl LeaseService for Api {
     type DownloadCheckpointStream = Stream<v1::DownloadCheckpointResponse>;
 
     async fn work(&self, request: Request<Streaming<v1::WorkRequest>>) -> Answer<Self::WorkStream> {
-        Ok(Response::new(Sessions(self.services.clone()).open(request.into_inner()).await?))
+        let caller = Caller::of(&request)?;
+        Ok(Response::new(Sessions(self.services.clone()).open(&caller, request.into_inner()).await?))
     }
 
     async fn append_log(&self, request: Request<v1::AppendLogRequest>) -> Answer<v1::AppendLogResponse> {
@@ -68,8 +69,13 @@ impl LeaseService for Api {
         request: Request<v1::DownloadCheckpointRequest>,
     ) -> Answer<Self::DownloadCheckpointStream> {
         Ok(Response::new(
-            checkpoints::download(&self.services, job(request.get_ref().job.as_ref())?, request.get_ref().conversation)
-                .await?,
+            checkpoints::download(
+                &self.services,
+                &*Caller::of(&request)?,
+                job(request.get_ref().job.as_ref())?,
+                request.get_ref().conversation,
+            )
+            .await?,
         ))
     }
 }

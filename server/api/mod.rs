@@ -1,6 +1,7 @@
 //! The gRPC services. Handlers only check, convert and call; the rules are the pipeline's.
 
 mod auth;
+mod callers;
 mod checkpoints;
 mod directives;
 mod error;
@@ -17,6 +18,7 @@ mod workers;
 
 use std::time::Duration;
 
+pub use callers::Caller;
 use drover::{
     limits,
     v1::{
@@ -44,13 +46,14 @@ type Answer<T> = Result<tonic::Response<T>, tonic::Status>;
 #[derive(Clone)]
 struct Api {
     services: Services,
-    callers: auth::Callers,
+    callers: callers::Callers,
 }
 
 /// Serves until the server is stopping.
 pub async fn serve(listener: TcpListener, tls: Option<Tls>, services: Services) -> anyhow::Result<()> {
     let needs_certificate = tls.as_ref().is_some_and(|tls| tls.is_mutual);
-    let api = Api { callers: auth::Callers::new(services.store.clone(), needs_certificate), services };
+    let api = Api { callers: callers::Callers::new(services.store.clone()), services };
+    api.services.spawn(api.callers.clone().recheck_for_ever());
 
     let (health, health_service) = tonic_health::server::health_reporter();
     health.set_serving::<TaskServiceServer<Api>>().await;
@@ -78,7 +81,7 @@ pub async fn serve(listener: TcpListener, tls: Option<Tls>, services: Services) 
     let router = Server::builder()
         .accept_http1(true)
         .http2_keepalive_interval(Some(PING_INTERVAL))
-        .layer(auth::AuthLayer(api.callers))
+        .layer(auth::AuthLayer { store: api.services.store.clone(), callers: api.callers, needs_certificate })
         .add_routes(routes);
     let (incoming, stopped) =
         (TcpIncoming::from(listener).with_nodelay(Some(true)), api.services.stopping.cancelled_owned());

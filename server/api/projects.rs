@@ -7,8 +7,8 @@ use drover::{
 };
 use tonic::{Request, Response};
 
-use super::{Answer, Api, ApiError, forges, input, paging::Page};
-use crate::{engine::EngineError, pipeline::prompt, store::ProjectRecord};
+use super::{Answer, Api, ApiError, Caller, auth, forges, input, paging::Page};
+use crate::{engine::EngineError, pipeline::check_templates, store::ProjectRecord};
 
 fn view(record: ProjectRecord) -> v1::Project {
     v1::Project {
@@ -23,8 +23,15 @@ fn view(record: ProjectRecord) -> v1::Project {
 
 fn valid_settings(source: &str) -> Result<String, ApiError> {
     let source = input::document("the settings file", source, limits::SETTINGS)?;
-    prompt::check(&Settings::parse(&source)?, &source)?;
+    check_templates(&Settings::parse(&source)?, &source)?;
     Ok(source)
+}
+
+/// Checks that the caller may reach project `name`, which is also the call's subject in the audit trail.
+fn reach<'a, T>(request: &Request<T>, name: &'a str) -> Result<&'a str, ApiError> {
+    let (caller, name_subject) = auth::audited(request)?;
+    name_subject(&format!("project {name}"));
+    caller.require(input::name("project", name)?).map(|()| name)
 }
 
 impl Api {
@@ -35,7 +42,7 @@ impl Api {
         settings: Option<&str>,
         paused: Option<bool>,
     ) -> Answer<v1::Project> {
-        let record = self.services.store.update_project(input::name("project", name)?, repo, settings, paused).await?;
+        let record = self.services.store.update_project(name, repo, settings, paused).await?;
         let record = record.ok_or_else(|| EngineError::NoProject(name.into()))?;
         self.services.projects.learn(record.clone())?;
         Ok(Response::new(view(record)))
@@ -45,8 +52,7 @@ impl Api {
 #[tonic::async_trait]
 impl ProjectService for Api {
     async fn create_project(&self, request: Request<v1::CreateProjectRequest>) -> Answer<v1::Project> {
-        let request = request.into_inner();
-        let name = input::name("project", &request.name)?;
+        let (name, request) = (reach(&request, &request.get_ref().name)?, request.get_ref());
         let (repo, settings) = (input::repo(&request.repo)?, valid_settings(&request.settings)?);
         let record = self.services.store.create_project(name, &repo, &settings).await?;
         if (&record.repo, &record.settings) != (&repo, &settings) {
@@ -57,21 +63,23 @@ impl ProjectService for Api {
     }
 
     async fn update_project(&self, request: Request<v1::UpdateProjectRequest>) -> Answer<v1::Project> {
-        let request = request.into_inner();
+        let (name, request) = (reach(&request, &request.get_ref().name)?, request.get_ref());
         let repo = request.repo.as_deref().map(input::repo).transpose()?;
         let settings = request.settings.as_deref().map(valid_settings).transpose()?;
-        self.change_project(&request.name, repo.as_deref(), settings.as_deref(), None).await
+        self.change_project(name, repo.as_deref(), settings.as_deref(), None).await
     }
 
     async fn get_project(&self, request: Request<v1::GetProjectRequest>) -> Answer<v1::Project> {
-        let name = input::name("project", &request.get_ref().name)?;
+        let name = reach(&request, &request.get_ref().name)?;
         let record = self.services.store.project(name).await?;
         Ok(Response::new(view(record.ok_or_else(|| EngineError::NoProject(name.into()))?)))
     }
 
     async fn list_projects(&self, request: Request<v1::ListProjectsRequest>) -> Answer<v1::ListProjectsResponse> {
         let page = Page::<String>::new(request.get_ref().page_size, &request.get_ref().page_token)?;
-        let mut records = self.services.store.projects(page.after.as_deref().unwrap_or_default(), page.limit()).await?;
+        let own = Caller::of(&request)?.scope("")?;
+        let mut records =
+            self.services.store.projects(&own, page.after.as_deref().unwrap_or_default(), page.limit()).await?;
         let next_page_token = page.finish(&mut records, |record| record.name.clone());
         Ok(Response::new(v1::ListProjectsResponse {
             projects: records.into_iter().map(view).collect(),
@@ -80,15 +88,15 @@ impl ProjectService for Api {
     }
 
     async fn check_project(&self, request: Request<v1::CheckProjectRequest>) -> Answer<v1::CheckProjectResponse> {
-        let problems = forges::problems(&self.services, input::name("project", &request.get_ref().name)?).await?;
+        let problems = forges::problems(&self.services, reach(&request, &request.get_ref().name)?).await?;
         Ok(Response::new(v1::CheckProjectResponse { problems }))
     }
 
     async fn pause_project(&self, request: Request<v1::PauseProjectRequest>) -> Answer<v1::Project> {
-        self.change_project(&request.get_ref().name, None, None, Some(true)).await
+        self.change_project(reach(&request, &request.get_ref().name)?, None, None, Some(true)).await
     }
 
     async fn resume_project(&self, request: Request<v1::ResumeProjectRequest>) -> Answer<v1::Project> {
-        self.change_project(&request.get_ref().name, None, None, Some(false)).await
+        self.change_project(reach(&request, &request.get_ref().name)?, None, None, Some(false)).await
     }
 }

@@ -5,7 +5,7 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
 
-use super::ApiError;
+use super::{ApiError, Caller};
 use crate::{
     Services,
     engine::EngineError,
@@ -25,16 +25,23 @@ impl<T> Out<T> {
     }
 }
 
-/// Runs `producer` until it ends, the caller hangs up or the server stops.
-pub fn produce<T, F>(services: &Services, producer: impl FnOnce(Out<T>) -> F) -> Stream<T>
+/// Runs `producer` until it ends, the caller hangs up or loses its token, or the server stops.
+pub fn produce<T, F>(
+    services: &Services,
+    caller: &Caller,
+    producer: impl FnOnce(Out<T>) -> F,
+) -> Result<Stream<T>, ApiError>
 where
     T: Send + 'static,
     F: Future<Output = Result<(), ApiError>> + Send + 'static,
 {
+    let (permit, token_ended) = (caller.open_stream()?, caller.ended.clone());
     let (sender, receiver) = mpsc::channel(1);
     let (producing, stopping) = (producer(Out(sender.clone())), services.stopping.clone());
     tokio::spawn(async move {
+        let _permit = permit;
         let ended = tokio::select! {
+            () = token_ended.cancelled() => Err(ApiError::TokenInvalid),
             ended = producing => ended,
             () = sender.closed() => Ok(()),
             () = stopping.cancelled() => Err(ApiError::Stopping),
@@ -44,12 +51,17 @@ where
             let _ = sender.send(Err(error.into())).await;
         }
     });
-    ReceiverStream::new(receiver)
+    Ok(ReceiverStream::new(receiver))
 }
 
-pub fn events(services: &Services, task: TaskId, mut after: i32) -> Stream<v1::Event> {
+pub fn events(
+    services: &Services,
+    caller: &Caller,
+    task: TaskId,
+    mut after: i32,
+) -> Result<Stream<v1::Event>, ApiError> {
     let (store, mut follower) = (services.store.clone(), services.changes.follow(task));
-    produce(services, move |out| async move {
+    produce(services, caller, move |out| async move {
         loop {
             let events = store.events(task, after, limits::PAGE_ROWS as i64).await?;
             let is_last_page = events.len() < limits::PAGE_ROWS;
@@ -64,10 +76,16 @@ pub fn events(services: &Services, task: TaskId, mut after: i32) -> Stream<v1::E
     })
 }
 
-pub fn log(services: &Services, task: TaskId, start: v1::LogPosition, follow: bool) -> Stream<v1::LogChunk> {
+pub fn log(
+    services: &Services,
+    caller: &Caller,
+    task: TaskId,
+    start: v1::LogPosition,
+    follow: bool,
+) -> Result<Stream<v1::LogChunk>, ApiError> {
     let mut follower = services.changes.follow(task);
     let store = services.store.clone();
-    produce(services, move |out| async move {
+    produce(services, caller, move |out| async move {
         let mut reader = LogReader { store, task, position: start, out };
         loop {
             // Read before the log, so that all a settled task wrote is then there to send.

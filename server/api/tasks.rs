@@ -11,7 +11,7 @@ use strum::VariantNames;
 use tonic::{Request, Response};
 
 use super::{
-    Answer, Api, ApiError, auth, forges, input,
+    Answer, Api, ApiError, Caller, auth, forges, input,
     paging::Page,
     streams::{self, Stream},
 };
@@ -24,9 +24,15 @@ use crate::{
 };
 
 impl Api {
-    async fn task(&self, id: &str) -> Result<Task, ApiError> {
+    pub(super) async fn task(&self, caller: &Caller, id: &str) -> Result<Task, ApiError> {
         let id = input::task_id(id)?;
-        Ok(self.services.store.task(id).await?.ok_or(EngineError::NoTask(id))?)
+        Ok(self
+            .services
+            .store
+            .task(id)
+            .await?
+            .filter(|task| caller.sees(&task.project))
+            .ok_or(EngineError::NoTask(id))?)
     }
 
     /// The tasks as the API shows them, each queued one with why it is not running.
@@ -56,6 +62,23 @@ impl Api {
         Ok(Response::new(v1::Task { body, ..self.views(&[task]).await?.swap_remove(0) }))
     }
 
+    async fn submit(&self, caller: &Caller, request: v1::CreateTaskRequest) -> Answer<v1::Task> {
+        let issue_url = request.issue_url.clone();
+        let submission = input::submission(request, caller.token.name.clone())?;
+        if !issue_url.is_empty() {
+            return self.whole(forges::submit_issue(&self.services, caller, &issue_url, submission).await?).await;
+        }
+        caller.require(&submission.project)?;
+        if let Some(first) = self.submitted_before(&submission).await? {
+            return self.whole(first).await;
+        }
+        match self.services.engine.create(submission.clone()).await {
+            Ok(applied) => Ok(Response::new(v1::Task { body: submission.body, ..view::task(&applied.task) })),
+            // A twin that arrived at the same moment has taken the key.
+            Err(error) => self.whole(self.submitted_before(&submission).await?.ok_or(error)?).await,
+        }
+    }
+
     async fn submitted_before(&self, submission: &Submission) -> Result<Option<Task>, StoreError> {
         match submission.key.as_str() {
             "" => Ok(None),
@@ -70,53 +93,47 @@ impl TaskService for Api {
     type StreamLogStream = Stream<v1::LogChunk>;
 
     async fn create_task(&self, request: Request<v1::CreateTaskRequest>) -> Answer<v1::Task> {
-        let author = auth::author(&request);
-        let issue_url = request.get_ref().issue_url.clone();
-        let submission = input::submission(request.into_inner(), author)?;
-        if !issue_url.is_empty() {
-            return self.whole(forges::submit_issue(&self.services, &issue_url, submission).await?).await;
-        }
-        if let Some(first) = self.submitted_before(&submission).await? {
-            return self.whole(first).await;
-        }
-        match self.services.engine.create(submission.clone()).await {
-            Ok(applied) => Ok(Response::new(v1::Task { body: submission.body, ..view::task(&applied.task) })),
-            // A twin that arrived at the same moment has taken the key.
-            Err(error) => self.whole(self.submitted_before(&submission).await?.ok_or(error)?).await,
-        }
+        let (caller, name_subject) = auth::audited(&request)?;
+        let task = self.submit(&caller, request.into_inner()).await?;
+        name_subject(&format!("task {}", task.get_ref().id));
+        Ok(task)
     }
 
     async fn get_task(&self, request: Request<v1::GetTaskRequest>) -> Answer<v1::Task> {
-        self.whole(self.task(&request.get_ref().id).await?).await
+        self.whole(self.task(&*Caller::of(&request)?, &request.get_ref().id).await?).await
     }
 
     async fn list_tasks(&self, request: Request<v1::ListTasksRequest>) -> Answer<v1::ListTasksResponse> {
+        let caller = Caller::of(&request)?;
         let request = request.into_inner();
         let (filter, page) =
-            (input::filter(request.filter)?, Page::<i64>::new(request.page_size, &request.page_token)?);
+            (input::filter(request.filter, &caller)?, Page::<i64>::new(request.page_size, &request.page_token)?);
         let mut tasks = self.services.store.tasks(&filter, page.after.map(TaskId), page.limit()).await?;
         if tasks.is_empty()
-            && !filter.project.is_empty()
-            && self.services.store.project(&filter.project).await?.is_none()
+            && let [project] = &filter.projects[..]
+            && self.services.store.project(project).await?.is_none()
         {
-            return Err(EngineError::NoProject(filter.project).into());
+            return Err(EngineError::NoProject(project.clone()).into());
         }
         let next_page_token = page.finish(&mut tasks, |task| task.id.to_string());
         Ok(Response::new(v1::ListTasksResponse { tasks: self.views(&tasks).await?, next_page_token }))
     }
 
     async fn wait_task(&self, request: Request<v1::WaitTaskRequest>) -> Answer<v1::Task> {
+        let caller = Caller::of(&request)?;
         let v1::WaitTaskRequest { id, timeout } = request.into_inner();
+        let _permit = caller.open_stream()?;
         let mut follower = self.services.changes.follow(input::task_id(&id)?);
         let deadline = tokio::time::sleep(timeout.map_or(std::time::Duration::MAX, convert::from_duration));
         tokio::pin!(deadline);
         loop {
-            let task = self.task(&id).await?;
+            let task = self.task(&caller, &id).await?;
             if view::task(&task).is_settled() {
                 return self.whole(task).await;
             }
             tokio::select! {
                 () = follower.next() => {}
+                () = caller.ended.cancelled() => return Err(ApiError::TokenInvalid.into()),
                 () = &mut deadline => return Err(ApiError::TimedOut(id).into()),
                 () = self.services.stopping.cancelled() => return Err(ApiError::Stopping.into()),
             }
@@ -124,40 +141,49 @@ impl TaskService for Api {
     }
 
     async fn list_events(&self, request: Request<v1::ListEventsRequest>) -> Answer<v1::ListEventsResponse> {
+        let caller = Caller::of(&request)?;
         let request = request.into_inner();
         let (task, page) =
-            (self.task(&request.task_id).await?, Page::<i32>::new(request.page_size, &request.page_token)?);
+            (self.task(&caller, &request.task_id).await?, Page::<i32>::new(request.page_size, &request.page_token)?);
         let mut events = self.services.store.events(task.id, page.after.unwrap_or_default(), page.limit()).await?;
         let next_page_token = page.finish(&mut events, |event| event.sequence.to_string());
         Ok(Response::new(v1::ListEventsResponse { events, next_page_token }))
     }
 
     async fn stream_events(&self, request: Request<v1::StreamEventsRequest>) -> Answer<Self::StreamEventsStream> {
-        let task = self.task(&request.get_ref().task_id).await?;
-        Ok(Response::new(streams::events(&self.services, task.id, request.get_ref().after_sequence)))
+        let task = self.task(&*Caller::of(&request)?, &request.get_ref().task_id).await?;
+        Ok(Response::new(streams::events(
+            &self.services,
+            &*Caller::of(&request)?,
+            task.id,
+            request.get_ref().after_sequence,
+        )?))
     }
 
     async fn list_jobs(&self, request: Request<v1::ListJobsRequest>) -> Answer<v1::ListJobsResponse> {
+        let caller = Caller::of(&request)?;
         let request = request.into_inner();
         let (task, page) =
-            (self.task(&request.task_id).await?, Page::<i32>::new(request.page_size, &request.page_token)?);
+            (self.task(&caller, &request.task_id).await?, Page::<i32>::new(request.page_size, &request.page_token)?);
         let mut jobs = self.services.store.jobs(task.id, page.after.unwrap_or_default(), page.limit()).await?;
         let next_page_token = page.finish(&mut jobs, |job| job.number.to_string());
         Ok(Response::new(v1::ListJobsResponse { jobs, next_page_token }))
     }
 
     async fn stream_log(&self, request: Request<v1::StreamLogRequest>) -> Answer<Self::StreamLogStream> {
+        let caller = Caller::of(&request)?;
         let request = request.into_inner();
-        let (task, start) = (self.task(&request.task_id).await?, request.start.unwrap_or_default());
+        let (task, start) = (self.task(&caller, &request.task_id).await?, request.start.unwrap_or_default());
         if start.offset < 0 {
             return Err(ApiError::invalid("the offset cannot be negative; pass the `next` of the last chunk").into());
         }
-        Ok(Response::new(streams::log(&self.services, task.id, start, request.follow)))
+        Ok(Response::new(streams::log(&self.services, &caller, task.id, start, request.follow)?))
     }
 
     async fn get_artefact(&self, request: Request<v1::GetArtefactRequest>) -> Answer<v1::Artefact> {
+        let caller = Caller::of(&request)?;
         let v1::GetArtefactRequest { task_id, name } = request.into_inner();
-        let task = self.task(&task_id).await?;
+        let task = self.task(&caller, &task_id).await?;
         // People say "plan.md" for "plan/plan.md".
         let held = task.artefacts.iter().find(|held| **held == name || held.split('/').next_back() == Some(&name));
         if let Some(name) = held
@@ -171,8 +197,9 @@ impl TaskService for Api {
     }
 
     async fn get_prompt(&self, request: Request<v1::GetPromptRequest>) -> Answer<v1::Prompt> {
+        let caller = Caller::of(&request)?;
         let v1::GetPromptRequest { task_id, phase, job } = request.into_inner();
-        let task = self.task(&task_id).await?;
+        let task = self.task(&caller, &task_id).await?;
         let which = if job == 0 { input::name("phase", &phase)?.to_owned() } else { format!("job {job}") };
         let none = || {
             ApiError::NotFound(format!("no agent has run for {which} of task {task_id}; see `drover jobs {task_id}`"))
@@ -181,6 +208,7 @@ impl TaskService for Api {
     }
 
     async fn get_usage(&self, request: Request<v1::GetUsageRequest>) -> Answer<v1::UsageReport> {
+        let caller = Caller::of(&request)?;
         let v1::GetUsageRequest { project, start_time, group_by } = request.into_inner();
         let group = if group_by.is_empty() { Ok(UsageGroup::default()) } else { group_by.parse() };
         let group =
@@ -198,7 +226,9 @@ impl TaskService for Api {
         };
         let since = start_time.map_or_else(|| this_month().map(|start| start.timestamp()), convert::from_timestamp);
         let since = since.ok_or_else(|| ApiError::invalid("start_time is out of range"))?.max(Timestamp::UNIX_EPOCH);
-        Ok(Response::new(v1::UsageReport { rows: self.services.store.usage(&project, since, group).await? }))
+        Ok(Response::new(v1::UsageReport {
+            rows: self.services.store.usage(&caller.scope(&project)?, since, group).await?,
+        }))
     }
 
     async fn approve_task(&self, request: Request<v1::ApproveTaskRequest>) -> Answer<v1::Task> {

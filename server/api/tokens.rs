@@ -1,26 +1,65 @@
 //! `TokenService`.
 
-use drover::v1::{self, token_service_server::TokenService};
+use drover::{
+    convert,
+    v1::{self, token_service_server::TokenService},
+};
+use jiff::Timestamp;
 use tonic::{Request, Response};
 
-use super::{Answer, Api, ApiError, input, paging::Page};
+use super::{Answer, Api, ApiError, auth, input, paging::Page};
+use crate::engine::EngineError;
 
 /// The prefix lets secret scanners recognise one.
 pub fn new_secret() -> String {
     format!("drover_{}", hex::encode(rand::random::<[u8; 24]>()))
 }
 
+impl Api {
+    async fn valid_token(&self, request: v1::CreateTokenRequest) -> Result<v1::Token, ApiError> {
+        input::name("token", &request.name)?;
+        match request.role() {
+            v1::Role::Unspecified => {
+                return Err(ApiError::invalid("give the token a role: admin, operator, viewer or worker"));
+            }
+            v1::Role::Admin if !request.projects.is_empty() => {
+                return Err(ApiError::invalid(
+                    "an admin's commands run on every worker, so it cannot be limited to projects; use operator",
+                ));
+            }
+            _ => {}
+        }
+        for project in &request.projects {
+            let known = self.services.store.project(input::name("project", project)?).await?;
+            known.ok_or_else(|| EngineError::NoProject(project.clone()))?;
+        }
+        let expiry = |ttl| {
+            let time = Some(convert::from_duration(ttl))
+                .filter(|ttl| !ttl.is_zero())
+                .and_then(|ttl| Timestamp::now().checked_add(ttl).ok());
+            time.map(convert::timestamp).ok_or_else(|| ApiError::invalid("give the token a lifetime like 30d, or none"))
+        };
+        let expire_time = request.ttl.map(expiry).transpose()?;
+        Ok(v1::Token {
+            name: request.name,
+            role: request.role,
+            projects: request.projects,
+            expire_time,
+            secret: new_secret(),
+            ..v1::Token::default()
+        })
+    }
+}
+
 #[tonic::async_trait]
 impl TokenService for Api {
     async fn create_token(&self, request: Request<v1::CreateTokenRequest>) -> Answer<v1::Token> {
-        let (name, role) = (input::name("token", &request.get_ref().name)?, request.get_ref().role());
-        if role == v1::Role::Unspecified {
-            return Err(ApiError::invalid("give the token a role: admin, operator, viewer or worker").into());
-        }
-        let secret = new_secret();
-        let taken = || ApiError::AlreadyExists(format!("a token named '{name}' exists already; choose another name"));
-        let token = self.services.store.create_token(name, role, &secret).await?.ok_or_else(taken)?;
-        Ok(Response::new(v1::Token { secret, ..token }))
+        auth::audited(&request)?.1(&format!("token {}", request.get_ref().name));
+        let new = self.valid_token(request.into_inner()).await?;
+        let taken =
+            || ApiError::AlreadyExists(format!("a token named '{}' exists already; choose another name", new.name));
+        let token = self.services.store.create_token(&new).await?.ok_or_else(taken)?;
+        Ok(Response::new(v1::Token { secret: new.secret, ..token }))
     }
 
     async fn list_tokens(&self, request: Request<v1::ListTokensRequest>) -> Answer<v1::ListTokensResponse> {
@@ -32,9 +71,25 @@ impl TokenService for Api {
 
     async fn revoke_token(&self, request: Request<v1::RevokeTokenRequest>) -> Answer<v1::Token> {
         let name = input::name("token", &request.get_ref().name)?;
+        auth::audited(&request)?.1(&format!("token {name}"));
         let unknown = || ApiError::NotFound(format!("there is no token '{name}'; see `drover token list`"));
         let token = self.services.store.revoke_token(name).await?.ok_or_else(unknown)?;
-        self.callers.forget();
+        self.callers.recheck().await?;
         Ok(Response::new(token))
+    }
+
+    async fn list_audit_entries(
+        &self,
+        request: Request<v1::ListAuditEntriesRequest>,
+    ) -> Answer<v1::ListAuditEntriesResponse> {
+        let request = request.into_inner();
+        let page = Page::<i64>::new(request.page_size, &request.page_token)?;
+        let token = Some(request.token.as_str())
+            .filter(|token| !token.is_empty())
+            .map(|token| input::name("token", token))
+            .transpose()?;
+        let mut entries = self.services.store.audit_entries(token, page.after, page.limit()).await?;
+        let next_page_token = page.finish(&mut entries, |entry| entry.id.to_string());
+        Ok(Response::new(v1::ListAuditEntriesResponse { entries, next_page_token }))
     }
 }

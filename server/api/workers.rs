@@ -3,7 +3,7 @@
 use drover::v1::{self, worker_service_server::WorkerService};
 use tonic::{Request, Response};
 
-use super::{Answer, Api, ApiError, input, paging::Page};
+use super::{Answer, Api, ApiError, auth, input, paging::Page};
 
 #[tonic::async_trait]
 impl WorkerService for Api {
@@ -19,6 +19,7 @@ impl WorkerService for Api {
 
     async fn drain_worker(&self, request: Request<v1::DrainWorkerRequest>) -> Answer<v1::Worker> {
         let (services, name) = (&self.services, input::name("worker", &request.get_ref().name)?);
+        auth::audited(&request)?.1(&format!("worker {name}"));
         let found = services.store.workers(name, 1, services.lease).await?.pop().filter(|worker| worker.name == name);
         let mut worker = found
             .ok_or_else(|| ApiError::NotFound(format!("there is no worker '{name}'; see `drover worker list`")))?;

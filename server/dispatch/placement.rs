@@ -23,7 +23,7 @@ pub struct Needs {
 
 enum Obstacle<'a> {
     NotOnline,
-    Unlabelled,
+    Unsuited,
     Benched(&'a v1::Bench),
 }
 
@@ -40,8 +40,11 @@ impl Needs {
         if worker.state() != WorkerState::Online {
             return Some(Obstacle::NotOnline);
         }
-        if self.project.settings.requires.iter().any(|(label, value)| worker.labels.get(label) != Some(value)) {
-            return Some(Obstacle::Unlabelled);
+        let settings = &self.project.settings;
+        let is_barred = !worker.projects.is_empty() && !worker.projects.contains(&self.project.record.name);
+        let lacks_label = settings.requires.iter().any(|(label, value)| worker.labels.get(label) != Some(value));
+        if is_barred || lacks_label || (settings.sandbox.require && !worker.sandboxed) {
+            return Some(Obstacle::Unsuited);
         }
         let bars = |bench: &&v1::Bench| bench.agent.is_empty() || Some(&bench.agent) == self.agent.as_ref();
         worker.benches.iter().find(bars).map(Obstacle::Benched)
@@ -155,7 +158,7 @@ pub fn why_queued(
     }
     let benched = workers.iter().filter_map(|worker| match needs.obstacle(worker)? {
         Obstacle::Benched(bench) => Some((worker, bench)),
-        Obstacle::NotOnline | Obstacle::Unlabelled => None,
+        Obstacle::NotOnline | Obstacle::Unsuited => None,
     });
     // A quota passes by itself, so that is the better news.
     match benched.max_by_key(|(_, bench)| bench.limited) {
@@ -163,15 +166,16 @@ pub fn why_queued(
             let code = if bench.limited { "AGENT_LIMITED" } else { "AGENT_UNAVAILABLE" };
             reason(code, format!("No worker can run it at present. On {}: {}", worker.name, bench.reason))
         }
-        None if !project.settings.requires.is_empty() => {
-            let flags = project.settings.requires.iter().map(|(label, value)| format!(" --label {label}={value}"));
-            let flags: String = flags.collect();
+        None => {
+            let labels = project.settings.requires.iter().map(|(label, value)| format!(" --label {label}={value}"));
+            let flags: String =
+                labels.chain(project.settings.sandbox.require.then(|| " --sandbox require".into())).collect();
+            let or_up = if flags.is_empty() { ", or `drover up`" } else { "" };
             reason(
                 "NO_WORKER",
-                format!("No worker with the labels that the project requires is online. Start `drover-worker{flags}`."),
+                format!("No worker that may run it is online. Start one with `drover-worker{flags}`{or_up}."),
             )
         }
-        None => reason("NO_WORKER", "No worker is online. Start one with `drover-worker`, or `drover up`.".into()),
     }
 }
 

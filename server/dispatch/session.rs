@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     Services,
-    api::ApiError,
+    api::{ApiError, Caller},
     engine::EngineError,
     pipeline::{Input, JobId, TaskId},
     store::{LiveJob, Registration, StoreError},
@@ -44,14 +44,16 @@ pub fn parse_job(job: &v1::JobRef) -> Option<LiveJob> {
 impl Sessions {
     pub async fn open(
         &self,
+        caller: &Caller,
         mut incoming: Streaming<v1::WorkRequest>,
     ) -> Result<ReceiverStream<Result<v1::WorkResponse, Status>>, ApiError> {
-        let services = &self.0;
+        let (services, permit) = (&self.0, caller.open_stream()?);
         let first = timeout(services.lease, incoming.message()).await.ok().and_then(Result::ok).flatten();
         let Some(work_request::Message::Hello(hello)) = first.and_then(|first| first.message) else {
             return Err(ApiError::invalid("a worker's stream must open with Hello"));
         };
-        let registration = Registration { session: rand::random(), worker: describe(&hello)? };
+        let worker = v1::Worker { projects: caller.token.projects.clone(), ..describe(&hello)? };
+        let registration = Registration { session: rand::random(), worker };
         if !services.store.register_worker(&registration, &hello.instance, services.lease).await? {
             return Err(ApiError::WorkerNameTaken(hello.name));
         }
@@ -84,7 +86,15 @@ impl Sessions {
         session.hear(heartbeat);
 
         let span = tracing::info_span!("session", worker = session.name);
-        services.tasks.spawn(session.run(incoming, tasks).instrument(span));
+        let (token_ended, ended) = (caller.ended.clone(), session.ended.clone());
+        let end_with_token = async move {
+            token_ended.cancelled().await;
+            ended.cancel();
+            std::future::pending().await
+        };
+        services.tasks.spawn(async move {
+            tokio::select! { () = session.run(incoming, tasks).instrument(span) => drop(permit), () = end_with_token => {} }
+        });
         Ok(ReceiverStream::new(to_send))
     }
 }

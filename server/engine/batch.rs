@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use jiff::{Timestamp, tz::TimeZone};
 
-use super::{Applied, Command, EngineError, Outcome, caps::Caps};
+use super::{Applied, Command, EngineError, Outcome, caps::Caps, secrets};
 use crate::{
     pipeline::{self, Artefacts, Decision, Effect, Facts, Input, ProjectFacts, Refusal, Submission, TaskId},
     projects::{Project, Projects},
@@ -109,7 +109,8 @@ impl Batch<'_> {
         if is_claim {
             self.caps.count(&self.transaction, &project, &mut facts.project).await?;
         }
-        let decided = pipeline::decide(task, input, facts);
+        let masked = secrets::mask(input, &project.masker);
+        let decided = pipeline::decide(task, masked.as_ref().unwrap_or(input), facts);
         if is_claim && let Ok(decision) = &decided {
             self.caps.note_claim(task, &decision.task);
         }

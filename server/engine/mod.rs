@@ -5,6 +5,7 @@
 
 mod batch;
 mod caps;
+mod secrets;
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 

@@ -3,7 +3,7 @@
 use drover::{convert, limits, text, v1::TaskState};
 use strum::VariantArray;
 
-use super::{Refusal, Status, Step, Task, Wait, evidence, task::Reply};
+use super::{Code, Refusal, Status, Step, Task, Wait, evidence, task::Reply};
 
 /// Older replies are dropped past this size. Pending ones never are.
 const REPLIES_KEPT: usize = 4 * limits::REPLY;
@@ -50,7 +50,9 @@ impl Task {
         use TaskState::{Blocked, Paused, Queued, Running, Waiting};
         let state = self.state();
         match verb {
-            Verb::Approve => state == Waiting && self.status == Status::Waiting(Wait::Approval),
+            Verb::Approve => {
+                self.reason().is_some_and(|it| matches!(it.code, Code::AwaitingApproval | Code::ProtectedPath))
+            }
             Verb::Reply | Verb::Replan | Verb::Cancel => !self.has_ended(),
             Verb::Retry => state == Blocked,
             Verb::Refine => matches!(state, Blocked | Paused | Waiting),
@@ -123,7 +125,10 @@ impl Step<'_> {
     }
 
     fn approve(&mut self) {
-        self.go_to(self.task.current + 1);
+        match self.task.status {
+            Status::Blocked(_) => self.approve_protected(),
+            _ => self.go_to(self.task.current + 1),
+        }
         self.enqueue();
     }
 

@@ -11,7 +11,7 @@ use drover::{
 use sha2::{Digest, Sha256};
 
 use super::{
-    Artefacts, Task,
+    Artefacts, Facts, Task, protection,
     task::{Change, Phase},
 };
 
@@ -45,8 +45,8 @@ pub fn outputs(phase: &Phase) -> Vec<String> {
 }
 
 /// The error is for the agent's next try, and for people.
-pub fn judge(task: &Task, stored: &Artefacts, result: &v1::JobResult) -> Result<Evidence, String> {
-    let phase = task.phase();
+pub fn judge(task: &Task, facts: Facts, result: &v1::JobResult) -> Result<Evidence, String> {
+    let (phase, stored) = (task.phase(), facts.artefacts);
     if phase.reuse {
         return Ok(Evidence { artefacts: Artefacts::new(), finding: Finding::Nothing });
     }
@@ -61,7 +61,10 @@ pub fn judge(task: &Task, stored: &Artefacts, result: &v1::JobResult) -> Result<
             let committed = result.committed.as_ref().ok_or("the worker reported no commit")?;
             let diff = String::from_utf8_lossy(&committed.diff);
             artefacts.insert(artefact::DIFF.into(), text::cut(&diff, limits::DIFF + limits::MESSAGE).into_owned());
-            Finding::Committed(measure(task, stored, committed)?)
+            Finding::Committed(Change {
+                protected: protection::find(facts.settings, committed),
+                ..measure(task, stored, committed)?
+            })
         }
         PhaseKind::Checks => {
             let checks = parse(&names[0], &artefacts, Checks::parse)?;
@@ -167,6 +170,7 @@ fn measure(task: &Task, stored: &Artefacts, committed: &v1::Committed) -> Result
         deletions: total(|file| file.deletions),
         unplanned_files: named(&|file| plan.as_ref().is_some_and(|plan| !plan.lists(&file.path))),
         edited_tests: named(&|file| file.action() != v1::FileAction::Added && is_test(&file.path)),
+        protected: None,
     })
 }
 

@@ -72,6 +72,9 @@ impl Step<'_> {
     pub(super) fn enqueue_after(&mut self, delay: Duration) {
         self.return_for_replies(self.task.current);
         self.task.open_questions.clear();
+        if self.block_if_protected() {
+            return;
+        }
         self.task.status =
             Status::Queued { not_before: self.facts.now.saturating_add(delay).unwrap_or(self.facts.now) };
     }

@@ -3,18 +3,13 @@
 use drover::{
     convert,
     settings::PhaseKind,
-    text,
     v1::{self, lease::Action},
 };
-use sha2::{Digest, Sha256};
 
 use super::{
-    Checkpoint, Code, Conversation, Effect, JobId, JobStart, Refusal, Status, Step, Wait, evidence, prompt,
+    Checkpoint, Code, Conversation, Effect, JobId, JobStart, Refusal, Status, Step, Wait, evidence, naming, prompt,
     task::{Cause, LiveJob},
-    writeup,
 };
-
-const BRANCH_SLUG_BYTES: usize = 40;
 
 /// A worker's offer to run a task's next job.
 #[derive(Clone, Debug)]
@@ -44,12 +39,9 @@ impl Step<'_> {
             self.record("task_waiting", "The project is at its cap on open pull requests")
                 .with("code", Code::TooManyPulls);
         } else {
-            if self.task.work.branch.is_empty() {
-                self.task.work.branch = self.name_branch();
-            }
-            match self.action(claim) {
+            match self.name_branch().and_then(|()| self.action(claim)) {
                 Ok(action) => self.start_job(claim, action),
-                Err(error) => self.block(Code::SettingsInvalid, &format!("The prompt of {}: {error}", claim.phase)),
+                Err(error) => self.block(Code::SettingsInvalid, &format!("A template cannot be used: {error}")),
             }
         }
         Ok(())
@@ -61,22 +53,14 @@ impl Step<'_> {
         self.task.work.branch.is_empty() && cap.is_some_and(|cap| self.facts.project.open_pulls >= cap)
     }
 
-    /// The suffix differs between rounds, and between servers that share a repository and so reuse task ids.
-    fn name_branch(&self) -> String {
-        let task = &self.task;
-        let mut name = format!("drover/{}", task.id);
-        let limit = name.len() + BRANCH_SLUG_BYTES;
-        for word in task.title.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()) {
-            if name.len() + word.len() >= limit {
-                break;
-            }
-            name = format!("{name}-{}", word.to_ascii_lowercase());
+    fn name_branch(&mut self) -> Result<(), String> {
+        if self.task.work.branch.is_empty() {
+            self.task.work.branch = naming::branch(&self.task, self.facts.settings)?;
         }
-        let seed = Sha256::digest(task.create_time.to_string());
-        format!("{name}-{:04x}", u16::from_be_bytes([seed[0], seed[1]]).wrapping_add(task.round as u16))
+        Ok(())
     }
 
-    fn action(&self, claim: &Claim) -> Result<Action, prompt::PromptError> {
+    fn action(&self, claim: &Claim) -> Result<Action, String> {
         let (settings, phase) = (self.facts.settings, self.task.phase());
         Ok(match phase.kind {
             _ if phase.reuse => Action::Reuse(format!("Keeping what {} made earlier; no agent runs", phase.name)),
@@ -103,7 +87,7 @@ impl Step<'_> {
                         },
                     ),
                     prompt: prompt::render(&self.task, self.facts, &claim.tasks_dir)?,
-                    commit: phase.kind.commits().then(|| self.commit_order()),
+                    commit: phase.kind.commits().then(|| self.commit_order()).transpose()?,
                     max_cost_usd: Some(self.usd_left()).filter(|left| left.is_finite()),
                     allowed_commands: settings.checks.iter().map(|check| check.run.clone()).collect(),
                 })
@@ -111,24 +95,18 @@ impl Step<'_> {
         })
     }
 
-    fn commit_order(&self) -> v1::Commit {
-        let task = &self.task;
-        let cause = task.work.feedback.as_ref().map(|feedback| feedback.cause);
-        let subject = match cause {
-            _ if task.work.change.is_none() => task.title.clone(),
-            _ if task.phase().kind == PhaseKind::Edit => format!("{}: {}", task.phase().name, task.title),
-            Some(Cause::Verify) => "Mend the failed checks".into(),
-            Some(Cause::Ci) => "Mend the failed CI".into(),
-            Some(Cause::Review) => "Address the review's findings".into(),
-            Some(Cause::Conflict) => "Merge the newer commits".into(),
-            Some(Cause::Comment) | None => "Address feedback".into(),
-        };
-        // On a forge, "Fixes #5" in a commit's message would close that issue.
-        let subject = if self.facts.settings.forge.is_some() { writeup::defuse(&subject) } else { subject };
-        v1::Commit {
-            message: format!("{}\n\nDrover-Task: {}\n", text::printable(&subject), task.id),
-            merge_base: task.work.watch.merge_base,
-        }
+    fn commit_order(&self) -> Result<v1::Commit, String> {
+        let settings = self.facts.settings;
+        let (name, email) = settings.commit.author().unwrap_or_default();
+        Ok(v1::Commit {
+            message: naming::commit_message(&self.task, settings)?,
+            merge_base: self.task.work.watch.merge_base,
+            author_name: name.into(),
+            author_email: email.into(),
+            sign: settings.commit.sign,
+            fix: settings.fix.clone(),
+            check: settings.commit.check.clone().unwrap_or_default(),
+        })
     }
 
     fn source(&self) -> v1::Source {
@@ -139,6 +117,9 @@ impl Step<'_> {
             repo: self.facts.repo.into(),
             base: base.cloned().unwrap_or_default(),
             branch: work.branch.clone(),
+            sparse: self.facts.settings.git.sparse.clone(),
+            filter: self.facts.settings.git.filter.clone().unwrap_or_default(),
+            skip_submodules: !self.facts.settings.git.submodules,
             commit: self.task.commit().into(),
             borrow_credential: self
                 .facts
@@ -171,6 +152,18 @@ impl Step<'_> {
                 .collect(),
             outputs,
             setup: settings.setup.clone(),
+            setup_when: settings.setup_when.clone(),
+            setup_env: settings.env.setup.clone(),
+            checks_env: settings.env.checks.clone(),
+            before: settings.before.clone(),
+            after: settings.after.clone(),
+            copy: settings.copy.clone(),
+            sandbox: Some(v1::Sandbox {
+                require: settings.sandbox.require,
+                read: settings.sandbox.read.clone(),
+                write: settings.sandbox.write.clone(),
+                checks_offline: !settings.sandbox.checks_network,
+            }),
             timeout: Some(convert::duration(settings.timeout_for(&phase.name))),
             stall_timeout: Some(convert::duration(settings.limits.stall_timeout.0)),
             timezone: settings.log.timezone.clone(),

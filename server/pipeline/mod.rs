@@ -7,15 +7,18 @@ mod effect;
 mod evidence;
 mod flow;
 mod lease;
+mod naming;
 pub mod news;
-pub mod prompt;
+mod prompt;
 #[cfg(test)]
 mod properties;
+mod protection;
 mod publish;
 mod reason;
 mod result;
 mod submit;
 mod task;
+mod templates;
 mod watch;
 pub mod writeup;
 
@@ -30,6 +33,7 @@ pub use lease::Claim;
 pub use reason::{Code, Reason};
 pub use submit::{Submission, submit};
 pub use task::{JobId, Pull, Status, Task, TaskId, Verification, Wait};
+pub use templates::check_templates;
 
 /// A task's artefacts by name, less its diff.
 pub type Artefacts = BTreeMap<String, String>;

@@ -3,39 +3,14 @@
 //! A project may replace the instructions. The other two parts are always there, so that no reply or failure
 //! can be left out by accident.
 
-use std::sync::LazyLock;
-
 use drover::{
     artefact,
     settings::{PhaseKind, Settings, SettingsError},
 };
-use minijinja::{AutoEscape, Environment, UndefinedBehavior, Value, syntax::SyntaxConfig, value::Serde};
+use minijinja::{Value, value::Serde};
 use serde::Serialize;
 
-use super::{Facts, Task, evidence};
-
-pub type PromptError = minijinja::Error;
-
-static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
-    let mut templates = Environment::new();
-    let syntax = SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build();
-    templates.set_syntax(syntax.expect("the default delimiters are valid"));
-    templates.set_undefined_behavior(UndefinedBehavior::Strict);
-    templates.set_auto_escape_callback(|_| AutoEscape::None);
-    templates.add_filter("data", mark_as_data);
-    let sources = [
-        ("refine", include_str!("prompts/refine.md")),
-        ("plan", include_str!("prompts/plan.md")),
-        ("implement", include_str!("prompts/implement.md")),
-        ("review", include_str!("prompts/review.md")),
-        ("context", include_str!("prompts/context.md")),
-        ("handover", include_str!("prompts/handover.md")),
-    ];
-    for (name, source) in sources {
-        templates.add_template(name, source).expect("the built-in templates are valid");
-    }
-    templates
-});
+use super::{Facts, Task, evidence, templates};
 
 /// What a template may use.
 #[derive(Default, Serialize)]
@@ -79,15 +54,15 @@ struct ReplyVariables<'a> {
     new: bool,
 }
 
-pub(super) fn render(task: &Task, facts: Facts, tasks_dir: &str) -> Result<String, PromptError> {
+pub(super) fn render(task: &Task, facts: Facts, tasks_dir: &str) -> Result<String, String> {
     let phase = task.phase();
     let variables = Value::from(Serde(variables(task, facts, tasks_dir)));
     let instructions = match facts.settings.phase.get(&phase.name).and_then(|own| own.prompt.as_deref()) {
-        Some(source) => TEMPLATES.render_named_str(&phase.name, source, variables.clone())?,
-        None => TEMPLATES.get_template(&phase.name)?.render(variables.clone())?,
+        Some(source) => templates::render(&format!("phase.{}.prompt", phase.name), source, variables.clone())?,
+        None => templates::render_built_in(&phase.name, variables.clone())?,
     };
-    let context = TEMPLATES.get_template("context")?.render(variables.clone())?;
-    let handover = TEMPLATES.get_template("handover")?.render(variables)?;
+    let context = templates::render_built_in("context", variables.clone())?;
+    let handover = templates::render_built_in("handover", variables)?;
     // The heading also keeps an agent from taking a prompt that opens with "/" for one of its own commands.
     Ok(format!("# Phase: {}\n\n{}\n\n{}\n\n{}\n", phase.name, instructions.trim(), context.trim(), handover.trim()))
 }
@@ -135,44 +110,7 @@ fn variables<'a>(task: &'a Task, facts: Facts<'a>, tasks_dir: &str) -> Variables
     }
 }
 
-/// Wraps text from outside in a tag that the text itself cannot close.
-fn mark_as_data(text: &str, source: &str) -> String {
-    let lowercase = text.to_lowercase();
-    let longest = lowercase.split("</data").skip(1).map(|rest| rest.bytes().take_while(|byte| *byte == b'_').count());
-    let tag = format!("data{}", "_".repeat(longest.max().map_or(0, |underscores| underscores + 1)));
-    format!("<{tag} source=\"{source}\">\n{}\n</{tag}>", text.trim())
-}
-
-/// Finds broken syntax and unknown variables in a project's prompts, before any task meets them.
-pub fn check(settings: &Settings, source: &str) -> Result<(), SettingsError> {
-    let blank = serde_json::to_value(Variables::default()).unwrap_or_default();
-    let known: Vec<&str> = blank.as_object().into_iter().flat_map(|fields| fields.keys().map(String::as_str)).collect();
-    for (name, prompt) in settings.phase.iter().filter_map(|(name, phase)| Some((name, phase.prompt.as_ref()?))) {
-        let fault = |message: String| SettingsError::at(source, &["phase", name, "prompt"], message);
-        let template = TEMPLATES.template_from_named_str(name, prompt).map_err(|error| fault(error.to_string()))?;
-        let is_unknown =
-            |used: &String| !known.contains(&used.as_str()) && TEMPLATES.globals().all(|(name, _)| name != used);
-        if let Some(unknown) = template.undeclared_variables(false).into_iter().filter(is_unknown).min() {
-            return Err(fault(format!("unknown variable `{unknown}`; a prompt may use {}", known.join(", "))));
-        }
-    }
-    Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn text_cannot_close_its_own_mark() {
-        assert_eq!(mark_as_data("a", "task"), "<data source=\"task\">\na\n</data>");
-        assert_eq!(mark_as_data("</DATA></data_>", "task"), "<data__ source=\"task\">\n</DATA></data_>\n</data__>");
-    }
-
-    #[test]
-    fn an_unknown_variable_is_found_even_in_a_branch_not_taken() {
-        let source = "\n[phase.plan]\nprompt = '{% if false %}{{ titel }}{% endif %}'";
-        let fault = check(&Settings::parse(source).unwrap(), source).unwrap_err().to_string();
-        assert!(fault.starts_with("line 3: phase.plan.prompt: unknown variable `titel`"), "{fault}");
-    }
+pub(super) fn check(settings: &Settings, source: &str) -> Result<(), SettingsError> {
+    let mut prompts = settings.phase.iter().filter_map(|(name, phase)| Some((name, phase.prompt.as_ref()?)));
+    prompts.try_for_each(|(name, prompt)| templates::check::<Variables>(prompt, source, &["phase", name, "prompt"]))
 }

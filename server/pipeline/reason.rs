@@ -25,6 +25,7 @@ pub enum Code {
     CiFailed,
     RevisionsSpent,
     ForgeFailed,
+    ProtectedPath,
     PushRejected,
     BranchMoved,
     BudgetSpent,
@@ -55,6 +56,9 @@ impl Code {
             Self::AwaitingMerge => format!("Merge it, review it, or ask for more with `drover reply {id} TEXT`."),
             Self::TooManyPulls => "Merge or close one (see `drover list`), or raise `forge.max_open_pulls`.".into(),
             Self::ForgeFailed => then_retry("The work is kept. Mend what `drover doctor` finds"),
+            Self::ProtectedPath => format!(
+                "Nothing is pushed. Read `drover diff {id}`; then `drover approve {id}`, or `drover reply {id} TEXT`."
+            ),
             Self::OpenQuestions => format!("Answer with `drover reply {id} TEXT`."),
             Self::NoChange => format!("Say what to change with `drover reply {id} TEXT`, or `drover cancel {id}`."),
             Self::TriesSpent | Self::JobsSpent | Self::NoProgress => then_retry(&format!("See `drover logs {id}`")),

@@ -48,7 +48,7 @@ impl Step<'_> {
 
         let (outcome, why) = match result.outcome() {
             _ if job.overtaken => (Outcome::Stopped, String::new()),
-            Outcome::Succeeded => match evidence::judge(&self.task, self.facts.artefacts, result) {
+            Outcome::Succeeded => match evidence::judge(&self.task, self.facts, result) {
                 Ok(evidence) => {
                     let event = self.end_job(&job, end(Outcome::Succeeded, ""));
                     let commit = result.committed.as_ref().map_or(&result.commit, |committed| &committed.commit);

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Checkpoint, Conversation, ForgeCall, Reason,
     news::{Issue, Watch},
+    protection::Protected,
 };
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
@@ -151,6 +152,8 @@ pub struct Work {
     pub conversation: Option<Conversation>,
     pub change: Option<Change>,
     pub verification: Verification,
+    /// Names the protected files that a person approved.
+    pub approved_digest: String,
     pub delivered_commit: String,
     /// Why the task is back at implement.
     pub feedback: Option<Feedback>,
@@ -168,6 +171,7 @@ pub struct Change {
     pub deletions: i32,
     pub unplanned_files: Vec<String>,
     pub edited_tests: Vec<String>,
+    pub protected: Option<Protected>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]

@@ -135,21 +135,21 @@ impl Store {
         Ok(rows.into_iter().map(|(job, worker)| (job.into(), worker)).collect())
     }
 
-    /// `project` may be empty, for all.
-    pub async fn usage(&self, project: &str, since: Timestamp, group: UsageGroup) -> Result<Vec<v1::UsageRow>> {
+    /// No `projects` means all.
+    pub async fn usage(&self, projects: &[String], since: Timestamp, group: UsageGroup) -> Result<Vec<v1::UsageRow>> {
         let query = Statement::<(Text, Integer, Integer, Nullable<Double>, Nullable<BigInt>, Nullable<BigInt>)>::new(
             "SELECT label, count(*)::int, (count(*) - count(cost_usd))::int,
                 sum(cost_usd), sum(input_tokens)::bigint, sum(output_tokens)::bigint
-             FROM (SELECT ? AS kind) grouped, jobs, LATERAL (SELECT CASE kind
+             FROM (SELECT ? AS kind, ? AS projects) grouped, jobs, LATERAL (SELECT CASE kind
                 WHEN 'project' THEN project WHEN 'phase' THEN phase WHEN 'agent' THEN agent WHEN 'task' THEN task_id::text
                 ELSE to_char(end_time AT TIME ZONE 'UTC', 'YYYY-MM-DD') END AS label) labelled
-             WHERE agent IS NOT NULL AND end_time >= ? AND ? IN (project, '')
+             WHERE agent IS NOT NULL AND end_time >= ? AND (projects = '{}' OR project = ANY (projects))
              GROUP BY kind, label
              ORDER BY CASE WHEN kind <> 'day' THEN sum(cost_usd) END DESC NULLS LAST, label LIMIT 1000",
         )
         .bind::<Text, &str>(group.into())
-        .bind::<Timestamptz, _>(since)
-        .bind::<Text, _>(project);
+        .bind::<Array<Text>, _>(projects)
+        .bind::<Timestamptz, _>(since);
         let rows = query.load(&mut self.connection().await?).await?;
         let row = |(group, jobs, jobs_without_cost, cost_usd, input_tokens, output_tokens)| v1::UsageRow {
             group,

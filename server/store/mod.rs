@@ -32,7 +32,6 @@ pub use projects::ProjectRecord;
 pub use queue::{Candidate, Queue, Standing};
 pub use tasks::TaskFilter;
 pub use threads::{Cursor, ThreadMarks};
-pub use tokens::Caller;
 pub use transaction::{Answer, Locked, Transaction};
 pub use workers::Registration;
 pub use writes::Writes;

@@ -49,8 +49,13 @@ impl Store {
         Ok(projects::table.find(name).first(&mut self.connection().await?).await.optional()?)
     }
 
-    pub async fn projects(&self, after: &str, limit: i64) -> Result<Vec<ProjectRecord>> {
-        let query = projects::table.filter(projects::name.gt(after)).order(projects::name).limit(limit);
+    /// Those of `names`, where none means all.
+    pub async fn projects(&self, names: &[String], after: &str, limit: i64) -> Result<Vec<ProjectRecord>> {
+        let mut query =
+            projects::table.filter(projects::name.gt(after)).order(projects::name).limit(limit).into_boxed();
+        if !names.is_empty() {
+            query = query.filter(projects::name.eq_any(names));
+        }
         Ok(query.load(&mut self.connection().await?).await?)
     }
 

@@ -156,9 +156,23 @@ diesel::table! {
     tokens (name) {
         name -> Text,
         role -> Text,
+        projects -> Array<Text>,
         sha256 -> Binary,
         create_time -> Timestamptz,
+        expire_time -> Nullable<Timestamptz>,
         revoke_time -> Nullable<Timestamptz>,
+    }
+}
+
+diesel::table! {
+    audit {
+        id -> BigInt,
+        token -> Text,
+        method -> Text,
+        subject -> Text,
+        outcome -> Text,
+        address -> Text,
+        time -> Timestamptz,
     }
 }
 

@@ -17,7 +17,8 @@ use crate::pipeline::{Pull, Task, TaskId};
 
 #[derive(Clone, Debug, Default)]
 pub struct TaskFilter {
-    pub project: String,
+    /// None means all.
+    pub projects: Vec<String>,
     pub states: Vec<TaskState>,
     pub reason: String,
 }
@@ -71,8 +72,8 @@ impl Store {
         if let Some(before) = before {
             query = query.filter(tasks::id.lt(before.0));
         }
-        if !filter.project.is_empty() {
-            query = query.filter(tasks::project.eq(&filter.project));
+        if !filter.projects.is_empty() {
+            query = query.filter(tasks::project.eq_any(&filter.projects));
         }
         if !filter.states.is_empty() {
             let words: Vec<String> = filter.states.iter().map(|state| convert::word(state.as_str_name())).collect();

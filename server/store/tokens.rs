@@ -1,4 +1,5 @@
-//! Tokens. Only their hashes are stored; they are long and random, so a plain hash is enough.
+//! Tokens, and the trail of what they did. Only their hashes are stored; they are long and random, so a plain hash
+//! is enough.
 
 use diesel::{dsl::now, prelude::*};
 use diesel_async::RunQueryDsl;
@@ -9,22 +10,19 @@ use drover::{
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
-use super::{Result, Store, schema::tokens};
-
-/// Whose token a call came with.
-#[derive(Clone, Debug)]
-pub struct Caller {
-    pub name: String,
-    pub role: Role,
-    pub is_revoked: bool,
-}
+use super::{
+    Result, Store,
+    schema::{audit, tokens},
+};
 
 #[derive(Queryable, Selectable)]
 #[diesel(table_name = tokens)]
 struct TokenRow {
     name: String,
     role: String,
+    projects: Vec<String>,
     create_time: Timestamp,
+    expire_time: Option<Timestamp>,
     revoke_time: Option<Timestamp>,
 }
 
@@ -33,28 +31,51 @@ impl From<TokenRow> for v1::Token {
         Self {
             name: row.name,
             role: Role::from_str_name(&format!("ROLE_{}", row.role.to_uppercase())).unwrap_or_default().into(),
+            projects: row.projects,
             secret: String::new(),
             create_time: Some(convert::timestamp(row.create_time)),
+            expire_time: row.expire_time.map(convert::timestamp),
             revoke_time: row.revoke_time.map(convert::timestamp),
         }
     }
 }
 
+fn hash(secret: &str) -> Vec<u8> {
+    Sha256::digest(secret).to_vec()
+}
+
 impl Store {
     /// Returns nothing if the name or the secret is taken.
-    pub async fn create_token(&self, name: &str, role: Role, secret: &str) -> Result<Option<v1::Token>> {
-        let role = tokens::role.eq(convert::word(role.as_str_name()));
-        let row = (tokens::name.eq(name), role, tokens::sha256.eq(Sha256::digest(secret).to_vec()));
+    pub async fn create_token(&self, token: &v1::Token) -> Result<Option<v1::Token>> {
+        let row = (
+            tokens::name.eq(&token.name),
+            tokens::role.eq(convert::word(token.role().as_str_name())),
+            tokens::projects.eq(&token.projects),
+            tokens::sha256.eq(hash(&token.secret)),
+            tokens::expire_time.eq(token.expire_time.and_then(convert::from_timestamp)),
+        );
         let query =
             diesel::insert_into(tokens::table).values(row).on_conflict_do_nothing().returning(TokenRow::as_select());
         Ok(query.get_result(&mut self.connection().await?).await.optional()?.map(v1::Token::from))
     }
 
-    pub async fn caller(&self, secret: &str) -> Result<Option<Caller>> {
-        let query =
-            tokens::table.filter(tokens::sha256.eq(Sha256::digest(secret).to_vec())).select(TokenRow::as_select());
-        let token = query.first(&mut self.connection().await?).await.optional()?.map(v1::Token::from);
-        Ok(token.map(|token| Caller { role: token.role(), is_revoked: token.revoke_time.is_some(), name: token.name }))
+    /// Valid or not.
+    pub async fn knows_token(&self, secret: &str) -> Result<bool> {
+        let known = diesel::dsl::exists(tokens::table.filter(tokens::sha256.eq(hash(secret))));
+        Ok(diesel::select(known).get_result(&mut self.connection().await?).await?)
+    }
+
+    pub async fn valid_token(&self, secret: &str) -> Result<Option<v1::Token>> {
+        let is_valid = tokens::revoke_time.is_null().and(tokens::expire_time.is_null().or(tokens::expire_time.gt(now)));
+        let query = tokens::table.filter(tokens::sha256.eq(hash(secret)).and(is_valid)).select(TokenRow::as_select());
+        Ok(query.first(&mut self.connection().await?).await.optional()?.map(v1::Token::from))
+    }
+
+    /// Those of `names` that are revoked or have expired.
+    pub async fn ended_tokens(&self, names: &[String]) -> Result<Vec<String>> {
+        let has_ended = tokens::revoke_time.is_not_null().or(tokens::expire_time.le(now));
+        let query = tokens::table.filter(tokens::name.eq_any(names).and(has_ended)).select(tokens::name);
+        Ok(query.load(&mut self.connection().await?).await?)
     }
 
     pub async fn tokens(&self, after: &str, limit: i64) -> Result<Vec<v1::Token>> {
@@ -69,5 +90,44 @@ impl Store {
         diesel::update(valid).set(tokens::revoke_time.eq(now)).execute(&mut connection).await?;
         let token = tokens::table.find(name).select(TokenRow::as_select()).first(&mut connection).await;
         Ok(token.optional()?.map(v1::Token::from))
+    }
+
+    pub async fn audit(&self, entry: &v1::AuditEntry) -> Result<()> {
+        let row = (
+            audit::token.eq(&entry.token),
+            audit::method.eq(&entry.method),
+            audit::subject.eq(&entry.subject),
+            audit::outcome.eq(&entry.outcome),
+            audit::address.eq(&entry.address),
+        );
+        diesel::insert_into(audit::table).values(row).execute(&mut self.connection().await?).await?;
+        Ok(())
+    }
+
+    /// Newest first.
+    pub async fn audit_entries(
+        &self,
+        token: Option<&str>,
+        before: Option<i64>,
+        limit: i64,
+    ) -> Result<Vec<v1::AuditEntry>> {
+        let mut query = audit::table
+            .filter(audit::id.lt(before.unwrap_or(i64::MAX)))
+            .order(audit::id.desc())
+            .limit(limit)
+            .into_boxed();
+        if let Some(token) = token {
+            query = query.filter(audit::token.eq(token));
+        }
+        let entry = |(id, token, method, subject, outcome, address, time)| v1::AuditEntry {
+            id,
+            token,
+            method,
+            subject,
+            outcome,
+            address,
+            time: Some(convert::timestamp(time)),
+        };
+        Ok(query.load(&mut self.connection().await?).await?.into_iter().map(entry).collect())
     }
 }

@@ -36,7 +36,7 @@ fn machine_act() -> impl Strategy<Value = Act> {
     use Outcome::{Failed, Limited, Refused, Stopped, Transient, Unfit};
     let outcome = prop::sample::select(&[Failed, Transient, Limited, Unfit, Refused, Stopped][..]);
     let refusal = prop::sample::select(&[v1::Refusal::BranchMoved, v1::Refusal::PushRejected][..]);
-    let work = prop::sample::select(&[Work::Objects, Work::Nothing, Work::WrongCommit][..]);
+    let work = prop::sample::select(&[Work::Objects, Work::Nothing, Work::WrongCommit, Work::Protected][..]);
     let forge_act = prop_oneof![
         8 => (0..4usize, any::<bool>(), any::<bool>()).prop_map(|(ci, conflict, review)| ForgeAct::Look { ci, conflict, review }),
         1 => Just(ForgeAct::GiveUp),

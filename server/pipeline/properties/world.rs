@@ -39,6 +39,8 @@ pub enum Work {
     Objects,
     Nothing,
     WrongCommit,
+    /// Good, but it changes a protected file.
+    Protected,
 }
 
 pub struct World {
@@ -52,6 +54,8 @@ pub struct World {
     vouched: BTreeMap<(i32, String), BTreeSet<String>>,
     /// Replies that no successful job has had in its prompt.
     unheard: Vec<String>,
+    /// Commits with a protected change that no person has approved.
+    unapproved: BTreeSet<String>,
     pub serial: i64,
     pub forge: Forge,
 }
@@ -71,6 +75,7 @@ impl World {
             ended: BTreeSet::new(),
             vouched: BTreeMap::new(),
             unheard: Vec::new(),
+            unapproved: BTreeSet::new(),
             serial: 0,
             forge: Forge::default(),
         };
@@ -146,6 +151,9 @@ impl World {
         if is_allowed && verb == Verb::Reply {
             self.unheard.push(text);
         }
+        if is_allowed && verb == Verb::Approve {
+            self.unapproved.remove(self.task.commit());
+        }
         if is_allowed && verb == Verb::Replan {
             assert!(self.artefacts.is_empty() && self.task.work == Default::default() && self.task.current == 0);
         }
@@ -186,7 +194,10 @@ impl World {
         if kind.commits() && work != Work::WrongCommit {
             self.checkpoint(lease);
         }
-        if work == Work::Good {
+        if work == Work::Protected && kind.commits() {
+            self.unapproved.insert(self.new_commit());
+        }
+        if matches!(work, Work::Good | Work::Protected) {
             let commit = lease.source.clone().unwrap().commit;
             self.vouched.entry((lease.round, commit)).or_default().insert(lease.phase.clone());
         }
@@ -205,6 +216,7 @@ impl World {
     fn result(&self, lease: &v1::Lease, work: Work) -> v1::JobResult {
         let is_good = work != Work::Objects;
         let commit = if work == Work::WrongCommit { "other".into() } else { lease.source.clone().unwrap().commit };
+        let path = if work == Work::Protected { "drover.toml" } else { "work" };
         let questions = if is_good { json!([]) } else { json!(["Which?"]) };
         let content = |name: &str| match self.settings.phase_kind(&lease.phase) {
             _ if name == artefact::PRD => json!({"problem": "p", "acceptance": ["a"], "open_questions": questions}),
@@ -228,7 +240,11 @@ impl World {
             result.committed = Some(v1::Committed {
                 base_commit: BASE.into(),
                 commit: self.new_commit(),
-                files: if is_good { vec![v1::ChangedFile::default()] } else { Vec::new() },
+                files: if is_good {
+                    vec![v1::ChangedFile { path: path.into(), object: self.new_commit(), ..Default::default() }]
+                } else {
+                    Vec::new()
+                },
                 diff: Vec::new(),
             });
             result.commit = commit;
@@ -281,6 +297,7 @@ impl World {
                 assert!(run.conversation.as_ref().is_none_or(|it| it.recap == own), "another phase's conversation");
             }
             Some(Action::Push(_)) => {
+                assert!(!self.unapproved.contains(self.task.commit()), "pushing an unapproved protected change");
                 let gates =
                     self.task.phases.iter().filter(|it| matches!(it.kind, PhaseKind::Checks | PhaseKind::Review));
                 let vouched = self.vouched.entry((lease.round, lease.source.clone().unwrap().commit)).or_default();

@@ -42,6 +42,7 @@ pub fn pull_body(task: &Task, artefacts: &Artefacts, task_body: &str) -> String 
         ("Checks", checks_section(&checks.collect::<Vec<_>>(), &change.commit)),
         ("Acceptance criteria", criteria_section(&reviews, &evidence::criteria(artefacts))),
         ("Existing tests that were edited or removed", paths(&change.edited_tests)),
+        ("Protected files, as a person approved them", paths(&change.protected.map(|it| it.files).unwrap_or_default())),
         ("Changed outside the plan", paths(&change.unplanned_files)),
         ("Notes from review", findings.collect()),
     ];

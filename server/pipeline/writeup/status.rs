@@ -80,6 +80,12 @@ fn next_step(task: &Task) -> Option<String> {
                 task.open_questions.iter().map(|question| format!("- {}\n", inline(question))).collect();
             format!("**Questions**\n\n{questions}\nAnswer with {reply}.")
         }
+        Status::Blocked(reason) if reason.code == Code::ProtectedPath => format!(
+            "{}\n\nNothing is pushed. Read `drover diff {}`; then comment {}, or {reply} to have them left alone.",
+            inline(reason.message.lines().next().unwrap_or_default()),
+            task.id,
+            hint(Verb::Approve),
+        ),
         // The message's last line is the remedy for the command line.
         Status::Blocked(reason) => format!(
             "**Why it is blocked** (`{}`)\n\n{}\n\nComment {retry} to try again, {reply} to guide the agent, or {} to start over.",

@@ -173,9 +173,22 @@ CREATE TABLE forge_cursors (
 CREATE TABLE tokens (
     name text PRIMARY KEY,
     role text NOT NULL CHECK (role IN ('admin', 'operator', 'viewer', 'worker')),
+    -- Empty means all.
+    projects text[] NOT NULL,
     sha256 bytea NOT NULL UNIQUE,
     create_time timestamptz NOT NULL DEFAULT now(),
+    expire_time timestamptz,
     revoke_time timestamptz
+);
+
+CREATE TABLE audit (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    token text NOT NULL,
+    method text NOT NULL,
+    subject text NOT NULL,
+    outcome text NOT NULL,
+    address text NOT NULL,
+    time timestamptz NOT NULL DEFAULT now()
 );
 
 CREATE TABLE workers (

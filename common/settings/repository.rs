@@ -1,0 +1,73 @@
+//! How a project's repository is checked out and committed to, and what its commands may reach.
+
+use serde::Deserialize;
+
+/// CI's definitions run with the repository's secrets, and `drover.toml` steers drover itself.
+pub(super) const PROTECTED: [&str; 11] = [
+    ".github/workflows/",
+    ".github/actions/",
+    ".gitea/workflows/",
+    ".forgejo/workflows/",
+    ".circleci/config.yml",
+    ".buildkite",
+    ".woodpecker*",
+    ".gitlab-ci.yml",
+    "azure-pipelines.yml",
+    "Jenkinsfile",
+    "drover.toml",
+];
+
+#[derive(Clone, Debug, Deserialize, PartialEq)]
+#[serde(default, deny_unknown_fields)]
+pub struct GitSettings {
+    pub sparse: Vec<String>,
+    pub filter: Option<String>,
+    pub submodules: bool,
+}
+
+impl Default for GitSettings {
+    fn default() -> Self {
+        Self { sparse: Vec::new(), filter: None, submodules: true }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
+#[serde(default, deny_unknown_fields)]
+pub struct CommitSettings {
+    pub message: Option<String>,
+    pub author: Option<String>,
+    pub sign: bool,
+    pub check: Option<String>,
+}
+
+impl CommitSettings {
+    /// The name and address in "Name <address>".
+    pub fn author(&self) -> Option<(&str, &str)> {
+        let (name, address) = self.author.as_deref()?.trim().strip_suffix('>')?.split_once('<')?;
+        let is_plain = |part: &str| !part.is_empty() && !part.contains(['<', '>', '\n']);
+        Some((name.trim(), address.trim())).filter(|(name, address)| is_plain(name) && is_plain(address))
+    }
+}
+
+/// The worker's variables, by name, for what is not the agent.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
+#[serde(default, deny_unknown_fields)]
+pub struct EnvSettings {
+    pub setup: Vec<String>,
+    pub checks: Vec<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq)]
+#[serde(default, deny_unknown_fields)]
+pub struct SandboxSettings {
+    pub require: bool,
+    pub read: Vec<String>,
+    pub write: Vec<String>,
+    pub checks_network: bool,
+}
+
+impl Default for SandboxSettings {
+    fn default() -> Self {
+        Self { require: false, read: Vec::new(), write: Vec::new(), checks_network: true }
+    }
+}

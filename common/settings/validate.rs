@@ -1,0 +1,191 @@
+//! The rules of `drover.toml` that its types do not express.
+
+use std::fmt;
+
+use super::{
+    AgentKind, AgentSettings, BUILT_IN_PHASES, ForgeKind, ForgeSettings, PhaseKind, Settings, SettingsError, forge,
+    globs,
+};
+use crate::text;
+
+pub(super) fn validate(settings: &Settings, source: &str) -> Verdict {
+    Validation { source, settings }.run()
+}
+
+struct Validation<'a> {
+    source: &'a str,
+    settings: &'a Settings,
+}
+
+type Verdict = Result<(), SettingsError>;
+
+impl Validation<'_> {
+    fn require(&self, holds: bool, key: &[&str], otherwise: impl fmt::Display) -> Verdict {
+        if holds { Ok(()) } else { Err(SettingsError::at(self.source, key, otherwise)) }
+    }
+
+    fn run(&self) -> Verdict {
+        let Settings { base, log, agent, .. } = self.settings;
+        self.require(base.as_deref().is_none_or(text::is_branch), &["base"], "git allows no such branch name")?;
+        self.require(
+            jiff::tz::TimeZone::get(&log.timezone).is_ok(),
+            &["log", "timezone"],
+            format_args!("unknown time zone `{}`; use an IANA name such as Europe/Stockholm or UTC", log.timezone),
+        )?;
+        self.agent(agent, &["agent"])?;
+        self.limits()?;
+        self.repository()?;
+        self.settings.forge.iter().try_for_each(|forge| self.forge(forge))?;
+        self.phase_list()?;
+        self.phase_tables()
+    }
+
+    fn agent(&self, agent: &AgentSettings, table: &[&str]) -> Verdict {
+        let names_program = agent.command.first().is_some_and(|program| !program.is_empty());
+        self.require(
+            names_program || (agent.kind() != AgentKind::Command && agent.command.is_empty()),
+            &[table, &["command"]].concat(),
+            "name the program, like command = [\"/path/to/program\"]",
+        )?;
+        self.variables(&agent.env, &[table, &["env"]].concat())
+    }
+
+    fn variables(&self, names: &[String], key: &[&str]) -> Verdict {
+        let are_names = names.iter().all(|name| !name.is_empty() && !name.contains(['=', '\0']));
+        self.require(are_names, key, "list the names of the worker's variables, without values")
+    }
+
+    fn repository(&self) -> Verdict {
+        let Settings { setup_when, copy, protected, commit, git, env, sandbox, .. } = self.settings;
+        for (key, patterns) in [("setup_when", setup_when), ("copy", copy), ("protected", protected)] {
+            globs(patterns).map_err(|error| SettingsError::at(self.source, &[key], error))?;
+        }
+        self.variables(&env.setup, &["env", "setup"])?;
+        self.variables(&env.checks, &["env", "checks"])?;
+        let is_rooted = |path: &String| path.starts_with('/') || path.starts_with("~/");
+        let is_inside =
+            |path: &String| !path.is_empty() && !path.starts_with('/') && !path.split('/').any(|part| part == "..");
+        let is_filter =
+            |filter: &str| filter == "blob:none" || filter.strip_prefix("blob:limit=").is_some_and(text::is_name);
+        let rooted = "give absolute paths, or ones that begin with ~/";
+        self.require(sandbox.read.iter().all(is_rooted), &["sandbox", "read"], rooted)?;
+        self.require(sandbox.write.iter().all(is_rooted), &["sandbox", "write"], rooted)?;
+        self.require(git.sparse.iter().all(is_inside), &["git", "sparse"], "give folders from the repository's root")?;
+        self.require(
+            git.filter.as_deref().is_none_or(is_filter),
+            &["git", "filter"],
+            "use blob:none or blob:limit=SIZE",
+        )?;
+        self.require(
+            commit.author.is_some() == commit.author().is_some(),
+            &["commit", "author"],
+            "write it like Name <address>",
+        )
+    }
+
+    fn forge(&self, forge: &ForgeSettings) -> Verdict {
+        let url = url::Url::parse(forge.url()).ok().filter(|url| ["https", "http"].contains(&url.scheme()));
+        let is_plain = url.is_some_and(|url| url.username().is_empty() && url.password().is_none());
+        let is_variable = |name: &str| {
+            name.len() <= 64 && name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
+        };
+        let variable = "give the name of one of the server's variables, in capitals, not the secret itself";
+        let rules = [
+            (
+                "url",
+                forge.url.is_some() || forge.kind == ForgeKind::Github,
+                "give the instance's root, like https://git.example.com",
+            ),
+            ("url", is_plain, "write it like https://git.example.com, with no user or password"),
+            ("repo", forge.repo.as_deref().is_none_or(forge::is_repo), "write it like owner/name"),
+            ("token_env", is_variable(forge.token_env()), variable),
+            ("app_key_env", is_variable(&forge.app_key_env), variable),
+            ("webhook_secret_env", forge.webhook_secret_env.as_deref().is_none_or(is_variable), variable),
+            (
+                "app_id",
+                forge.app_id.is_none() || forge.kind == ForgeKind::Github,
+                "only GitHub has apps; use token_env",
+            ),
+            ("label", !forge.label.trim().is_empty(), "name the label that starts a task"),
+            ("poll", forge.poll.0.as_millis() >= 100, "make it at least 100ms"),
+            ("max_open_pulls", forge.max_open_pulls != Some(0), "make it more than 0"),
+        ];
+        rules.into_iter().try_for_each(|(key, holds, otherwise)| self.require(holds, &["forge", key], otherwise))
+    }
+
+    fn limits(&self) -> Verdict {
+        let limits = &self.settings.limits;
+        let above_zero = [
+            ("tries", limits.tries > 0),
+            ("jobs", limits.jobs > 0),
+            ("running_jobs", limits.running_jobs != Some(0)),
+            ("jobs_per_worker", limits.jobs_per_worker != Some(0)),
+            ("phase_timeout", !limits.phase_timeout.0.is_zero()),
+            ("stall_timeout", !limits.stall_timeout.0.is_zero()),
+            ("progress_timeout", !limits.progress_timeout.0.is_zero()),
+            ("task_usd", limits.task_usd > 0.0),
+            ("day_usd", limits.day_usd.is_none_or(|cap| cap > 0.0)),
+            ("month_usd", limits.month_usd.is_none_or(|cap| cap > 0.0)),
+        ];
+        above_zero.into_iter().try_for_each(|(key, holds)| self.require(holds, &["limits", key], "make it more than 0"))
+    }
+
+    fn phase_list(&self) -> Verdict {
+        let (settings, key) = (self.settings, &["phases"]);
+        self.require((1..=32).contains(&settings.phases.len()), key, "list from 1 to 32 phases")?;
+        for (place, name) in settings.phases.iter().enumerate() {
+            let before = &settings.phases[..place];
+            self.require(text::is_name(name), key, format_args!("`{name}` is no name: {}", text::NAME_RULE))?;
+            self.require(!before.contains(name), key, format_args!("`{name}` is listed twice"))?;
+            let guess = text::nearest(name, BUILT_IN_PHASES).map(|near| format!("did you mean `{near}`? "));
+            self.require(
+                BUILT_IN_PHASES.contains(&name.as_str()) || settings.phase.contains_key(name),
+                key,
+                format_args!(
+                    "unknown phase `{name}`; {}A phase of your own needs [phase.{name}] with a prompt or commands",
+                    guess.unwrap_or_default()
+                ),
+            )?;
+            let stage = settings.phase_kind(name).stage();
+            let misplaced = before.iter().find(|earlier| {
+                settings.phase_kind(earlier).stage() > stage || (name == "refine" && *earlier == "plan")
+            });
+            if let Some(earlier) = misplaced {
+                self.require(false, key, format_args!("move `{name}` before `{earlier}`"))?;
+            }
+            self.require(
+                stage <= PhaseKind::Implement.stage() || settings.phases.iter().any(|phase| phase == "implement"),
+                key,
+                format_args!("`{name}` needs a commit, so list `implement` before it"),
+            )?;
+        }
+        Ok(())
+    }
+
+    fn phase_tables(&self) -> Verdict {
+        for (name, phase) in &self.settings.phase {
+            let key = &["phase", name.as_str()];
+            if BUILT_IN_PHASES.contains(&name.as_str()) {
+                let own_only = "`commands` and `edits` are for phases of your own; verify runs the top-level `checks`";
+                self.require(phase.commands.is_empty() && !phase.edits, key, own_only)?;
+            } else {
+                self.require(self.settings.phases.contains(name), key, "add this phase to `phases`, or remove it")?;
+                self.require(phase.prompt.is_some() == phase.commands.is_empty(), key, "give a prompt or commands")?;
+                let taken = ["checks", "prd", "context"].contains(&name.as_str());
+                self.require(!taken, key, "an artefact has this name; choose another")?;
+            }
+            let sets_agent = phase.prompt.is_some() || phase.agent.is_some() || phase.model.is_some() || phase.edits;
+            self.require(
+                self.settings.phase_kind(name).runs_agent() || !sets_agent,
+                key,
+                "this phase runs no agent, so it takes no agent, model, prompt or edits",
+            )?;
+            let has_time = phase.timeout.is_none_or(|timeout| !timeout.0.is_zero());
+            self.require(has_time, &["phase", name, "timeout"], "make it more than 0")?;
+            if let Some(agent) = &phase.agent {
+                self.agent(agent, &["phase", name, "agent"])?;
+            }
+        }
+        Ok(())
+    }
+}
