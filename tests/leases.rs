@@ -143,7 +143,8 @@ async fn a_workers_success_needs_its_evidence() {
     let task = world.submit().await;
     let lease = worker.lease().await;
 
-    let files = vec![ChangedFile { path: "a".into(), action: FileAction::Added.into(), insertions: 1, deletions: 0 }];
+    let files =
+        vec![ChangedFile { path: "a".into(), action: FileAction::Added.into(), insertions: 1, ..Default::default() }];
     let committed = Committed { base_commit: "1".repeat(40), commit: "2".repeat(40), files, diff: Vec::new() };
     worker.report(JobResult { committed: Some(committed), artefacts: Vec::new(), ..success(&lease, "") }).await;
 

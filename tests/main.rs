@@ -2,6 +2,7 @@
 //!
 //! `scripts/test` installs the programs that they need.
 
+mod access;
 mod agents;
 mod api;
 mod bad_input;
@@ -20,6 +21,7 @@ mod outcomes;
 mod phases;
 mod plans;
 mod processes;
+mod protection;
 mod rounds;
 mod server;
 mod worktrees;

@@ -1,5 +1,6 @@
 //! The command line, and which file answers each command.
 
+mod audit;
 mod directive;
 mod doctor;
 mod export;
@@ -97,6 +98,8 @@ enum Command {
     /// Create, list and revoke tokens
     #[command(subcommand)]
     Token(token::Token),
+    /// List what tokens have changed, and what they were refused
+    Audit(audit::Audit),
     /// List and drain workers
     #[command(subcommand)]
     Worker(worker::Worker),
@@ -135,6 +138,7 @@ impl Command {
             Self::Plan(command) => command.run(globals).await,
             Self::Directive(command) => command.run(globals).await,
             Self::Token(command) => command.run(globals).await,
+            Self::Audit(command) => command.run(globals).await,
             Self::Worker(command) => command.run(globals).await,
             Self::Host(database) => local::shared::host(&globals.target.data()?, database.database_url).await,
         };

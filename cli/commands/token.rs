@@ -1,8 +1,13 @@
 //! `token`: callers' credentials.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use drover::{convert::word, v1};
+use drover::{
+    convert::{self, word},
+    v1,
+};
 
 use super::Globals;
 use crate::{
@@ -18,10 +23,16 @@ pub enum Token {
         /// What it may do
         #[arg(long, value_parser = PossibleValuesParser::new(["admin", "operator", "viewer", "worker"]).map(role_named))]
         role: v1::Role,
+        /// How long it works, like 30d. By default for ever
+        #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+        expires: Option<Duration>,
+        /// Limit it to these projects
+        #[arg(long = "project", value_name = "NAME", value_delimiter = ',')]
+        projects: Vec<String>,
     },
     /// List tokens, without their secrets
     List,
-    /// Make a token useless
+    /// Make a token useless, and end its open streams
     Revoke { name: String },
 }
 
@@ -33,8 +44,10 @@ impl Token {
     pub async fn run(self, globals: &Globals) -> Result<()> {
         let api = globals.target.connect().await?;
         match self {
-            Self::Create { name, role } => {
-                let token = call!(api.tokens.create_token(v1::CreateTokenRequest { name, role: role.into() })).await?;
+            Self::Create { name, role, expires, projects } => {
+                let request =
+                    v1::CreateTokenRequest { name, role: role.into(), ttl: expires.map(convert::duration), projects };
+                let token = call!(api.tokens.create_token(request)).await?;
                 globals.print(&token, &token.secret)
             }
             Self::Revoke { name } => {
@@ -48,9 +61,12 @@ impl Token {
                 }
                 let rows = tokens.into_iter().map(|token| {
                     let role = word(token.role().as_str_name());
-                    [token.name, role, format::local_time(token.create_time), format::local_time(token.revoke_time)]
+                    let [created, expires, revoked] =
+                        [token.create_time, token.expire_time, token.revoke_time].map(format::local_time);
+                    let projects = if token.projects.is_empty() { "all".into() } else { token.projects.join(", ") };
+                    [token.name, role, projects, created, expires, revoked]
                 });
-                Table::new(["NAME", "ROLE", "CREATED", "REVOKED"], rows).print_or("No tokens.")
+                Table::new(["NAME", "ROLE", "PROJECTS", "CREATED", "EXPIRES", "REVOKED"], rows).print_or("No tokens.")
             }
         }
     }

@@ -102,6 +102,7 @@ fn result_fields(task: &Task, checks: Option<&Checks>, diff: Option<&str>) -> Ve
         ("CI", ci(task)),
         ("Change", if change.commit.is_empty() { String::new() } else { diffstat(&change, diff.unwrap_or_default()) }),
         ("Unplanned", change.unplanned_files.join("\n")),
+        ("Protected", change.protected_files.join("\n")),
         ("Test edits", change.edited_tests.join("\n")),
         ("Checks", verification(task.verification(), checks)),
         ("Cost", format::cost(task.cost_usd, task.jobs_without_cost)),

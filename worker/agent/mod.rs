@@ -39,6 +39,6 @@ pub fn for_job(run: &RunAgent) -> Option<Box<dyn Agent>> {
     match settings.kind() {
         AgentKind::Claude => Some(Box::new(claude::Claude::new(settings, run))),
         AgentKind::Command => Some(Box::new(command::Command(settings))),
-        AgentKind::Unspecified => None,
+        AgentKind::Codex | AgentKind::Unspecified => None,
     }
 }

@@ -56,13 +56,15 @@ fn list(files: &mut Vec<ChangedFile>, delta: &DiffDelta, insertions: usize, dele
         _ => FileAction::Modified,
     };
     let (path, insertions, deletions) = (path_of(delta), count(insertions), count(deletions));
+    let new = delta.new_file();
+    let object = if new.exists() { format!("{} {:o}", new.id(), u32::from(new.mode())) } else { String::new() };
     match files.last_mut() {
         // A file that became a link, or the reverse, comes as a removal and an addition.
         Some(last) if last.path == path => {
             last.set_action(FileAction::Modified);
-            last.insertions = insertions;
+            (last.insertions, last.object) = (insertions, object);
         }
-        _ => files.push(ChangedFile { path, action: action.into(), insertions, deletions }),
+        _ => files.push(ChangedFile { path, action: action.into(), insertions, deletions, object }),
     }
 }
 

@@ -21,7 +21,16 @@ pub async fn person(api: &Api, task: &Task) -> Result<bool> {
     let answer = match task.reason_code() {
         _ if !(io::stdin().is_terminal() && io::stderr().is_terminal()) => None,
         "OPEN_QUESTIONS" => answers(task).await,
-        "AWAITING_APPROVAL" => approval(api, task).await?,
+        "AWAITING_APPROVAL" => approval(task, "plan", &plan::text_of(api, task).await?.unwrap_or_default()).await,
+        "PROTECTED_PATH" => {
+            let files = task.change.iter().flat_map(|change| &change.protected_files).cloned().collect::<Vec<_>>();
+            let shown = format!(
+                "The change touches protected files: {}. `drover diff {}` shows it.",
+                files.join(", "),
+                task.id
+            );
+            approval(task, "change", &shown).await
+        }
         _ => None,
     };
     let Some((verb, text)) = answer else { return Ok(false) };
@@ -43,14 +52,15 @@ async fn answers(task: &Task) -> Option<(Verb, String)> {
     (!reply.is_empty()).then(|| (Verb::Reply { now: false }, reply.join("\n\n")))
 }
 
-async fn approval(api: &Api, task: &Task) -> Result<Option<(Verb, String)>> {
-    output::note(&format!("\n{}\n", plan::text_of(api, task).await?.unwrap_or_default()));
-    let answer = read_answer("Approve this plan? y goes on, n leaves it for later, or say what to change: ").await;
-    Ok(answer.and_then(|answer| match answer.to_lowercase().as_str() {
+async fn approval(task: &Task, what: &str, shown: &str) -> Option<(Verb, String)> {
+    output::note(&format!("\n{shown}\n"));
+    let answer =
+        read_answer(&format!("Approve this {what}? y goes on, n leaves it for later, or say what to change: ")).await?;
+    match answer.to_lowercase().as_str() {
         "y" | "yes" => Some((Verb::Approve { digest: task.plan_digest.clone() }, String::new())),
         "n" | "no" => None,
         _ => Some((Verb::Reply { now: false }, answer)),
-    }))
+    }
 }
 
 /// The next line that is not blank, or None at the end of input.

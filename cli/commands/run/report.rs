@@ -37,7 +37,7 @@ pub async fn as_text(api: &Api, rest: &Rest, data: &DataFolder) -> Result<()> {
     let log = data.task_folder(task).map(|folder| folder.join("meta/agent-runner.log")).filter(|log| log.exists());
     let mut next = vec![("Log", log.map(|log| log.display().to_string()).unwrap_or_default())];
     if can_go_on(rest) {
-        let needs_answer = matches!(task.reason_code(), "OPEN_QUESTIONS" | "AWAITING_APPROVAL");
+        let needs_answer = matches!(task.reason_code(), "OPEN_QUESTIONS" | "AWAITING_APPROVAL" | "PROTECTED_PATH");
         let place = if needs_answer { "  # on a terminal, where it asks you" } else { "" };
         next.push(("Go on", format!("{}{place}", resume_command(data, task))));
     }
