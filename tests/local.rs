@@ -209,3 +209,25 @@ async fn the_example_needs_no_model_key() {
     assert_has(&shown, &["drover/1-", "passed", "datetime.now(timezone.utc)"]);
     assert_eq!(scratch.processes(), [""; 0]);
 }
+
+#[tokio::test]
+async fn after_run_tasks_are_read_and_steered_with_no_up_and_no_worker() {
+    let desk = Desk::new("approve_plan = true");
+    desk.cli.run(&["run", "Do the work"]).await.exits(3);
+
+    let (shown, listed) = tokio::join!(desk.cli.run(&["show", "1"]), desk.cli.run(&["list"]));
+    assert_has(&shown.ok(), &["AWAITING_APPROVAL"]);
+    assert_has(&listed.ok(), &["Do the work"]);
+    assert_has(&desk.cli.run(&["approve", "1", "Mind the gap"]).await.exits(0).text(), &["run --resume 1"]);
+    assert_has(&desk.cli.run(&["wait", "1"]).await.exits(1).text(), &["no worker runs"]);
+    assert_has(&desk.cli.run(&["logs", "1", "--follow"]).await.ok(), &[" - plan - "]);
+    desk.assert_all_stopped();
+    assert!(desk.agent.prompts("1", "implement").is_empty());
+
+    let (_, resumed) = tokio::join!(desk.cli.run(&["events", "1"]), desk.cli.run(&["run", "--resume", "1"]));
+    resumed.ok();
+    assert_has(&desk.agent.prompts("1", "implement")[0], &["Mind the gap"]);
+    assert_has(&desk.cli.run(&["diff", "1"]).await.ok(), &["+try 1"]);
+    desk.assert_all_stopped();
+    let (_, _up) = tokio::join!(desk.cli.run(&["list"]), desk.up(&[]));
+}

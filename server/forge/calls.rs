@@ -78,7 +78,10 @@ impl Site {
         match self.forge.merge(number, commit, self.settings.merge_method).await {
             Ok(()) => Ok(self.services.tell(task.id, News::PullEnded { number, was_merged: true }).await?),
             // Such as a missing approval. The next look asks again.
-            Err(ForgeError::Rejected(why)) => Ok(tracing::debug!("not merged yet: {why}")),
+            Err(ForgeError::Rejected(why)) => {
+                tracing::debug!("not merged yet: {why}");
+                Ok(())
+            }
             Err(error) => Err(error.into()),
         }
     }

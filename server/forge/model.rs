@@ -22,9 +22,6 @@ pub enum ForgeError {
 
 pub type Result<T, E = ForgeError> = std::result::Result<T, E>;
 
-/// The longest body of a comment or pull request, in bytes. It is GitHub's limit, and kept on every forge.
-pub const LONGEST_BODY: usize = 65_536;
-
 /// One repository on one forge. Lists are whole: an implementation follows the pages.
 ///
 /// Issues and pull requests share their numbers, and either is called a thread.
