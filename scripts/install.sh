@@ -109,6 +109,11 @@ install_test_tools() {
   system_tool make make
   install_claude
   conda_tool gitea 1.25.5
+  system_tool node nodejs
+  npm_tool @octokit/openapi 24.0.0
+  npm_tool @octokit/webhooks-examples 7.6.1
+  npm_tool @cfworker/json-schema 4.1.1
+  npm_tool @biomejs/biome 2.6.11 biome
   conda_tool grpcurl 1.9.3
   conda_tool buf 1.66.0
   conda_tool ruff 0.16.9

@@ -2,7 +2,9 @@
 //! Each figure is one line of JSON.
 
 mod chaos;
+mod forge;
 #[path = "../../tests/harness/mod.rs"]
+#[allow(async_fn_in_trait)]
 pub mod harness;
 mod laptop;
 mod steering;
@@ -18,6 +20,9 @@ async fn main() {
     let wants = |name: &str| names.is_empty() || names.iter().any(|wanted| wanted == name);
     if wants("chaos") {
         chaos::measure().await;
+    }
+    if wants("forge") {
+        forge::measure().await;
     }
     if wants("laptop") {
         laptop::measure().await;

@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod faults;
+mod github;
 mod intake;
 mod rounds;
 mod watching;
@@ -47,3 +48,4 @@ macro_rules! stories {
 }
 
 stories!(on_gitea, crate::harness::forge::Gitea);
+stories!(on_github, crate::harness::forge::GitHub);

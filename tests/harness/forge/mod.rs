@@ -1,10 +1,12 @@
 //! A repository on a forge, and people acting on it. The stories in `tests/forges` know a forge only by this.
 
 mod gitea;
+mod github;
 mod proxy;
 mod site;
 
 pub use gitea::Gitea;
+pub use github::GitHub;
 pub use proxy::Proxy;
 pub use site::{Site, WEBHOOK_SECRET};
 

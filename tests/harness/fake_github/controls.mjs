@@ -1,0 +1,71 @@
+// What a test can do and see: people's actions, the state, and trouble. Each is a POST of its arguments as a list.
+
+import { app, installApp, issueToken, tokens, USUAL_PERMISSIONS } from "./access.mjs";
+import * as changes from "./changes.mjs";
+import { git } from "./git.mjs";
+import { exhaust } from "./limits.mjs";
+import { APP, OWNER, pull, pulls, state, thread, threads } from "./state.mjs";
+import { webhooks } from "./webhooks.mjs";
+
+/** `differences` gives other levels, or null for none. */
+const permissions = (differences) =>
+  Object.fromEntries(Object.entries({ ...USUAL_PERMISSIONS, ...differences }).filter(([, level]) => level));
+
+export const controls = {
+  issueToken: (login, differences) => issueToken("github_pat_", { login, permissions: permissions(differences) }),
+  installApp: (differences) => ({ id: APP.clientId, key: installApp(permissions(differences)) }),
+  setTokenSeconds: (seconds) => {
+    app.tokenSeconds = seconds;
+  },
+  expireInstallationTokens: () => {
+    for (const token of tokens.values()) if (token.login === APP.login) token.expiry = 0;
+  },
+  tokens: () => [...tokens].map(([secret, token]) => ({ secret, ...token })),
+  addWebhook: (url, secret) => webhooks.push({ url, secret }),
+  forbidDrafts: () => {
+    state.hasDrafts = false;
+  },
+  exhaust,
+  answerOnce: (operation, status, body) => state.faults.push({ operation, status, body }),
+  requests: () => state.requests,
+
+  deleteLabel: (name) => {
+    state.labels = state.labels.filter((it) => it !== name);
+    for (const it of threads()) it.labels = it.labels.filter((label) => label !== name);
+  },
+  openIssue: (by, title, body) => changes.openThread(by, title, body).number,
+  editIssue: (by, number, body) => changes.edit(thread(number), by, { body }),
+  setLabel: (number, name, isOn) => changes.setLabel(thread(number), OWNER, name, isOn),
+  close: (number) => changes.close(thread(number), OWNER),
+  deleteIssue: (number) => {
+    changes.touch(thread(number), OWNER, "deleted");
+    thread(number).isDeleted = true;
+  },
+  isOpen: (number) => !thread(number).closed,
+  comment: (by, number, body) => changes.addComment(thread(number), by, body).id,
+  history: (number) =>
+    [...thread(number).events, ...thread(number).comments]
+      .sort((a, b) => a.id - b.id)
+      .map(({ id, event = "commented", author, body }) => ({ id, event, author, body })),
+
+  pulls: () => pulls().map(({ number, body, closed, pull }) => ({ number, body, closed, ...pull })),
+  review: (by, number, verdict, body, inline) => changes.addReview(pull(number), by, verdict, body, inline),
+  setCheckRuns: (checks) => checks.forEach(changes.setCheckRun),
+  setStatuses: (statuses) => statuses.forEach(changes.setStatus),
+  merge: (number) => changes.merge(pull(number), OWNER, {}),
+  deleteBranch: (name) => {
+    git("update-ref", "-d", `refs/heads/${name}`);
+    changes.noticePushes(OWNER);
+  },
+  /** Copy n has the branch "BRANCH-n", and has long been quiet. Gives the first copy's number. */
+  copyPull: (number, count) => {
+    const { author, title, pull: original } = pull(number);
+    const first = state.threads.size + 1;
+    for (let nth = 1; nth <= count; nth++) {
+      const head = { ...original.head, ref: `${original.head.ref}-${nth}` };
+      const copy = { ...original, ...changes.newPull(), head, base: { ...original.base } };
+      changes.openThread(author, title, "", copy).updated = "2020-01-01T00:00:00Z";
+    }
+    return first;
+  },
+};
