@@ -198,6 +198,10 @@ async fn calls_wait_while_work_goes_on(limit: &str) {
         watched.clone().all(|number| paths.contains(&format!("/repos/maintainer/demo/pulls/{number}/reviews")))
     })
     .await;
+    let mut writes = site.forge.requests().await;
+    writes.retain(|request| request.time >= reset && request.is_creation);
+    let is_watched = |part: &str| part.parse().is_ok_and(|number| watched.contains(&number));
+    assert!(!writes.iter().any(|write| write.path.split('/').any(is_watched)), "a look wrote: {writes:#?}");
     site.agent.open("working");
     site.published(&task, 1).await;
     assert_eq!(task.outcomes("implement").await, [Outcome::Succeeded]);
