@@ -235,11 +235,17 @@ async fn each_of_githubs_example_webhooks_makes_the_right_thread_due() {
             };
             let thread = match name {
                 "issues" | "issue_comment" => payload["issue"]["number"].as_i64(),
-                "pull_request" | "pull_request_review" | "pull_request_review_comment" => {
-                    payload["pull_request"]["number"].as_i64()
-                }
-                "check_run" => watch("delivered_commit", payload[name]["head_sha"].as_str().unwrap()).await,
-                "status" => watch("delivered_commit", payload["sha"].as_str().unwrap()).await,
+                "pull_request"
+                | "pull_request_review"
+                | "pull_request_review_comment"
+                | "pull_request_review_thread" => payload["pull_request"]["number"].as_i64(),
+                // A check that has not ended decides nothing, even on a watched commit.
+                "check_run" | "check_suite" => watch("delivered_commit", payload[name]["head_sha"].as_str().unwrap())
+                    .await
+                    .filter(|_| payload["action"] == "completed"),
+                "status" => watch("delivered_commit", payload["sha"].as_str().unwrap())
+                    .await
+                    .filter(|_| payload["state"] != "pending"),
                 "push" => match payload["ref"].as_str().unwrap().strip_prefix("refs/heads/") {
                     Some(branch) => watch("base", branch).await,
                     None => None,
