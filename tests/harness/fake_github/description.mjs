@@ -136,8 +136,9 @@ function fill(reference, value, where) {
   }
   const given = Object.keys(value ?? {}).filter((key) => value[key] !== undefined);
   const entries = [...new Set([...given, ...(schema.required ?? [])])].map((key) => {
-    if (!schema.properties[key]) throw new Error(`the description has no ${where}.${key}`);
-    return [key, fill(schema.properties[key], value?.[key], `${where}.${key}`)];
+    const property = schema.properties[key] ?? schema.additionalProperties;
+    if (typeof property !== "object") throw new Error(`the description has no ${where}.${key}`);
+    return [key, fill(property, value?.[key], `${where}.${key}`)];
   });
   return Object.fromEntries(entries);
 }
