@@ -96,7 +96,9 @@ async fn an_app_on_enterprise_pushes_with_a_fresh_narrow_token_after_the_old_one
     assert_eq!(uses, BTreeSet::from(["git/fetch", "git/push"]));
     let refused_git = requests.iter().filter(|request| request.operation.starts_with("git/") && request.status != 200);
     assert_eq!(refused_git.count(), 0, "git was given a stale token: {requests:#?}");
-    site.assert_never_shown("ghs_", &[issue]).await;
+    for token in tokens {
+        site.assert_never_shown(token["secret"].as_str().unwrap(), &[issue]).await;
+    }
 }
 
 const ADD_WORKFLOW: &str = "mkdir -p .github/workflows; echo 'on: push' >.github/workflows/ci.yml";
