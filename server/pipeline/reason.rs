@@ -66,7 +66,10 @@ impl Code {
                 "Guide the agent with `drover reply {id} TEXT`, give it more tries with `drover retry {id}`, \
                  or start over with `drover replan {id}`."
             ),
-            Self::PushRejected => then_retry("The work is kept. Let the remote accept the push"),
+            Self::PushRejected => then_retry(
+                "The work is kept. A token needs write access to the code: `contents` on GitHub, \
+                 `write:repository` on Gitea. Let the remote accept the push",
+            ),
             Self::BranchMoved => then_retry("Wait until the branch is left alone"),
             Self::BudgetSpent => then_retry("The work is kept. Raise `limits.task_usd`"),
             Self::ProjectBudgetSpent => then_retry("The work is kept. Raise the cap or wait for its period to end"),
