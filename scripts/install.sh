@@ -107,6 +107,10 @@ install_test_tools() {
   rust_component clippy clippy
   system_tool python3 python3
   system_tool make make
+  system_tool curl curl ca-certificates
+  system_tool openssl openssl
+  [[ -x /usr/sbin/ip ]] || system_tool ip iproute2
+  [[ -x /usr/sbin/pgbouncer ]] || system_tool pgbouncer pgbouncer
   install_claude
   conda_tool gitea 1.25.5
   system_tool node nodejs

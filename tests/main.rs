@@ -11,6 +11,7 @@ mod chaos;
 mod cli;
 mod conformance;
 mod directives;
+mod fleet;
 mod forges;
 mod harness;
 mod leases;

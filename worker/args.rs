@@ -2,13 +2,13 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use drover::{limits, telemetry::TelemetryArgs, text};
+use drover::{client::TlsArgs, limits, telemetry::TelemetryArgs, text};
 
 /// Runs a drover server's jobs: coding agents, checks and pushes, each task in its own git worktree
 #[derive(Debug, clap::Parser)]
 #[command(name = "drover-worker", version)]
 pub struct Args {
-    /// The server's address
+    /// The server's address, or several with commas between them
     #[arg(long, env = "DROVER_SERVER", value_name = "URL")]
     pub server: String,
 
@@ -44,6 +44,9 @@ pub struct Args {
     /// How long jobs may run on after SIGTERM, before they are checkpointed and handed on
     #[arg(long, env = "DROVER_DRAIN_TIMEOUT", default_value = "10m", value_name = "TIME", value_parser = duration)]
     pub drain_timeout: Duration,
+
+    #[command(flatten)]
+    pub tls: TlsArgs,
 
     #[command(flatten)]
     pub telemetry: TelemetryArgs,

@@ -15,7 +15,12 @@ use std::{env, process::ExitCode, sync::Arc, time::Duration};
 
 use anyhow::{Context, bail};
 use clap::Parser;
-use drover::{client::Bearer, limits, shutdown::StopSignals, text};
+use drover::{
+    client::{Bearer, Servers},
+    limits,
+    shutdown::StopSignals,
+    text,
+};
 use tokio::sync::Semaphore;
 
 use crate::{
@@ -59,17 +64,18 @@ async fn run(args: Args) -> anyhow::Result<()> {
         anyhow::anyhow!("{error}; give --token-file the worker.token from the server's data folder")
     })?;
     let bearer = Bearer::new(&token)?;
+    let servers = Servers::new(&args.server, &args.tls)?;
     let data = DataFolder::open(&args.data)?;
     tracing::warn!("no sandbox: agents run as this user under their own permission rules, and so do setup and checks");
 
     let worker = Worker {
         clones: Clones::new(data.clones()),
         data,
-        uplink: Uplink::new(&args.server, bearer.clone()),
+        uplink: Uplink::new(&servers, bearer.clone()),
         slots: Semaphore::new(args.slots.into()),
         token,
         checkpoint_every: args.checkpoint_every,
     };
-    let dialler = Dialler::new(&args.server, bearer);
+    let dialler = Dialler::new(servers, bearer);
     Ok(Session::new(Arc::new(worker), dialler, args).run(signals).await?)
 }

@@ -10,14 +10,13 @@ use std::{
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use drover::{
-    client::{self, Bearer, Connection},
+    client::{self, Bearer, Connection, Servers},
     limits,
     v1::{
         AppendLogRequest, Checkpoint, Credential, DownloadCheckpointRequest, GetCredentialRequest, JobRef,
         UploadCheckpointRequest, lease_service_client::LeaseServiceClient,
     },
 };
-use tokio::sync::OnceCell;
 use tonic::{Code, Status};
 
 use crate::failure::{Failure, FailureKind};
@@ -83,31 +82,27 @@ pub async fn persist<T, F: Future<Output = Result<T, UplinkError>>>(call: impl F
 }
 
 pub struct Uplink {
-    url: String,
-    bearer: Bearer,
-    /// Once made, it redials by itself.
-    connection: OnceCell<Connection>,
+    /// It redials by itself, and follows the stream to another replica.
+    connection: Connection,
 }
 
 impl Uplink {
-    pub fn new(url: &str, bearer: Bearer) -> Self {
-        Self { url: url.to_owned(), bearer, connection: OnceCell::new() }
+    pub fn new(servers: &Servers, bearer: Bearer) -> Self {
+        Self { connection: servers.connection(bearer, PATIENCE) }
     }
 
-    async fn client(&self) -> Result<LeaseServiceClient<Connection>, UplinkError> {
-        let connection = self.connection.get_or_try_init(|| client::connect(&self.url, self.bearer.clone(), PATIENCE));
-        let connection = connection.await.map_err(|error| UplinkError::Away(error.to_string()))?;
-        Ok(LeaseServiceClient::new(connection.clone()).max_decoding_message_size(limits::GRPC_MESSAGE))
+    fn client(&self) -> LeaseServiceClient<Connection> {
+        LeaseServiceClient::new(self.connection.clone()).max_decoding_message_size(limits::GRPC_MESSAGE)
     }
 
     /// Answers how many bytes of the job's log the server has.
     pub async fn append_log(&self, job: &JobRef, offset: u64, text: &str) -> Result<u64, UplinkError> {
         let request = AppendLogRequest { job: Some(job.clone()), offset: offset.cast_signed(), text: text.to_owned() };
-        Ok(self.client().await?.append_log(request).await?.get_ref().stored_bytes.max(0).cast_unsigned())
+        Ok(self.client().append_log(request).await?.get_ref().stored_bytes.max(0).cast_unsigned())
     }
 
     pub async fn credential(&self, job: &JobRef) -> Result<Credential, UplinkError> {
-        Ok(self.client().await?.get_credential(GetCredentialRequest { job: Some(job.clone()) }).await?.into_inner())
+        Ok(self.client().get_credential(GetCredentialRequest { job: Some(job.clone()) }).await?.into_inner())
     }
 
     pub async fn upload(&self, job: &JobRef, checkpoint: &Checkpoint, pack: Arc<File>) -> Result<(), UplinkError> {
@@ -119,13 +114,13 @@ impl Uplink {
             pack.read_exact_at(&mut data, offset as u64).ok()?;
             Some(UploadCheckpointRequest { job: job.take(), checkpoint: checkpoint.take(), data, conversation: None })
         });
-        self.client().await?.upload_checkpoint(tokio_stream::iter(parts)).await?;
+        self.client().upload_checkpoint(tokio_stream::iter(parts)).await?;
         Ok(())
     }
 
     pub async fn download(&self, job: &JobRef, into: &mut (impl Write + Send)) -> Result<(), UplinkError> {
         let request = DownloadCheckpointRequest { job: Some(job.clone()), conversation: false };
-        let mut parts = self.client().await?.download_checkpoint(request).await?.into_inner();
+        let mut parts = self.client().download_checkpoint(request).await?.into_inner();
         while let Some(part) = parts.message().await? {
             into.write_all(&part.data)?;
         }

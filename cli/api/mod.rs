@@ -8,7 +8,7 @@ use std::{error::Error, time::Duration};
 use anyhow::Result;
 use drover::{
     artefact::{self, Checks},
-    client::{self, Bearer, Connection},
+    client::{self, Bearer, Connection, Servers, TlsArgs},
     limits,
     v1::{
         CheckProjectRequest, GetArtefactRequest, GetTaskRequest, Task, project_service_client::ProjectServiceClient,
@@ -75,9 +75,9 @@ pub struct Api {
 }
 
 impl Api {
-    /// Fails at once if nothing listens at `url`.
-    pub async fn connect(url: &str, token: &str) -> Result<Self> {
-        let connection = client::connect(url, Bearer::new(token)?, PING_PATIENCE).await?;
+    /// Fails at once if nothing listens at `url`, which may be a list of replicas.
+    pub async fn connect(url: &str, token: &str, tls: &TlsArgs) -> Result<Self> {
+        let connection = Servers::new(url, tls)?.connect(Bearer::new(token)?, PING_PATIENCE).await?;
         Ok(Self {
             tasks: TaskServiceClient::new(connection.clone()).max_decoding_message_size(limits::GRPC_MESSAGE),
             projects: ProjectServiceClient::new(connection.clone()).max_decoding_message_size(limits::GRPC_MESSAGE),

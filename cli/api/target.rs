@@ -3,7 +3,7 @@
 use std::{env, path::PathBuf};
 
 use anyhow::{Result, bail, ensure};
-use drover::{text, v1::Task};
+use drover::{client::TlsArgs, text, v1::Task};
 use tokio::sync::OnceCell;
 
 use super::Api;
@@ -21,12 +21,14 @@ pub struct Target {
     /// The data folder of `run` and `up` [default: $DROVER_DATA, else ~/.local/share/drover]
     #[arg(long, global = true, value_name = "DIR")]
     data: Option<PathBuf>,
-    /// The server's address [default: $DROVER_SERVER, else the data folder's own]
+    /// The server's address, or several with commas between them [default: $DROVER_SERVER, else the data folder's own]
     #[arg(long, global = true, value_name = "URL")]
     pub server: Option<String>,
     /// A file that holds the token [default: $DROVER_TOKEN, else admin.token in the data folder]
     #[arg(long, global = true, value_name = "FILE")]
     token_file: Option<PathBuf>,
+    #[command(flatten)]
+    tls: TlsArgs,
     #[arg(skip)]
     share: OnceCell<Share>,
 }
@@ -51,11 +53,11 @@ impl Target {
 
     /// With no server named and no `up`, it holds the data folder's own system until `leave`.
     pub async fn connect(&self) -> Result<Api> {
-        let url = match self.named_server() {
-            Some(url) => url,
-            None => self.local_url().await?,
+        let (url, tls) = match self.named_server() {
+            Some(url) => (url, self.tls.clone()),
+            None => (self.local_url().await?, TlsArgs::default()),
         };
-        Api::connect(&url, &self.token(&url)?).await
+        Api::connect(&url, &self.token(&url)?, &tls).await
     }
 
     async fn local_url(&self) -> Result<String> {

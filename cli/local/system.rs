@@ -143,6 +143,8 @@ impl System {
 fn own_program(name: &str) -> Result<Command> {
     let mut command = Command::new(program::sibling(name)?);
     command.stdin(Stdio::null()).env_remove("DROVER_TOKEN").env_remove("DROVER_DATABASE_URL");
+    // These are for a remote server. The local one would take them for its own.
+    command.env_remove("DROVER_TLS_CA").env_remove("DROVER_TLS_CERT").env_remove("DROVER_TLS_KEY");
     program::die_with_parent(&mut command, Signal::KILL);
     Ok(command)
 }

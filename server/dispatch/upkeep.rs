@@ -3,8 +3,9 @@
 use std::{collections::HashSet, mem, time::Duration};
 
 use drover::v1::{WorkerState, work_response::Message};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep, timeout};
 
+use super::seat::Seat;
 use crate::{
     Services,
     store::{Standing, StoreError},
@@ -12,14 +13,31 @@ use crate::{
 
 /// Heartbeats that arrive within this time share a write.
 const RENEW_EVERY: Duration = Duration::from_millis(100);
+/// However short the lease, a busy database gets this long to renew it.
+const LEAST_PATIENCE: Duration = Duration::from_secs(1);
 /// How late a worker may hear of a directive that another replica took.
 const RECONCILE_EVERY: Duration = Duration::from_millis(750);
 
+/// A replica that cannot renew sends its workers away, or another replica would expire their jobs.
 pub async fn renew_for_ever(services: Services) {
+    let patience = (services.lease / 6).max(LEAST_PATIENCE);
+    let mut failing_since = None;
     loop {
-        services.fleet.has_heartbeats().await;
-        if let Err(error) = renew(&services).await {
-            tracing::debug!("cannot renew leases: {error}");
+        if failing_since.is_none() {
+            services.fleet.has_heartbeats().await;
+        }
+        let began = Instant::now();
+        let silent = |_| Err(StoreError::Unavailable("it does not answer".into()));
+        match timeout(patience, renew(&services)).await.unwrap_or_else(silent) {
+            Ok(()) => failing_since = None,
+            Err(error) if failing_since.get_or_insert(began).elapsed() < patience => {
+                tracing::debug!("cannot renew leases: {error}");
+            }
+            Err(error) => {
+                tracing::warn!("cannot renew leases, so workers must dial again: {error}");
+                services.fleet.lock().seats.values().for_each(Seat::end);
+                failing_since = None;
+            }
         }
         sleep(RENEW_EVERY).await;
     }

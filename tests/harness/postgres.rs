@@ -58,7 +58,7 @@ impl Postgres {
         Self::start_with(DURABLE)
     }
 
-    fn start_with(options: &'static str) -> Self {
+    pub fn start_with(options: &'static str) -> Self {
         let folder = tempfile::Builder::new().prefix("drover-pg-").tempdir().unwrap().keep();
         if rustix::process::geteuid().is_root() {
             std::os::unix::fs::chown(&folder, Some(NOBODY), Some(NOBODY)).unwrap();

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use drover::{
-    client::{self, Bearer, ClientError},
+    client::{self, Bearer, ClientError, Servers, Turn},
     convert, limits,
     v1::{
         Hello, Welcome, WorkRequest, WorkResponse, lease_service_client::LeaseServiceClient,
@@ -17,7 +17,8 @@ use tonic::{Code, Status, Streaming};
 
 /// Room for a result from every slot, and the heartbeats between them.
 const QUEUE: usize = 1024;
-const WELCOME_WAIT: Duration = Duration::from_secs(15);
+/// However short the lease, a busy server gets this long to answer.
+const LEAST_PATIENCE: Duration = Duration::from_millis(500);
 const CLOSE_WAIT: Duration = Duration::from_millis(500);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -35,7 +36,11 @@ pub enum LinkError {
 impl LinkError {
     /// Whether a person must change something before dialling can succeed.
     pub fn is_refusal(&self) -> bool {
-        !matches!(self, Self::Broken(_) | Self::Client(ClientError::Unreachable { .. }))
+        match self {
+            Self::Client(error) => !error.may_pass(),
+            Self::Refused(_) => true,
+            Self::Broken(_) => false,
+        }
     }
 }
 
@@ -53,40 +58,47 @@ impl From<Status> for LinkError {
 
 #[derive(Clone)]
 pub struct Dialler {
-    url: String,
+    servers: Servers,
     bearer: Bearer,
     /// The server's lease, once known. Pings and redials keep well within it.
     lease: Duration,
 }
 
 struct Stream {
+    turn: Turn,
     requests: mpsc::Sender<WorkRequest>,
     responses: Streaming<WorkResponse>,
 }
 
 impl Dialler {
-    pub fn new(url: &str, bearer: Bearer) -> Self {
-        Self { url: url.to_owned(), bearer, lease: Duration::from_secs(15) }
+    pub fn new(servers: Servers, bearer: Bearer) -> Self {
+        Self { servers, bearer, lease: Duration::from_secs(15) }
     }
 
     /// Doubles with each failure. The jitter keeps a fleet from returning all at once.
     fn pause(&self, failures: u32) -> Duration {
         let Some(doublings) = failures.checked_sub(1) else { return Duration::ZERO };
-        let pause = (SHORTEST_PAUSE * (1 << doublings.min(10))).min(LONGEST_PAUSE).min(self.lease / 4);
+        let pause = (SHORTEST_PAUSE * (1 << doublings.min(10))).min(LONGEST_PAUSE).min(self.lease / 12);
         pause.max(SHORTEST_PAUSE).mul_f64(rand::random_range(0.5..=1.0))
     }
 
+    /// A replica that is silent costs at most a quarter of a lease, and the pause a twelfth: three tries per lease.
     async fn dial(self, hello: Hello) -> Result<(Stream, Welcome), LinkError> {
-        let patience = (self.lease / 4).clamp(Duration::from_secs(1), Duration::from_secs(10));
-        let connection = client::connect(&self.url, self.bearer, patience).await?;
+        let patience = (self.lease / 8).clamp(LEAST_PATIENCE, Duration::from_secs(10));
+        let connection = self.servers.connect(self.bearer, patience).await?;
+        let turn = self.servers.turn();
         let mut client = LeaseServiceClient::new(connection).max_decoding_message_size(limits::GRPC_MESSAGE);
         let (requests, queue) = mpsc::channel(QUEUE);
         let _ = requests.try_send(WorkRequest { message: Some(Request::Hello(hello)) });
-        let mut responses = client.work(ReceiverStream::new(queue)).await?.into_inner();
-        match responses.message().await?.and_then(|response| response.message) {
-            Some(Response::Welcome(welcome)) => Ok((Stream { requests, responses }, welcome)),
-            _ => Err(LinkError::Broken("it sent no welcome".to_owned())),
-        }
+        let greeting = timeout(2 * patience, async {
+            let mut responses = client.work(ReceiverStream::new(queue)).await?.into_inner();
+            match responses.message().await?.and_then(|response| response.message) {
+                Some(Response::Welcome(welcome)) => Ok((Stream { turn, requests, responses }, welcome)),
+                _ => Err(LinkError::Broken("it sent no welcome".to_owned())),
+            }
+        });
+        let greeted = greeting.await.unwrap_or_else(|_| Err(LinkError::Broken("it does not answer".to_owned())));
+        greeted.inspect_err(|_| self.servers.move_on(turn))
     }
 }
 
@@ -115,6 +127,12 @@ impl Link {
         Self { dialler, state: State::Down, failures: 0 }
     }
 
+    /// The replica that the stream goes to, or the next to be dialled.
+    pub fn url(&self) -> &str {
+        let servers = &self.dialler.servers;
+        servers.url(if let State::Up(stream) = &self.state { stream.turn } else { servers.turn() })
+    }
+
     pub fn is_down(&self) -> bool {
         matches!(self.state, State::Down)
     }
@@ -123,8 +141,7 @@ impl Link {
         let (dialler, pause) = (self.dialler.clone(), self.dialler.pause(self.failures));
         self.state = State::Dialling(Box::pin(async move {
             tokio::time::sleep(pause).await;
-            let silent = |_| Err(LinkError::Broken("it does not answer".to_owned()));
-            timeout(WELCOME_WAIT, dialler.dial(hello)).await.unwrap_or_else(silent)
+            dialler.dial(hello).await
         }));
     }
 
@@ -134,6 +151,7 @@ impl Link {
             && let Err(mpsc::error::TrySendError::Full(_)) =
                 stream.requests.try_send(WorkRequest { message: Some(message) })
         {
+            self.dialler.servers.move_on(stream.turn);
             self.state = State::Clogged;
         }
     }
@@ -160,6 +178,9 @@ impl Link {
                 },
             }
         };
+        if let State::Up(stream) = &self.state {
+            self.dialler.servers.move_on(stream.turn);
+        }
         (self.state, self.failures) = (State::Down, self.failures.saturating_add(1));
         LinkEvent::Down(error)
     }
@@ -167,7 +188,7 @@ impl Link {
     /// Gives the server a moment to read what was sent last.
     pub async fn close(self) {
         if let State::Up(stream) = self.state {
-            let Stream { requests, mut responses } = *stream;
+            let Stream { requests, mut responses, .. } = *stream;
             drop(requests);
             let _ = timeout(CLOSE_WAIT, async { while let Ok(Some(_)) = responses.message().await {} }).await;
         }

@@ -129,7 +129,7 @@ impl Session {
                     tracing::info!("connected again");
                 } else {
                     // A closed stdout is no reason to stop.
-                    let _ = writeln!(std::io::stdout(), "connected to {} as {}", self.args.server, self.args.name);
+                    let _ = writeln!(std::io::stdout(), "connected to {} as {}", self.link.url(), self.args.name);
                 }
                 (self.was_welcomed, self.cut_off_since, self.has_warned) = (true, None, false);
                 let interval = welcome.heartbeat_interval.map(convert::from_duration).unwrap_or_default();

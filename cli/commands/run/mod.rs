@@ -70,7 +70,7 @@ async fn see_through(
     interrupts: &mut Interrupts,
     globals: &Globals,
 ) -> Result<Exit> {
-    let api = Api::connect(share.url(), &data.admin_token()?).await?;
+    let api = Api::connect(share.url(), &data.admin_token()?, &Default::default()).await?;
     if interrupts.arrived().await {
         bail!("interrupted before the task began; nothing was changed");
     }

@@ -1,17 +1,21 @@
 //! Dials a server, for the CLI and the worker.
 
+mod address;
+mod servers;
+
 use std::time::Duration;
 
+pub use address::TlsArgs;
+pub use servers::{Route, Servers, Turn};
 use tonic::{
     Request, Status,
     metadata::{Ascii, MetadataValue},
     service::{Interceptor, interceptor::InterceptedService},
-    transport::{Channel, Endpoint},
 };
 use tonic_types::StatusExt;
 
 /// What the generated clients are built on: `TaskServiceClient::new(connection)`.
-pub type Connection = InterceptedService<Channel, Bearer>;
+pub type Connection = InterceptedService<Route, Bearer>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ClientError {
@@ -21,6 +25,26 @@ pub enum ClientError {
     Token,
     #[error("cannot reach the server at {url}: {cause}; check the address, and that the server runs")]
     Unreachable { url: String, cause: String },
+    #[error("cannot connect to the server at {url}: {cause}")]
+    Handshake { url: String, cause: String },
+    #[error(
+        "{0} is not encrypted, but a TLS flag is given; write https://, or drop --tls-ca, --tls-cert and --tls-key"
+    )]
+    Plain(String),
+    #[error(transparent)]
+    TlsFiles(#[from] std::io::Error),
+    #[error("{}", .0.iter().map(Self::to_string).collect::<Vec<_>>().join(". And "))]
+    Each(Vec<Self>),
+}
+
+impl ClientError {
+    /// Whether dialling again may succeed with nothing changed at this end.
+    pub fn may_pass(&self) -> bool {
+        match self {
+            Self::Each(errors) => errors.iter().any(Self::may_pass),
+            _ => matches!(self, Self::Unreachable { .. }),
+        }
+    }
 }
 
 /// Adds a token to every call.
@@ -44,18 +68,9 @@ impl Interceptor for Bearer {
     }
 }
 
-/// Opens one connection. Pings find a half-open link within about twice `patience`.
-pub async fn connect(url: &str, bearer: Bearer, patience: Duration) -> Result<Connection, ClientError> {
-    let full = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };
-    let endpoint = Endpoint::from_shared(full).map_err(|_| ClientError::Address(url.to_owned()))?;
-    let channel = endpoint
-        .connect_timeout(patience)
-        .http2_keep_alive_interval(patience)
-        .keep_alive_timeout(patience)
-        .connect()
-        .await
-        .map_err(|error| ClientError::Unreachable { url: url.to_owned(), cause: root_cause(&error) })?;
-    Ok(InterceptedService::new(channel, bearer))
+/// `Servers::connect`, with no TLS flag.
+pub async fn connect(urls: &str, bearer: Bearer, patience: Duration) -> Result<Connection, ClientError> {
+    Servers::new(urls, &TlsArgs::default())?.connect(bearer, patience).await
 }
 
 /// The stable reason that the server put in an error, or "" if it came from elsewhere.

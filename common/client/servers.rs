@@ -1,0 +1,161 @@
+//! The replicas that a program may use. All its connections go to one, and move on together when that fails.
+//!
+//! Nothing here repeats a call: the one that failed gets its error, and the next goes to the next replica.
+
+use std::{
+    sync::{Arc, Mutex},
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use futures_util::future::BoxFuture;
+use http::{HeaderMap, Request, Response};
+use http_body_util::{BodyExt, Full};
+use tokio::{sync::watch, time::timeout};
+use tonic::{Code, Status, body::Body, service::interceptor::InterceptedService, transport::Channel};
+use tower::{Service, ServiceExt};
+
+use super::{Bearer, ClientError, Connection, TlsArgs, address::Address, reason, root_cause};
+
+/// One stay with one replica. However many calls fail in it, the program moves on once.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Turn(usize);
+
+#[derive(Clone)]
+pub struct Servers {
+    addresses: Arc<[Address]>,
+    turn: watch::Sender<Turn>,
+}
+
+impl Servers {
+    /// Takes addresses with commas between them. Any may be used first, which spreads a fleet over its replicas.
+    pub fn new(list: &str, tls: &TlsArgs) -> Result<Self, ClientError> {
+        let urls = list.split(',').map(str::trim).filter(|url| !url.is_empty());
+        let addresses: Arc<[Address]> = urls.map(|url| Address::parse(url, tls)).collect::<Result<_, _>>()?;
+        if addresses.is_empty() {
+            return Err(ClientError::Address(list.to_owned()));
+        }
+        Ok(Self { turn: watch::Sender::new(Turn(rand::random_range(0..addresses.len()))), addresses })
+    }
+
+    pub fn turn(&self) -> Turn {
+        *self.turn.borrow()
+    }
+
+    pub fn url(&self, turn: Turn) -> &str {
+        &self.address(turn).url
+    }
+
+    fn address(&self, turn: Turn) -> &Address {
+        &self.addresses[turn.0 % self.addresses.len()]
+    }
+
+    /// Does nothing if the turn is over already.
+    pub fn move_on(&self, from: Turn) {
+        self.turn.send_if_modified(|turn| {
+            let is_current = *turn == from;
+            turn.0 += usize::from(is_current);
+            is_current
+        });
+    }
+
+    /// A connection of its own, which is opened at its first call.
+    pub fn connection(&self, bearer: Bearer, patience: Duration) -> Connection {
+        InterceptedService::new(Route { servers: self.clone(), patience, open: Arc::default() }, bearer)
+    }
+
+    /// A connection of its own to the first replica that answers. Each is given `patience`, once.
+    pub async fn connect(&self, bearer: Bearer, patience: Duration) -> Result<Connection, ClientError> {
+        let (first, mut errors) = (self.turn(), Vec::new());
+        for turn in (first.0..).take(self.addresses.len()).map(Turn) {
+            match reach(self.address(turn), patience).await {
+                Ok(channel) => {
+                    let open = Arc::new(Mutex::new(Some((turn, channel))));
+                    return Ok(InterceptedService::new(Route { servers: self.clone(), patience, open }, bearer));
+                }
+                Err(error) => errors.push(error),
+            }
+            self.move_on(turn);
+        }
+        Err(if errors.len() == 1 { errors.remove(0) } else { ClientError::Each(errors) })
+    }
+
+    /// `fields` are a reply's headers or trailers.
+    fn move_on_if_unavailable(&self, turn: Turn, fields: &HeaderMap) {
+        // Every replica has the same forge.
+        let is_its_own = |status: Status| status.code() == Code::Unavailable && reason(&status) != "FORGE_UNAVAILABLE";
+        if Status::from_header_map(fields).is_some_and(is_its_own) {
+            self.move_on(turn);
+        }
+    }
+}
+
+/// The kernel accepts connections even for a frozen server, so only a reply shows that one is there.
+async fn reach(address: &Address, patience: Duration) -> Result<Channel, ClientError> {
+    let (channel, url) = (address.channel(patience), address.url.clone());
+    let empty_message = Body::new(Full::<prost::bytes::Bytes>::from(&[0u8; 5][..]));
+    let probe = Request::post("/grpc.health.v1.Health/Check").header("content-type", "application/grpc");
+    let probe = probe.body(empty_message).expect("its parts are constant");
+    let cause = match timeout(patience, channel.clone().oneshot(probe)).await {
+        Ok(Ok(_)) => return Ok(channel),
+        Ok(Err(error)) => match timeout(patience, address.tls_fault()).await {
+            Ok(Some(cause)) => return Err(ClientError::Handshake { url, cause }),
+            _ => root_cause(&error),
+        },
+        Err(_) => "it does not answer".to_owned(),
+    };
+    Err(ClientError::Unreachable { url, cause })
+}
+
+/// Sends each call to the replica whose turn it is.
+#[derive(Clone)]
+pub struct Route {
+    servers: Servers,
+    patience: Duration,
+    open: Arc<Mutex<Option<(Turn, Channel)>>>,
+}
+
+impl Route {
+    fn channel(&self) -> (Turn, Channel) {
+        let mut open = self.open.lock().expect("no holder panics");
+        let turn = self.servers.turn();
+        open.take_if(|(opened_in, _)| *opened_in != turn);
+        open.get_or_insert_with(|| (turn, self.servers.address(turn).channel(self.patience))).clone()
+    }
+}
+
+impl Service<Request<Body>> for Route {
+    type Response = Response<Body>;
+    type Error = Status;
+    type Future = BoxFuture<'static, Result<Response<Body>, Status>>;
+
+    fn poll_ready(&mut self, _: &mut Context) -> Poll<Result<(), Status>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<Body>) -> Self::Future {
+        let ((turn, channel), servers) = (self.channel(), self.servers.clone());
+        let mut turns = servers.turn.subscribe();
+        Box::pin(async move {
+            let reply = tokio::select! {
+                biased;
+                reply = channel.oneshot(request) => {
+                    reply.inspect_err(|_| servers.move_on(turn)).map_err(|error| Status::from_error(error.into()))?
+                }
+                _ = turns.wait_for(|now| *now != turn) => return Err(Status::unavailable("another call to it has failed")),
+            };
+            servers.move_on_if_unavailable(turn, reply.headers());
+            let on_break = servers.clone();
+            Ok(reply.map(|body| {
+                let body = body.map_frame(move |frame| {
+                    frame.trailers_ref().inspect(|trailers| servers.move_on_if_unavailable(turn, trailers));
+                    frame
+                });
+                Body::new(body.map_err(move |error| {
+                    on_break.move_on(turn);
+                    error
+                }))
+            }))
+        })
+    }
+}
