@@ -14,7 +14,7 @@ use super::{
     client::Client,
     plan::Verb,
 };
-use crate::harness::{Repo, Scratch, source};
+use crate::harness::{Repo, Scratch, found};
 
 /// Every job fetches every branch, so one repository for all would measure git.
 const TASKS_PER_PROJECT: usize = 50;
@@ -32,7 +32,7 @@ pub struct People {
 
 impl People {
     pub async fn new(scratch: &Scratch, client: Client, tasks: usize) -> Self {
-        let (script, records) = (source("tests/chaos/run/agent.sh"), scratch.path("records"));
+        let (script, records) = (scratch.file("agent.sh", include_str!("agent.sh")), scratch.path("records"));
         let settings = format!(
             "approve_plan = true
              checks = ['sh {script:?} {records:?} check']
@@ -148,7 +148,7 @@ impl People {
             update.set_target(&reference, commit, Some(&person), "push")?;
             update.commit().map(|()| commit)
         };
-        let commit = crate::harness::found("a person's push lands", async || tip().and_then(push).ok()).await;
+        let commit = found("a person's push lands", async || tip().and_then(push).ok()).await;
         let push = Push { project: project.into(), branch: branch.into(), commit: commit.to_string() };
         self.ledger.borrow_mut().pushes.push(push);
     }

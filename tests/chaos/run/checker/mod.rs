@@ -164,7 +164,7 @@ impl Checker {
         }
     }
 
-    /// Only the agent's own exit code 3, or a full disk, may fail a job.
+    /// Only its agent may fail a job: with exit code 3 by choice, or with any on a full disk.
     fn tries(&mut self, story: &Story, full_disks: &[FullDisk]) {
         for job in &story.jobs {
             self.count(&format!("jobs/{:?}", job.outcome()), 1);
@@ -172,7 +172,8 @@ impl Checker {
             let met = |disk: &FullDisk| {
                 disk.worker == job.worker && time(job.start_time) <= disk.until && disk.from <= time(job.end_time)
             };
-            let has_cause = job.message.contains("code 3") || full_disks.iter().any(met);
+            let code = job.message.strip_prefix("the agent exited with code ");
+            let has_cause = code.is_some_and(|code| code.starts_with('3') || full_disks.iter().any(met));
             self.require(job.outcome() != Outcome::Failed || has_cause, Rule::TriesKept, story, || {
                 format!("job {} ({}) failed on {}: {}", job.number, job.phase, job.worker, job.message)
             });
