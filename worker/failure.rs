@@ -7,6 +7,10 @@ use jiff::Timestamp;
 
 use crate::{git::GitError, uplink::UplinkError};
 
+/// The system's words, then git's own as it writes an index and as it checks a file out.
+const SIGNS_OF_A_FULL_DISK: [&str; 4] =
+    ["No space left on device", "Disk quota exceeded", "Out of diskspace", "unable to write file"];
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Failure {
     pub kind: FailureKind,
@@ -53,7 +57,7 @@ impl Failure {
 
     /// A fault on this machine. Git reports a full disk only in words.
     fn local(message: String) -> Self {
-        if ["No space left on device", "Disk quota exceeded"].iter().any(|sign| message.contains(sign)) {
+        if SIGNS_OF_A_FULL_DISK.iter().any(|sign| message.contains(sign)) {
             return FailureKind::WorkerUnfit.because(format!("the worker's disk is full; free some space ({message})"));
         }
         FailureKind::Failed.because(message)
@@ -82,5 +86,18 @@ impl From<GitError> for Failure {
             _ => return Self::local(error.to_string()),
         };
         kind.because(error.to_string())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_disk_spends_no_try_however_git_words_it() {
+        let kind = |words: &str| Failure::local(words.to_owned()).kind;
+        assert_eq!(kind("fatal: sha1 file 'index.lock' write error. Out of diskspace"), FailureKind::WorkerUnfit);
+        assert_eq!(kind("error: unable to write file README.md"), FailureKind::WorkerUnfit);
+        assert_eq!(kind("error: unable to create file a: File name too long"), FailureKind::Failed);
     }
 }

@@ -103,7 +103,9 @@ impl BareClone {
         self.with(move |repo| {
             let objects = repo.odb()?;
             let mut writer = objects.packwriter()?;
-            io::copy(&mut file, &mut writer)?;
+            // git2 says only "Write error", which would hide a full disk.
+            let with_cause = |error| io::Error::other(format!("{error}: {}", git2::Error::last_error(-1).message()));
+            io::copy(&mut file, &mut writer).map_err(with_cause)?;
             writer.commit().map_err(|error| GitError::BadCheckpoint(error.message().to_owned()))?;
             Ok(())
         })
