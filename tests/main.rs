@@ -10,6 +10,7 @@ mod budgets;
 mod chaos;
 mod cli;
 mod conformance;
+mod credentials;
 mod directives;
 mod fleet;
 mod forges;
