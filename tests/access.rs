@@ -17,7 +17,7 @@ const ALLOWED: [(&str, &str); 4] = [
     (
         "viewer operator admin",
         "GetTask ListTasks WaitTask ListEvents StreamEvents ListJobs StreamLog GetArtefact GetPrompt GetUsage
-         GetProject ListProjects ListWorkers",
+         StreamTasks GetStats GetProject ListProjects ListWorkers CreateLogin",
     ),
     (
         "operator admin",

@@ -6,7 +6,7 @@ use std::{
 };
 
 use drover::{
-    convert, limits, text,
+    limits, text,
     v1::{self, Role},
 };
 use futures_util::future::BoxFuture;
@@ -37,9 +37,9 @@ fn rule(path: &str) -> Option<Rule> {
     let (service, method) = path.trim_start_matches('/').split_once('/').unwrap_or_default();
     let reads = ["Get", "List", "Stream", "Wait"].iter().any(|verb| method.starts_with(verb));
     let (role, is_global) = match (service, method) {
-        // A webhook is checked by its signature.
-        ("grpc.health.v1.Health" | "webhooks", _) => return None,
-        ("grpc.reflection.v1.ServerReflection" | "grpc.reflection.v1alpha.ServerReflection", _) => return None,
+        // Health and reflection are open, and what is plain HTTP does its own checks.
+        _ if !service.starts_with("drover.") => return None,
+        ("drover.v1.TokenService", "CreateLogin") => (Role::Viewer, false),
         ("drover.v1.LeaseService", _) => (Role::Worker, false),
         ("drover.v1.TaskService" | "drover.v1.ProjectService" | "drover.v1.WorkerService", _) if reads => {
             (Role::Viewer, false)
@@ -54,14 +54,35 @@ fn rule(path: &str) -> Option<Rule> {
 }
 
 fn authorize(caller: &Caller, rule: &Rule) -> Result<(), ApiError> {
-    let (token, word) = (&caller.token, |role: Role| convert::word(role.as_str_name()));
-    let (has, needs) = (token.role(), rule.role);
-    let outranks =
-        matches!((has, needs), (Role::Admin, Role::Operator | Role::Viewer) | (Role::Operator, Role::Viewer));
-    if has != needs && !outranks {
-        return Err(ApiError::RoleForbids { name: token.name.clone(), has: word(has), needs: word(needs) });
-    }
+    caller.require_role(rule.role)?;
+    let token = &caller.token;
     if rule.is_global && !token.projects.is_empty() { Err(ApiError::ScopeForbids(token.name.clone())) } else { Ok(()) }
+}
+
+/// The other end of a request's connection.
+#[derive(Clone)]
+pub struct Peer {
+    address: String,
+    pub uses_tls: bool,
+    has_certificate: bool,
+}
+
+impl Peer {
+    /// A call that the dashboard passes on brings its own.
+    pub fn of(request: &Parts) -> Self {
+        request.extensions.get::<Self>().cloned().unwrap_or_else(|| {
+            let tls = request.extensions.get::<TlsConnectInfo<TcpConnectInfo>>();
+            let tcp = request.extensions.get::<TcpConnectInfo>().or(tls.map(TlsConnectInfo::get_ref));
+            Self {
+                address: tcp
+                    .and_then(TcpConnectInfo::remote_addr)
+                    .map(|address| address.ip().to_string())
+                    .unwrap_or_default(),
+                uses_tls: tls.is_some(),
+                has_certificate: tls.and_then(TlsConnectInfo::peer_certs).is_some(),
+            }
+        })
+    }
 }
 
 /// What a call acted on, which only its handler knows.
@@ -84,11 +105,19 @@ pub struct AuthLayer {
 }
 
 impl AuthLayer {
-    async fn identify(&self, request: &Parts) -> Result<Arc<Caller>, ApiError> {
-        let certificates =
-            request.extensions.get::<TlsConnectInfo<TcpConnectInfo>>().and_then(TlsConnectInfo::peer_certs);
-        if self.needs_certificate && certificates.is_none() {
-            return Err(ApiError::CertificateMissing);
+    pub fn require_certificate(&self, request: &Parts) -> Result<(), ApiError> {
+        if self.needs_certificate && !Peer::of(request).has_certificate {
+            Err(ApiError::CertificateMissing)
+        } else {
+            Ok(())
+        }
+    }
+
+    pub async fn identify(&self, request: &Parts) -> Result<Arc<Caller>, ApiError> {
+        self.require_certificate(request)?;
+        // Only this server's own code can set an extension: the dashboard does, for a valid cookie.
+        if let Some(caller) = request.extensions.get::<Arc<Caller>>() {
+            return Ok(caller.clone());
         }
         let header = request.headers.get(http::header::AUTHORIZATION).and_then(|value| value.to_str().ok());
         let bearer = header
@@ -130,12 +159,10 @@ impl AuthLayer {
 }
 
 fn entry(request: &Parts, caller: &Caller) -> v1::AuditEntry {
-    let over_tls = request.extensions.get::<TlsConnectInfo<TcpConnectInfo>>().map(TlsConnectInfo::get_ref);
-    let address = request.extensions.get::<TcpConnectInfo>().or(over_tls).and_then(TcpConnectInfo::remote_addr);
     v1::AuditEntry {
         token: caller.token.name.clone(),
         method: text::cut(request.uri.path().rsplit('/').next().unwrap_or_default(), limits::NAME).into(),
-        address: address.map(|address| address.ip().to_string()).unwrap_or_default(),
+        address: Peer::of(request).address,
         ..v1::AuditEntry::default()
     }
 }

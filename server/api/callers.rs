@@ -2,18 +2,21 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, MutexGuard},
     time::Duration,
 };
 
-use drover::{limits, v1};
+use drover::{
+    convert, limits,
+    v1::{self, Role},
+};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 use super::ApiError;
 use crate::{
     engine::EngineError,
-    store::{Store, StoreError},
+    store::{SessionKind, Store, StoreError},
 };
 
 /// How long a token may outlive its revocation on another replica, or its expiry.
@@ -30,6 +33,16 @@ impl Caller {
     /// The caller that the auth layer found for `request`.
     pub fn of<T>(request: &tonic::Request<T>) -> Result<Arc<Self>, ApiError> {
         request.extensions().get::<Arc<Self>>().cloned().ok_or(ApiError::TokenMissing)
+    }
+
+    pub fn require_role(&self, needs: Role) -> Result<(), ApiError> {
+        let (has, word) = (self.token.role(), |role: Role| convert::word(role.as_str_name()));
+        let outranks =
+            matches!((has, needs), (Role::Admin, Role::Operator | Role::Viewer) | (Role::Operator, Role::Viewer));
+        match has == needs || outranks {
+            true => Ok(()),
+            false => Err(ApiError::RoleForbids { name: self.token.name.clone(), has: word(has), needs: word(needs) }),
+        }
     }
 
     pub fn sees(&self, project: &str) -> bool {
@@ -65,30 +78,54 @@ fn stream_limit(token: &v1::Token) -> usize {
 #[derive(Clone)]
 pub struct Callers {
     store: Store,
-    by_secret: Arc<Mutex<HashMap<String, Arc<Caller>>>>,
+    known: Arc<Mutex<Known>>,
+}
+
+#[derive(Default)]
+struct Known {
+    by_name: HashMap<String, Arc<Caller>>,
+    by_secret: HashMap<String, Arc<Caller>>,
 }
 
 impl Callers {
     pub fn new(store: Store) -> Self {
-        Self { store, by_secret: Arc::default() }
+        Self { store, known: Arc::default() }
+    }
+
+    fn known(&self) -> MutexGuard<'_, Known> {
+        self.known.lock().expect("no holder panics")
+    }
+
+    fn admit(&self, token: Option<v1::Token>) -> Result<Arc<Caller>, ApiError> {
+        let token = token.ok_or(ApiError::TokenInvalid)?;
+        let (name, streams) = (token.name.clone(), Arc::new(Semaphore::new(stream_limit(&token))));
+        Ok(self
+            .known()
+            .by_name
+            .entry(name)
+            .or_insert(Arc::new(Caller { token, ended: CancellationToken::new(), streams }))
+            .clone())
     }
 
     pub async fn identify(&self, secret: &str) -> Result<Arc<Caller>, ApiError> {
-        if let Some(known) = self.by_secret.lock().expect("no holder panics").get(secret) {
+        if let Some(known) = self.known().by_secret.get(secret).filter(|known| !known.ended.is_cancelled()) {
             return Ok(known.clone());
         }
-        let token = self.store.valid_token(secret).await?.ok_or(ApiError::TokenInvalid)?;
-        let streams = Arc::new(Semaphore::new(stream_limit(&token)));
-        let caller = Arc::new(Caller { token, ended: CancellationToken::new(), streams });
-        Ok(self.by_secret.lock().expect("no holder panics").entry(secret.into()).or_insert(caller).clone())
+        let caller = self.admit(self.store.valid_token(secret).await?)?;
+        self.known().by_secret.insert(secret.into(), caller.clone());
+        Ok(caller)
+    }
+
+    pub async fn of_session(&self, secret: &str, kind: SessionKind) -> Result<Arc<Caller>, ApiError> {
+        self.admit(self.store.token_of_session(secret, kind).await?)
     }
 
     pub async fn recheck(&self) -> Result<(), StoreError> {
-        let names: Vec<String> =
-            self.by_secret.lock().expect("no holder panics").values().map(|it| it.token.name.clone()).collect();
+        let names: Vec<String> = self.known().by_name.keys().cloned().collect();
         let ended = self.store.ended_tokens(&names).await?;
-        let mut known = self.by_secret.lock().expect("no holder panics");
-        known.extract_if(|_, caller| ended.contains(&caller.token.name)).for_each(|(_, caller)| caller.ended.cancel());
+        let mut known = self.known();
+        ended.iter().filter_map(|name| known.by_name.remove(name)).for_each(|caller| caller.ended.cancel());
+        known.by_secret.retain(|_, caller| !caller.ended.is_cancelled());
         Ok(())
     }
 

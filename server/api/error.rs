@@ -23,6 +23,8 @@ pub enum ApiError {
     TokenMissing,
     #[error("this server also needs a client certificate; give --tls-cert and --tls-key")]
     CertificateMissing,
+    #[error("only the dashboard's own page may call this; other programs use gRPC")]
+    CrossSite,
     #[error(
         "the token is wrong, revoked or expired; use admin.token or worker.token from the server's data folder, or get one from `drover token create`"
     )]
@@ -78,6 +80,7 @@ impl ApiError {
             Self::TokenInvalid => (Code::Unauthenticated, "TOKEN_INVALID"),
             Self::RoleForbids { .. } => (Code::PermissionDenied, "ROLE_FORBIDS"),
             Self::NotFound(_) | Self::Engine(NoTask(_) | NoProject(_)) => (Code::NotFound, "NOT_FOUND"),
+            Self::CrossSite => (Code::PermissionDenied, "CROSS_SITE"),
             Self::ScopeForbids(_) => (Code::PermissionDenied, "SCOPE_FORBIDS"),
             Self::TooManyStreams(_) => (Code::ResourceExhausted, "TOO_MANY_STREAMS"),
             Self::AlreadyExists(_) => (Code::AlreadyExists, "ALREADY_EXISTS"),

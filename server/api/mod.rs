@@ -5,6 +5,7 @@ mod callers;
 mod checkpoints;
 mod directives;
 mod error;
+mod feed;
 mod forges;
 mod input;
 mod leases;
@@ -18,6 +19,7 @@ mod workers;
 
 use std::time::Duration;
 
+pub use auth::{AuthLayer, Peer};
 pub use callers::Caller;
 use drover::{
     limits,
@@ -35,10 +37,17 @@ use tonic::{
     service::Routes,
     transport::{Server, server::TcpIncoming},
 };
+use tower::Layer;
 
-use crate::Services;
+use crate::{
+    Services,
+    web::{self, Web},
+};
 
 const PING_INTERVAL: Duration = Duration::from_secs(30);
+
+/// The gRPC services behind the layer that checks tokens.
+pub type Guarded = auth::Authenticated<Routes>;
 
 type Answer<T> = Result<tonic::Response<T>, tonic::Status>;
 
@@ -68,20 +77,25 @@ pub async fn serve(listener: TcpListener, tls: Option<Tls>, services: Services) 
         descriptors.into_iter().fold(builder, |builder, set| builder.register_encoded_file_descriptor_set(set))
     };
 
-    let routes = Routes::from(crate::web::routes(api.services.clone()))
+    let add_api = |routes: Routes| {
+        routes
+            .add_service(TaskServiceServer::new(api.clone()).max_decoding_message_size(limits::GRPC_MESSAGE))
+            .add_service(ProjectServiceServer::new(api.clone()))
+            .add_service(TokenServiceServer::new(api.clone()))
+            .add_service(WorkerServiceServer::new(api.clone()))
+            .add_service(LeaseServiceServer::new(api.clone()).max_decoding_message_size(limits::GRPC_MESSAGE))
+    };
+    let auth = AuthLayer { store: api.services.store.clone(), callers: api.callers.clone(), needs_certificate };
+    let web = Web { services: api.services.clone(), grpc: auth.layer(add_api(Routes::default())), auth: auth.clone() };
+    let routes = add_api(Routes::from(web::routes(web)))
         .add_service(health_service)
         .add_service(reflection().build_v1()?)
-        .add_service(reflection().build_v1alpha()?)
-        .add_service(TaskServiceServer::new(api.clone()).max_decoding_message_size(limits::GRPC_MESSAGE))
-        .add_service(ProjectServiceServer::new(api.clone()))
-        .add_service(TokenServiceServer::new(api.clone()))
-        .add_service(WorkerServiceServer::new(api.clone()))
-        .add_service(LeaseServiceServer::new(api.clone()).max_decoding_message_size(limits::GRPC_MESSAGE));
+        .add_service(reflection().build_v1alpha()?);
 
     let router = Server::builder()
         .accept_http1(true)
         .http2_keepalive_interval(Some(PING_INTERVAL))
-        .layer(auth::AuthLayer { store: api.services.store.clone(), callers: api.callers, needs_certificate })
+        .layer(auth)
         .add_routes(routes);
     let (incoming, stopped) =
         (TcpIncoming::from(listener).with_nodelay(Some(true)), api.services.stopping.cancelled_owned());

@@ -132,7 +132,11 @@ impl LogReader {
             let Some(&(end, _)) = chunks.last() else { break };
             let mut text: String = chunks.into_iter().map(|(_, text)| text).collect();
             let already_sent = text.len().saturating_sub((end - self.position.offset) as usize);
-            text.drain(..text.ceil_char_boundary(already_sent));
+            // A tail may begin within a line, and then leaves that line out.
+            let line_start = already_sent.checked_sub(1).map_or(0, |last| {
+                memchr::memchr(b'\n', &text.as_bytes()[last..]).map_or(text.len(), |newline| last + newline + 1)
+            });
+            text.drain(..line_start);
             self.position.offset = end;
             self.out.send(v1::LogChunk { text, next: Some(self.position) }).await;
         }

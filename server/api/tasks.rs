@@ -36,7 +36,7 @@ impl Api {
     }
 
     /// The tasks as the API shows them, each queued one with why it is not running.
-    async fn views(&self, tasks: &[Task]) -> Result<Vec<v1::Task>, StoreError> {
+    pub(super) async fn views(&self, tasks: &[Task]) -> Result<Vec<v1::Task>, StoreError> {
         let (services, now) = (&self.services, Timestamp::now());
         let is_queued = |task: &Task| task.state() == TaskState::Queued;
         let mut workers = Vec::new();
@@ -79,6 +79,24 @@ impl Api {
         }
     }
 
+    /// The projects and the start of a report.
+    async fn period(
+        &self,
+        caller: &Caller,
+        project: &str,
+        start: Option<prost_types::Timestamp>,
+    ) -> Result<(Vec<String>, Timestamp), ApiError> {
+        if !project.is_empty() && self.services.store.project(input::name("project", project)?).await?.is_none() {
+            return Err(EngineError::NoProject(project.into()).into());
+        }
+        let first_of_month = Timestamp::now().to_zoned_datetime(TimeZone::UTC).date().first_of_month();
+        let this_month = || first_of_month.to_zoned_datetime(TimeZone::UTC).ok().map(|start| start.timestamp());
+        let since = start
+            .map_or_else(this_month, convert::from_timestamp)
+            .ok_or_else(|| ApiError::invalid("start_time is out of range"))?;
+        Ok((caller.scope(project)?, since.max(Timestamp::UNIX_EPOCH)))
+    }
+
     async fn submitted_before(&self, submission: &Submission) -> Result<Option<Task>, StoreError> {
         match submission.key.as_str() {
             "" => Ok(None),
@@ -89,6 +107,7 @@ impl Api {
 
 #[tonic::async_trait]
 impl TaskService for Api {
+    type StreamTasksStream = Stream<v1::TaskChange>;
     type StreamEventsStream = Stream<v1::Event>;
     type StreamLogStream = Stream<v1::LogChunk>;
 
@@ -117,6 +136,10 @@ impl TaskService for Api {
         }
         let next_page_token = page.finish(&mut tasks, |task| task.id.to_string());
         Ok(Response::new(v1::ListTasksResponse { tasks: self.views(&tasks).await?, next_page_token }))
+    }
+
+    async fn stream_tasks(&self, request: Request<v1::StreamTasksRequest>) -> Answer<Self::StreamTasksStream> {
+        Ok(Response::new(self.feed(&*Caller::of(&request)?, request.into_inner()).await?))
     }
 
     async fn wait_task(&self, request: Request<v1::WaitTaskRequest>) -> Answer<v1::Task> {
@@ -173,7 +196,11 @@ impl TaskService for Api {
     async fn stream_log(&self, request: Request<v1::StreamLogRequest>) -> Answer<Self::StreamLogStream> {
         let caller = Caller::of(&request)?;
         let request = request.into_inner();
-        let (task, start) = (self.task(&caller, &request.task_id).await?, request.start.unwrap_or_default());
+        let task = self.task(&caller, &request.task_id).await?;
+        let start = match request.start {
+            None if request.tail_bytes > 0 => self.services.store.log_tail(task.id, request.tail_bytes).await?,
+            start => start.unwrap_or_default(),
+        };
         if start.offset < 0 {
             return Err(ApiError::invalid("the offset cannot be negative; pass the `next` of the last chunk").into());
         }
@@ -213,22 +240,14 @@ impl TaskService for Api {
         let group = if group_by.is_empty() { Ok(UsageGroup::default()) } else { group_by.parse() };
         let group =
             group.map_err(|_| ApiError::invalid(format!("group by one of {}", UsageGroup::VARIANTS.join(", "))))?;
-        if !project.is_empty() && self.services.store.project(input::name("project", &project)?).await?.is_none() {
-            return Err(EngineError::NoProject(project).into());
-        }
-        let this_month = || {
-            Timestamp::now()
-                .to_zoned_datetime(TimeZone::UTC)
-                .date()
-                .first_of_month()
-                .to_zoned_datetime(TimeZone::UTC)
-                .ok()
-        };
-        let since = start_time.map_or_else(|| this_month().map(|start| start.timestamp()), convert::from_timestamp);
-        let since = since.ok_or_else(|| ApiError::invalid("start_time is out of range"))?.max(Timestamp::UNIX_EPOCH);
-        Ok(Response::new(v1::UsageReport {
-            rows: self.services.store.usage(&caller.scope(&project)?, since, group).await?,
-        }))
+        let (projects, since) = self.period(&caller, &project, start_time).await?;
+        Ok(Response::new(v1::UsageReport { rows: self.services.store.usage(&projects, since, group).await? }))
+    }
+
+    async fn get_stats(&self, request: Request<v1::GetStatsRequest>) -> Answer<v1::Stats> {
+        let (projects, since) =
+            self.period(&*Caller::of(&request)?, &request.get_ref().project, request.get_ref().start_time).await?;
+        Ok(Response::new(self.services.store.stats(&projects, since).await?))
     }
 
     async fn approve_task(&self, request: Request<v1::ApproveTaskRequest>) -> Answer<v1::Task> {

@@ -7,8 +7,10 @@ use drover::{
 use jiff::Timestamp;
 use tonic::{Request, Response};
 
-use super::{Answer, Api, ApiError, auth, input, paging::Page};
-use crate::engine::EngineError;
+use super::{Answer, Api, ApiError, Caller, auth, input, paging::Page};
+use crate::{engine::EngineError, store::SessionKind};
+
+const LOGIN_LIFETIME: std::time::Duration = std::time::Duration::from_mins(1);
 
 /// The prefix lets secret scanners recognise one.
 pub fn new_secret() -> String {
@@ -76,6 +78,12 @@ impl TokenService for Api {
         let token = self.services.store.revoke_token(name).await?.ok_or_else(unknown)?;
         self.callers.recheck().await?;
         Ok(Response::new(token))
+    }
+
+    async fn create_login(&self, request: Request<v1::CreateLoginRequest>) -> Answer<v1::Login> {
+        let (caller, code) = (Caller::of(&request)?, new_secret());
+        self.services.store.create_session(&code, SessionKind::Code, &caller.token.name, LOGIN_LIFETIME).await?;
+        Ok(Response::new(v1::Login { code }))
     }
 
     async fn list_audit_entries(

@@ -5,6 +5,7 @@ use diesel::{
     sql_types::{BigInt, Integer, Text},
 };
 use diesel_async::RunQueryDsl;
+use drover::v1;
 
 use super::{
     LiveJob, Result, Store,
@@ -57,6 +58,21 @@ impl Store {
         let query = jobs::table.filter(jobs::task_id.eq(task.0).and(jobs::number.ge(from))).order(jobs::number);
         let query = query.select((jobs::number, jobs::log_bytes, jobs::end_time.is_not_null(), jobs::log_footer));
         Ok(query.first(&mut self.connection().await?).await.optional()?)
+    }
+
+    /// Where the last `bytes` of the task's log begin.
+    pub async fn log_tail(&self, task: TaskId, mut bytes: i64) -> Result<v1::LogPosition> {
+        let query = jobs::table
+            .filter(jobs::task_id.eq(task.0))
+            .order(jobs::number.desc())
+            .select((jobs::number, jobs::log_bytes));
+        for (job, size) in query.load::<(i32, i64)>(&mut self.connection().await?).await? {
+            if size >= bytes {
+                return Ok(v1::LogPosition { job, offset: size - bytes });
+            }
+            bytes -= size;
+        }
+        Ok(v1::LogPosition::default())
     }
 
     /// The chunks that end after `offset` and no later than `until`, each with the offset of its end.

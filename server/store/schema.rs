@@ -39,6 +39,7 @@ diesel::table! {
         base -> Text,
         delivered_commit -> Text,
         conversation_upload -> Nullable<BigInt>,
+        change_time -> Timestamptz,
     }
 }
 

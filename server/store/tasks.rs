@@ -4,14 +4,16 @@ use diesel::{
     deserialize::{self, FromSql, FromSqlRow},
     pg::{Pg, PgValue},
     prelude::*,
-    sql_types::Json,
+    sql_types::{Json, Timestamptz},
 };
 use diesel_async::RunQueryDsl;
 use drover::{convert, v1::TaskState};
+use jiff::Timestamp;
 
 use super::{
     Result, Store,
     schema::{artefacts, tasks},
+    statement::Statement,
 };
 use crate::pipeline::{Pull, Task, TaskId};
 
@@ -83,6 +85,27 @@ impl Store {
             query = query.filter(tasks::reason.eq(&filter.reason));
         }
         Ok(query.load(&mut self.connection().await?).await?.into_iter().map(Task::from).collect())
+    }
+
+    pub async fn tasks_by_id(&self, ids: &[i64]) -> Result<Vec<Task>> {
+        let query = tasks::table.filter(tasks::id.eq_any(ids)).order(tasks::change_time).select(TaskRow::as_select());
+        Ok(query.load(&mut self.connection().await?).await?.into_iter().map(Task::from).collect())
+    }
+
+    /// The tasks that were written at or after `since` by the database's clock, with when. No `projects` means all.
+    pub async fn changed_tasks(&self, projects: &[String], since: Timestamp) -> Result<Vec<(TaskId, Timestamp)>> {
+        let mut query =
+            tasks::table.filter(tasks::change_time.ge(since)).select((tasks::id, tasks::change_time)).into_boxed();
+        if !projects.is_empty() {
+            query = query.filter(tasks::project.eq_any(projects));
+        }
+        let rows: Vec<(i64, Timestamp)> = query.order(tasks::change_time).load(&mut self.connection().await?).await?;
+        Ok(rows.into_iter().map(|(id, time)| (TaskId(id), time)).collect())
+    }
+
+    /// By the database's clock.
+    pub async fn now(&self) -> Result<Timestamp> {
+        Ok(Statement::<Timestamptz>::new("SELECT now()").get_result(&mut self.connection().await?).await?)
     }
 
     pub async fn artefact(&self, id: TaskId, name: &str) -> Result<Option<String>> {

@@ -40,7 +40,7 @@ impl From<TokenRow> for v1::Token {
     }
 }
 
-fn hash(secret: &str) -> Vec<u8> {
+pub(super) fn hash(secret: &str) -> Vec<u8> {
     Sha256::digest(secret).to_vec()
 }
 
@@ -66,8 +66,13 @@ impl Store {
     }
 
     pub async fn valid_token(&self, secret: &str) -> Result<Option<v1::Token>> {
+        self.valid_token_by(Some(secret), None).await
+    }
+
+    pub(super) async fn valid_token_by(&self, secret: Option<&str>, name: Option<&str>) -> Result<Option<v1::Token>> {
+        let is_it = tokens::sha256.nullable().eq(secret.map(hash)).or(tokens::name.nullable().eq(name));
         let is_valid = tokens::revoke_time.is_null().and(tokens::expire_time.is_null().or(tokens::expire_time.gt(now)));
-        let query = tokens::table.filter(tokens::sha256.eq(hash(secret)).and(is_valid)).select(TokenRow::as_select());
+        let query = tokens::table.filter(is_it.and(is_valid)).select(TokenRow::as_select());
         Ok(query.first(&mut self.connection().await?).await.optional()?.map(v1::Token::from))
     }
 

@@ -214,10 +214,10 @@ const INSERT_TASKS: &str = "INSERT INTO tasks SELECT * FROM unnest(?, ?, ?, ?, ?
 const UPDATE_TASKS: &str = "
     UPDATE tasks SET (progress, state, reason, phase, rank, not_before, worker, jobs, jobs_at_replan, job_stopping,
         last_event, branch, checkpoint_upload, end_time, pr_number, pr_branch, pr_url, base, delivered_commit,
-        conversation_upload)
+        conversation_upload, change_time)
     = (t.progress, t.state, t.reason, t.phase, t.rank, t.not_before, t.worker, t.jobs, t.jobs_at_replan, t.job_stopping,
         t.last_event, t.branch, t.checkpoint_upload, t.end_time, t.pr_number, t.pr_branch, t.pr_url, t.base, t.delivered,
-        t.conversation)
+        t.conversation, clock_timestamp())
     FROM unnest(?, ?, ?, ?, ?::json[], ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
     AS t (id, project, key, body, progress, state, reason, phase, rank, not_before, worker, jobs, jobs_at_replan,
         job_stopping, last_event, branch, checkpoint_upload, end_time, pr_number, pr_branch, pr_url, issue, base, delivered,

@@ -1,11 +1,97 @@
-//! Plain HTTP, on the same port as gRPC.
+//! Plain HTTP, on the same port as gRPC: the dashboard, and webhooks.
 
+mod assets;
+mod bridge;
+mod session;
 mod webhooks;
 
-use axum::{Router, routing::post};
+use axum::{
+    Router,
+    extract::{DefaultBodyLimit, FromRef},
+    http::{HeaderValue, StatusCode, header},
+    middleware::map_response,
+    response::{IntoResponse, Response},
+    routing::{get, post},
+};
+use drover::limits;
+use tonic::{Code, Status};
 
-use crate::Services;
+use crate::{
+    Services,
+    api::{ApiError, AuthLayer, Guarded},
+};
 
-pub fn routes(services: Services) -> Router {
-    Router::new().route("/webhooks/{project}", post(webhooks::receive)).with_state(services)
+/// The page loads nothing from elsewhere, and no text can become markup or script.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+    base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
+
+#[derive(Clone)]
+pub struct Web {
+    pub services: Services,
+    pub auth: AuthLayer,
+    /// The gRPC services behind their layer, so that the dashboard can do exactly what its token can.
+    pub grpc: Guarded,
+}
+
+impl FromRef<Web> for Services {
+    fn from_ref(web: &Web) -> Self {
+        web.services.clone()
+    }
+}
+
+pub fn routes(web: Web) -> Router {
+    Router::new()
+        .route("/", get(assets::page))
+        .route("/assets/{name}", get(assets::asset))
+        .route("/session", get(session::show).post(session::begin).delete(session::end))
+        .route("/dashboard/{service}/{method}", post(bridge::call))
+        .route("/webhooks/{project}", post(webhooks::receive))
+        .layer(DefaultBodyLimit::max(limits::GRPC_MESSAGE))
+        .layer(map_response(harden))
+        .with_state(web)
+}
+
+async fn harden(mut response: Response) -> Response {
+    let headers = [
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::REFERRER_POLICY, "same-origin"),
+        (header::CACHE_CONTROL, "no-store"),
+    ];
+    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+}
+
+/// An error of the API, as HTTP.
+pub struct WebError(Status);
+
+impl WebError {
+    fn to_json(&self) -> serde_json::Value {
+        serde_json::json!({"error": {"reason": drover::client::reason(&self.0), "message": self.0.message()}})
+    }
+}
+
+impl<E: Into<ApiError>> From<E> for WebError {
+    fn from(error: E) -> Self {
+        Self(error.into().into())
+    }
+}
+
+impl IntoResponse for WebError {
+    fn into_response(self) -> Response {
+        let status = match self.0.code() {
+            Code::Unauthenticated => StatusCode::UNAUTHORIZED,
+            Code::PermissionDenied => StatusCode::FORBIDDEN,
+            Code::NotFound => StatusCode::NOT_FOUND,
+            Code::ResourceExhausted => StatusCode::TOO_MANY_REQUESTS,
+            Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            Code::Internal | Code::Unknown => StatusCode::INTERNAL_SERVER_ERROR,
+            _ => StatusCode::BAD_REQUEST,
+        };
+        (status, json(&self.to_json())).into_response()
+    }
+}
+
+fn json(value: &serde_json::Value) -> Response {
+    ([(header::CONTENT_TYPE, "application/json")], value.to_string() + "\n").into_response()
 }

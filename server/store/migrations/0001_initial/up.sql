@@ -40,11 +40,14 @@ CREATE TABLE tasks (
     base text NOT NULL,
     delivered_commit text NOT NULL,
     conversation_upload bigint,
+    change_time timestamptz NOT NULL DEFAULT clock_timestamp(),
     CHECK ((end_time IS NOT NULL) = (state IN ('complete', 'cancelled')))
 );
 CREATE SEQUENCE task_ids OWNED BY tasks.id;
 CREATE UNIQUE INDEX tasks_by_key ON tasks (project, key) WHERE key IS NOT NULL;
 CREATE INDEX tasks_queue ON tasks (project, phase, rank) WHERE state = 'queued';
+CREATE INDEX tasks_by_change ON tasks (change_time);
+CREATE INDEX tasks_by_project ON tasks (project, id);
 CREATE INDEX tasks_by_state ON tasks (state, id);
 CREATE UNIQUE INDEX tasks_one_live_per_issue ON tasks (project, issue_number)
     WHERE issue_number IS NOT NULL AND end_time IS NULL;
@@ -95,6 +98,8 @@ CREATE TABLE events (
     time timestamptz NOT NULL,
     PRIMARY KEY (task_id, sequence)
 );
+
+CREATE INDEX events_blocks ON events (time) WHERE kind = 'task_blocked';
 
 CREATE TABLE artefacts (
     task_id bigint NOT NULL,
@@ -179,6 +184,14 @@ CREATE TABLE tokens (
     create_time timestamptz NOT NULL DEFAULT now(),
     expire_time timestamptz,
     revoke_time timestamptz
+);
+
+-- The dashboard's cookies, and the codes that are exchanged for one.
+CREATE TABLE sessions (
+    sha256 bytea PRIMARY KEY,
+    kind text NOT NULL CHECK (kind IN ('cookie', 'code')),
+    token text NOT NULL REFERENCES tokens,
+    expire_time timestamptz NOT NULL
 );
 
 CREATE TABLE audit (
