@@ -111,7 +111,7 @@ async fn lines_are_stored_by_offset_and_a_reader_resumes_where_it_was() {
     let task = world.submit().await;
     let lease = worker.lease().await;
     let read_from = async |start: Option<LogPosition>| {
-        let request = StreamLogRequest { task_id: task.id.clone(), follow: false, start };
+        let request = StreamLogRequest { task_id: task.id.clone(), follow: false, start, tail_bytes: 0 };
         world.api.tasks().stream_log(request).await.unwrap().into_inner().message().await.unwrap().unwrap()
     };
 

@@ -59,7 +59,7 @@ pub struct LogFeed {
 impl LogFeed {
     pub fn new(api: &Api, task_id: &str, follow: bool) -> Self {
         let api = if follow { api.patient() } else { api.clone() };
-        Self { api, request: StreamLogRequest { task_id: task_id.into(), follow, start: None }, stream: None }
+        Self { api, request: StreamLogRequest { task_id: task_id.into(), follow, ..Default::default() }, stream: None }
     }
 
     pub async fn next(&mut self) -> Result<Option<LogChunk>, ApiError> {

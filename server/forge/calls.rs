@@ -17,9 +17,7 @@ use crate::{
 impl Site {
     /// Returns when the call wants to run again, if at all.
     pub(super) async fn call(&self, errand: &Errand) -> Result<Option<Duration>> {
-        let task = async || {
-            Ok::<_, EngineError>(self.services.store.task(errand.task).await?.ok_or(EngineError::NoTask(errand.task))?)
-        };
+        let task = async || self.services.store.task(errand.task).await?.ok_or(EngineError::NoTask(errand.task));
         let is_current = |task: &Task| task.round == errand.round && !task.has_ended();
         match &errand.call {
             ForgeCall::Poll => return self.poll().await.map(|()| Some(self.settings.poll.0)),

@@ -107,7 +107,7 @@ impl Client {
         let mut chunks: Vec<LogChunk> = Vec::new();
         loop {
             let start = chunks.last().and_then(|chunk| chunk.next);
-            let request = StreamLogRequest { task_id: id.into(), follow, start };
+            let request = StreamLogRequest { task_id: id.into(), follow, start, tail_bytes: 0 };
             let mut stream = self.call(async |mut api| api.stream_log(request.clone()).await).await.unwrap();
             while let Ok(Ok(chunk)) = timeout(10 * FIRST_TIMEOUT, stream.message()).await {
                 let Some(chunk) = chunk else { return chunks };
