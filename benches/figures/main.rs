@@ -2,6 +2,7 @@
 //! Each figure is one line of JSON.
 
 mod chaos;
+mod dashboard;
 mod forge;
 #[path = "../../tests/harness/mod.rs"]
 #[allow(async_fn_in_trait)]
@@ -20,6 +21,9 @@ async fn main() {
     let wants = |name: &str| names.is_empty() || names.iter().any(|wanted| wanted == name);
     if wants("chaos") {
         chaos::measure().await;
+    }
+    if wants("dashboard") {
+        dashboard::measure().await;
     }
     if wants("forge") {
         forge::measure().await;

@@ -6,6 +6,7 @@ mod doctor;
 mod export;
 mod history;
 mod init;
+mod open;
 mod plan;
 mod project;
 mod run;
@@ -61,6 +62,8 @@ enum Command {
     Run(run::Run),
     /// Keep Postgres, a server and workers running until Ctrl-C
     Up(up::Up),
+    /// Open the dashboard in a browser, logged in
+    Open(open::Open),
     /// Write a drover.toml that fits this repository
     Init(init::Init),
     /// Say what is missing on this machine, and the remedy
@@ -123,6 +126,7 @@ impl Command {
             Self::Wait(command) => return command.run(globals).await,
             Self::Doctor(command) => return command.run(globals).await,
             Self::Up(command) => command.run(globals).await,
+            Self::Open(command) => command.run(globals).await,
             Self::Init(command) => command.run(globals),
             Self::Project(command) => command.run(globals).await,
             Self::Submit(command) => command.run(globals).await,

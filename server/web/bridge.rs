@@ -9,7 +9,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use prost::Message;
-use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor};
+use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor, SerializeOptions};
 use tokio_stream::StreamExt;
 use tonic::{
     Status,
@@ -55,8 +55,11 @@ pub async fn call(
     Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(lines)).into_response())
 }
 
+/// With defaults, so that the page need not tell an empty list from a missing one.
 fn to_json(message: Result<DynamicMessage, Status>) -> Result<serde_json::Value, WebError> {
-    serde_json::to_value(message.map_err(WebError)?).map_err(|error| WebError(Status::internal(error.to_string())))
+    let options = SerializeOptions::new().skip_default_fields(false);
+    let value = message.map_err(WebError)?.serialize_with_options(serde_json::value::Serializer, &options);
+    value.map_err(|error| WebError(Status::internal(error.to_string())))
 }
 
 /// Encodes any message, and decodes those of one type.

@@ -42,7 +42,7 @@ impl FromRef<Web> for Services {
 pub fn routes(web: Web) -> Router {
     Router::new()
         .route("/", get(assets::page))
-        .route("/assets/{name}", get(assets::asset))
+        .route("/assets/{*name}", get(assets::asset))
         .route("/session", get(session::show).post(session::begin).delete(session::end))
         .route("/dashboard/{service}/{method}", post(bridge::call))
         .route("/webhooks/{project}", post(webhooks::receive))

@@ -10,7 +10,7 @@ use drover::{
     },
 };
 
-use super::{Cli, Process, Scratch, read, wait::PATIENCE};
+use super::{Cli, Process, Scratch, read, source, wait::PATIENCE};
 
 pub struct Server {
     pub process: Process,
@@ -78,6 +78,13 @@ impl Server {
 
     pub async fn api(&self, token: &str) -> Api {
         Api(client::connect(&self.url, Bearer::new(token).unwrap(), PATIENCE).await.unwrap())
+    }
+
+    /// Runs a script that drives Chromium with `browser.mjs`, as the admin.
+    pub fn browse(&self, script: &str, env: &[(&str, &str)]) -> Process {
+        let mut node = self.scratch.command(which::which("node").expect("Node.js is missing; run scripts/test"));
+        node.arg(source(script)).envs(env.iter().copied()).env("DROVER", env!("CARGO_BIN_EXE_drover"));
+        Process::start(&self.scratch, node.env("DROVER_SERVER", &self.url).env("DROVER_TOKEN", self.token("admin")))
     }
 
     /// The CLI, as the admin.

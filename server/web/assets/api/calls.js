@@ -1,0 +1,109 @@
+// Calls to the server: the session, and the gRPC API through its JSON bridge.
+
+const PATIENCE_MS = 30_000;
+
+/** A refusal, with the API's reason. "UNREACHABLE" means that no answer came. */
+export class ApiError extends Error {
+  /** @param {{reason: string, message: string}} error */
+  constructor({ reason, message }) {
+    super(message);
+    this.reason = reason;
+  }
+
+  get passes() {
+    return ["UNREACHABLE", "DATABASE_UNAVAILABLE", "SERVER_STOPPING", "TOO_MANY_STREAMS"].includes(this.reason);
+  }
+
+  get needsLogin() {
+    return ["TOKEN_MISSING", "TOKEN_INVALID"].includes(this.reason);
+  }
+}
+
+const UNREACHABLE = { reason: "UNREACHABLE", message: "The server did not answer. Try again in a moment." };
+
+/**
+ * @param {string} method
+ * @param {string} path
+ * @param {object | undefined} body
+ * @param {AbortSignal} signal
+ */
+export async function send(method, path, body, signal = AbortSignal.timeout(PATIENCE_MS)) {
+  const headers = { "x-drover-dashboard": "1", "content-type": "application/json" };
+  const response = await fetch(path, { method, headers, signal, body: JSON.stringify(body) }).catch(() => undefined);
+  if (response?.ok) return response;
+  // A proxy's error page is no JSON.
+  const answer = await response?.json().catch(() => undefined);
+  const tooLarge = { reason: "TOO_LARGE", message: "That is too large to send. Shorten it." };
+  throw new ApiError(answer?.error ?? (response?.status === 413 ? tooLarge : UNREACHABLE));
+}
+
+/** @param {Response} response */
+function read(response) {
+  return response.json().catch(() => Promise.reject(new ApiError(UNREACHABLE)));
+}
+
+/** @type {(method: "GET" | "POST" | "DELETE", credential?: {token: string} | {code: string}) => Promise<User>} */
+export const session = (method, credential) => send(method, "/session", credential).then(read);
+
+/**
+ * @template {keyof Answers} Method
+ * @param {Method} method
+ * @param {object} request
+ * @returns {Promise<Answers[Method]>}
+ */
+export function call(method, request) {
+  return send("POST", `/dashboard/${method}`, request).then(read);
+}
+
+/**
+ * Every page of a list.
+ * @template {{[M in keyof Answers]: Answers[M] extends Paged<unknown> ? M : never}[keyof Answers]} Method
+ * @template Item
+ * @param {Method} method
+ * @param {object} request
+ * @param {(page: Answers[Method]) => Item[]} itemsOf
+ */
+export async function listAll(method, request, itemsOf) {
+  const items = [];
+  let pageToken = "";
+  do {
+    const page = await call(method, { ...request, pageSize: 1000, pageToken });
+    items.push(...itemsOf(page));
+    pageToken = page.nextPageToken;
+  } while (pageToken);
+  return items;
+}
+
+export const listProjects = () => listAll("ProjectService/ListProjects", {}, (page) => page.projects);
+
+/**
+ * The artefact's text, if the task has it.
+ * @param {Task} task
+ * @param {string} name
+ */
+export async function artefactText(task, name) {
+  if (!task.artefacts.includes(name)) return undefined;
+  try {
+    const bytes = atob((await call("TaskService/GetArtefact", { taskId: task.id, name })).content);
+    return new TextDecoder().decode(new Uint8Array(bytes.length).map((_, at) => bytes.charCodeAt(at)));
+  } catch (error) {
+    // A new round has just cleared it.
+    if (error instanceof ApiError && error.reason === "NOT_FOUND") return undefined;
+    throw error;
+  }
+}
+
+/**
+ * @template {keyof Artefacts} Name
+ * @param {Task} task
+ * @param {Name} name
+ * @returns {Promise<Artefacts[Name] | undefined>}
+ */
+export async function artefact(task, name) {
+  const text = await artefactText(task, name);
+  // An agent may have put a Markdown fence round it.
+  return text && JSON.parse(text.slice(text.indexOf("{"), text.lastIndexOf("}") + 1));
+}
+
+/** `crypto.randomUUID` is missing on plain HTTP. */
+export const newRequestId = () => crypto.getRandomValues(new Uint32Array(4)).join("-");

@@ -1,0 +1,152 @@
+// What surrounds every page: navigation, the choice of project and theme, and the state of the connection.
+
+import { listProjects, session } from "./api/calls.js";
+import { feed, keepFeed, keepFresh } from "./api/live.js";
+import { boardPage } from "./pages/board.js";
+import { fleetPage } from "./pages/fleet.js";
+import { insightsPage } from "./pages/insights.js";
+import { submitPage } from "./pages/submit.js";
+import { taskPage } from "./task/page.js";
+import { h, render } from "./ui/dom.js";
+import { capital } from "./ui/format.js";
+import { icon } from "./ui/icons.js";
+import { showShortcuts } from "./ui/keys.js";
+import { empty, toast } from "./ui/widgets.js";
+
+/** @import { IconName } from "./ui/icons.js" */
+/**
+ * @typedef {object} Page What a page is given.
+ * @property {string} id What the address names, such as a task.
+ * @property {string} project The chosen one. Empty means all.
+ * @property {boolean} maySteer Only hides buttons: the server does the refusing.
+ * @property {User} user
+ * @property {AbortSignal} signal Ends when the page is left.
+ * @property {(error: Error) => void} fail Shows the error in place of the page.
+ * @property {(title: string) => void} setTitle
+ */
+
+/** @type {Map<string, (page: Page) => HTMLElement>} */
+const PAGES = new Map([
+  ["", boardPage],
+  ["tasks", taskPage],
+  ["new", submitPage],
+  ["fleet", fleetPage],
+  ["insights", insightsPage],
+]);
+
+/** @type {[path: string, label: string, mark: IconName][]} */
+const LINKS = [
+  ["", "Board", "board"],
+  ["fleet", "Fleet", "fleet"],
+  ["insights", "Insights", "insights"],
+];
+
+export function applyTheme() {
+  document.documentElement.style.colorScheme = localStorage.getItem("theme") ?? "";
+}
+
+/** Choosing the system's theme goes back to following the system. */
+function switchTheme() {
+  if (localStorage.getItem("theme")) localStorage.removeItem("theme");
+  else localStorage.setItem("theme", matchMedia("(prefers-color-scheme: dark)").matches ? "light" : "dark");
+  applyTheme();
+}
+
+function logOut() {
+  session("DELETE").then(
+    () => feed.dispatchEvent(new Event("logout")),
+    (error) => toast(error.message, "bad"),
+  );
+}
+
+/** @type {(mark: IconName, label: string, onclick: () => void, key?: string) => HTMLElement} */
+const tool = (mark, label, onclick, key) =>
+  h("button", { type: "button", title: label, "aria-label": label, "data-shortcut": key, onclick }, icon(mark));
+
+/** @type {(user: User, signal: AbortSignal) => HTMLElement} */
+export function shell(user, signal) {
+  const maySteer = user.role !== "viewer";
+  const [main, nav] = [h("main"), h("nav", { "aria-label": "Pages" })];
+  const projects = h("select", { "aria-label": "Project" });
+  const outage = h("div", { class: "outage", role: "status" });
+  let project = sessionStorage.getItem("project") ?? "";
+  let [shown, visit] = ["", new AbortController()];
+
+  function route() {
+    const [, name = "", id = ""] = location.hash.split("/");
+    if (shown === `${project}/${name}/${id}`) return;
+    shown = `${project}/${name}/${id}`;
+    visit.abort();
+    visit = new AbortController();
+    const left = AbortSignal.any([signal, visit.signal]);
+    const links = LINKS.map(([path, label, mark]) => {
+      const current = path === (name === "tasks" ? "" : name) && "page";
+      const key = label.charAt(0).toLowerCase();
+      return h("a", { href: `#/${path}`, "aria-current": current, "data-shortcut": key }, icon(mark), label);
+    });
+    render(nav, links);
+    /** @param {Error} error */
+    const fail = ({ message }) =>
+      main.replaceChildren(empty("Nothing to show", capital(message), h("a", { href: "#/" }, "Go to the board")));
+    /** @param {string} title */
+    const setTitle = (title) => {
+      if (!left.aborted) document.title = `${title} · Drover`;
+    };
+    setTitle(capital(name || "board"));
+    const page = PAGES.get(name);
+    if (page) main.replaceChildren(page({ id, project, maySteer, user, signal: left, fail, setTitle }));
+    else fail(new Error("There is no such page."));
+    scrollTo(0, 0);
+  }
+
+  /** @param {string} name */
+  function choose(name) {
+    project = name;
+    sessionStorage.setItem("project", name);
+    route();
+  }
+
+  async function loadProjects() {
+    const names = (await listProjects()).map(({ name }) => name);
+    render(
+      projects,
+      ["", ...names].map((value) => h("option", { value }, value || "All projects")),
+    );
+    if (!names.includes(project)) choose("");
+    projects.value = project;
+  }
+
+  projects.onchange = () => choose(projects.value);
+  addEventListener("hashchange", route, { signal });
+  const lost = () =>
+    render(outage, icon("running"), "The connection is lost, so this may be out of date. Trying again…");
+  feed.addEventListener("lost", lost, { signal });
+  feed.addEventListener("open", () => render(outage), { signal });
+  keepFeed(signal);
+  keepFresh(loadProjects, { signal, fail: (error) => toast(error.message, "bad") });
+  route();
+
+  const sidebar = h(
+    "aside",
+    "sidebar",
+    h("a", { class: "brand", href: "#/" }, h("img", { src: "/assets/icon.svg", alt: "" }), h("span", {}, "Drover")),
+    projects,
+    maySteer &&
+      h(
+        "a",
+        { class: "button primary", href: "#/new", "data-shortcut": "n", "aria-label": "New task" },
+        icon("plus"),
+        h("span", {}, "New task"),
+      ),
+    nav,
+    h(
+      "footer",
+      {},
+      h("span", "user", h("strong", {}, user.name), h("small", {}, capital(user.role))),
+      tool("keys", "Keyboard shortcuts", showShortcuts, "?"),
+      tool("theme", "Switch theme", switchTheme),
+      tool("leave", "Log out", logOut),
+    ),
+  );
+  return h("div", "shell", sidebar, h("div", "content", outage, main), h("div", { class: "toasts", role: "status" }));
+}

@@ -1,0 +1,84 @@
+// The directives that a task allows, as buttons.
+
+import { call, newRequestId } from "../api/calls.js";
+import { h } from "../ui/dom.js";
+import { capital, word } from "../ui/format.js";
+import { ask } from "../ui/forms.js";
+import { button, field, report, toast } from "../ui/widgets.js";
+
+/**
+ * In the order of their buttons. One with an `effect` asks first.
+ * @type {Record<string, {done: string, effect?: string, leads?: boolean, closesPull?: boolean}>}
+ */
+export const DIRECTIVES = {
+  approve: { done: "Approved", leads: true },
+  retry: { done: "Retried", leads: true },
+  resume: { done: "Resumed", leads: true },
+  reply: { done: "Replied to", effect: "The next agent that plans or implements gets your text." },
+  pause: { done: "Paused" },
+  refine: {
+    done: "Refined",
+    effect: "Goes back to the first phase, and keeps the branch, the pull request and the work.",
+  },
+  replan: {
+    done: "Replanned",
+    effect: "Drops the plan and this round's work, and begins again from the newest base.",
+    closesPull: true,
+  },
+  restart: {
+    done: "Restarted",
+    effect: "Keeps the plan, drops this round's work, and begins again from the newest base.",
+    closesPull: true,
+  },
+  cancel: { done: "Cancelled", effect: "Ends the task and stops its agent.", closesPull: true },
+};
+
+/** @type {(verb: string) => HTMLElement} */
+export function textField(verb) {
+  const label =
+    verb === "reply" ? "Your reply" : verb === "cancel" ? "Why (optional)" : "What the agent should know (optional)";
+  return field(label, h("textarea", { name: "text", rows: 4, required: verb === "reply" }));
+}
+
+/** @type {(task: Task, verb: string, changed: () => void) => unknown} */
+function direct(task, verb, changed) {
+  const { done, effect, closesPull } = DIRECTIVES[verb];
+  /** @param {object} request */
+  const give = (request) => call(`TaskService/${capital(verb)}Task`, { id: task.id, ...request }).finally(changed);
+  const said = `${done} task ${task.id}.`;
+  if (!effect) {
+    return report(
+      give({ requestId: newRequestId(), planDigest: verb === "approve" ? task.planDigest : undefined }),
+      said,
+    );
+  }
+  const closes = closesPull && task.prNumber > 0 && !task.endTime;
+  const mayInterrupt = verb === "reply" && word(task.state) === "running";
+  return ask(
+    verb === "reply" ? `Reply to task ${task.id}` : `${capital(verb)} task ${task.id}?`,
+    {
+      label: closes
+        ? `${capital(verb)} and close the pull request`
+        : verb === "reply"
+          ? "Send reply"
+          : `${capital(verb)} task`,
+      kind: closes || verb === "cancel" ? "danger" : "primary",
+      action: ({ text, now }, requestId) => give({ text, requestId, now: now && true }).then(() => toast(said)),
+    },
+    h("p", "muted", effect),
+    closes && h("p", "notice bad", `This closes pull request ${task.prNumber}.`),
+    textField(verb),
+    mayInterrupt &&
+      h("label", "choice", h("input", { type: "checkbox", name: "now" }), "Stop the agent and tell it now"),
+  );
+}
+
+/** @type {(task: Task, changed: () => void) => HTMLElement[]} */
+export function directiveButtons(task, changed) {
+  const verbs = Object.keys(DIRECTIVES).filter((verb) => task.allowedDirectives.includes(verb));
+  const needsWords = ["OPEN_QUESTIONS", "NO_CHANGE"].includes(task.reason?.code ?? "");
+  const leader = needsWords ? "reply" : verbs.find((verb) => DIRECTIVES[verb].leads);
+  return verbs.map((verb) =>
+    button(capital(verb), () => direct(task, verb, changed), verb === leader ? "primary" : ""),
+  );
+}

@@ -1,0 +1,74 @@
+// Every job of every round on a time axis, and the task's events.
+
+import { listAll } from "../api/calls.js";
+import { h, render } from "../ui/dom.js";
+import { capital, duration, moment, money, phrase, secondsBetween, word } from "../ui/format.js";
+import { inline } from "../ui/markdown.js";
+import { card } from "../ui/widgets.js";
+
+/** @type {Record<string, string>} */
+const TONES = {
+  unspecified: "busy",
+  succeeded: "good",
+  failed: "bad",
+  refused: "bad",
+  stopped: "quiet",
+  revoked: "quiet",
+};
+
+/** A job succeeds if its checks or its review ran, whatever they found. The event after its end tells that. */
+function setbacks(/** @type {TaskEvent[]} */ events) {
+  /** @type {Record<string, string | undefined>} */
+  const labels = { revision: "Sent back", task_blocked: "Blocked" };
+  const ends = events.map(({ kind, job }, at) => ({ job: kind === "job_ended" && job, next: events[at + 1]?.kind }));
+  return new Map(ends.map(({ job, next }) => [job, labels[next]]));
+}
+
+const secondsOf = (/** @type {Job} */ job) => secondsBetween(job.startTime, job.endTime);
+
+/**
+ * The axis holds only the time in which jobs ran, so that a night's wait for approval does not flatten them.
+ * @type {(round: number, jobs: Job[], setbackOf: ReturnType<typeof setbacks>) => HTMLElement}
+ */
+function roundCard(round, jobs, setbackOf) {
+  const total = jobs.reduce((sum, job) => sum + secondsOf(job), 0) || 1;
+  let before = 0;
+  const rows = jobs.map((job) => {
+    const outcome = word(job.outcome);
+    const setback = outcome === "succeeded" && setbackOf.get(job.number);
+    const tone = setback ? "warn" : (TONES[outcome] ?? "warn");
+    const style = `left: ${(before / total) * 100}%; width: ${(secondsOf(job) / total) * 100}%`;
+    before += secondsOf(job);
+    return h(
+      "li",
+      { title: `Job ${job.number}, started ${moment(job.startTime)}` },
+      h("span", {}, h("strong", {}, capital(job.phase)), h("small", {}, job.worker)),
+      h("span", "track", h("i", { class: tone, style })),
+      h("span", tone, job.endTime ? setback || capital(outcome) : "Running"),
+      h("span", {}, duration(secondsOf(job))),
+      h("span", {}, money(job.usage?.costUsd)),
+      outcome !== "succeeded" && job.message && h("small", "why", job.message),
+    );
+  });
+  return card(`Round ${round}`, h("ol", "jobs", rows));
+}
+
+/** @param {TaskEvent} event */
+const eventItem = ({ sequence, kind, message, author, time }) =>
+  h(
+    "li",
+    { "data-key": sequence },
+    h("time", { datetime: time }, moment(time)),
+    h("strong", {}, phrase(kind)),
+    h("span", {}, inline(message), author && h("small", {}, `by ${author}`)),
+  );
+
+/** @type {import("./page.js").Tab} */
+export const timelineTab = (panel) => async (task, jobs) => {
+  const events = await listAll("TaskService/ListEvents", { taskId: task.id }, (answer) => answer.events);
+  const setbackOf = setbacks(events);
+  const rounds = [...Map.groupBy(jobs, (job) => job.round)].map(([round, ofRound]) =>
+    roundCard(round, ofRound, setbackOf),
+  );
+  render(panel, rounds.reverse(), card("Events", h("ol", "events", events.reverse().map(eventItem))));
+};

@@ -1,0 +1,74 @@
+// How a task stands, at a glance.
+
+import { h } from "./dom.js";
+import { capital, money, phrase, word } from "./format.js";
+import { icon } from "./icons.js";
+import { badge, when } from "./widgets.js";
+
+/** @import { IconName } from "./icons.js" */
+/** @import { Tone } from "./widgets.js" */
+/** @typedef {{label: string, tone: Tone, mark: IconName, needsYou?: boolean}} Status */
+
+/** @type {(task: Task) => Status} */
+export function statusOf(task) {
+  const [state, code = ""] = [word(task.state), task.reason?.code];
+  if (code === "AWAITING_APPROVAL") return { label: "Approve the plan", tone: "warn", mark: "eye", needsYou: true };
+  if (code === "AWAITING_MERGE") return { label: "Ready to merge", tone: "ready", mark: "merge", needsYou: true };
+  switch (state) {
+    case "blocked":
+      return { label: phrase(code), tone: "bad", mark: "alert", needsYou: true };
+    case "running":
+      return { label: capital(task.currentPhase), tone: "busy", mark: "running" };
+    case "complete":
+      return { label: "Complete", tone: "good", mark: "complete" };
+    case "queued":
+    case "paused":
+    case "cancelled":
+      return { label: capital(state), tone: "quiet", mark: state };
+    default:
+      return { label: "Waiting", tone: "quiet", mark: "waiting" };
+  }
+}
+
+/** @param {Task} task */
+export function statusBadge(task) {
+  const { label, tone, mark } = statusOf(task);
+  return badge(tone, icon(mark), label);
+}
+
+export const isUnverified = (/** @type {Task} */ task) => word(task.verification) === "unverified";
+
+export const diffstat = (/** @type {{insertions: number, deletions: number}} */ { insertions, deletions }) =>
+  h("span", "diffstat", h("span", "good", `+${insertions}`), " ", h("span", "bad", `−${deletions}`));
+
+/** @param {Task} task */
+export function progress(task) {
+  const label = task.phases.map(({ name, state }) => `${name}: ${word(state)}`).join(", ");
+  const pips = task.phases.map(({ state }) => h("i", word(state)));
+  return h("span", { class: "pips", role: "img", "aria-label": label, title: label }, pips);
+}
+
+/** @param {Task} task */
+export function taskRow(task) {
+  const { tone, mark, label } = statusOf(task);
+  // The last of several lines is the remedy.
+  const why = !task.endTime && task.reason?.message.replace(/\n.*$/, "").replaceAll("`", "").slice(0, 300);
+  const notes = [
+    `${task.project} #${task.id}`,
+    task.round > 1 && `round ${task.round}`,
+    task.prNumber > 0 && `PR ${task.prNumber}`,
+    isUnverified(task) && "unverified",
+    why || (word(task.state) === "running" ? `on ${task.worker}` : `by ${task.author}`),
+  ];
+  return h(
+    "a",
+    { class: "row", href: `#/tasks/${task.id}`, "data-key": task.id },
+    h("span", `mark ${tone}`, icon(mark)),
+    h("span", "what", h("strong", { dir: "auto" }, task.title), h("small", {}, notes.filter(Boolean).join(" · "))),
+    h("span", "status", badge(tone, label)),
+    progress(task),
+    h("span", "change", task.change && diffstat(task.change)),
+    h("span", "cost", money(task.costUsd)),
+    when(task.updateTime),
+  );
+}
