@@ -91,6 +91,19 @@ npm_tool() {
   [[ -z ${3:-} ]] || link_tool "$folder/node_modules/.bin/$3"
 }
 
+# pip_tool PACKAGE VERSION: a program of the package's name, with an environment of its own.
+pip_tool() {
+  local folder=pip/$1-$2
+  if [[ ! -e $tools/$folder/.installed ]]; then
+    python3 -c 'import ensurepip' 2>/dev/null || apt_install python3-venv
+    say "Installing $1 $2"
+    python3 -m venv --clear "$tools/$folder"
+    "$tools/$folder/bin/pip" install --quiet --disable-pip-version-check --no-compile "$1==$2" >&2
+    touch "$tools/$folder/.installed"
+  fi
+  link_tool "$folder/bin/$1"
+}
+
 install_claude() { npm_tool @anthropic-ai/claude-code "$claude_version" claude; }
 
 # What drover needs to build and to run.
@@ -118,8 +131,12 @@ install_test_tools() {
   npm_tool @octokit/webhooks-examples 7.6.1
   npm_tool @cfworker/json-schema 4.1.1
   npm_tool @biomejs/biome 2.6.11 biome
+  npm_tool typescript 7.1.2 tsc
+  system_tool chromium chromium
+  npm_tool playwright-core 1.66.1
   conda_tool grpcurl 1.9.3
   conda_tool buf 1.66.0
+  conda_tool cargo-deny 0.19.0
   conda_tool ruff 0.16.9
   conda_tool shellcheck 0.11.0
 }

@@ -5,12 +5,15 @@
 mod access;
 mod agents;
 mod api;
+mod backup;
 mod bad_input;
 mod budgets;
 mod chaos;
 mod cli;
 mod conformance;
 mod credentials;
+mod dashboard;
+mod deploy;
 mod directives;
 mod fleet;
 mod forges;
