@@ -22,6 +22,8 @@ pub const LOG_BATCH: usize = MIB;
 pub const LOG_PER_JOB: usize = 2048 * MIB;
 pub const CHECKPOINT_PART: usize = MIB;
 pub const CHECKPOINT: usize = 512 * MIB;
+/// An agent's record of its conversation.
+pub const TRANSCRIPT: usize = 128 * MIB;
 /// GitHub sends none that is larger.
 pub const WEBHOOK: usize = 25 * MIB;
 pub const GRPC_MESSAGE: usize = 32 * MIB;

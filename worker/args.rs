@@ -2,6 +2,7 @@
 
 use std::{path::PathBuf, time::Duration};
 
+use bytesize::ByteSize;
 use drover::{client::TlsArgs, limits, telemetry::TelemetryArgs, text};
 
 /// Runs a drover server's jobs: coding agents, checks and pushes, each task in its own git worktree
@@ -45,6 +46,15 @@ pub struct Args {
     #[arg(long, env = "DROVER_DRAIN_TIMEOUT", default_value = "10m", value_name = "TIME", value_parser = duration)]
     pub drain_timeout: Duration,
 
+    /// How long to keep the folders of ended tasks, folders that were moved aside, and unused clones
+    #[arg(long, env = "DROVER_KEEP_FOLDERS", default_value = "14d", value_name = "TIME", value_parser = duration)]
+    pub keep_folders: Duration,
+
+    /// With less room than this, remove idle worktrees, and take no job if that does not help [default: 1GiB, or 5%
+    /// of a small disk]
+    #[arg(long, env = "DROVER_MIN_FREE_DISK", value_name = "SIZE", value_parser = size)]
+    pub min_free_disk: Option<ByteSize>,
+
     #[command(flatten)]
     pub tls: TlsArgs,
 
@@ -76,6 +86,10 @@ fn label(value: &str) -> Result<(String, String), String> {
 
 fn duration(value: &str) -> Result<Duration, String> {
     humantime::parse_duration(value).map_err(|error| format!("{error}; write it like 30s or 5m"))
+}
+
+fn size(value: &str) -> Result<ByteSize, &'static str> {
+    value.parse().map_err(|_| "write it like 500MB or 10GiB")
 }
 
 fn interval(value: &str) -> Result<Duration, String> {

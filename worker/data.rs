@@ -10,8 +10,9 @@
 use std::{
     fs::{self, DirBuilder, File, Permissions, TryLockError},
     io,
-    os::unix::fs::{DirBuilderExt, PermissionsExt},
+    os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
+    time::{Duration, SystemTime},
 };
 
 use drover::text;
@@ -71,6 +72,15 @@ impl DataFolder {
         entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
     }
 
+    /// Those of released tasks too.
+    pub fn task_folders(&self) -> Vec<TaskFolder> {
+        entries(&self.tasks()).filter_map(|path| self.task(path.file_name()?.to_str()?)).collect()
+    }
+
+    pub fn disk_bytes(&self) -> u64 {
+        rustix::fs::statvfs(&self.root).map_or(0, |disk| disk.f_blocks.saturating_mul(disk.f_frsize))
+    }
+
     pub fn free_bytes(&self) -> i64 {
         let free = rustix::fs::statvfs(&self.root).map_or(0, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
         free.try_into().unwrap_or(i64::MAX)
@@ -105,6 +115,11 @@ impl TaskFolder {
     /// Locked for as long as any process of the task lives.
     pub fn process_lock(&self) -> PathBuf {
         self.state.join("processes.lock")
+    }
+
+    /// Exists while the worktree may hold work that the server lacks.
+    pub fn unsaved_mark(&self) -> PathBuf {
+        self.state.join("unsaved")
     }
 
     /// Exists once the project's setup has succeeded in the present worktree.
@@ -145,6 +160,22 @@ pub fn move_aside(path: &Path) -> io::Result<Option<PathBuf>> {
     let aside = names.find(|name| name.symlink_metadata().is_err()).ok_or(io::ErrorKind::AlreadyExists)?;
     fs::rename(path, &aside)?;
     Ok(Some(aside))
+}
+
+pub fn is_aside(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.as_encoded_bytes().starts_with(b"aside-"))
+}
+
+/// What a folder holds, which is nothing if it cannot be read.
+pub fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// How long ago `path` was last written or renamed. For ever, if nothing is there.
+pub fn unchanged_for(path: &Path) -> Duration {
+    let Ok(found) = path.symlink_metadata() else { return Duration::MAX };
+    let changed = Duration::new(found.ctime().try_into().unwrap_or(0), found.ctime_nsec().try_into().unwrap_or(0));
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(changed)
 }
 
 /// Runs `work` on a thread that may block.

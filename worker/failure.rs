@@ -16,6 +16,8 @@ pub struct Failure {
     pub kind: FailureKind,
     /// What happened, and the remedy.
     pub message: String,
+    /// Whether a damaged clone would explain it.
+    pub may_be_damage: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,7 +36,7 @@ pub enum FailureKind {
 
 impl FailureKind {
     pub fn because(self, message: impl Into<String>) -> Failure {
-        Failure { kind: self, message: message.into() }
+        Failure { kind: self, message: message.into(), may_be_damage: false }
     }
 
     pub fn outcome(self) -> Outcome {
@@ -72,6 +74,7 @@ impl From<io::Error> for Failure {
 
 impl From<GitError> for Failure {
     fn from(error: GitError) -> Self {
+        let may_be_damage = error.may_be_damage();
         let kind = match error {
             GitError::NotStarted(_) => FailureKind::WorkerUnfit,
             GitError::NoCredential(UplinkError::Superseded) => return Self::revoked(),
@@ -83,9 +86,9 @@ impl From<GitError> for Failure {
             }
             GitError::PushRejected(_) => FailureKind::Refused(Refusal::PushRejected),
             GitError::BranchMoved(_) => FailureKind::Refused(Refusal::BranchMoved),
-            _ => return Self::local(error.to_string()),
+            _ => return Self { may_be_damage, ..Self::local(error.to_string()) },
         };
-        kind.because(error.to_string())
+        Self { may_be_damage, ..kind.because(error.to_string()) }
     }
 }
 

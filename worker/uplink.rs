@@ -13,8 +13,8 @@ use drover::{
     client::{self, Bearer, Connection, Servers},
     limits,
     v1::{
-        AppendLogRequest, Checkpoint, Credential, DownloadCheckpointRequest, GetCredentialRequest, JobRef,
-        UploadCheckpointRequest, lease_service_client::LeaseServiceClient,
+        AppendLogRequest, Checkpoint, Conversation, Credential, DownloadCheckpointRequest, GetCredentialRequest,
+        JobRef, UploadCheckpointRequest, lease_service_client::LeaseServiceClient,
     },
 };
 use tonic::{Code, Status};
@@ -106,20 +106,53 @@ impl Uplink {
     }
 
     pub async fn upload(&self, job: &JobRef, checkpoint: &Checkpoint, pack: Arc<File>) -> Result<(), UplinkError> {
-        let size = usize::try_from(checkpoint.size_bytes).unwrap_or_default();
-        let (mut job, mut checkpoint) = (Some(job.clone()), Some(checkpoint.clone()));
+        let first = UploadCheckpointRequest { checkpoint: Some(checkpoint.clone()), ..Default::default() };
+        self.send_parts(job, first, checkpoint.size_bytes, pack).await
+    }
+
+    pub async fn upload_conversation(
+        &self,
+        job: &JobRef,
+        conversation: &Conversation,
+        transcript: Arc<File>,
+    ) -> Result<(), UplinkError> {
+        let first = UploadCheckpointRequest { conversation: Some(conversation.clone()), ..Default::default() };
+        self.send_parts(job, first, conversation.size_bytes, transcript).await
+    }
+
+    /// `first` says what the file is, and is sent even if that is empty.
+    async fn send_parts(
+        &self,
+        job: &JobRef,
+        mut first: UploadCheckpointRequest,
+        size: i64,
+        file: Arc<File>,
+    ) -> Result<(), UplinkError> {
+        let size = usize::try_from(size).unwrap_or_default();
+        first.job = Some(job.clone());
         // A failed read ends the stream early, and the server then refuses the upload.
-        let parts = (0..size).step_by(limits::CHECKPOINT_PART).map_while(move |offset| {
+        let parts = (0..size.max(1)).step_by(limits::CHECKPOINT_PART).map_while(move |offset| {
             let mut data = vec![0; limits::CHECKPOINT_PART.min(size - offset)];
-            pack.read_exact_at(&mut data, offset as u64).ok()?;
-            Some(UploadCheckpointRequest { job: job.take(), checkpoint: checkpoint.take(), data, conversation: None })
+            file.read_exact_at(&mut data, offset as u64).ok()?;
+            Some(UploadCheckpointRequest { data, ..std::mem::take(&mut first) })
         });
         self.client().upload_checkpoint(tokio_stream::iter(parts)).await?;
         Ok(())
     }
 
     pub async fn download(&self, job: &JobRef, into: &mut (impl Write + Send)) -> Result<(), UplinkError> {
-        let request = DownloadCheckpointRequest { job: Some(job.clone()), conversation: false };
+        self.receive_parts(DownloadCheckpointRequest { job: Some(job.clone()), conversation: false }, into).await
+    }
+
+    pub async fn download_conversation(&self, job: &JobRef, into: &mut File) -> Result<(), UplinkError> {
+        self.receive_parts(DownloadCheckpointRequest { job: Some(job.clone()), conversation: true }, into).await
+    }
+
+    async fn receive_parts(
+        &self,
+        request: DownloadCheckpointRequest,
+        into: &mut (impl Write + Send),
+    ) -> Result<(), UplinkError> {
         let mut parts = self.client().download_checkpoint(request).await?.into_inner();
         while let Some(part) = parts.message().await? {
             into.write_all(&part.data)?;

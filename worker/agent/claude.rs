@@ -1,16 +1,21 @@
 //! Claude Code, headless and under its own permission rules. The repository's settings never configure it.
 
-use std::{env, fs, io, path::Path};
+use std::{
+    env, fs, io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use drover::{
     artefact, limits, text,
     v1::{self, RunAgent},
 };
 use serde_json::json;
+use uuid::Uuid;
 
-use super::{Agent, Report};
+use super::{Agent, Report, Transcripts};
 use crate::{
-    data::TaskFolder,
+    data::{self, TaskFolder},
     failure::{Failure, FailureKind},
     process::{Exit, environment::Environment},
 };
@@ -101,7 +106,7 @@ impl Agent for Claude {
         environment
     }
 
-    fn command(&self, task: &TaskFolder) -> io::Result<Vec<String>> {
+    fn command(&self, task: &TaskFolder, resume: Option<Uuid>) -> io::Result<Vec<String>> {
         let mut command = self.settings.command.clone();
         if command.is_empty() {
             command.push("claude".to_owned());
@@ -113,6 +118,10 @@ impl Agent for Claude {
         add(&["--permission-mode", "dontAsk", "--settings", &self.permissions(task).to_string()]);
         for folder in artefact::FOLDERS {
             add(&["--add-dir", &task.root.join(folder).to_string_lossy()]);
+        }
+        if let Some(session) = resume {
+            // Otherwise it keeps the system prompt of the first job.
+            add(&["--resume", &session.to_string(), "--system-prompt-snapshot", "off"]);
         }
         if !self.settings.model.is_empty() {
             add(&[&format!("--model={}", self.settings.model)]);
@@ -128,6 +137,12 @@ impl Agent for Claude {
             add(&["--append-system-prompt-file", &path.to_string_lossy()]);
         }
         Ok(command)
+    }
+
+    fn transcripts(&self, task: &TaskFolder) -> Option<Arc<dyn Transcripts>> {
+        let own = env::var_os("CLAUDE_CONFIG_DIR").filter(|folder| !folder.is_empty());
+        let folder = own.map(|folder| task.tree().join(folder)).or_else(|| Some(env::home_dir()?.join(".claude")))?;
+        Some(Arc::new(Projects(folder.join("projects"))))
     }
 
     fn prints_events(&self) -> bool {
@@ -148,6 +163,23 @@ impl Agent for Claude {
             (_, Some(_)) => Err(FailureKind::Failed.because(report.explain(&format!("Claude Code {exit}")))),
             (_, None) => Err(FailureKind::Failed.because(report.explain(&format!("Claude Code {exit} and no result")))),
         }
+    }
+}
+
+/// It keeps a session in a folder that is named after its working folder, and resumes one from any.
+struct Projects(PathBuf);
+
+impl Transcripts for Projects {
+    fn find(&self, session: Uuid) -> Option<PathBuf> {
+        data::entries(&self.0).map(|project| project.join(format!("{session}.jsonl"))).find(|path| path.exists())
+    }
+
+    fn place(&self, session: Uuid) -> PathBuf {
+        self.0.join(format!("drover/{session}.jsonl"))
+    }
+
+    fn travels(&self, line: &[u8]) -> bool {
+        !line.starts_with(br#"{"type":"cost-state""#)
     }
 }
 

@@ -1,10 +1,11 @@
 //! Any program as an agent. Its exit code decides, unless what it printed says otherwise.
 
-use std::io;
+use std::{io, sync::Arc};
 
 use drover::v1::{self, AgentOutput};
+use uuid::Uuid;
 
-use super::{Agent, Report};
+use super::{Agent, Report, Transcripts};
 use crate::{
     data::TaskFolder,
     failure::{Failure, FailureKind},
@@ -21,8 +22,12 @@ impl Agent for Command {
         Environment::allowing(&self.0.env.iter().map(String::as_str).collect::<Vec<_>>())
     }
 
-    fn command(&self, _task: &TaskFolder) -> io::Result<Vec<String>> {
+    fn command(&self, _task: &TaskFolder, _resume: Option<Uuid>) -> io::Result<Vec<String>> {
         Ok(self.0.command.clone())
+    }
+
+    fn transcripts(&self, _task: &TaskFolder) -> Option<Arc<dyn Transcripts>> {
+        None
     }
 
     fn prints_events(&self) -> bool {

@@ -2,15 +2,20 @@
 
 mod claude;
 mod command;
+mod progress;
 mod report;
 mod run;
 mod stream;
+pub mod transcript;
 
-use std::io;
+use std::{io, sync::Arc};
 
 use drover::v1::{AgentKind, RunAgent};
+pub use progress::Progress;
 pub use report::Report;
 pub use run::{Ending, Run};
+pub use transcript::Transcripts;
+use uuid::Uuid;
 
 use crate::{
     data::TaskFolder,
@@ -23,8 +28,11 @@ pub trait Agent: Send + Sync {
     /// The worker's variables that it needs, its login among them.
     fn environment(&self) -> Environment;
 
-    /// The program and its arguments. The prompt goes to its stdin.
-    fn command(&self, task: &TaskFolder) -> io::Result<Vec<String>>;
+    /// The program and its arguments. The prompt goes to its stdin. `resume` is a session that `transcripts` holds.
+    fn command(&self, task: &TaskFolder, resume: Option<Uuid>) -> io::Result<Vec<String>>;
+
+    /// Where the worker finds its conversations. `None` if it cannot resume one.
+    fn transcripts(&self, task: &TaskFolder) -> Option<Arc<dyn Transcripts>>;
 
     /// Whether its stdout is Claude Code's stream-json, and not plain lines.
     fn prints_events(&self) -> bool;

@@ -5,6 +5,7 @@ use drover::{
     v1::{Refusal, Usage},
 };
 use jiff::Timestamp;
+use uuid::Uuid;
 
 use crate::failure::{Failure, FailureKind};
 
@@ -33,6 +34,10 @@ pub struct Report {
     pub api_error: String,
     /// When a spent quota is renewed.
     pub reset: Option<Timestamp>,
+    /// Its own name for the conversation.
+    pub session: Option<Uuid>,
+    /// Whether the model has answered at all.
+    pub was_answered: bool,
 }
 
 /// Claude Code's `result` event. Its `subtype` says "success" for API errors too.
@@ -103,10 +108,14 @@ fn is_quota_notice(line: &str) -> bool {
 
 /// Adds a line to `tail`, which keeps only its end.
 pub fn keep_tail(tail: &mut String, line: &str) {
-    const KEPT: usize = limits::MESSAGE / 4;
-    tail.extend([&text::cut(line, KEPT / 2), "\n"]);
-    if tail.len() > KEPT {
-        let excess = tail.len() - KEPT;
+    keep_end(tail, line, limits::MESSAGE / 4);
+}
+
+/// The same for a tail of at most `kept` bytes.
+pub fn keep_end(tail: &mut String, line: &str, kept: usize) {
+    tail.extend([&text::cut(line, kept / 2), "\n"]);
+    if tail.len() > kept {
+        let excess = tail.len() - kept;
         let next_line = memchr::memchr(b'\n', &tail.as_bytes()[excess..]).map_or(0, |newline| excess + newline + 1);
         tail.drain(..next_line);
     }

@@ -6,10 +6,10 @@ use drover::{
     limits,
     mask::{MaskedStream, Masker},
 };
-use tokio::time::Instant;
+use tokio::{sync::watch, time::Instant};
 
 use super::{
-    Agent, Report,
+    Agent, Progress, Report,
     report::keep_tail,
     stream::{LONGEST_EVENT, Reader},
 };
@@ -28,6 +28,7 @@ pub struct Run<'a> {
     pub task: &'a TaskFolder,
     pub log: &'a JobLog,
     pub masker: &'a Masker,
+    pub progress: &'a watch::Sender<Progress>,
     pub stall_timeout: Option<Duration>,
 }
 
@@ -36,6 +37,14 @@ pub struct Ending {
     /// Absent if it never started, or was ended before it had finished.
     pub exit_code: Option<i32>,
     pub report: Report,
+}
+
+impl Ending {
+    /// The failure of an agent that gave up before the model's first answer, as on a transcript that either refuses.
+    pub fn early_failure(&self) -> Option<&Failure> {
+        let is_early = self.exit_code.is_some() && !self.report.was_answered;
+        self.verdict.as_ref().err().filter(|failure| is_early && failure.kind == FailureKind::Failed)
+    }
 }
 
 /// Why the worker ended the agent.
@@ -47,7 +56,7 @@ enum Cause {
 impl Run<'_> {
     /// Returns once the agent and all its descendants are dead. It is ended early if `interrupted` answers.
     pub async fn run(&self, program: &Program, interrupted: impl Future<Output = Failure>) -> Result<Ending, Failure> {
-        let mut transcript = Transcript::new(self);
+        let mut listener = Listener::new(self);
         let mut process = Process::start(program).await?;
         let mut interrupted = pin!(interrupted);
         let (mut heard, mut finished, mut cause) = (Instant::now(), None::<Instant>, None);
@@ -56,12 +65,12 @@ impl Run<'_> {
             tokio::select! {
                 event = process.next() => {
                     match event {
-                        Event::Stdout(bytes) => transcript.stdout(Some(&bytes)),
-                        Event::Stderr(bytes) => transcript.stderr(Some(&bytes)),
+                        Event::Stdout(bytes) => listener.stdout(Some(&bytes)),
+                        Event::Stderr(bytes) => listener.stderr(Some(&bytes)),
                         Event::Ended(exit) => break exit,
                     }
                     heard = Instant::now();
-                    finished = transcript.reader.report.result.as_ref().map(|_| finished.unwrap_or(heard));
+                    finished = listener.reader.report.result.as_ref().map(|_| finished.unwrap_or(heard));
                 }
                 failure = &mut interrupted, if cause.is_none() => {
                     cause = Some(Cause::Cut(failure));
@@ -79,9 +88,9 @@ impl Run<'_> {
                 }
             }
         };
-        transcript.stdout(None);
-        transcript.stderr(None);
-        Ok(self.conclude(&exit, cause, transcript.reader.report))
+        listener.stdout(None);
+        listener.stderr(None);
+        Ok(self.conclude(&exit, cause, listener.reader.report))
     }
 
     fn conclude(&self, exit: &Exit, cause: Option<Cause>, report: Report) -> Ending {
@@ -98,14 +107,15 @@ impl Run<'_> {
 }
 
 /// Where an agent's output goes. In each method, `None` is the end of the stream.
-struct Transcript<'a> {
+struct Listener<'a> {
     log: &'a JobLog,
+    progress: &'a watch::Sender<Progress>,
     reader: Reader,
     stdout: Output,
     stderr: Output,
 }
 
-impl<'a> Transcript<'a> {
+impl<'a> Listener<'a> {
     fn new(run: &Run<'a>) -> Self {
         let events = run.agent.prints_events();
         let output = |name, longest_line| Output {
@@ -115,6 +125,7 @@ impl<'a> Transcript<'a> {
         };
         Self {
             log: run.log,
+            progress: run.progress,
             reader: Reader::new(events, &run.task.tree().to_string_lossy()),
             stdout: output("ai-output.jsonl", if events { LONGEST_EVENT } else { limits::LOG_LINE }),
             stderr: output("ai-stderr.log", limits::LOG_LINE),
@@ -123,9 +134,11 @@ impl<'a> Transcript<'a> {
 
     fn stdout(&mut self, bytes: Option<&[u8]>) {
         let mut entries = Vec::new();
-        for line in self.stdout.lines(bytes) {
-            self.reader.read(&line, &mut entries);
+        let lines = self.stdout.lines(bytes);
+        for line in &lines {
+            self.reader.read(line, &mut entries);
         }
+        self.progress.send_modify(|progress| progress.note(self.reader.report.session, lines.len(), &entries));
         self.log.write_all(&entries);
     }
 

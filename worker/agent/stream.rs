@@ -40,6 +40,7 @@ impl Reader {
             "assistant" => {
                 self.report.result = None;
                 self.report.api_error = string(&event["error"]).to_owned();
+                self.report.was_answered |= self.report.api_error.is_empty();
                 match &event["message"]["content"] {
                     Value::Array(blocks) => blocks.iter().for_each(|block| self.block(block, entries)),
                     content => self.say(string(content), entries),
@@ -51,6 +52,7 @@ impl Reader {
                 let reset = event["rate_limit_info"]["resetsAt"].as_i64();
                 self.report.reset = reset.and_then(|second| Timestamp::from_second(second).ok());
             }
+            "system" if event["subtype"] == "init" => self.report.session = string(&event["session_id"]).parse().ok(),
             "system" if event["subtype"] == "api_retry" => {
                 let status = event["error_status"].as_i64().map_or("no answer".to_owned(), |code| code.to_string());
                 entries.push(format!("Warning: a call to the model failed ({status}), and the agent tries again"));

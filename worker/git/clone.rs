@@ -5,7 +5,7 @@ use std::{
     fs, io,
     path::{Path, PathBuf},
     sync::Arc,
-    time::Instant,
+    time::{Instant, SystemTime},
 };
 
 use git2::{Repository, RepositoryInitOptions};
@@ -29,8 +29,8 @@ const SETTINGS: [(&str, &str); 9] = [
 ];
 
 pub struct Clones {
-    root: PathBuf,
-    open: Mutex<HashMap<PathBuf, Arc<BareClone>>>,
+    pub(super) root: PathBuf,
+    pub(super) open: Mutex<HashMap<PathBuf, Arc<BareClone>>>,
 }
 
 impl Clones {
@@ -51,7 +51,8 @@ impl Clones {
             if is_first_use {
                 remove_locks(&folder);
             }
-            Ok(())
+            // Retention counts from the last use.
+            Ok(fs::File::open(&folder)?.set_modified(SystemTime::now())?)
         })
         .await?;
         let new = || BareClone { path: path.clone(), url: url.to_owned(), ..BareClone::default() };
@@ -66,6 +67,8 @@ pub struct BareClone {
     pub(super) url: String,
     /// When the last fetch that succeeded began. Held for the length of a fetch.
     pub(super) fetched: Mutex<Option<Instant>>,
+    /// When it was last made anew. Held for the length of a check for damage.
+    pub(super) rebuilt: Mutex<Option<Instant>>,
     pub(super) author: OnceCell<(String, String)>,
 }
 
@@ -85,7 +88,7 @@ impl BareClone {
 }
 
 /// The clone appears whole or not at all.
-fn create(path: &Path) -> Result<()> {
+pub(super) fn create(path: &Path) -> Result<()> {
     if let Some(aside) = data::move_aside(path)? {
         tracing::warn!("a clone was damaged and is made anew; the old one is now {}", aside.display());
     }

@@ -18,6 +18,7 @@ mod remote;
 mod snapshot;
 #[cfg(test)]
 mod tests;
+mod upkeep;
 mod view;
 mod worktree;
 

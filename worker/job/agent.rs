@@ -1,13 +1,15 @@
 //! A job that runs an agent. A read-only one's changes are undone; a committing one's are kept, however it ends.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, fs};
 
 use drover::v1::{Commit, RunAgent};
 use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
 
-use super::{Findings, Job, checkpoint::Checkpoints, limit, some_of, source::Purpose};
+use super::{Findings, Job, checkpoint::Checkpoints, conversation::Conversation, limit, some_of, source::Purpose};
 use crate::{
     agent::{self, Agent, Ending, Run},
+    data,
     failure::{Failure, FailureKind},
     git::{Oid, Work, Worktree},
     process::{Program, environment},
@@ -20,16 +22,26 @@ impl Job<'_> {
         for name in run.agent.iter().flat_map(|agent| &agent.env).filter(|name| environment::is_withheld(name)) {
             self.log.warn(&format!("agent.env names {name}, but an agent gets no git, forge or drover credential"));
         }
+        let conversation = Conversation::new(self, agent.as_ref(), run);
         match &run.commit {
-            Some(commit) => self.run_and_commit(agent.as_ref(), &run.prompt, commit, findings).await,
-            None => self.run_read_only(agent.as_ref(), &run.prompt, findings).await,
+            Some(commit) => self.run_and_commit(agent.as_ref(), &conversation, &run.prompt, commit, findings).await,
+            None => self.run_read_only(agent.as_ref(), &conversation, &run.prompt, findings).await,
         }
     }
 
-    async fn run_read_only(&self, agent: &dyn Agent, prompt: &str, findings: &mut Findings) -> Result<(), Failure> {
+    async fn run_read_only(
+        &self,
+        agent: &dyn Agent,
+        conversation: &Conversation<'_>,
+        prompt: &str,
+        findings: &mut Findings,
+    ) -> Result<(), Failure> {
         let (worktree, work) = self.prepare(Purpose::Read, findings).await?;
         self.set_up(&worktree, &work).await?;
-        let verdict = self.invoke(agent, prompt.to_owned(), findings).await;
+        let verdict = self.converse(agent, conversation, prompt, None, findings).await;
+        if let Err(failure) = &verdict {
+            conversation.hand_on(failure).await;
+        }
         // The next job resets the tree too, so nothing rests on this.
         if let Err(error) = worktree.reset(&work).await {
             self.log.warn(&format!("cannot undo the agent's changes: {error}"));
@@ -42,6 +54,7 @@ impl Job<'_> {
     async fn run_and_commit(
         &self,
         agent: &dyn Agent,
+        conversation: &Conversation<'_>,
         prompt: &str,
         commit: &Commit,
         findings: &mut Findings,
@@ -53,13 +66,11 @@ impl Job<'_> {
         let conflicts = self.merge(&worktree, &mut work, &findings.result.base, commit.merge_base).await?;
 
         let mut checkpoints = Checkpoints::new(self, &worktree, &leased, &work);
-        let done = CancellationToken::new();
-        let invoke = async {
-            let _done = done.drop_guard_ref();
-            self.invoke(agent, prompt.to_owned() + &conflict_notice(&conflicts), findings).await
-        };
-        let (verdict, ()) = tokio::join!(invoke, checkpoints.keep_until(&done));
+        fs::write(self.task.unsaved_mark(), "")?;
+        let prompt = prompt.to_owned() + &conflict_notice(&conflicts);
+        let verdict = self.converse(agent, conversation, &prompt, Some(&mut checkpoints), findings).await;
         if self.halt.is_revoked() {
+            data::remove(&self.task.unsaved_mark())?;
             return Err(Failure::revoked());
         }
 
@@ -78,14 +89,20 @@ impl Job<'_> {
             Ok(made) => {
                 let (stored, described) =
                     tokio::join!(checkpoints.store(made, true), worktree.clone.describe(work.base, made));
-                let mut committed = stored.and(described.map_err(Failure::from))?;
+                stored?;
+                data::remove(&self.task.unsaved_mark())?;
+                let mut committed = described?;
                 committed.diff = self.secrets.masker().bytes(&committed.diff);
                 findings.result.commit.clone_from(&committed.commit);
                 findings.result.committed = Some(committed);
                 Ok(())
             }
             Err(failure) => match checkpoints.store_unfinished(snapshot.tree, true).await {
-                Ok(()) => Err(failure),
+                Ok(()) => {
+                    data::remove(&self.task.unsaved_mark())?;
+                    conversation.hand_on(&failure).await;
+                    Err(failure)
+                }
                 Err(cause) => Err(self.work_not_kept(Some(failure), cause)),
             },
         }
@@ -153,17 +170,52 @@ impl Job<'_> {
         Ok(commit)
     }
 
-    async fn invoke(&self, agent: &dyn Agent, prompt: String, findings: &mut Findings) -> Result<(), Failure> {
-        self.go_on().await?;
-        let program = Program { input: prompt, ..self.program(agent.command(&self.task)?, agent.environment()) };
-        let stall_timeout = limit(self.lease.stall_timeout);
-        let run = Run { agent, task: &self.task, log: &self.log, masker: &self.secrets.masker(), stall_timeout };
-        let Ending { verdict, exit_code, report } = run.run(&program, self.interrupted()).await?;
+    /// Runs the agent, in the earlier conversation if it can, and stores its work at intervals.
+    async fn converse(
+        &self,
+        agent: &dyn Agent,
+        conversation: &Conversation<'_>,
+        prompt: &str,
+        files: Option<&mut Checkpoints<'_>>,
+        findings: &mut Findings,
+    ) -> Result<(), Failure> {
+        let resume = conversation.restore().await?;
+        let prompt = prompt.to_owned() + &conversation.notice();
+        let done = CancellationToken::new();
+        let invoke = async {
+            let _done = done.drop_guard_ref();
+            let ending = self.invoke(agent, conversation, &prompt, resume).await?;
+            match ending.early_failure().filter(|_| resume.is_some()) {
+                Some(failure) => {
+                    conversation.start_afresh(&failure.message);
+                    self.invoke(agent, conversation, &prompt, None).await
+                }
+                None => Ok(ending),
+            }
+        };
+        let Ending { verdict, exit_code, report } =
+            tokio::join!(invoke, self.keep_until(&done, conversation, files)).0?;
         findings.result.usage = Some(report.usage);
         findings.result.last_words = report.last_words;
         findings.footer = exit_code.map(|code| format!("Completed with exit code {code}"));
         findings.footer_tells_failure = verdict.is_err() && exit_code.is_some_and(|code| code != 0);
         verdict
+    }
+
+    async fn invoke(
+        &self,
+        agent: &dyn Agent,
+        conversation: &Conversation<'_>,
+        prompt: &str,
+        resume: Option<Uuid>,
+    ) -> Result<Ending, Failure> {
+        self.go_on().await?;
+        let command = agent.command(&self.task, resume)?;
+        let program = Program { input: prompt.to_owned(), ..self.program(command, agent.environment()) };
+        let (masker, progress) = (&self.secrets.masker(), &conversation.progress);
+        let stall_timeout = limit(self.lease.stall_timeout);
+        let run = Run { agent, task: &self.task, log: &self.log, masker, progress, stall_timeout };
+        run.run(&program, self.interrupted()).await
     }
 }
 

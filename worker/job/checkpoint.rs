@@ -1,17 +1,65 @@
-//! Keeps the server's checkpoint in step with a committing job's work, one upload at a time.
+//! Keeps what the server holds of a job's files and conversation in step with its work, one upload at a time.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
 use tokio_util::sync::CancellationToken;
 
-use super::Job;
+use super::{Job, conversation::Conversation};
 use crate::{
     failure::{Failure, FailureKind},
     git::{Oid, Work, Worktree},
-    uplink::persist,
+    uplink::{UplinkError, persist},
 };
 
 const SNAPSHOT_MESSAGE: &str = "Work in progress";
+
+impl Job<'_> {
+    /// Stores the work at intervals, until `done`. An upload is never abandoned, lest it land after a newer one.
+    pub(super) async fn keep_until(
+        &self,
+        done: &CancellationToken,
+        conversation: &Conversation<'_>,
+        mut files: Option<&mut Checkpoints<'_>>,
+    ) {
+        let mut has_warned = false;
+        while done.run_until_cancelled(tokio::time::sleep(self.worker.checkpoint_every)).await.is_some() {
+            // In this order, a stored conversation never tells of work that the stored files lack.
+            let stored = async {
+                let draft = conversation.draft().await;
+                if let Some(files) = &mut files {
+                    files.store_snapshot().await?;
+                }
+                conversation.store(draft, false).await
+            };
+            match stored.await {
+                Ok(()) => {}
+                Err(failure) if failure.kind == FailureKind::Revoked => return self.halt.revoke(),
+                Err(failure) if failure.kind == FailureKind::Transient || has_warned => {
+                    tracing::debug!(cause = failure.message, "a checkpoint was missed");
+                }
+                Err(failure) => {
+                    self.log.warn(&format!("a checkpoint was missed: {}", failure.message));
+                    has_warned = true;
+                }
+            }
+        }
+    }
+
+    /// Makes the call `once` or, with `insist`, until the server answers. `what` completes "cannot …".
+    pub(super) async fn upload<F: Future<Output = Result<(), UplinkError>>>(
+        &self,
+        what: &str,
+        insist: bool,
+        once: impl Fn() -> F,
+    ) -> Result<(), Failure> {
+        tokio::select! {
+            () = self.halt.revoked() => Err(Failure::revoked()),
+            uploaded = async move { if insist { persist(once).await } else { once().await } } => {
+                uploaded.map_err(|error| error.into_failure(what))
+            }
+        }
+    }
+}
 
 pub struct Checkpoints<'a> {
     job: &'a Job<'a>,
@@ -29,26 +77,14 @@ impl<'a> Checkpoints<'a> {
         Self { job, worktree, start, newest: start.files, stored: (leased.base == start.base).then_some(leased.files) }
     }
 
-    /// Stores the work at intervals, until `done`. An upload is never abandoned, lest it land after a newer one.
-    pub async fn keep_until(&mut self, done: &CancellationToken) {
-        let mut has_warned = false;
-        while done.run_until_cancelled(tokio::time::sleep(self.job.worker.checkpoint_every)).await.is_some() {
-            let stored = match self.worktree.snapshot(self.start).await {
-                Ok(snapshot) => self.store_unfinished(snapshot.tree, false).await,
-                Err(error) => Err(error.into()),
-            };
-            match stored {
-                Ok(()) => {}
-                Err(failure) if failure.kind == FailureKind::Revoked => return self.job.halt.revoke(),
-                Err(failure) if failure.kind == FailureKind::Transient || has_warned => {
-                    tracing::debug!(cause = failure.message, "a checkpoint was missed");
-                }
-                Err(failure) => {
-                    self.job.log.warn(&format!("a checkpoint was missed: {}", failure.message));
-                    has_warned = true;
-                }
-            }
+    async fn store_snapshot(&mut self) -> Result<(), Failure> {
+        let (began, before) = (Instant::now(), self.stored);
+        let snapshot = self.worktree.snapshot(self.start).await?;
+        self.store_unfinished(snapshot.tree, false).await?;
+        if self.stored != before {
+            tracing::debug!("stored a checkpoint in {} µs", began.elapsed().as_micros());
         }
+        Ok(())
     }
 
     /// Stores `tree` as work in progress. With `insist`, it waits out an outage.
@@ -69,12 +105,7 @@ impl<'a> Checkpoints<'a> {
         let pack = Arc::new(pack);
         let once = || job.worker.uplink.upload(&job.id, &checkpoint, pack.clone());
         self.stored = None;
-        tokio::select! {
-            () = job.halt.revoked() => return Err(Failure::revoked()),
-            uploaded = async { if insist { persist(once).await } else { once().await } } => {
-                uploaded.map_err(|error| error.into_failure("store the checkpoint"))?;
-            }
-        }
+        job.upload("store the checkpoint", insist, once).await?;
         self.stored = Some(commit);
         Ok(())
     }

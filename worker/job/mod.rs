@@ -4,8 +4,10 @@ mod agent;
 mod artefacts;
 mod checkpoint;
 mod checks;
+mod conversation;
 mod halt;
 mod push;
+mod repair;
 mod shell;
 mod source;
 
@@ -136,8 +138,8 @@ impl Job<'_> {
         self.log.write(&self.header());
         let mut findings = Findings::default();
         findings.result.base.clone_from(&self.source.base);
-        let outcome = self.act(&mut findings).await;
-        self.conclude(findings, outcome.err())
+        let failure = self.act_and_repair(&mut findings).await.err();
+        self.conclude(findings, failure)
     }
 
     fn header(&self) -> String {

@@ -71,6 +71,12 @@ impl Benches {
     }
 }
 
+/// Keeps every job away, for a reason that is looked at again within `rest`.
+pub fn of_whole_worker(reason: String, rest: Duration) -> Bench {
+    let until_time = Timestamp::now().checked_add(rest).ok().map(convert::timestamp);
+    Bench { agent: WHOLE_WORKER.to_owned(), reason, limited: false, until_time }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -47,8 +47,8 @@ pub struct Jobs {
 }
 
 impl Jobs {
-    pub fn new(worker: Arc<Worker>) -> Self {
-        Self { worker, held: Vec::new(), turns: Turns::default(), running: JoinSet::new() }
+    pub fn new(worker: Arc<Worker>, turns: Turns) -> Self {
+        Self { worker, held: Vec::new(), turns, running: JoinSet::new() }
     }
 
     pub fn is_idle(&self) -> bool {

@@ -6,8 +6,9 @@ mod benches;
 mod jobs;
 mod link;
 mod turns;
+mod upkeep;
 
-use std::{io::Write, sync::Arc, time::Duration};
+use std::{convert::Infallible, io::Write, sync::Arc, time::Duration};
 
 use benches::Benches;
 use drover::{
@@ -19,7 +20,10 @@ use jiff::Timestamp;
 use jobs::{Ended, Jobs};
 pub use link::Dialler;
 use link::{Link, LinkError, LinkEvent};
-use tokio::time::Instant;
+use tokio::{sync::watch, time::Instant};
+use tokio_util::task::AbortOnDropHandle;
+use turns::Turns;
+use upkeep::Upkeep;
 
 use crate::{args::Args, job::Worker, process::at};
 
@@ -45,6 +49,9 @@ pub struct Session {
     link: Link,
     jobs: Jobs,
     benches: Benches,
+    /// Why the disk allows no job.
+    shortage: watch::Receiver<Option<String>>,
+    _upkeep: AbortOnDropHandle<Infallible>,
     stage: Stage,
     was_welcomed: bool,
     /// Absent while connected.
@@ -56,8 +63,12 @@ pub struct Session {
 
 impl Session {
     pub fn new(worker: Arc<Worker>, dialler: Dialler, args: Args) -> Self {
+        let turns = Turns::default();
+        let upkeep = Upkeep::new(worker.clone(), turns.clone(), &args);
         Self {
-            jobs: Jobs::new(worker.clone()),
+            shortage: upkeep.shortage.subscribe(),
+            _upkeep: AbortOnDropHandle::new(tokio::spawn(upkeep.run())),
+            jobs: Jobs::new(worker.clone(), turns),
             worker,
             args,
             link: Link::new(dialler),
@@ -86,6 +97,7 @@ impl Session {
                     _ => self.stop(),
                 },
                 () = at(Some(self.heartbeat_at)) => self.on_tick(),
+                Ok(()) = self.shortage.changed() => self.send_heartbeat(),
                 () = at(stop_at) => self.stop(),
                 () = at(give_up_at) => {
                     tracing::warn!("exiting before the server has all results; those jobs go on from their checkpoints");
@@ -202,9 +214,12 @@ impl Session {
     }
 
     fn heartbeat(&self) -> Heartbeat {
+        let mut benches = self.benches.current(Timestamp::now());
+        let shortage = self.shortage.borrow().clone();
+        benches.extend(shortage.map(|reason| benches::of_whole_worker(reason, 3 * self.heartbeat_interval)));
         Heartbeat {
             jobs: self.jobs.held(),
-            benches: self.benches.current(Timestamp::now()),
+            benches,
             draining: self.stage != Stage::Serving,
             free_disk_bytes: self.worker.data.free_bytes(),
         }

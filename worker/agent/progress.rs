@@ -1,0 +1,31 @@
+//! How far a running agent has come, for those who store its conversation meanwhile.
+
+use drover::limits;
+use uuid::Uuid;
+
+use super::report::keep_end;
+
+/// Leaves room for the marks of masking.
+const RECAP: usize = limits::MESSAGE * 3 / 4;
+/// More entries than this from one read say no more than their end does.
+const RECAP_ENTRIES: usize = 100;
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Progress {
+    /// The agent's own name for the conversation, once it has said it.
+    pub session: Option<Uuid>,
+    /// Its last words and tool calls, as the log has them.
+    pub recap: String,
+    /// How many lines it has printed on stdout.
+    pub lines: usize,
+}
+
+impl Progress {
+    pub(super) fn note(&mut self, session: Option<Uuid>, lines: usize, entries: &[String]) {
+        self.session = session.or(self.session);
+        self.lines += lines;
+        for entry in &entries[entries.len().saturating_sub(RECAP_ENTRIES)..] {
+            keep_end(&mut self.recap, entry, RECAP);
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! Carries an agent's conversation from one job to the next. No failure here fails a job: the recap is the fallback.
+
+use std::{
+    fs::File,
+    io,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use drover::{
+    limits, text,
+    v1::{self, RunAgent},
+};
+use tokio::sync::watch;
+use uuid::Uuid;
+
+use super::Job;
+use crate::{
+    agent::{Agent, Progress, Transcripts, transcript},
+    data::blocking,
+    failure::{Failure, FailureKind},
+    uplink::persist,
+};
+
+pub struct Conversation<'a> {
+    job: &'a Job<'a>,
+    /// As in `Bench`.
+    agent: String,
+    transcripts: Option<Arc<dyn Transcripts>>,
+    earlier: Option<&'a v1::Conversation>,
+    pub progress: watch::Sender<Progress>,
+    stored: Mutex<Extent>,
+}
+
+/// Tells whether a conversation has grown.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Extent {
+    lines: usize,
+    transcript_bytes: u64,
+}
+
+/// A conversation as it was at one moment.
+pub struct Draft {
+    description: v1::Conversation,
+    transcript: Arc<File>,
+    extent: Extent,
+}
+
+impl<'a> Conversation<'a> {
+    pub(super) fn new(job: &'a Job<'a>, agent: &dyn Agent, run: &'a RunAgent) -> Self {
+        let earlier = run.conversation.as_ref();
+        let recap = earlier.map_or_else(String::new, |earlier| format!("{}\n", earlier.recap));
+        Self {
+            job,
+            agent: run.agent.as_ref().map(v1::Agent::key).unwrap_or_default(),
+            transcripts: agent.transcripts(&job.task),
+            earlier,
+            progress: watch::Sender::new(Progress { recap, ..Progress::default() }),
+            stored: Mutex::default(),
+        }
+    }
+
+    /// Gives the agent the transcript that the lease names, and answers the session to resume.
+    pub async fn restore(&self) -> Result<Option<Uuid>, Failure> {
+        let Some(earlier) = self.earlier.filter(|earlier| earlier.size_bytes > 0) else { return Ok(None) };
+        let restored = async { Ok::<_, Failure>(self.download(earlier).await) };
+        match self.job.unless_interrupted(restored).await? {
+            Ok(session) => {
+                self.job.log.write("Resuming the conversation of the interrupted job");
+                Ok(Some(session))
+            }
+            Err(failure) if failure.kind == FailureKind::Revoked => Err(failure),
+            Err(failure) => {
+                self.start_afresh(&failure.message);
+                Ok(None)
+            }
+        }
+    }
+
+    pub fn start_afresh(&self, why: &str) {
+        self.progress.send_modify(|progress| progress.session = None);
+        self.job.log.warn(&format!("cannot resume the conversation, so the agent starts afresh with a recap: {why}"));
+    }
+
+    async fn download(&self, earlier: &v1::Conversation) -> Result<Uuid, Failure> {
+        let refuse = |why: String| FailureKind::Failed.because(why);
+        let transcripts = self.transcripts.clone().filter(|_| earlier.agent == self.agent);
+        let transcripts = transcripts.ok_or_else(|| refuse(format!("another agent had it ({})", earlier.agent)))?;
+        let download = persist(|| async {
+            let mut copy = tempfile::tempfile_in(&self.job.task.state)?;
+            self.job.worker.uplink.download_conversation(&self.job.id, &mut copy).await?;
+            Ok(copy)
+        });
+        let copy = download.await.map_err(|error| error.into_failure("download it"))?;
+        let expected = (earlier.size_bytes, earlier.sha256.clone());
+        let restore = blocking(move || {
+            if transcript::measure(&copy)? != expected {
+                return Err(io::Error::other("its size or SHA-256 is not what the lease says"));
+            }
+            transcript::restore(transcripts.as_ref(), &copy)
+        });
+        restore.await.map_err(|error| refuse(error.to_string()))
+    }
+
+    /// What to add to the prompt, since an agent that goes on may remember more than was kept.
+    pub fn notice(&self) -> String {
+        if self.earlier.is_none() {
+            return String::new();
+        }
+        let mut notice = format!(
+            "\n\n## What was kept\n\nYour working tree is now {}. Use the paths of this message, not earlier ones. \
+             Processes that you started have ended, and files that git ignores may be gone.",
+            self.job.task.tree().display()
+        );
+        if !self.job.lease.outputs.is_empty() {
+            let names = self.job.lease.outputs.join(", ");
+            notice
+                .push_str(&format!(" Whatever you wrote to {names} before the interruption is lost: write it again."));
+        }
+        notice + "\n"
+    }
+
+    /// Copies the conversation, if it has grown. Files that are checkpointed after this hold all that it tells of.
+    pub async fn draft(&self) -> Option<Draft> {
+        let Progress { session, recap, lines } = self.progress.borrow().clone();
+        let (masker, folder) = (self.job.secrets.masker(), self.job.task.state.clone());
+        let recap = text::cut(&masker.text(&text::printable(recap.trim())), limits::MESSAGE - 64).into_owned();
+        let (agent, source) = (self.agent.clone(), self.transcripts.clone().zip(session));
+        let stored = *self.stored.lock().unwrap_or_else(PoisonError::into_inner);
+        let draft = blocking(move || -> io::Result<Option<Draft>> {
+            let path = source.as_ref().and_then(|(transcripts, session)| transcripts.find(*session));
+            let transcript_bytes = path.and_then(|path| path.symlink_metadata().ok()).map_or(0, |found| found.len());
+            let extent = Extent { lines, transcript_bytes };
+            if extent == stored {
+                return Ok(None);
+            }
+            let copy = tempfile::tempfile_in(folder)?;
+            if let Some((transcripts, session)) = source.filter(|_| transcript_bytes > 0)
+                && let Err(cause) = transcript::copy(transcripts.as_ref(), session, &masker, &copy)
+            {
+                tracing::warn!(%cause, "cannot copy the agent's transcript; only its recap is kept");
+                copy.set_len(0)?;
+            }
+            let (size_bytes, sha256) = transcript::measure(&copy)?;
+            let description = v1::Conversation { agent, recap, size_bytes, sha256 };
+            Ok(Some(Draft { description, transcript: Arc::new(copy), extent }))
+        });
+        draft.await.inspect_err(|cause| tracing::warn!(%cause, "cannot copy the agent's conversation")).ok()?
+    }
+
+    /// With `insist`, it waits out an outage.
+    pub async fn store(&self, draft: Option<Draft>, insist: bool) -> Result<(), Failure> {
+        let Some(Draft { description, transcript, extent }) = draft else { return Ok(()) };
+        let once = || self.job.worker.uplink.upload_conversation(&self.job.id, &description, transcript.clone());
+        self.job.upload("store the conversation", insist, once).await?;
+        *self.stored.lock().unwrap_or_else(PoisonError::into_inner) = extent;
+        Ok(())
+    }
+
+    /// Stores the conversation of an agent that has ended, if another job is to go on with it. Its files must be stored.
+    pub async fn hand_on(&self, failure: &Failure) {
+        if !matches!(failure.kind, FailureKind::Failed | FailureKind::Revoked)
+            && let Err(cause) = self.store(self.draft().await, true).await
+        {
+            self.job.log.warn(&cause.message);
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Keeps the data folder within bounds. It removes only what is past retention or what the server can give again.
+
+use std::{convert::Infallible, path::PathBuf, sync::Arc, time::Duration};
+
+use bytesize::ByteSize;
+use tokio::{sync::watch, time::Instant};
+
+use super::turns::Turns;
+use crate::{
+    args::Args,
+    data::{self, TaskFolder, blocking},
+    job::{self, Worker},
+};
+
+const DISK_CHECK: Duration = Duration::from_secs(2);
+const LONGEST_BETWEEN_SWEEPS: Duration = Duration::from_secs(10 * 60);
+/// The default of `--min-free-disk`, except on a disk so small that this is more than a twentieth.
+const USUAL_MIN_FREE: u64 = 1 << 30;
+
+pub struct Upkeep {
+    worker: Arc<Worker>,
+    turns: Turns,
+    keep: Duration,
+    min_free: u64,
+    /// Why the worker takes no job, while its disk is short of room.
+    pub shortage: watch::Sender<Option<String>>,
+}
+
+impl Upkeep {
+    pub fn new(worker: Arc<Worker>, turns: Turns, args: &Args) -> Self {
+        let min_free = args.min_free_disk.map_or(USUAL_MIN_FREE.min(worker.data.disk_bytes() / 20), |size| size.0);
+        let upkeep = Self { worker, turns, keep: args.keep_folders, min_free, shortage: watch::Sender::default() };
+        upkeep.tell_shortage();
+        upkeep
+    }
+
+    pub async fn run(self) -> Infallible {
+        let mut sweep_at = Instant::now();
+        loop {
+            if Instant::now() >= sweep_at {
+                self.sweep().await;
+                sweep_at = Instant::now() + self.keep.min(LONGEST_BETWEEN_SWEEPS);
+            }
+            if self.is_short() {
+                self.evict().await;
+            }
+            self.tell_shortage();
+            tokio::time::sleep(DISK_CHECK).await;
+        }
+    }
+
+    fn is_short(&self) -> bool {
+        self.worker.data.free_bytes().cast_unsigned() < self.min_free
+    }
+
+    fn tell_shortage(&self) {
+        let shortage = self.is_short().then(|| {
+            let least = ByteSize(self.min_free);
+            format!("the worker's disk has less than {least} free; free some space, or lower --min-free-disk")
+        });
+        if *self.shortage.borrow() != shortage {
+            match &shortage {
+                Some(reason) => tracing::warn!("no new job is taken: {reason}"),
+                None => tracing::info!("the disk has room again"),
+            }
+            self.shortage.send_replace(shortage);
+        }
+    }
+
+    async fn sweep(&self) {
+        for task in self.worker.data.task_folders() {
+            let Some(_turn) = self.turns.take_if_idle(&task.id) else { continue };
+            let keep = self.keep;
+            blocking(move || {
+                for path in expired(&task, keep) {
+                    if let Err(cause) = data::remove(&path) {
+                        tracing::warn!(%cause, "cannot remove {}", path.display());
+                    }
+                }
+            })
+            .await;
+        }
+        self.worker.clones.remove_unused(self.keep).await;
+    }
+
+    /// Removes idle worktrees, the longest idle first, and then unused clones, until there is room.
+    async fn evict(&self) {
+        let mut tasks = self.worker.data.task_folders();
+        tasks.retain(|task| task.tree().exists());
+        tasks.sort_by_cached_key(|task| std::cmp::Reverse(data::unchanged_for(&task.state)));
+        for task in tasks {
+            let Some(_turn) = self.turns.take_if_idle(&task.id) else { continue };
+            if !task.unsaved_mark().exists() {
+                tracing::warn!(task = task.id, "the disk is short of room, so the task's idle worktree is removed");
+                job::release(&task).await;
+            }
+            if !self.is_short() {
+                return;
+            }
+        }
+        self.worker.clones.remove_unused(Duration::ZERO).await;
+    }
+}
+
+/// What has been kept for long enough: all of a released task's folder, or else the trees that were moved aside in it.
+fn expired(task: &TaskFolder, keep: Duration) -> Vec<PathBuf> {
+    let idle = data::unchanged_for(&task.root).min(data::unchanged_for(&task.meta("agent-runner.log")));
+    if !task.state.exists() && idle >= keep {
+        return vec![task.root.clone()];
+    }
+    data::entries(&task.root).filter(|path| data::is_aside(path) && data::unchanged_for(path) >= keep).collect()
+}
