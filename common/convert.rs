@@ -43,7 +43,23 @@ impl Agent {
         match self.kind() {
             AgentKind::Claude => "Claude",
             AgentKind::Codex => "Codex",
+            AgentKind::Acp => "ACP",
             AgentKind::Command | AgentKind::Unspecified => "command",
+        }
+    }
+
+    /// The program that the project names, or else the kind's usual one.
+    pub fn program(&self) -> &str {
+        let usual = if self.kind() == AgentKind::Codex { "codex" } else { "claude" };
+        self.command.first().map_or(usual, String::as_str)
+    }
+
+    /// What installs the kind's usual program.
+    pub fn npm_package(&self) -> Option<&'static str> {
+        match self.kind() {
+            AgentKind::Claude => Some("@anthropic-ai/claude-code"),
+            AgentKind::Codex => Some("@openai/codex"),
+            AgentKind::Acp | AgentKind::Command | AgentKind::Unspecified => None,
         }
     }
 }

@@ -125,6 +125,8 @@ install_test_tools() {
   [[ -x /usr/sbin/ip ]] || system_tool ip iproute2
   [[ -x /usr/sbin/pgbouncer ]] || system_tool pgbouncer pgbouncer
   install_claude
+  npm_tool @openai/codex 0.177.3 codex
+  npm_tool @google/gemini-cli 0.72.0 gemini
   conda_tool gitea 1.25.5
   system_tool node nodejs
   npm_tool @octokit/openapi 24.0.0

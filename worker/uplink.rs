@@ -69,7 +69,8 @@ impl UplinkError {
 /// Repeats `call` for as long as the server is away.
 pub async fn persist<T, F: Future<Output = Result<T, UplinkError>>>(call: impl Fn() -> F) -> Result<T, UplinkError> {
     let (shortest, longest) = (Duration::from_millis(50), Duration::from_secs(1));
-    let mut pauses = ExponentialBuilder::new().with_min_delay(shortest).with_max_delay(longest).with_jitter().build();
+    let pauses = ExponentialBuilder::new().with_min_delay(shortest).with_max_delay(longest).without_max_times();
+    let mut pauses = pauses.with_jitter().build();
     let mut faults = 0;
     loop {
         match call().await {

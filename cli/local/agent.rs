@@ -20,27 +20,50 @@ const LOGIN_VARIABLES: [&str; 6] = [
 
 /// Gives the agent's program. An agent starts in the worktree, so a relative path is looked for in `checkout`.
 pub fn check(agent: &Agent, checkout: Option<&Path>) -> Result<PathBuf> {
-    let is_claude = agent.kind() == AgentKind::Claude;
-    let name = agent.command.first().map_or("claude", String::as_str);
+    let name = agent.program();
     let found = match checkout {
         Some(checkout) => which::which_in(name, env::var_os("PATH"), checkout),
         None if name.contains('/') && !name.starts_with('/') => Ok(name.into()),
         None => which::which(name),
     };
-    let program = found.map_err(|_| match agent.command.is_empty() {
-        true => anyhow!(
-            "the agent's program `claude` is not on the PATH; install Claude Code with \
-             `npm install -g @anthropic-ai/claude-code`, or name another agent in drover.toml"
+    let program = found.map_err(|_| match agent.npm_package().filter(|_| agent.command.is_empty()) {
+        Some(package) => anyhow!(
+            "the agent's program `{name}` is not on the PATH; install it with `npm install -g {package}`, or name \
+             another agent in drover.toml"
         ),
-        false => anyhow!(
+        None => anyhow!(
             "the agent's program `{name}` is missing or not executable; install it, or mend `command` in drover.toml"
         ),
     })?;
-    ensure!(
-        !is_claude || has_claude_login(),
-        "Claude Code has no login here; run `claude` once and log in, or set ANTHROPIC_API_KEY"
-    );
+    match agent.kind() {
+        AgentKind::Claude => ensure!(
+            has_claude_login(),
+            "Claude Code has no login here; run `claude` once and log in, or set ANTHROPIC_API_KEY"
+        ),
+        AgentKind::Codex => {
+            ensure!(has_codex_login(), "Codex has no login here; run `codex login`, or set CODEX_API_KEY");
+        }
+        // Only the program itself can tell.
+        AgentKind::Acp | AgentKind::Command | AgentKind::Unspecified => {}
+    }
     Ok(program)
+}
+
+fn is_set(variable: &str) -> bool {
+    env::var_os(variable).is_some_and(|value| !value.is_empty())
+}
+
+/// Its settings may name a keyring, or a provider with a login of its own.
+fn has_codex_login() -> bool {
+    let own_folder = env::var_os("CODEX_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
+    let folder = own_folder.unwrap_or_else(|| env::home_dir().unwrap_or_default().join(".codex"));
+    let settings: toml::Table =
+        fs::read_to_string(folder.join("config.toml")).ok().and_then(|text| text.parse().ok()).unwrap_or_default();
+    let differs = |key: &str, usual: &str| settings.get(key).is_some_and(|value| value.as_str() != Some(usual));
+    ["CODEX_API_KEY", "CODEX_ACCESS_TOKEN"].into_iter().any(is_set)
+        || folder.join("auth.json").is_file()
+        || differs("model_provider", "openai")
+        || differs("cli_auth_credentials_store", "file")
 }
 
 fn has_claude_login() -> bool {
@@ -54,7 +77,7 @@ fn has_claude_login() -> bool {
         let found = Command::new("security").args(["find-generic-password", "-s", "Claude Code-credentials"]).output();
         found.is_ok_and(|found| found.status.success())
     };
-    LOGIN_VARIABLES.iter().any(|name| env::var_os(name).is_some_and(|value| !value.is_empty()))
+    LOGIN_VARIABLES.into_iter().any(is_set)
         || folder.join(".credentials.json").is_file()
         || mentions(folder.join("settings.json"), &[&LOGIN_VARIABLES[..], &["apiKeyHelper"]].concat())
         || mentions(own_folder.unwrap_or(home).join(".claude.json"), &["primaryApiKey"])

@@ -20,6 +20,7 @@ pub struct AgentSettings {
 pub enum AgentKind {
     Claude,
     Codex,
+    Acp,
     Command,
 }
 
@@ -42,6 +43,7 @@ impl AgentSettings {
         let (kind, output) = match (self.kind(), self.output) {
             (AgentKind::Claude, _) => (v1::AgentKind::Claude, v1::AgentOutput::Claude),
             (AgentKind::Codex, _) => (v1::AgentKind::Codex, v1::AgentOutput::Codex),
+            (AgentKind::Acp, _) => (v1::AgentKind::Acp, v1::AgentOutput::Text),
             (AgentKind::Command, AgentOutput::Codex) => (v1::AgentKind::Command, v1::AgentOutput::Codex),
             (AgentKind::Command, AgentOutput::Text) => (v1::AgentKind::Command, v1::AgentOutput::Text),
             (AgentKind::Command, AgentOutput::Claude) => (v1::AgentKind::Command, v1::AgentOutput::Claude),

@@ -43,7 +43,7 @@ impl Validation<'_> {
     fn agent(&self, agent: &AgentSettings, table: &[&str]) -> Verdict {
         let names_program = agent.command.first().is_some_and(|program| !program.is_empty());
         self.require(
-            names_program || (agent.kind() != AgentKind::Command && agent.command.is_empty()),
+            names_program || (matches!(agent.kind(), AgentKind::Claude | AgentKind::Codex) && agent.command.is_empty()),
             &[table, &["command"]].concat(),
             "name the program, like command = [\"/path/to/program\"]",
         )?;

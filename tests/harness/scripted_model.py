@@ -120,7 +120,18 @@ def responses_events(turn, _model):
     }
 
 
-ROUTES = {"/v1/messages": anthropic_events, "/responses": responses_events}
+def gemini_events(turn, _model):
+    tokens_in, tokens_out = turn.get("usage", (1000, 50))
+    parts = [{"text": turn["text"]}] if "text" in turn else []
+    if "tool" in turn:
+        parts.append({"functionCall": {"name": turn["tool"], "args": turn["input"]}})
+    yield {
+        "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}],
+        "usageMetadata": {"promptTokenCount": tokens_in, "candidatesTokenCount": tokens_out},
+    }
+
+
+ROUTES = {"/v1/messages": anthropic_events, "/responses": responses_events, ":streamGenerateContent": gemini_events}
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -157,7 +168,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def play(self, turn, events, body):
         if "status" in turn:
-            error = {key: turn[key] for key in ("type", "message", "code") if key in turn}
+            error = {key: turn[key] for key in ("type", "message", "code", "resets_at") if key in turn}
             return self.send_json(turn["status"], {"type": "error", "error": error}, turn.get("headers"))
         if events is anthropic_events and not body.get("stream"):
             if turn.get("stall"):

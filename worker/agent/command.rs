@@ -1,13 +1,12 @@
 //! Any program as an agent. Its exit code decides, unless what it printed says otherwise.
 
-use std::{io, sync::Arc};
+use std::io;
 
-use drover::v1::{self, AgentOutput};
+use drover::v1::AgentOutput;
 use uuid::Uuid;
 
-use super::{Agent, Report, Transcripts};
+use super::{Agent, Brief, Format, Invocation, Report, claude, codex, report::require_start};
 use crate::{
-    data::TaskFolder,
     failure::{Failure, FailureKind},
     process::{Exit, environment::Environment},
 };
@@ -15,32 +14,24 @@ use crate::{
 /// `EX_TEMPFAIL` of sysexits.h.
 const TRY_AGAIN: i32 = 75;
 
-pub struct Command(pub v1::Agent);
+pub struct Command(pub Brief);
 
 impl Agent for Command {
     fn environment(&self) -> Environment {
-        Environment::allowing(&self.0.env.iter().map(String::as_str).collect::<Vec<_>>())
+        self.0.environment(&[])
     }
 
-    fn command(&self, _task: &TaskFolder, _resume: Option<Uuid>) -> io::Result<Vec<String>> {
-        Ok(self.0.command.clone())
-    }
-
-    fn transcripts(&self, _task: &TaskFolder) -> Option<Arc<dyn Transcripts>> {
-        None
-    }
-
-    fn prints_events(&self) -> bool {
-        self.0.output() == AgentOutput::Claude
+    fn invocation(&self, prompt: &str, _resume: Option<Uuid>) -> io::Result<Invocation> {
+        let format: Option<Box<dyn Format>> = match self.0.settings.output() {
+            AgentOutput::Claude => Some(Box::new(claude::Events::default())),
+            AgentOutput::Codex => Some(Box::new(codex::Events)),
+            AgentOutput::Text | AgentOutput::Unspecified => None,
+        };
+        Ok(Invocation { command: self.0.command(), input: prompt.to_owned(), format })
     }
 
     fn judge(&self, exit: &Exit, report: &Report) -> Result<(), Failure> {
-        if let Exit::NotStarted(cause) = exit {
-            let program = self.0.command.first().map_or("", String::as_str);
-            return Err(FailureKind::AgentUnfit.because(format!(
-                "cannot start the agent's program '{program}': {cause}; install it on the worker, or correct agent.command"
-            )));
-        }
+        require_start(&self.0.settings, exit)?;
         report.check()?;
         match exit {
             Exit::Code(0) => Ok(()),
@@ -56,7 +47,8 @@ mod tests {
 
     #[test]
     fn the_exit_code_decides() {
-        let judge = |exit| Command(v1::Agent::default()).judge(&exit, &Report::default()).map_err(|f| f.kind);
+        let command = Command(Brief::example("/t".as_ref(), &Default::default()));
+        let judge = |exit| command.judge(&exit, &Report::default()).map_err(|f| f.kind);
         assert_eq!(judge(Exit::Code(0)), Ok(()));
         assert_eq!(judge(Exit::Code(1)), Err(FailureKind::Failed));
         assert_eq!(judge(Exit::Signal(9)), Err(FailureKind::Failed));

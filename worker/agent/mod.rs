@@ -1,8 +1,13 @@
 //! Coding agents: how each is started, how its output is read, and what its ending means.
 
+mod acp;
+mod brief;
 mod claude;
+mod codex;
 mod command;
 mod progress;
+#[cfg(test)]
+mod properties;
 mod report;
 mod run;
 mod stream;
@@ -10,10 +15,12 @@ pub mod transcript;
 
 use std::{io, sync::Arc};
 
+use brief::Brief;
 use drover::v1::{AgentKind, RunAgent};
 pub use progress::Progress;
 pub use report::Report;
 pub use run::{Ending, Run};
+use stream::Format;
 pub use transcript::Transcripts;
 use uuid::Uuid;
 
@@ -28,25 +35,35 @@ pub trait Agent: Send + Sync {
     /// The worker's variables that it needs, its login among them.
     fn environment(&self) -> Environment;
 
-    /// The program and its arguments. The prompt goes to its stdin. `resume` is a session that `transcripts` holds.
-    fn command(&self, task: &TaskFolder, resume: Option<Uuid>) -> io::Result<Vec<String>>;
-
     /// Where the worker finds its conversations. `None` if it cannot resume one.
-    fn transcripts(&self, task: &TaskFolder) -> Option<Arc<dyn Transcripts>>;
+    fn transcripts(&self) -> Option<Arc<dyn Transcripts>> {
+        None
+    }
 
-    /// Whether its stdout is Claude Code's stream-json, and not plain lines.
-    fn prints_events(&self) -> bool;
+    /// How to run it once. `resume` is a session that `transcripts` holds.
+    fn invocation(&self, prompt: &str, resume: Option<Uuid>) -> io::Result<Invocation>;
 
     /// Whether it did its work, as far as it can say so itself.
     fn judge(&self, exit: &Exit, report: &Report) -> Result<(), Failure>;
 }
 
-/// `None` for a kind that this release does not know.
-pub fn for_job(run: &RunAgent) -> Option<Box<dyn Agent>> {
-    let settings = run.agent.clone()?;
-    match settings.kind() {
-        AgentKind::Claude => Some(Box::new(claude::Claude::new(settings, run))),
-        AgentKind::Command => Some(Box::new(command::Command(settings))),
-        AgentKind::Codex | AgentKind::Unspecified => None,
+pub struct Invocation {
+    /// The program and its arguments.
+    pub command: Vec<String>,
+    /// For its stdin.
+    pub input: String,
+    /// How to read its stdout. `None` for plain lines.
+    pub format: Option<Box<dyn Format>>,
+}
+
+/// `None` for a kind that this release does not know. A `sandboxed` agent is run without permission rules of its own.
+pub fn for_job(run: &RunAgent, task: &TaskFolder, sandboxed: bool) -> Option<Box<dyn Agent>> {
+    let brief = Brief::new(run, task, sandboxed);
+    match brief.settings.kind() {
+        AgentKind::Claude => Some(Box::new(claude::Claude(brief))),
+        AgentKind::Codex => Some(Box::new(codex::Codex(brief))),
+        AgentKind::Acp => Some(Box::new(acp::Acp(brief))),
+        AgentKind::Command => Some(Box::new(command::Command(brief))),
+        AgentKind::Unspecified => None,
     }
 }

@@ -3,7 +3,7 @@
 use drover::limits;
 use uuid::Uuid;
 
-use super::report::keep_end;
+use super::{Report, report::keep_end};
 
 /// Leaves room for the marks of masking.
 const RECAP: usize = limits::MESSAGE * 3 / 4;
@@ -16,14 +16,17 @@ pub struct Progress {
     pub session: Option<Uuid>,
     /// Its last words and tool calls, as the log has them.
     pub recap: String,
-    /// How many lines it has printed on stdout.
-    pub lines: usize,
+    /// How many entries it has logged since the model first answered. Until then it has nothing new to keep.
+    pub entries: usize,
 }
 
 impl Progress {
-    pub(super) fn note(&mut self, session: Option<Uuid>, lines: usize, entries: &[String]) {
-        self.session = session.or(self.session);
-        self.lines += lines;
+    pub(super) fn note(&mut self, report: &Report, entries: &[String]) {
+        if !report.was_answered {
+            return;
+        }
+        self.session = report.session;
+        self.entries += entries.len();
         for entry in &entries[entries.len().saturating_sub(RECAP_ENTRIES)..] {
             keep_end(&mut self.recap, entry, RECAP);
         }

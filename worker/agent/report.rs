@@ -2,12 +2,15 @@
 
 use drover::{
     limits, text,
-    v1::{Refusal, Usage},
+    v1::{self, Refusal, Usage},
 };
 use jiff::Timestamp;
 use uuid::Uuid;
 
-use crate::failure::{Failure, FailureKind};
+use crate::{
+    failure::{Failure, FailureKind},
+    process::Exit,
+};
 
 /// How notices of a spent quota begin. They may come in place of an answer, with exit code 0.
 const QUOTA_NOTICES: [&str; 7] = [
@@ -22,6 +25,15 @@ const QUOTA_NOTICES: [&str; 7] = [
 /// Anything longer is an answer that merely speaks of limits.
 const LONGEST_NOTICE: usize = 300;
 
+/// What comes before an HTTP status in an error's words.
+const STATUS_LEADS: [&str; 3] = ["unexpected status ", "last status: ", "api error: "];
+/// What agents say in place of a status.
+const SIGNS: [(Trouble, &[&str]); 3] = [
+    (Trouble::Limited, &["usage limit", "rate limit", "quota", "out of credits", "credit balance"]),
+    (Trouble::LoggedOut, &["api key", "api-key", "sign in again", "not logged in", "missing environment variable"]),
+    (Trouble::Unanswered, &["high demand", "at capacity", "overloaded", "disconnected", "connection", "timed out"]),
+];
+
 #[derive(Debug, Default)]
 pub struct Report {
     pub last_words: String,
@@ -29,9 +41,7 @@ pub struct Report {
     pub stderr: String,
     pub usage: Usage,
     /// Absent until the final event, and again if the agent goes on after it.
-    pub result: Option<FinalResult>,
-    /// The kind of error that came with its last message, such as "rate_limit".
-    pub api_error: String,
+    pub result: Option<Result<(), Failure>>,
     /// When a spent quota is renewed.
     pub reset: Option<Timestamp>,
     /// Its own name for the conversation.
@@ -40,55 +50,83 @@ pub struct Report {
     pub was_answered: bool,
 }
 
-/// Claude Code's `result` event. Its `subtype` says "success" for API errors too.
-#[derive(Debug, Default)]
-pub struct FinalResult {
-    pub is_error: bool,
-    pub subtype: String,
-    pub terminal_reason: String,
-    pub api_error: String,
-    pub api_status: Option<i64>,
-    pub text: String,
+/// Why a model gave an agent no answer.
+#[derive(Clone, Copy)]
+pub enum Trouble {
+    Limited,
+    LoggedOut,
+    Unanswered,
+    Other,
+}
+
+impl Trouble {
+    pub fn of_status(http_status: i64) -> Option<Self> {
+        match http_status {
+            402 | 429 => Some(Self::Limited),
+            401 | 403 => Some(Self::LoggedOut),
+            408 | 500..600 => Some(Self::Unanswered),
+            _ => None,
+        }
+    }
+
+    /// Reads an error that an agent gives only as prose.
+    pub fn of_words(words: &str) -> Self {
+        let words = words.to_lowercase();
+        let status = STATUS_LEADS.iter().find_map(|lead| words.split_once(lead)?.1.get(..3)?.parse().ok());
+        let by_sign = || SIGNS.iter().find(|(_, signs)| signs.iter().any(|sign| words.contains(sign))).map(|it| it.0);
+        status.map_or_else(by_sign, Self::of_status).unwrap_or(Self::Other)
+    }
+
+    /// `log_in` says how to log this agent in.
+    pub fn failure(self, words: &str, reset: Option<Timestamp>, log_in: &str) -> Failure {
+        let words = text::cut(words.trim(), limits::MESSAGE / 2);
+        match self {
+            Self::Limited => {
+                let stated = words.rsplit_once('|').and_then(|(_, second)| second.trim().parse().ok());
+                FailureKind::Limited(stated.and_then(|second| Timestamp::from_second(second).ok()).or(reset))
+                    .because(format!("the agent's quota or credit is spent: {words}"))
+            }
+            Self::LoggedOut => FailureKind::AgentUnfit
+                .because(format!("the agent is not logged in on this worker ({words}); {log_in}")),
+            Self::Unanswered => FailureKind::Transient.because(format!("the model did not answer: {words}")),
+            Self::Other => FailureKind::Failed.because(format!("the agent reported an error: {words}")),
+        }
+    }
+}
+
+pub fn budget_spent(words: &str) -> Failure {
+    let words = text::cut(words, limits::MESSAGE / 2);
+    FailureKind::Refused(Refusal::BudgetSpent).because(format!("the agent spent what was left of the budget: {words}"))
+}
+
+pub fn require_start(agent: &v1::Agent, exit: &Exit) -> Result<(), Failure> {
+    let Exit::NotStarted(cause) = exit else { return Ok(()) };
+    let remedy = match agent.npm_package() {
+        Some(package) => format!(" with `npm install -g {package}`"),
+        None => ", or correct agent.command".to_owned(),
+    };
+    let program = agent.program();
+    Err(FailureKind::AgentUnfit
+        .because(format!("cannot start the agent's program '{program}': {cause}; install it on the worker{remedy}")))
 }
 
 impl Report {
     /// Fails if what the agent printed shows that it failed, whatever its exit code.
     pub fn check(&self) -> Result<(), Failure> {
-        let error = self.result.as_ref().filter(|result| result.is_error);
-        let words = error.map_or(&self.last_words, |error| &error.text);
-        let notice = words.trim().lines().last().unwrap_or_default();
-        if is_quota_notice(notice) && (self.result.is_none() || words.len() <= LONGEST_NOTICE) {
-            return Err(self.limited(notice));
-        }
-        let Some(error) = error else { return Ok(()) };
-        let words = text::cut(words, limits::MESSAGE / 2);
-        let is = |kinds: &[&str]| kinds.contains(&self.api_error.as_str()) || kinds.contains(&error.api_error.as_str());
-
-        Err(if error.subtype == "error_max_budget_usd" {
-            FailureKind::Refused(Refusal::BudgetSpent)
-                .because(format!("the agent spent what was left of the budget: {words}"))
-        } else if is(&["rate_limit", "billing_error"]) || matches!(error.api_status, Some(402 | 429)) {
-            self.limited(&words)
-        } else if is(&["authentication_failed", "no_credential"]) || matches!(error.api_status, Some(401 | 403)) {
-            FailureKind::AgentUnfit.because(format!(
-                "the agent is not logged in on this worker ({words}); run `claude` there and log in, or give the \
-                 worker a valid ANTHROPIC_API_KEY"
-            ))
-        } else if is(&["server_error", "connection_failed"])
-            || matches!(error.api_status, Some(408 | 500..))
-            || (error.terminal_reason == "api_error" && error.api_status.is_none())
-        {
-            FailureKind::Transient.because(format!("the model did not answer: {words}"))
-        } else {
-            let words = if words.is_empty() { error.subtype.as_str() } else { &words };
-            FailureKind::Failed.because(format!("the agent reported an error: {words}"))
-        })
+        self.result.clone().unwrap_or(Ok(()))?;
+        // Plain lines pile up as last words, so there a notice follows other words.
+        let words = if self.result.is_some() { Some(&*self.last_words) } else { self.last_words.trim().lines().last() };
+        words.and_then(quota_notice).map_or(Ok(()), |notice| Err(Trouble::Limited.failure(notice, self.reset, "")))
     }
 
-    fn limited(&self, words: &str) -> Failure {
-        let stated =
-            words.rsplit_once('|').and_then(|(_, time)| Timestamp::from_second(time.trim().parse().ok()?).ok());
-        FailureKind::Limited(stated.or(self.reset)).because(format!("the agent's quota or credit is spent: {words}"))
+    /// The same for an agent that has succeeded only with both a result and exit code 0.
+    pub fn require_result(&self, name: &str, exit: &Exit) -> Result<(), Failure> {
+        self.check()?;
+        match (exit, &self.result) {
+            (Exit::Code(0), Some(_)) => Ok(()),
+            (_, Some(_)) => Err(FailureKind::Failed.because(self.explain(&format!("{name} {exit}")))),
+            (_, None) => Err(FailureKind::Failed.because(self.explain(&format!("{name} {exit} and no result")))),
+        }
     }
 
     /// `what` happened, followed by the likeliest word on why.
@@ -100,10 +138,12 @@ impl Report {
     }
 }
 
-fn is_quota_notice(line: &str) -> bool {
-    let line = line.trim().to_lowercase().replace('’', "'");
+/// The last line of `words`, if they are a notice of a spent quota.
+pub fn quota_notice(words: &str) -> Option<&str> {
+    let notice = words.trim().lines().last().filter(|_| words.len() <= LONGEST_NOTICE)?;
+    let line = notice.trim().to_lowercase().replace('’', "'");
     let names_a_limit = line.strip_prefix("you've hit your ").is_some_and(|rest| rest.contains("limit"));
-    line.len() <= LONGEST_NOTICE && (names_a_limit || QUOTA_NOTICES.iter().any(|notice| line.starts_with(notice)))
+    (names_a_limit || QUOTA_NOTICES.iter().any(|notice| line.starts_with(notice))).then_some(notice)
 }
 
 /// Adds a line to `tail`, which keeps only its end.
@@ -118,5 +158,15 @@ pub fn keep_end(tail: &mut String, line: &str, kept: usize) {
         let excess = tail.len() - kept;
         let next_line = memchr::memchr(b'\n', &tail.as_bytes()[excess..]).map_or(0, |newline| excess + newline + 1);
         tail.drain(..next_line);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn exit_code_zero_without_a_result_is_no_success() {
+        assert_eq!(Report::default().require_result("It", &Exit::Code(0)).unwrap_err().kind, FailureKind::Failed);
     }
 }

@@ -1,6 +1,6 @@
 //! Runs any agent to its end: logs what it prints, and ends it when it stalls, lingers or is told to stop.
 
-use std::{pin::pin, time::Duration};
+use std::{mem, pin::pin, time::Duration};
 
 use drover::{
     limits,
@@ -8,11 +8,7 @@ use drover::{
 };
 use tokio::{sync::watch, time::Instant};
 
-use super::{
-    Agent, Progress, Report,
-    report::keep_tail,
-    stream::{LONGEST_EVENT, Reader},
-};
+use super::{Agent, Format, Progress, Report, report::keep_tail, stream::Reader};
 use crate::{
     data::TaskFolder,
     failure::{Failure, FailureKind},
@@ -22,6 +18,8 @@ use crate::{
 
 /// How long an agent may live on after its final result.
 const LINGER: Duration = Duration::from_secs(3);
+/// How long an agent has from its start to open a dialogue, whatever else it prints.
+const GREETING: Duration = Duration::from_secs(120);
 
 pub struct Run<'a> {
     pub agent: &'a dyn Agent,
@@ -55,13 +53,21 @@ enum Cause {
 
 impl Run<'_> {
     /// Returns once the agent and all its descendants are dead. It is ended early if `interrupted` answers.
-    pub async fn run(&self, program: &Program, interrupted: impl Future<Output = Failure>) -> Result<Ending, Failure> {
-        let mut listener = Listener::new(self);
+    pub async fn run(
+        &self,
+        program: &Program,
+        format: Option<Box<dyn Format>>,
+        interrupted: impl Future<Output = Failure>,
+    ) -> Result<Ending, Failure> {
+        let mut listener = Listener::new(self, format);
         let mut process = Process::start(program).await?;
+        let patience = self.stall_timeout.map_or(GREETING, |limit| limit.min(GREETING));
+        let greeted_by = Instant::now() + patience;
         let mut interrupted = pin!(interrupted);
         let (mut heard, mut finished, mut cause) = (Instant::now(), None::<Instant>, None);
         let exit = loop {
             let stalled = self.stall_timeout.and_then(|limit| heard.checked_add(limit));
+            let greeting = listener.reader.format.as_ref().and_then(|format| format.greeting());
             tokio::select! {
                 event = process.next() => {
                     match event {
@@ -70,13 +76,28 @@ impl Run<'_> {
                         Event::Ended(exit) => break exit,
                     }
                     heard = Instant::now();
-                    finished = listener.reader.report.result.as_ref().map(|_| finished.unwrap_or(heard));
+                    for reply in mem::take(&mut listener.reader.heard.replies) {
+                        process.send(reply).await;
+                    }
+                    let has_result = listener.reader.heard.report.result.is_some();
+                    if has_result && finished.is_none() && program.is_dialogue {
+                        process.end_input().await;
+                    }
+                    finished = has_result.then(|| finished.unwrap_or(heard));
                 }
                 failure = &mut interrupted, if cause.is_none() => {
                     cause = Some(Cause::Cut(failure));
                     process.interrupt().await;
                 }
-                () = at(stalled), if cause.is_none() && finished.is_none() => {
+                () = at(Some(greeted_by)), if cause.is_none() && finished.is_none() && greeting.is_some() => {
+                    let (request, patience) = (greeting.unwrap_or_default(), humantime::format_duration(patience));
+                    let what = format!(
+                        "the agent did not answer `{request}` within {patience} (does agent.command start it in its ACP mode?)"
+                    );
+                    cause = Some(Cause::Cut(FailureKind::Failed.because(listener.reader.heard.report.explain(&what))));
+                    process.interrupt().await;
+                }
+                () = at(stalled), if cause.is_none() && finished.is_none() && greeting.is_none() => {
                     let silence = humantime::format_duration(self.stall_timeout.unwrap_or_default());
                     let message = format!("the agent stalled: it printed nothing for {silence} (limits.stall_timeout)");
                     cause = Some(Cause::Cut(FailureKind::Failed.because(message)));
@@ -90,7 +111,7 @@ impl Run<'_> {
         };
         listener.stdout(None);
         listener.stderr(None);
-        Ok(self.conclude(&exit, cause, listener.reader.report))
+        Ok(self.conclude(&exit, cause, listener.reader.heard.report))
     }
 
     fn conclude(&self, exit: &Exit, cause: Option<Cause>, report: Report) -> Ending {
@@ -116,8 +137,8 @@ struct Listener<'a> {
 }
 
 impl<'a> Listener<'a> {
-    fn new(run: &Run<'a>) -> Self {
-        let events = run.agent.prints_events();
+    fn new(run: &Run<'a>, format: Option<Box<dyn Format>>) -> Self {
+        let reader = Reader::new(format, &run.task.tree().to_string_lossy());
         let output = |name, longest_line| Output {
             masked: run.masker.stream(),
             raw: RawFile::open(&run.task.meta(name)),
@@ -126,26 +147,26 @@ impl<'a> Listener<'a> {
         Self {
             log: run.log,
             progress: run.progress,
-            reader: Reader::new(events, &run.task.tree().to_string_lossy()),
-            stdout: output("ai-output.jsonl", if events { LONGEST_EVENT } else { limits::LOG_LINE }),
+            stdout: output("ai-output.jsonl", reader.longest_line()),
+            reader,
             stderr: output("ai-stderr.log", limits::LOG_LINE),
         }
     }
 
     fn stdout(&mut self, bytes: Option<&[u8]>) {
-        let mut entries = Vec::new();
-        let lines = self.stdout.lines(bytes);
-        for line in &lines {
-            self.reader.read(line, &mut entries);
+        self.stdout.lines(bytes).iter().for_each(|line| self.reader.read(line));
+        if bytes.is_none() {
+            self.reader.finish();
         }
-        self.progress.send_modify(|progress| progress.note(self.reader.report.session, lines.len(), &entries));
+        let entries = mem::take(&mut self.reader.heard.entries);
+        self.progress.send_modify(|progress| progress.note(&self.reader.heard.report, &entries));
         self.log.write_all(&entries);
     }
 
     fn stderr(&mut self, bytes: Option<&[u8]>) {
         let mut entries = Vec::new();
         for text in self.stderr.lines(bytes).iter().map(Line::text) {
-            keep_tail(&mut self.reader.report.stderr, &text);
+            keep_tail(&mut self.reader.heard.report.stderr, &text);
             entries.push(format!("stderr: {text}"));
         }
         self.log.write_all(&entries);

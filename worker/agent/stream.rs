@@ -1,218 +1,113 @@
 //! Reads an agent's stdout, line by line, into log entries and a report. No line is an error.
 
-use drover::{limits, text, v1::Usage};
-use jiff::Timestamp;
+use drover::{limits, text};
 use serde_json::Value;
 
-use super::report::{FinalResult, Report, keep_tail};
+use super::report::{Report, keep_tail};
 use crate::log::Line;
 
 /// A longer line is logged cut and not read. An edit of a 5 MB file makes an event of 10 MB.
-pub const LONGEST_EVENT: usize = 16 * 1024 * 1024;
-/// The inputs of tools that say most about a call, best first.
-const TELLING_INPUTS: [&str; 7] = ["file_path", "command", "pattern", "path", "url", "query", "description"];
+const LONGEST_EVENT: usize = 16 * 1024 * 1024;
 const LONGEST_TOOL_INPUT: usize = 2048;
 
-pub struct Reader {
-    /// Whether lines are Claude Code's stream-json.
-    events: bool,
+/// The events of one kind of agent, each a line of JSON.
+pub trait Format: Send {
+    /// Answers whether `event` is one of them. If not, its line is logged as it is.
+    fn read(&mut self, event: &Value, heard: &mut Heard) -> bool;
+
+    /// Gives up what it has held back, since the stream has ended.
+    fn finish(&mut self, _heard: &mut Heard) {}
+
+    /// Whether the agent's stdin stays open for `Heard::replies`, until its result.
+    fn is_dialogue(&self) -> bool {
+        false
+    }
+
+    /// The request that the agent must answer before it begins to work, if there is one.
+    fn greeting(&self) -> Option<&'static str> {
+        None
+    }
+}
+
+/// What an agent's lines have amounted to.
+#[derive(Default)]
+pub struct Heard {
+    /// For the log.
+    pub entries: Vec<String>,
+    /// Lines for the agent's stdin.
+    pub replies: Vec<String>,
+    pub report: Report,
     /// Paths under this are shown relative to it. It ends in a slash.
     tree: String,
-    pub report: Report,
+}
+
+impl Heard {
+    pub fn say(&mut self, words: &str) {
+        if !words.trim().is_empty() {
+            self.report.last_words = text::cut(words.trim(), limits::MESSAGE).into_owned();
+            self.entries.push(format!("[text] {}", words.trim()));
+        }
+    }
+
+    pub fn tool(&mut self, name: &str, input: &str) {
+        let input = text::cut(input.strip_prefix(&self.tree).unwrap_or(input), LONGEST_TOOL_INPUT);
+        self.entries.push(format!("[tool:{name}] {input}").trim_end().to_owned());
+    }
+
+    pub fn warn(&mut self, words: &str) {
+        self.entries.push(format!("Warning: {words}"));
+    }
+}
+
+pub struct Reader {
+    /// Absent for plain lines.
+    pub format: Option<Box<dyn Format>>,
+    pub heard: Heard,
 }
 
 impl Reader {
-    pub fn new(events: bool, tree: &str) -> Self {
-        Self { events, tree: format!("{tree}/"), report: Report::default() }
+    pub fn new(format: Option<Box<dyn Format>>, tree: &str) -> Self {
+        Self { format, heard: Heard { tree: format!("{tree}/"), ..Heard::default() } }
     }
 
-    /// Adds what `line` means for the log to `entries`.
-    pub fn read(&mut self, line: &Line, entries: &mut Vec<String>) {
-        let event = (self.events && line.dropped == 0).then(|| parse(&line.kept)).flatten();
-        let Some(event) = event else {
-            let text = line.text();
-            if self.report.result.is_none() {
-                keep_tail(&mut self.report.last_words, &text);
-            }
-            return entries.push(text);
-        };
-        match string(&event["type"]) {
-            "assistant" => {
-                self.report.result = None;
-                self.report.api_error = string(&event["error"]).to_owned();
-                self.report.was_answered |= self.report.api_error.is_empty();
-                match &event["message"]["content"] {
-                    Value::Array(blocks) => blocks.iter().for_each(|block| self.block(block, entries)),
-                    content => self.say(string(content), entries),
-                }
-            }
-            "text" | "tool_use" => self.block(&event, entries),
-            "result" => self.result(&event, entries),
-            "rate_limit_event" if event["rate_limit_info"]["status"] == "rejected" => {
-                let reset = event["rate_limit_info"]["resetsAt"].as_i64();
-                self.report.reset = reset.and_then(|second| Timestamp::from_second(second).ok());
-            }
-            "system" if event["subtype"] == "init" => self.report.session = string(&event["session_id"]).parse().ok(),
-            "system" if event["subtype"] == "api_retry" => {
-                let status = event["error_status"].as_i64().map_or("no answer".to_owned(), |code| code.to_string());
-                entries.push(format!("Warning: a call to the model failed ({status}), and the agent tries again"));
-            }
-            "system" if event["subtype"] == "permission_denied" => {
-                entries.push(format!("Warning: the agent was denied this use of {}", string(&event["tool_name"])));
-            }
-            _ => {}
-        }
+    pub fn longest_line(&self) -> usize {
+        if self.format.is_some() { LONGEST_EVENT } else { limits::LOG_LINE }
     }
 
-    fn block(&mut self, block: &Value, entries: &mut Vec<String>) {
-        match string(&block["type"]) {
-            "text" => self.say(string(&block["text"]), entries),
-            "tool_use" => {
-                let input = TELLING_INPUTS.iter().find_map(|key| block["input"][key].as_str()).unwrap_or_default();
-                let input = text::cut(input.strip_prefix(&self.tree).unwrap_or(input), LONGEST_TOOL_INPUT);
-                entries.push(format!("[tool:{}] {input}", string(&block["name"])).trim_end().to_owned());
-            }
-            _ => {}
+    pub fn read(&mut self, line: &Line) {
+        if let Some(format) = self.format.as_mut().filter(|_| line.dropped == 0)
+            && let Ok(event) = serde_json::from_str(&String::from_utf8_lossy(&line.kept))
+            && format.read(&event, &mut self.heard)
+        {
+            return;
         }
+        let (text, report) = (line.text(), &mut self.heard.report);
+        report.was_answered |= self.format.is_none();
+        if report.result.is_none() {
+            keep_tail(&mut report.last_words, &text);
+        }
+        self.heard.entries.push(text);
     }
 
-    fn say(&mut self, words: &str, entries: &mut Vec<String>) {
-        if !words.trim().is_empty() {
-            self.report.last_words = text::cut(words.trim(), limits::MESSAGE).into_owned();
-            entries.push(format!("[text] {}", words.trim()));
+    pub fn finish(&mut self) {
+        if let Some(format) = &mut self.format {
+            format.finish(&mut self.heard);
         }
-    }
-
-    fn result(&mut self, event: &Value, entries: &mut Vec<String>) {
-        let errors = event["errors"].as_array().into_iter().flatten().map(string).collect::<Vec<_>>().join("; ");
-        let words = string(&event["result"]).trim();
-        let is_error = event["is_error"] == true || string(&event["subtype"]).starts_with("error");
-        let last_words = text::cut(words, limits::MESSAGE);
-        // An answer repeats the last message. An error may be news.
-        if is_error && last_words != self.report.last_words {
-            self.say(words, entries);
-        } else if !words.is_empty() {
-            self.report.last_words = last_words.into_owned();
-        }
-        self.report.usage = usage(event);
-        self.report.result = Some(FinalResult {
-            is_error,
-            subtype: string(&event["subtype"]).to_owned(),
-            terminal_reason: string(&event["terminal_reason"]).to_owned(),
-            api_error: string(&event["api_error"]).to_owned(),
-            api_status: event["api_error_status"].as_i64(),
-            text: text::cut(if words.is_empty() { &errors } else { words }, limits::MESSAGE).into_owned(),
-        });
     }
 }
 
-fn parse(line: &[u8]) -> Option<Value> {
-    serde_json::from_str(&String::from_utf8_lossy(line)).ok().filter(|event: &Value| event["type"].is_string())
-}
-
-fn string(value: &Value) -> &str {
+pub fn string(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-/// `modelUsage` counts every call of the run. `usage` misses sub-agents, and the call that spent the budget.
-fn usage(result: &Value) -> Usage {
-    let models: Vec<&Value> = result["modelUsage"].as_object().into_iter().flat_map(|map| map.values()).collect();
-    let sum = |sources: &[&Value], keys: &[&str]| {
-        let counts = sources.iter().flat_map(|source| keys.iter().filter_map(|key| source[key].as_i64()));
-        counts.filter(|count| *count >= 0).reduce(i64::saturating_add)
-    };
-    let whole = [&result["usage"]];
-    Usage {
-        cost_usd: result["total_cost_usd"].as_f64().filter(|cost| *cost >= 0.0),
-        input_tokens: sum(&models, &["inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens"])
-            .or_else(|| sum(&whole, &["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"])),
-        output_tokens: sum(&models, &["outputTokens"]).or_else(|| sum(&whole, &["output_tokens"])),
-    }
-}
-
+/// Reads each value as a line, and a string as it is.
 #[cfg(test)]
-mod tests {
-    use drover::v1::Refusal;
-    use serde_json::json;
-
-    use super::*;
-    use crate::failure::FailureKind;
-
-    fn read(lines: &[Value]) -> (Vec<String>, Report) {
-        let (mut reader, mut entries) = (Reader::new(true, "/t/tree"), Vec::new());
-        for line in lines {
-            let kept = line.as_str().map_or_else(|| line.to_string(), str::to_owned).into_bytes();
-            reader.read(&Line { kept, dropped: 0 }, &mut entries);
-        }
-        (entries, reader.report)
+pub fn read_all(format: impl Format + 'static, lines: &[Value]) -> Heard {
+    let mut reader = Reader::new(Some(Box::new(format)), "/t/tree");
+    for line in lines {
+        let kept = line.as_str().map_or_else(|| line.to_string(), str::to_owned).into_bytes();
+        reader.read(&Line { kept, dropped: 0 });
     }
-
-    fn failure(lines: &[Value]) -> Option<FailureKind> {
-        read(lines).1.check().err().map(|failure| failure.kind)
-    }
-
-    #[test]
-    fn text_and_tools_are_read_nested_and_at_top_level() {
-        let edit = json!({"type": "tool_use", "name": "Edit", "input": {"file_path": "/t/tree/src/date.rs"}});
-        let (entries, report) = read(&[
-            json!({"type": "system", "subtype": "init"}),
-            json!({"type": "assistant", "message": {"content": [{"type": "text", "text": "One."}, edit]}}),
-            json!({"type": "user", "message": {"content": "a tool's answer"}}),
-            json!({"type": "tool_use", "name": "Stop", "input": 7}),
-            json!("{not json"),
-            json!([1]),
-            json!({"type": "text", "text": "Two."}),
-            json!({"type": "result", "result": "Two."}),
-        ]);
-        let expected = ["[text] One.", "[tool:Edit] src/date.rs", "[tool:Stop]", "{not json", "[1]", "[text] Two."];
-        assert_eq!(entries, expected);
-        assert_eq!((report.last_words.as_str(), report.check()), ("Two.", Ok(())));
-    }
-
-    #[test]
-    fn usage_is_the_last_total_and_unknown_is_not_zero() {
-        let models =
-            json!({"a": {"inputTokens": 5, "cacheReadInputTokens": 2, "outputTokens": 1}, "b": {"inputTokens": 3}});
-        let (_, report) = read(&[
-            json!({"type": "result", "total_cost_usd": 0.25}),
-            json!({"type": "result", "total_cost_usd": 0.5, "usage": {"input_tokens": 5}, "modelUsage": models}),
-        ]);
-        assert_eq!(report.usage, Usage { cost_usd: Some(0.5), input_tokens: Some(10), output_tokens: Some(1) });
-        assert_eq!(read(&[json!({"type": "result"})]).1.usage, Usage::default());
-    }
-
-    #[test]
-    fn api_errors_are_told_apart_though_their_subtype_says_success() {
-        for (error, status, expected) in [
-            ("authentication_failed", json!(401), FailureKind::AgentUnfit),
-            ("rate_limit", json!(429), FailureKind::Limited(None)),
-            ("billing_error", json!(400), FailureKind::Limited(None)),
-            ("server_error", json!(529), FailureKind::Transient),
-            ("unknown", json!(null), FailureKind::Transient),
-            ("invalid_request", json!(400), FailureKind::Failed),
-        ] {
-            let result = json!({"type": "result", "subtype": "success", "is_error": true, "terminal_reason": "api_error",
-                "api_error_status": status});
-            assert_eq!(failure(&[json!({"type": "assistant", "error": error}), result]), Some(expected), "{error}");
-        }
-        let budget = json!({"type": "result", "subtype": "error_max_budget_usd", "is_error": true});
-        assert_eq!(failure(&[budget]), Some(FailureKind::Refused(Refusal::BudgetSpent)));
-    }
-
-    #[test]
-    fn a_quota_notice_is_no_success_but_talk_of_quotas_is() {
-        let answer = |words| [json!({"type": "result", "is_error": false, "result": words})];
-        let reset = Timestamp::from_second(1_800_000_000).ok();
-        assert_eq!(failure(&answer("Claude AI usage limit reached|1800000000")), Some(FailureKind::Limited(reset)));
-        assert_eq!(failure(&answer("You’ve hit your limit · resets 3pm")), Some(FailureKind::Limited(None)));
-        assert_eq!(failure(&[json!("Working"), json!("Usage limit reached.")]), Some(FailureKind::Limited(None)));
-        assert_eq!(failure(&answer("The page now says \"usage limit reached\".")), None);
-    }
-
-    #[test]
-    fn plain_output_leaves_its_last_lines_as_last_words() {
-        let (_, report) = read(&(0..5000).map(|number| json!(format!("line å {number}"))).collect::<Vec<_>>());
-        assert!(report.last_words.starts_with("line") && report.last_words.ends_with("line å 4999\n"));
-        assert!(report.last_words.len() < limits::MESSAGE);
-    }
+    reader.finish();
+    reader.heard
 }

@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::{Findings, Job, checkpoint::Checkpoints, conversation::Conversation, limit, some_of, source::Purpose};
 use crate::{
-    agent::{self, Agent, Ending, Run},
+    agent::{self, Agent, Ending, Invocation, Run},
     data,
     failure::{Failure, FailureKind},
     git::{Oid, Work, Worktree},
@@ -18,7 +18,7 @@ use crate::{
 impl Job<'_> {
     pub(super) async fn run_agent(&self, run: &RunAgent, findings: &mut Findings) -> Result<(), Failure> {
         let unknown = || FailureKind::AgentUnfit.because("this worker does not know that kind of agent; upgrade it");
-        let agent = agent::for_job(run).ok_or_else(unknown)?;
+        let agent = agent::for_job(run, &self.task, false).ok_or_else(unknown)?;
         for name in run.agent.iter().flat_map(|agent| &agent.env).filter(|name| environment::is_withheld(name)) {
             self.log.warn(&format!("agent.env names {name}, but an agent gets no git, forge or drover credential"));
         }
@@ -210,12 +210,13 @@ impl Job<'_> {
         resume: Option<Uuid>,
     ) -> Result<Ending, Failure> {
         self.go_on().await?;
-        let command = agent.command(&self.task, resume)?;
-        let program = Program { input: prompt.to_owned(), ..self.program(command, agent.environment()) };
+        let Invocation { command, input, format } = agent.invocation(prompt, resume)?;
+        let is_dialogue = format.as_ref().is_some_and(|format| format.is_dialogue());
+        let program = Program { input, is_dialogue, ..self.program(command, agent.environment()) };
         let (masker, progress) = (&self.secrets.masker(), &conversation.progress);
         let stall_timeout = limit(self.lease.stall_timeout);
         let run = Run { agent, task: &self.task, log: &self.log, masker, progress, stall_timeout };
-        run.run(&program, self.interrupted()).await
+        run.run(&program, format, self.interrupted()).await
     }
 }
 

@@ -34,7 +34,7 @@ pub struct Conversation<'a> {
 /// Tells whether a conversation has grown.
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Extent {
-    lines: usize,
+    entries: usize,
     transcript_bytes: u64,
 }
 
@@ -52,7 +52,7 @@ impl<'a> Conversation<'a> {
         Self {
             job,
             agent: run.agent.as_ref().map(v1::Agent::key).unwrap_or_default(),
-            transcripts: agent.transcripts(&job.task),
+            transcripts: agent.transcripts(),
             earlier,
             progress: watch::Sender::new(Progress { recap, ..Progress::default() }),
             stored: Mutex::default(),
@@ -62,7 +62,11 @@ impl<'a> Conversation<'a> {
     /// Gives the agent the transcript that the lease names, and answers the session to resume.
     pub async fn restore(&self) -> Result<Option<Uuid>, Failure> {
         let Some(earlier) = self.earlier.filter(|earlier| earlier.size_bytes > 0) else { return Ok(None) };
-        let restored = async { Ok::<_, Failure>(self.download(earlier).await) };
+        let Some(transcripts) = self.transcripts.clone().filter(|_| earlier.agent == self.agent) else {
+            self.job.log.write(&format!("Taking over from {}, with a recap of its work", earlier.agent));
+            return Ok(None);
+        };
+        let restored = async { Ok::<_, Failure>(self.download(earlier, transcripts).await) };
         match self.job.unless_interrupted(restored).await? {
             Ok(session) => {
                 self.job.log.write("Resuming the conversation of the interrupted job");
@@ -77,14 +81,10 @@ impl<'a> Conversation<'a> {
     }
 
     pub fn start_afresh(&self, why: &str) {
-        self.progress.send_modify(|progress| progress.session = None);
         self.job.log.warn(&format!("cannot resume the conversation, so the agent starts afresh with a recap: {why}"));
     }
 
-    async fn download(&self, earlier: &v1::Conversation) -> Result<Uuid, Failure> {
-        let refuse = |why: String| FailureKind::Failed.because(why);
-        let transcripts = self.transcripts.clone().filter(|_| earlier.agent == self.agent);
-        let transcripts = transcripts.ok_or_else(|| refuse(format!("another agent had it ({})", earlier.agent)))?;
+    async fn download(&self, earlier: &v1::Conversation, transcripts: Arc<dyn Transcripts>) -> Result<Uuid, Failure> {
         let download = persist(|| async {
             let mut copy = tempfile::tempfile_in(&self.job.task.state)?;
             self.job.worker.uplink.download_conversation(&self.job.id, &mut copy).await?;
@@ -98,7 +98,7 @@ impl<'a> Conversation<'a> {
             }
             transcript::restore(transcripts.as_ref(), &copy)
         });
-        restore.await.map_err(|error| refuse(error.to_string()))
+        restore.await.map_err(|error| FailureKind::Failed.because(error.to_string()))
     }
 
     /// What to add to the prompt, since an agent that goes on may remember more than was kept.
@@ -121,7 +121,7 @@ impl<'a> Conversation<'a> {
 
     /// Copies the conversation, if it has grown. Files that are checkpointed after this hold all that it tells of.
     pub async fn draft(&self) -> Option<Draft> {
-        let Progress { session, recap, lines } = self.progress.borrow().clone();
+        let Progress { session, recap, entries } = self.progress.borrow().clone();
         let (masker, folder) = (self.job.secrets.masker(), self.job.task.state.clone());
         let recap = text::cut(&masker.text(&text::printable(recap.trim())), limits::MESSAGE - 64).into_owned();
         let (agent, source) = (self.agent.clone(), self.transcripts.clone().zip(session));
@@ -129,7 +129,7 @@ impl<'a> Conversation<'a> {
         let draft = blocking(move || -> io::Result<Option<Draft>> {
             let path = source.as_ref().and_then(|(transcripts, session)| transcripts.find(*session));
             let transcript_bytes = path.and_then(|path| path.symlink_metadata().ok()).map_or(0, |found| found.len());
-            let extent = Extent { lines, transcript_bytes };
+            let extent = Extent { entries, transcript_bytes };
             if extent == stored {
                 return Ok(None);
             }

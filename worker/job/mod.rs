@@ -84,16 +84,16 @@ impl Worker {
             slot = self.slots.acquire() => slot.ok(),
             _ = halt.requested() => None,
         };
-        let secrets = self.secrets(lease, &source);
+        let secrets = self.secrets(lease, &source, &task);
         let log = JobLog::open(&task.meta("agent-runner.log"), &lease.phase, &lease.timezone, secrets.clone());
         let deadline = limit(lease.timeout).and_then(|timeout| Instant::now().checked_add(timeout));
         let job = Job { worker: self, lease, id, source, task, halt, deadline, secrets, log };
         tokio::join!(job.run(), job.ship_log()).0
     }
 
-    fn secrets(&self, lease: &Lease, source: &Source) -> Secrets {
+    fn secrets(&self, lease: &Lease, source: &Source, task: &TaskFolder) -> Secrets {
         let agent = match &lease.action {
-            Some(Action::RunAgent(run)) => crate::agent::for_job(run),
+            Some(Action::RunAgent(run)) => crate::agent::for_job(run, task, false),
             _ => None,
         };
         let environment = agent.map_or_else(|| Environment::allowing(&[]), |agent| agent.environment());
@@ -249,6 +249,7 @@ impl Job<'_> {
             folder: self.task.tree(),
             environment: environment.into_variables(),
             input: String::new(),
+            is_dialogue: false,
             one_stream: false,
             lock: self.task.process_lock(),
         }

@@ -15,6 +15,7 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
+use supervisor::Order;
 pub use supervisor::supervise;
 use tokio::{
     io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader, Lines},
@@ -44,6 +45,8 @@ pub struct Program {
     /// All of its variables.
     pub environment: Vec<(String, OsString)>,
     pub input: String,
+    /// Whether its stdin stays open after `input`, for `Process::send`.
+    pub is_dialogue: bool,
     /// Whether stderr goes to stdout, which keeps the order of the two.
     pub one_stream: bool,
     /// Held until the program and all its descendants are dead.
@@ -123,8 +126,21 @@ impl Process {
     /// Sends SIGINT now, and SIGKILL after a short grace.
     pub async fn interrupt(&mut self) {
         self.kill_at.get_or_insert(Instant::now() + GRACE);
+        self.order(Order::Interrupt).await;
+    }
+
+    /// Writes more to the stdin of a dialogue. It never waits for the program to read.
+    pub async fn send(&mut self, input: String) {
+        self.order(Order::Input(input)).await;
+    }
+
+    pub async fn end_input(&mut self) {
+        self.order(Order::EndInput).await;
+    }
+
+    async fn order(&mut self, order: Order) {
         if let Some(orders) = &mut self.orders
-            && orders.write_all(&[supervisor::INTERRUPT]).await.is_err()
+            && orders.write_all(format!("{}\n", serde_json::json!(order)).as_bytes()).await.is_err()
         {
             self.kill();
         }

@@ -5,9 +5,10 @@
 
 use std::{
     fs::File,
-    io::{self, BufRead, Read, Write},
+    io::{self, BufRead, Write},
     os::fd::AsFd,
     process::{Command, ExitCode, Stdio},
+    sync::mpsc::{self, SyncSender},
     thread,
     time::{Duration, Instant},
 };
@@ -16,11 +17,20 @@ use rustix::{
     io::Errno,
     process::{Pid, Signal, WaitOptions, kill_process, kill_process_group, wait},
 };
+use serde::{Deserialize, Serialize};
 
 use super::{Exit, Program, detach};
 
-/// The one order that is not the end of the socket.
-pub const INTERRUPT: u8 = b'i';
+/// A line of JSON from the worker.
+#[derive(Deserialize, Serialize)]
+pub enum Order {
+    Interrupt,
+    Input(String),
+    EndInput,
+}
+
+/// A program that leaves more inputs than this unread gets no further ones.
+const UNREAD_INPUTS: usize = 256;
 /// A process that became another user's, or hangs in the kernel, cannot be killed.
 const SWEEP_LIMIT: Duration = Duration::from_secs(20);
 
@@ -51,14 +61,15 @@ fn run() -> io::Result<Exit> {
     #[cfg(target_os = "linux")]
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
 
-    let child = spawn(program)?;
-    thread::spawn(move || obey(child));
+    let (child, inputs) = spawn(program)?;
+    thread::spawn(move || obey(child, inputs));
     let exit = wait_for(child);
     sweep(child);
     exit
 }
 
-fn spawn(program: Program) -> io::Result<Pid> {
+/// Also answers the way to the stdin of a dialogue.
+fn spawn(program: Program) -> io::Result<(Pid, Option<SyncSender<String>>)> {
     let (name, arguments) = program.command.split_first().ok_or_else(|| io::Error::other("the command is empty"))?;
     let mut command = Command::new(name);
     command.args(arguments).current_dir(&program.folder).env_clear().envs(program.environment).stdin(Stdio::piped());
@@ -67,16 +78,22 @@ fn spawn(program: Program) -> io::Result<Pid> {
     }
     detach(&mut command, Signal::KILL);
     let mut child = command.spawn()?;
+    let (inputs, more) = mpsc::sync_channel(UNREAD_INPUTS);
     if let Some(mut stdin) = child.stdin.take() {
+        let mut all = std::iter::once(program.input).chain(more);
         // A program need not read its input, so a failed write means nothing.
-        thread::spawn(move || stdin.write_all(program.input.as_bytes()));
+        thread::spawn(move || all.try_for_each(|input| stdin.write_all(input.as_bytes())));
     }
-    Ok(Pid::from_child(&child))
+    Ok((Pid::from_child(&child), program.is_dialogue.then_some(inputs)))
 }
 
-fn obey(child: Pid) {
-    for _ in io::stdin().lock().bytes().map_while(Result::ok).filter(|order| *order == INTERRUPT) {
-        let _ = kill_process_group(child, Signal::INT);
+fn obey(child: Pid, mut inputs: Option<SyncSender<String>>) {
+    for order in io::stdin().lines().map_while(|line| serde_json::from_str(&line.ok()?).ok()) {
+        match order {
+            Order::Interrupt => _ = kill_process_group(child, Signal::INT),
+            Order::Input(input) => _ = inputs.as_ref().map(|inputs| inputs.try_send(input)),
+            Order::EndInput => inputs = None,
+        }
     }
     let _ = kill_process_group(child, Signal::KILL);
 }

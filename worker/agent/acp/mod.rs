@@ -1,0 +1,40 @@
+//! Any program that speaks the Agent Client Protocol on its stdin and stdout.
+
+mod calls;
+mod client;
+mod permissions;
+
+use std::io;
+
+pub use client::Client;
+use uuid::Uuid;
+
+use super::{Agent, Brief, Invocation, Report, report::require_start};
+use crate::{
+    failure::{Failure, FailureKind},
+    process::{Exit, environment::Environment},
+};
+
+pub struct Acp(pub Brief);
+
+impl Agent for Acp {
+    fn environment(&self) -> Environment {
+        self.0.environment(&[])
+    }
+
+    fn invocation(&self, prompt: &str, _resume: Option<Uuid>) -> io::Result<Invocation> {
+        let (client, input) = Client::new(self.0.clone(), self.0.instructions() + prompt);
+        Ok(Invocation { command: self.0.command(), input, format: Some(Box::new(client)) })
+    }
+
+    /// Once its turn has ended, its exit code says only how it took the end of its input.
+    fn judge(&self, exit: &Exit, report: &Report) -> Result<(), Failure> {
+        require_start(&self.0.settings, exit)?;
+        report.check()?;
+        if report.result.is_some() {
+            return Ok(());
+        }
+        let hint = if report.was_answered { "" } else { " (does agent.command start it in its ACP mode?)" };
+        Err(FailureKind::Failed.because(report.explain(&format!("the agent {exit} before its turn had ended{hint}"))))
+    }
+}

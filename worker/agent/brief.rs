@@ -1,0 +1,127 @@
+//! What a job asks of its agent and allows it, whichever kind that is.
+
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
+
+use drover::{
+    artefact, limits, text,
+    v1::{self, RunAgent},
+};
+
+use crate::{data::TaskFolder, process::environment::Environment};
+
+/// The git commands that any agent may run. `grep` is left out, since it can start a program.
+pub const READING_GIT: [&str; 9] =
+    ["status", "diff", "log", "show", "blame", "ls-files", "ls-tree", "rev-parse", "merge-base"];
+/// The options with which those write a file, or compare files elsewhere.
+pub const DENIED_GIT_OPTIONS: [&str; 2] = ["--output", "--no-index"];
+
+const INSTRUCTION_FILES: [&str; 3] = ["CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md"];
+
+#[derive(Clone)]
+pub struct Brief {
+    pub settings: v1::Agent,
+    pub task: TaskFolder,
+    pub sandboxed: bool,
+    pub may_edit: bool,
+    pub max_cost_usd: Option<f64>,
+    checks: Vec<String>,
+}
+
+impl Brief {
+    pub fn new(run: &RunAgent, task: &TaskFolder, sandboxed: bool) -> Self {
+        Self {
+            settings: run.agent.clone().unwrap_or_default(),
+            task: task.clone(),
+            sandboxed,
+            may_edit: run.commit.is_some(),
+            max_cost_usd: run.max_cost_usd,
+            checks: run.allowed_commands.clone(),
+        }
+    }
+
+    /// The project's `agent.command`, or else the kind's usual program.
+    pub fn command(&self) -> Vec<String> {
+        match self.settings.command.as_slice() {
+            [] => vec![self.settings.program().to_owned()],
+            command => command.to_vec(),
+        }
+    }
+
+    /// With the variables that `login` and the project name.
+    pub fn environment(&self, login: &[&str]) -> Environment {
+        let names = login.iter().copied().chain(self.settings.env.iter().map(String::as_str));
+        Environment::allowing(&names.collect::<Vec<_>>())
+    }
+
+    pub fn artefact_folders(&self) -> Vec<PathBuf> {
+        artefact::FOLDERS.iter().map(|folder| self.task.root.join(folder)).collect()
+    }
+
+    pub fn writable_folders(&self) -> Vec<PathBuf> {
+        self.artefact_folders().into_iter().chain(self.may_edit.then(|| self.task.tree())).collect()
+    }
+
+    /// The project's checks, and each part of a compound one.
+    pub fn allowed_commands(&self) -> impl Iterator<Item = &str> {
+        self.checks.iter().flat_map(|check| [check.as_str()].into_iter().chain(check.split("&&"))).map(str::trim)
+    }
+
+    /// The folder that `variable` names, as the agent would resolve it, or else `usual` in the user's home.
+    pub fn home(&self, variable: &str, usual: &str) -> Option<PathBuf> {
+        let own = env::var_os(variable).filter(|folder| !folder.is_empty());
+        own.map(|folder| self.task.tree().join(folder)).or_else(|| Some(env::home_dir()?.join(usual)))
+    }
+
+    /// An agent that is not given the repository's settings does not read its instructions by itself.
+    pub fn instructions(&self) -> String {
+        instructions(&self.task.tree())
+    }
+}
+
+/// A link counts only if it stays in the worktree.
+fn instructions(tree: &Path) -> String {
+    let mut read = Vec::new();
+    let mut all = String::new();
+    for name in INSTRUCTION_FILES {
+        let Ok(path) = tree.join(name).canonicalize() else { continue };
+        if path.starts_with(tree)
+            && path.is_file()
+            && !read.contains(&path)
+            && let Ok(content) = text::read_file(&path, limits::BODY)
+        {
+            all.push_str(&format!("# The repository's {name}\n\n{content}\n\n"));
+            read.push(path);
+        }
+    }
+    all
+}
+
+#[cfg(test)]
+impl Brief {
+    /// For a task whose folders are in `root`.
+    pub fn example(root: &Path, run: &RunAgent) -> Self {
+        Self::new(run, &TaskFolder { id: "1".into(), root: root.into(), state: root.join("state") }, false)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{fs, os::unix::fs::symlink};
+
+    use super::*;
+
+    #[test]
+    fn instructions_are_read_once_and_never_from_outside_the_worktree() {
+        let folder = tempfile::tempdir().unwrap();
+        let tree = folder.path().canonicalize().unwrap().join("tree");
+        fs::create_dir_all(tree.join(".claude")).unwrap();
+        fs::write(folder.path().join("token"), "outside").unwrap();
+        fs::write(tree.join("AGENTS.md"), "Use tabs.").unwrap();
+        symlink("AGENTS.md", tree.join("CLAUDE.md")).unwrap();
+        symlink("../../token", tree.join(".claude/CLAUDE.md")).unwrap();
+        assert_eq!(instructions(&tree), "# The repository's CLAUDE.md\n\nUse tabs.\n\n");
+    }
+}

@@ -1,0 +1,157 @@
+//! Claude Code, headless. The repository's settings never configure it.
+
+mod events;
+
+use std::{
+    env, fs, io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+pub use events::Events;
+use serde_json::json;
+use uuid::Uuid;
+
+use super::{
+    Agent, Brief, Invocation, Report, Transcripts,
+    brief::{DENIED_GIT_OPTIONS, READING_GIT},
+    report::require_start,
+};
+use crate::{
+    data,
+    failure::Failure,
+    process::{Exit, environment::Environment},
+};
+
+const LOGIN: [&str; 6] = [
+    "ANTHROPIC_*",
+    "CLAUDE_CODE_OAUTH_TOKEN",
+    "CLAUDE_CONFIG_DIR",
+    "CLAUDE_CODE_CLIENT_*",
+    "CLAUDE_CODE_USE_*",
+    "CLAUDE_CODE_SKIP_*",
+];
+
+/// A cloud's credentials are passed on only when its switch makes them the login.
+const CLOUD_LOGINS: [(&str, &[&str]); 2] = [
+    ("CLAUDE_CODE_USE_BEDROCK", &["AWS_*"]),
+    (
+        "CLAUDE_CODE_USE_VERTEX",
+        &["CLOUD_ML_REGION", "VERTEX_REGION_*", "GOOGLE_*", "GCLOUD_PROJECT", "CLOUDSDK_CONFIG"],
+    ),
+];
+
+const SWITCHES: [(&str, &str); 4] = [
+    ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+    // A background command would keep it alive for ten minutes after its result.
+    ("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1"),
+    // An `@../file` in a task's text would put that file in the prompt.
+    ("CLAUDE_CODE_DISABLE_FILE_MENTIONS", "1"),
+    // Its own ten retries take three minutes, even on a wrong key.
+    ("CLAUDE_CODE_MAX_RETRIES", "2"),
+];
+
+/// Its tools cannot remove or rename a file. It confines these commands to its working folders by itself.
+const FILE_COMMANDS: [&str; 4] = ["mkdir", "cp", "mv", "rm"];
+
+pub struct Claude(pub Brief);
+
+impl Claude {
+    /// Reading its working folders needs no rule. In a linked worktree, reading git's history does.
+    fn permissions(&self) -> serde_json::Value {
+        let edit = |folder: &Path| format!("Edit(/{}/**)", escape(&folder.to_string_lossy(), "\\*?[]()"));
+        let mut allow: Vec<String> = self.0.writable_folders().iter().map(|folder| edit(folder)).collect();
+        allow.extend(READING_GIT.map(|command| format!("Bash(git {command} *)")));
+        if self.0.may_edit {
+            allow.extend(FILE_COMMANDS.map(|command| format!("Bash({command} *)")));
+        }
+        for command in self.0.allowed_commands().map(|command| escape(command, "\\()")) {
+            allow.extend([format!("Bash({command})"), format!("Bash({command} *)")]);
+        }
+        allow.sort();
+        allow.dedup();
+        let deny = DENIED_GIT_OPTIONS.map(|option| format!("Bash(git *{option}*)"));
+        json!({ "permissions": { "allow": allow, "deny": deny } })
+    }
+
+    fn home(&self) -> Option<PathBuf> {
+        self.0.home("CLAUDE_CONFIG_DIR", ".claude")
+    }
+}
+
+impl Agent for Claude {
+    fn environment(&self) -> Environment {
+        let is_on = |switch| env::var(switch).is_ok_and(|value| !["", "0", "false"].contains(&value.as_str()));
+        let clouds = CLOUD_LOGINS.iter().filter(|(switch, _)| is_on(switch)).flat_map(|(_, names)| names.iter());
+        let mut environment = self.0.environment(&LOGIN.iter().chain(clouds).copied().collect::<Vec<_>>());
+        for (name, value) in SWITCHES {
+            environment.set(name, value);
+        }
+        environment
+    }
+
+    fn transcripts(&self) -> Option<Arc<dyn Transcripts>> {
+        Some(Arc::new(Projects(self.home()?.join("projects"))))
+    }
+
+    fn invocation(&self, prompt: &str, resume: Option<Uuid>) -> io::Result<Invocation> {
+        let brief = &self.0;
+        let mut command = brief.command();
+        let mut add = |arguments: &[&str]| command.extend(arguments.iter().map(|&argument| argument.to_owned()));
+        add(&["-p", "--output-format", "stream-json", "--verbose"]);
+        add(&["--setting-sources", "user", "--strict-mcp-config"]);
+        add(&["--tools", "Bash,Read,Edit,Write,Grep,Glob"]);
+        if brief.sandboxed {
+            add(&["--dangerously-skip-permissions"]);
+        } else {
+            add(&["--permission-mode", "dontAsk", "--settings", &self.permissions().to_string()]);
+        }
+        for folder in brief.artefact_folders() {
+            add(&["--add-dir", &folder.to_string_lossy()]);
+        }
+        if let Some(session) = resume {
+            // Otherwise it keeps the system prompt of the first job.
+            add(&["--resume", &session.to_string(), "--system-prompt-snapshot", "off"]);
+        }
+        if !brief.settings.model.is_empty() {
+            add(&[&format!("--model={}", brief.settings.model)]);
+        }
+        if let Some(dollars) = brief.max_cost_usd {
+            add(&["--max-budget-usd", &format!("{:.4}", dollars.max(0.0001))]);
+        }
+        let instructions = brief.instructions();
+        if !instructions.is_empty() {
+            let path = brief.task.state.join("instructions.md");
+            fs::write(&path, instructions)?;
+            add(&["--append-system-prompt-file", &path.to_string_lossy()]);
+        }
+        Ok(Invocation { command, input: prompt.to_owned(), format: Some(Box::new(Events::default())) })
+    }
+
+    fn judge(&self, exit: &Exit, report: &Report) -> Result<(), Failure> {
+        require_start(&self.0.settings, exit)?;
+        report.require_result("Claude Code", exit)
+    }
+}
+
+/// It keeps a session in a folder that is named after its working folder, and resumes one from any.
+struct Projects(PathBuf);
+
+impl Transcripts for Projects {
+    fn find(&self, session: Uuid) -> Option<PathBuf> {
+        let paths = data::entries(&self.0).map(|project| project.join(format!("{session}.jsonl")));
+        paths.filter(|path| path.exists()).min_by_key(|path| data::unchanged_for(path))
+    }
+
+    fn place(&self, session: Uuid) -> PathBuf {
+        self.0.join(format!("drover/{session}.jsonl"))
+    }
+
+    fn travels(&self, line: &[u8]) -> bool {
+        !line.starts_with(br#"{"type":"cost-state""#)
+    }
+}
+
+fn escape(text: &str, special: &str) -> String {
+    text.chars().flat_map(|c| special.contains(c).then_some('\\').into_iter().chain([c])).collect()
+}

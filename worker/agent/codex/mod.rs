@@ -1,0 +1,113 @@
+//! Codex, through `codex exec`. The repository's settings never configure it.
+
+mod events;
+
+use std::{fs, io, path::PathBuf, sync::Arc};
+
+pub use events::Events;
+use jiff::Zoned;
+use uuid::Uuid;
+
+use super::{Agent, Brief, Invocation, Report, Transcripts, report::require_start};
+use crate::{
+    data,
+    failure::Failure,
+    process::{Exit, environment::Environment},
+};
+
+const LOGIN: [&str; 5] = ["CODEX_API_KEY", "CODEX_ACCESS_TOKEN", "CODEX_HOME", "CODEX_CA_CERTIFICATE", "OPENAI_*"];
+
+const SETTINGS: [&str; 5] = [
+    "approval_policy=\"never\"",
+    "analytics.enabled=false",
+    // These act on other services with the user's accounts.
+    "features.apps=false",
+    "features.plugins=false",
+    // It would redial a model that is away for ever, and never look stalled.
+    "features.unbounded_connection_retries=false",
+];
+
+pub struct Codex(pub Brief);
+
+impl Codex {
+    fn home(&self) -> Option<PathBuf> {
+        self.0.home("CODEX_HOME", ".codex")
+    }
+
+    /// Its own sandbox lets commands write all of the temporary folder, so outside drover's it gets the task's.
+    fn temporary_folder(&self) -> Option<PathBuf> {
+        (!self.0.sandboxed).then(|| self.0.task.state.join("tmp"))
+    }
+}
+
+impl Agent for Codex {
+    fn environment(&self) -> Environment {
+        let mut environment = self.0.environment(&LOGIN);
+        if let Some(folder) = self.temporary_folder() {
+            environment.set("TMPDIR", folder);
+        }
+        environment
+    }
+
+    fn transcripts(&self) -> Option<Arc<dyn Transcripts>> {
+        Some(Arc::new(Rollouts(self.home()?.join("sessions"))))
+    }
+
+    fn invocation(&self, prompt: &str, resume: Option<Uuid>) -> io::Result<Invocation> {
+        let (brief, tree) = (&self.0, self.0.task.tree().to_string_lossy().into_owned());
+        let mut command = brief.command();
+        let mut add = |arguments: &[&str]| command.extend(arguments.iter().map(|&argument| argument.to_owned()));
+        // A resumed session would go on in the folder of its first job.
+        add(&["exec", "--json", "--skip-git-repo-check", "--cd", &tree]);
+        for setting in SETTINGS {
+            add(&["--config", setting]);
+        }
+        // Its user may trust a folder above the worktree.
+        add(&["--config", &format!("projects={{{}={{trust_level=\"untrusted\"}}}}", serde_json::Value::from(tree))]);
+        if let Some(folder) = self.temporary_folder() {
+            fs::create_dir_all(folder)?;
+            add(&["--sandbox", "workspace-write", "--config", "sandbox_workspace_write.exclude_slash_tmp=true"]);
+            for folder in brief.artefact_folders() {
+                add(&["--add-dir", &folder.to_string_lossy()]);
+            }
+        } else {
+            add(&["--sandbox", "danger-full-access"]);
+        }
+        if !brief.settings.model.is_empty() {
+            add(&[&format!("--model={}", brief.settings.model)]);
+        }
+        if let Some(session) = resume {
+            add(&["resume", &session.to_string()]);
+        }
+        add(&["-"]);
+        Ok(Invocation { command, input: brief.instructions() + prompt, format: Some(Box::new(Events)) })
+    }
+
+    fn judge(&self, exit: &Exit, report: &Report) -> Result<(), Failure> {
+        require_start(&self.0.settings, exit)?;
+        report.require_result("Codex", exit)
+    }
+}
+
+/// It keeps a session as `YEAR/MONTH/DAY/rollout-TIME-SESSION.jsonl`.
+struct Rollouts(PathBuf);
+
+impl Transcripts for Rollouts {
+    fn find(&self, session: Uuid) -> Option<PathBuf> {
+        let mut days: Vec<_> = data::entries(&self.0).flat_map(|year| data::entries(&year)).collect();
+        days = days.iter().flat_map(|month| data::entries(month)).collect();
+        days.sort();
+        let end = format!("{session}.jsonl");
+        days.iter().rev().flat_map(|day| data::entries(day)).find(|path| path.to_string_lossy().ends_with(&end))
+    }
+
+    fn place(&self, session: Uuid) -> PathBuf {
+        self.0.join(format!("{}-{session}.jsonl", Zoned::now().strftime("%Y/%m/%d/rollout-%Y-%m-%dT%H-%M-%S")))
+    }
+
+    /// Inside a string these words would have their quotes escaped.
+    fn travels(&self, line: &[u8]) -> bool {
+        let totals: [&[u8]; 2] = [br#""type":"token_count""#, br#""type":"token_usage_record""#];
+        !totals.iter().any(|total| memchr::memmem::find(line, total).is_some())
+    }
+}
