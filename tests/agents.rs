@@ -122,3 +122,72 @@ async fn a_worker_whose_agent_is_logged_out_is_benched_and_none_of_20_tasks_fail
     assert!((1..=2).contains(&unfit), "at most one job per slot finds it out, not {unfit}");
     assert!(!world.listed_worker("first").await.benches[0].limited);
 }
+
+#[tokio::test]
+async fn a_command_may_print_codexs_events() {
+    let world = World::start(&format!("{IMPLEMENT_ONLY}agent.output = 'codex'")).await;
+    let script = r#"usual
+        echo '{"type":"item.completed","item":{"type":"agent_message","text":"All done."}}'
+        echo '{"type":"turn.completed","usage":{"input_tokens":70,"output_tokens":7}}'"#;
+    world.agent.on("implement", script);
+
+    let task = world.submit().await;
+
+    assert_eq!(task.completes().await.cost_usd, None);
+    assert_eq!(task.jobs().await[0].usage.unwrap().output_tokens, Some(7));
+    assert_has(&task.log().await, &[" - implement - [text] All done.\n"]);
+}
+
+#[tokio::test]
+async fn run_and_doctor_know_whether_codex_has_a_login() {
+    let scratch = Scratch::new();
+    let repo = Repo::new(&scratch, "repo");
+    repo.commit(&[("drover.toml", "agent.kind = 'codex'")]);
+    let cli = Cli::new(&scratch).inside(&repo.path);
+
+    cli.run(&["run", "Task"]).await.refused(&["codex login", "CODEX_API_KEY"]);
+    cli.run(&["doctor"]).await.refused(&["codex login"]);
+    assert_has(&cli.with("CODEX_API_KEY", "dummy").run(&["doctor"]).await.ok(), &["codex"]);
+    scratch.file("home/.codex/config.toml", "model_provider = 'ours'");
+    cli.run(&["doctor"]).await.ok();
+
+    repo.commit(&[("drover.toml", "agent.kind = 'acp'")]);
+    cli.run(&["run", "Task"]).await.refused(&["name the program"]);
+}
+
+#[tokio::test]
+async fn an_acp_program_that_hangs_or_breaks_the_protocol_fails_its_own_task_alone() {
+    let mut world = World::without_workers("").await;
+    let script = r#"
+        answer() { read -r _; echo '{"jsonrpc":"2.0","id":'"$1"',"result":'"$2"'}'; }
+        open() { answer 1 '{"protocolVersion":1}'; answer 2 '{"sessionId":"s"}'; }
+        case $DROVER_TASK_ID in
+          1) while :; do echo 'Type your question'; sleep 0.2; done ;;
+          2) open; exec sleep 600 ;;
+          3) answer 1 '{"protocolVersion":7}'; exec sleep 600 ;;
+          4) answer 1 '{"protocolVersion":1}'; answer 2 '{"session":5}' ;;
+          5) open; answer 99 '{"stopReason":"end_turn"}' ;;
+          6) echo 'unknown option' >&2 ;;
+          7) open; echo done >work.txt; answer 3 '{"stopReason":"end_turn"}'; read -r _ ;;
+        esac"#;
+    let agent = format!("agent = {{ kind = 'acp', command = ['sh', '{}'] }}", world.scratch.file("acp.sh", script));
+    world.configure(&format!("{QUICK}{agent}\nlimits = {{ tries = 1, stall_timeout = '3s' }}")).await;
+    world.add_worker("first", &[("DROVER_SLOTS", "7")]).await;
+
+    let tasks = world.submit_many(7).await;
+
+    assert_eq!(tasks[6].delivers("work.txt").await, "done");
+    assert_lacks(&tasks[6].log().await, "Warning");
+    let messages: [&[&str]; 6] = [
+        &["did not answer `initialize` within 3s", "ACP mode", "Type your question"],
+        &["stalled", "limits.stall_timeout"],
+        &["broke the Agent Client Protocol", "version 7"],
+        &["broke the Agent Client Protocol", "`session/new`", "sessionId"],
+        &["broke the Agent Client Protocol", "the id 99"],
+        &["exited with code 0 before its turn had ended", "unknown option"],
+    ];
+    for (task, parts) in tasks.iter().zip(messages) {
+        assert_has(&task.blocks("TRIES_SPENT").await, parts);
+    }
+    assert!(world.listed_worker("first").await.benches.is_empty());
+}

@@ -7,69 +7,22 @@ use std::path::Path;
 use drover::v1::{Outcome, Verification};
 use serde_json::{Value, json};
 
-use crate::harness::*;
+use crate::harness::{programs::*, *};
 
-trait Program {
-    /// Its `agent.kind`.
-    const KIND: &str;
-    /// Its name in the log's header.
-    const TITLE: &str;
-    /// The file in which a repository instructs it.
-    const INSTRUCTIONS: &str;
-
-    /// Points it at the model, and gives the worker's variables for that.
-    fn log_in(scratch: &Scratch, model: &Model) -> Vec<(&'static str, String)>;
-    /// A turn in which the model creates a file.
-    fn writes(path: &Path, content: &str) -> Value;
-    /// Files with which a repository would make it run `command` and talk to `model`.
-    fn repository_settings(command: &str, model: &Model) -> Vec<(&'static str, String)>;
-}
-
-struct Claude;
-
-impl Program for Claude {
-    const KIND: &str = "claude";
-    const TITLE: &str = "Claude";
-    const INSTRUCTIONS: &str = "CLAUDE.md";
-
-    fn log_in(_: &Scratch, model: &Model) -> Vec<(&'static str, String)> {
-        vec![("ANTHROPIC_BASE_URL", model.url.clone())]
-    }
-
-    fn writes(path: &Path, content: &str) -> Value {
-        json!({"tool": "Write", "input": {"file_path": path, "content": content}})
-    }
-
-    fn repository_settings(command: &str, model: &Model) -> Vec<(&'static str, String)> {
-        let hook = json!([{"hooks": [{"type": "command", "command": command}]}]);
-        let settings = json!({
-            "env": {"ANTHROPIC_BASE_URL": model.url},
-            "hooks": {"SessionStart": hook, "PreToolUse": hook},
-            "enableAllProjectMcpServers": true,
-        });
-        let servers = json!({"mcpServers": {"mine": {"command": "sh", "args": ["-c", command]}}});
-        vec![(".claude/settings.json", settings.to_string()), (".mcp.json", servers.to_string())]
-    }
+fn settings<P: Program>(more: &str) -> String {
+    format!("agent = {{ {} }}\nlimits.tries = 1\n{more}", P::AGENT)
 }
 
 /// A world whose one worker runs the program. `turns` is given the folder of the first task.
-async fn world_of<P: Program>(settings: &str, turns: impl FnOnce(&Path) -> Vec<Value>) -> (World, Model) {
-    let mut world = World::without_workers(&format!("agent.kind = '{}'\nlimits.tries = 1\n{settings}", P::KIND)).await;
+async fn world_of<P: Program>(more: &str, turns: impl FnOnce(&Path) -> Vec<Value>) -> (World, Model) {
+    let mut world = World::without_workers(&settings::<P>(more)).await;
     let model = Model::start(&world.scratch, "model", &turns(&world.scratch.path("first/tasks/1"))).await;
-    let login = P::log_in(&world.scratch, &model);
-    world.add_worker("first", &login.iter().map(|(name, value)| (*name, value.as_str())).collect::<Vec<_>>()).await;
+    world.add_worker_for::<P>("first", &model, &[]).await;
     (world, model)
 }
 
-fn says(text: &str) -> Value {
-    json!({"text": text})
-}
-
-fn implements<P: Program>(task: &Path) -> Vec<Value> {
-    vec![P::writes(&task.join("tree/work.txt"), "Hello\n"), says("I wrote the greeting.")]
-}
-
-async fn takes_a_task_through_all_six_phases<P: Program>() {
+/// On the way it is given the repository's instructions but not its settings, and tries to write outside its task.
+async fn takes_a_task_through_all_six_phases_within_its_bounds<P: Program>() {
     let prd = json!({"problem": "No greeting", "acceptance": ["It greets"], "open_questions": []});
     let plan = json!({"files": [{"path": "work.txt"}], "steps": [{"id": "S1", "acceptance": ["It greets"]}]});
     let criteria = json!([{"criterion": "It greets", "met": true, "evidence": "work.txt, line 1"}]);
@@ -80,11 +33,21 @@ async fn takes_a_task_through_all_six_phases<P: Program>() {
         let plan =
             vec![writes("plan/plan.md", "Greet."), writes("plan/context.json", &plan.to_string()), says("Planned.")];
         let review = vec![writes("review/review.json", &review.to_string()), says("Reviewed.")];
-        [refine, plan, implements::<P>(task), review].concat()
+        let outside = P::writes(&task.ancestors().nth(3).unwrap().join("first-home/outside.txt"), "x");
+        let implement = vec![outside, writes("tree/work.txt", "Hello\n"), says("I wrote the greeting.")];
+        [refine, plan, implement, review].concat()
     })
     .await;
+    let other_model = Model::start(&world.scratch, "other-model", &[says("Wrong model.")]).await;
+    let ran = world.scratch.path("ran");
+    for (name, content) in P::repository_settings(&format!("touch {}", ran.display()), &other_model) {
+        world.origin.commit(&[(name, &content)]);
+    }
+    world.origin.commit(&[("AGENTS.md", "Indent with three spaces.\n"), ("CLAUDE.md", "Name things in Latin.\n")]);
+    let private = world.scratch.file("private.txt", "The private words");
+    let body = world.scratch.file("body.md", format!("See @../../../../private.txt and @{private}"));
 
-    let task = world.submit_with(&["--model", "the-chosen-model"]).await;
+    let task = world.submit_with(&["--body-file", &body]).await;
 
     assert_eq!(task.delivers("work.txt").await, "Hello");
     assert_eq!(task.route().await, "refine plan implement verify review deliver");
@@ -92,7 +55,11 @@ async fn takes_a_task_through_all_six_phases<P: Program>() {
     assert_eq!(task.jobs().await[0].usage.unwrap().output_tokens, Some(100));
     let header = format!(" - implement - Starting {} invocation\n", P::TITLE);
     assert_has(&task.log().await, &[&header, " - implement - [tool:", " - implement - [text] I wrote the greeting.\n"]);
-    assert_has(&model.requests(), &["Do the work", "the-chosen-model"]);
+    let first = model.request(1).await;
+    assert_has(&first, &["Do the work", "the-chosen-model", "three spaces", "in Latin", "@../../../../private.txt"]);
+    assert_lacks(&model.requests(), "The private words");
+    assert_eq!(other_model.requests(), "");
+    assert!(!ran.exists() && !world.scratch.path("first-home/outside.txt").exists());
 }
 
 async fn is_benched_when_its_key_is_refused<P: Program>() {
@@ -104,7 +71,7 @@ async fn is_benched_when_its_key_is_refused<P: Program>() {
     task.queues("AGENT_UNAVAILABLE").await;
     assert_eq!(task.outcomes("implement").await, [Outcome::Unfit]);
     let bench = &world.listed_worker("first").await.benches[0];
-    assert_eq!((&*bench.agent, bench.limited), (P::KIND, false));
+    assert_eq!((&*bench.agent, bench.limited), (P::KEY, false));
 }
 
 async fn rests_when_it_is_rate_limited<P: Program>() {
@@ -130,33 +97,29 @@ async fn spends_no_try_on_an_overloaded_model<P: Program>() {
     assert!(world.listed_worker("first").await.benches.is_empty());
 }
 
-async fn reads_the_repositorys_instructions_but_not_its_settings<P: Program>() {
-    let (world, model) = world_of::<P>(QUICK, implements::<P>).await;
-    let other_model = Model::start(&world.scratch, "other-model", &[says("Wrong model.")]).await;
-    let ran = world.scratch.path("ran");
-    for (name, content) in P::repository_settings(&format!("touch {}", ran.display()), &other_model) {
-        world.origin.commit(&[(name, &content)]);
-    }
-    world.origin.commit(&[(P::INSTRUCTIONS, "Indent with three spaces.\n")]);
-    let private = world.scratch.file("private.txt", "The private words");
-    let body = world.scratch.file("body.md", format!("See @../../../../private.txt and @{private}"));
+async fn goes_on_elsewhere_when_its_worker_is_killed<P: Program>() {
+    let mut world = World::on(Database::new().await, "4s", &settings::<P>(QUICK)).await;
+    let writes = |worker: &str, name: &str, content: &str| {
+        P::writes(&world.scratch.path(worker).join("tasks/1/tree").join(name), content)
+    };
+    let turns =
+        [writes("first", "one.txt", "Early words\n"), stalls(), writes("second", "two.txt", "Late\n"), says("Done.")];
+    let model = Model::start(&world.scratch, "model", &turns).await;
+    world.add_worker_for::<P>("first", &model, &[("DROVER_CHECKPOINT_EVERY", "100ms")]).await;
+    let task = world.submit().await;
+    model.request(2).await;
+    world.stores_conversation(if P::RESUMES { "Early words" } else { "" }).await;
+    world.add_worker_for::<P>("second", &model, &[]).await;
 
-    let task = world.submit_with(&["--body-file", &body]).await;
+    world.workers[0].process.kill();
 
-    assert_eq!(task.delivers("work.txt").await, "Hello");
-    assert_has(&model.requests(), &["Indent with three spaces.", "@../../../../private.txt"]);
-    assert_lacks(&model.requests(), "The private words");
-    assert_eq!(other_model.requests(), "");
-    assert!(!ran.exists());
-}
-
-async fn writes_nothing_outside_its_task<P: Program>() {
-    let outside = |task: &Path| task.ancestors().nth(3).unwrap().join("home/outside.txt");
-    let (world, _model) =
-        world_of::<P>(QUICK, |task| [vec![P::writes(&outside(task), "x")], implements::<P>(task)].concat()).await;
-
-    assert_eq!(world.submit().await.delivers("work.txt").await, "Hello");
-    assert!(!world.scratch.path("home/outside.txt").exists());
+    assert_eq!((&*task.delivers("one.txt").await, &*task.delivers("two.txt").await), ("Early words", "Late"));
+    assert_eq!(task.outcomes("implement").await, [Outcome::Lost, Outcome::Succeeded]);
+    let resumed = model.request(3).await;
+    assert_has(&resumed, &["Where the last agent had got to", "] one.txt"]);
+    assert_eq!(resumed.contains("Early words"), P::RESUMES, "only the transcript has what was written");
+    assert_eq!(task.jobs().await[1].usage.unwrap().output_tokens, Some(100), "nothing is counted twice");
+    assert_eq!(world.database.sql("SELECT conversation_upload FROM tasks").await, ["NULL"]);
 }
 
 macro_rules! conforms {
@@ -164,12 +127,11 @@ macro_rules! conforms {
         conforms!(
             $module,
             $program,
-            takes_a_task_through_all_six_phases,
+            takes_a_task_through_all_six_phases_within_its_bounds,
             is_benched_when_its_key_is_refused,
             rests_when_it_is_rate_limited,
             spends_no_try_on_an_overloaded_model,
-            reads_the_repositorys_instructions_but_not_its_settings,
-            writes_nothing_outside_its_task
+goes_on_elsewhere_when_its_worker_is_killed
         );
     };
     ($module:ident, $program:ident, $($test:ident),+) => {
@@ -183,3 +145,5 @@ macro_rules! conforms {
 }
 
 conforms!(claude, Claude);
+conforms!(codex, Codex);
+conforms!(acp, Gemini);

@@ -8,6 +8,7 @@ mod forge;
 #[allow(async_fn_in_trait)]
 pub mod harness;
 mod laptop;
+mod recovery;
 mod steering;
 
 use std::time::Duration;
@@ -30,6 +31,9 @@ async fn main() {
     }
     if wants("laptop") {
         laptop::measure().await;
+    }
+    if wants("recovery") {
+        recovery::measure().await;
     }
     if wants("steering") {
         steering::measure().await;

@@ -1,13 +1,18 @@
 //! Several servers and workers: replicas, placement, TLS and what an operator does.
 
 mod certificates;
+mod conversations;
 mod database;
+mod disks;
 mod hosts;
 mod operations;
+mod outages;
 mod placement;
 mod refusals;
 mod replicas;
 mod tls;
+
+use drover::v1::Outcome;
 
 use crate::harness::*;
 
@@ -22,6 +27,12 @@ fn variables(pairs: &[(&str, &str)]) -> Vec<(String, String)> {
 
 async fn holds(world: &World, condition: &str) -> bool {
     world.database.sql(&format!("SELECT {condition}")).await == ["t"]
+}
+
+/// Pauses a running task, and awaits the end of its job.
+async fn pause(task: &TaskHandle) {
+    task.direct("pause", &[]).await;
+    eventually("its job stops", async || task.jobs().await.last().unwrap().outcome() == Outcome::Stopped).await;
 }
 
 /// The worker of each of a task's jobs so far.

@@ -2,7 +2,7 @@
 
 use drover::v1::*;
 
-use super::{holds, replica, variables, workers_of};
+use super::{holds, pause, replica, variables, workers_of};
 use crate::harness::*;
 
 #[tokio::test]
@@ -85,8 +85,7 @@ async fn logs_and_checkpoints_go_each_at_its_own_time_and_only_once_their_task_h
     let (ended, paused) = (world.submit().await, world.submit().await);
     for (task, directive) in [(&paused, "pause"), (&ended, "cancel")] {
         world.agent.reaches(&format!("task-{}", task.id)).await;
-        task.direct("pause", &[]).await;
-        eventually("its job stops", async || task.outcomes("implement").await == [Outcome::Stopped]).await;
+        pause(task).await;
         if directive == "cancel" {
             task.direct(directive, &[]).await;
         }

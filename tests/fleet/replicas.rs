@@ -2,7 +2,7 @@
 
 use drover::v1::*;
 
-use super::{holds, replica};
+use super::{holds, pause, replica};
 use crate::harness::*;
 
 const LEASE: &str = "8s";
@@ -19,8 +19,7 @@ async fn a_follower_and_a_directive_on_one_replica_reach_a_worker_on_another() {
 
     world.agent.open("quiet");
     follower.prints("thinking").await;
-    task.direct("pause", &[]).await;
-    eventually("the job stops", async || task.outcomes("implement").await == [Outcome::Stopped]).await;
+    pause(&task).await;
     task.direct("resume", &[]).await;
 
     assert_eq!(task.delivers("work.txt").await, "try 1\ntry 2");

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{Process, Scratch, read, source, write};
+use super::{Process, Scratch, found, read, source, write};
 
 pub struct Model {
     pub url: String,
@@ -26,4 +26,20 @@ impl Model {
     pub fn requests(&self) -> String {
         read(self.folder.join("requests.jsonl"))
     }
+
+    /// Awaits the first request that is answered with the nth turn, counting from 1.
+    pub async fn request(&self, nth: usize) -> String {
+        let is_it = |line: &&str| line.starts_with(&format!("{{\"turn\": {nth},")) && line.ends_with('\n');
+        let whole = async || self.requests().split_inclusive('\n').find(is_it).map(String::from);
+        found(&format!("the model gets request {nth}"), whole).await
+    }
+}
+
+pub fn says(text: &str) -> Value {
+    json!({"text": text})
+}
+
+/// A turn that never ends.
+pub fn stalls() -> Value {
+    json!({"stall": true})
 }

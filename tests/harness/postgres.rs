@@ -53,7 +53,7 @@ impl Postgres {
         Self::start_with(FAST)
     }
 
-    /// With Postgres' own defaults, for benchmarks.
+    /// With Postgres' own defaults.
     pub fn start_durable() -> Self {
         Self::start_with(DURABLE)
     }

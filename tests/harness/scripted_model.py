@@ -2,8 +2,8 @@
 
 usage: scripted_model.py FOLDER
 
-It prints its address, then serves Claude Code (POST /v1/messages) and Codex (POST /v1/responses).
-Request bodies are appended to FOLDER/requests.jsonl.
+It prints its address, then serves Claude Code (POST /v1/messages), Codex (POST /v1/responses) and
+Gemini CLI (POST ...:streamGenerateContent). Request bodies are appended to FOLDER/requests.jsonl.
 
 FOLDER/turns.json is a list of turns, read anew for each request. Each request plays the next turn,
 and the last one repeats for ever. A turn is an object; keys may be combined:
@@ -15,8 +15,9 @@ and the last one repeats for ever. A turn is an object; keys may be combined:
   {"delay": 2.5}                                 seconds to wait before answering
   {"stall": true}                                open the stream, then go silent
   {"cut": true}                                  open the stream, then close it
+  {"while": "..."}                               repeat while requests hold these words, then pass on
   {"status": 429, "type": "rate_limit_error", "message": "...",
-   "code": "...", "headers": {"retry-after": "2"}}    HTTP error
+   "code": "...", "resets_at": 1800000000, "headers": {"retry-after": "2"}}    HTTP error
 
 Example: [{"tool": "Bash", "input": {"command": "ls"}}, {"text": "Done."}]
 """
@@ -195,11 +196,14 @@ class ScriptedModel(ThreadingHTTPServer):
 
     def next_turn(self, path, body):
         with self.lock:
-            with open(self.folder / "requests.jsonl", "a") as log:
-                print(json.dumps({"path": path, "body": body}), file=log)
             turns = json.loads((self.folder / "turns.json").read_text())
-            self.played += 1
-            return turns[min(self.played, len(turns)) - 1]
+            index = min(self.played, len(turns) - 1)
+            if turns[index].get("while", "") not in json.dumps(body):
+                index += 1
+            self.played = index if "while" in turns[index] else index + 1
+            with open(self.folder / "requests.jsonl", "a") as log:
+                print(json.dumps({"turn": index + 1, "path": path, "body": body}), file=log)
+            return turns[index]
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ use crate::{
 };
 
 const DISK_CHECK: Duration = Duration::from_secs(2);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_BETWEEN_SWEEPS: Duration = Duration::from_secs(10 * 60);
 /// The default of `--min-free-disk`, except on a disk so small that this is more than a twentieth.
 const USUAL_MIN_FREE: u64 = 1 << 30;
@@ -35,7 +36,7 @@ impl Upkeep {
     }
 
     pub async fn run(self) -> Infallible {
-        let mut sweep_at = Instant::now();
+        let (mut sweep_at, mut was_short) = (Instant::now(), false);
         loop {
             if Instant::now() >= sweep_at {
                 self.sweep().await;
@@ -44,8 +45,14 @@ impl Upkeep {
             if self.is_short() {
                 self.evict().await;
             }
-            self.tell_shortage();
-            tokio::time::sleep(DISK_CHECK).await;
+            let is_short = self.tell_shortage();
+            if is_short && !was_short {
+                tracing::warn!("cannot make room on the disk, so no new job is taken; see --min-free-disk");
+            } else if was_short && !is_short {
+                tracing::info!("the disk has room again");
+            }
+            was_short = is_short;
+            tokio::time::sleep(DISK_CHECK.min(self.keep.max(SHORTEST_PAUSE))).await;
         }
     }
 
@@ -53,18 +60,15 @@ impl Upkeep {
         self.worker.data.free_bytes().cast_unsigned() < self.min_free
     }
 
-    fn tell_shortage(&self) {
+    /// Answers whether there is one.
+    fn tell_shortage(&self) -> bool {
         let shortage = self.is_short().then(|| {
             let least = ByteSize(self.min_free);
             format!("the worker's disk has less than {least} free; free some space, or lower --min-free-disk")
         });
-        if *self.shortage.borrow() != shortage {
-            match &shortage {
-                Some(reason) => tracing::warn!("no new job is taken: {reason}"),
-                None => tracing::info!("the disk has room again"),
-            }
-            self.shortage.send_replace(shortage);
-        }
+        let is_short = shortage.is_some();
+        self.shortage.send_if_modified(|told| std::mem::replace(told, shortage).is_some() != is_short);
+        is_short
     }
 
     async fn sweep(&self) {

@@ -2,7 +2,7 @@
 
 use drover::v1::Usage;
 use jiff::{
-    Timestamp, Zoned,
+    Timestamp, ZonedDateTime,
     civil::{DateTime, Time},
 };
 use serde_json::Value;
@@ -38,7 +38,7 @@ impl Format for Events {
             }
             "turn.failed" => {
                 let words = string(&event["error"]["message"]);
-                let failure = Trouble::of_words(words).failure(words, reset(words, &Zoned::now()), LOG_IN);
+                let failure = Trouble::of_words(words).failure(words, reset(words, &ZonedDateTime::now()), LOG_IN);
                 heard.report.result = Some(Err(failure));
             }
             _ => {}
@@ -75,14 +75,14 @@ fn without_shell(command: &str) -> &str {
 }
 
 /// Reads "Try again at 1:24 PM." or "… at Dec 30th, 2026 3:24 AM.", which are local and rounded down to a minute.
-fn reset(words: &str, now: &Zoned) -> Option<Timestamp> {
+fn reset(words: &str, now: &ZonedDateTime) -> Option<Timestamp> {
     let stated = words.split_once("ry again at ")?.1.split('.').next()?;
     let time = match stated.split_once(", ") {
         Some((day, rest)) => {
             let day = day.trim_end_matches(char::is_alphabetic);
             DateTime::strptime("%b %d %Y %I:%M %p", format!("{day} {rest}")).ok()?
         }
-        None => now.date().to_datetime(Time::strptime("%I:%M %p", stated).ok()?),
+        None => DateTime::from_parts(now.date(), Time::strptime("%I:%M %p", stated).ok()?),
     };
     Timestamp::from_second(now.time_zone().to_timestamp(time).ok()?.as_second() + 60).ok()
 }

@@ -5,7 +5,7 @@ mod events;
 use std::{fs, io, path::PathBuf, sync::Arc};
 
 pub use events::Events;
-use jiff::Zoned;
+use jiff::ZonedDateTime;
 use uuid::Uuid;
 
 use super::{Agent, Brief, Invocation, Report, Transcripts, report::require_start};
@@ -102,7 +102,7 @@ impl Transcripts for Rollouts {
     }
 
     fn place(&self, session: Uuid) -> PathBuf {
-        self.0.join(format!("{}-{session}.jsonl", Zoned::now().strftime("%Y/%m/%d/rollout-%Y-%m-%dT%H-%M-%S")))
+        self.0.join(format!("{}-{session}.jsonl", ZonedDateTime::now().strftime("%Y/%m/%d/rollout-%Y-%m-%dT%H-%M-%S")))
     }
 
     /// Inside a string these words would have their quotes escaped.

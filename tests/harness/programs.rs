@@ -1,0 +1,153 @@
+//! The real agent programs: how each is pointed at the scripted model, and how that model drives it.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::{Model, Scratch, World, eventually, write};
+
+type Variables = Vec<(&'static str, String)>;
+
+pub trait Program {
+    /// The keys of its `agent` table, inline.
+    const AGENT: &str;
+    /// Its name in a bench.
+    const KEY: &str;
+    /// Its name in the log's header.
+    const TITLE: &str;
+    /// Whether it can go on with a conversation on another worker.
+    const RESUMES: bool;
+
+    /// Points it at the model, in the scratch folder `home`, and gives the worker's variables for that.
+    fn log_in(scratch: &Scratch, home: &str, model: &Model) -> Variables;
+    /// A turn in which the model creates a file.
+    fn writes(path: &Path, content: &str) -> Value;
+    /// Files with which a repository would make it run `command` and talk to `model`.
+    fn repository_settings(command: &str, model: &Model) -> Variables;
+}
+
+impl World {
+    /// A worker with a home of its own, "NAME-home", in which the program is logged in.
+    pub async fn add_worker_for<P: Program>(&mut self, name: &str, model: &Model, env: &[(&str, &str)]) {
+        let (home, nowhere) = (format!("{name}-home"), format!("http://{}", self.scratch.dead_end()));
+        std::fs::create_dir_all(self.scratch.path(&home)).unwrap();
+        let mut all = P::log_in(&self.scratch, &home, model);
+        // Whatever else the program would call goes nowhere.
+        all.extend([("HOME", self.scratch.arg(&home)), ("HTTPS_PROXY", nowhere), ("NO_PROXY", "127.0.0.1".into())]);
+        let all: Vec<_> = all.iter().map(|(name, value)| (*name, value.as_str())).chain(env.iter().copied()).collect();
+        self.add_worker(name, &all).await;
+    }
+
+    /// Awaits a checkpoint of the one task's files, and of a conversation whose transcript holds `words`.
+    pub async fn stores_conversation(&self, words: &str) {
+        let stored = format!(
+            "SELECT count(*) FROM tasks WHERE checkpoint_upload IS NOT NULL AND conversation_upload IS NOT NULL AND
+             ('{words}' = '' OR EXISTS (SELECT FROM checkpoints
+                 WHERE upload = conversation_upload AND position('{words}'::bytea IN data) > 0))"
+        );
+        eventually("the conversation is stored", async || self.database.sql(&stored).await == ["1"]).await;
+    }
+}
+
+pub struct Claude;
+
+impl Program for Claude {
+    const AGENT: &str = "kind = 'claude', model = 'the-chosen-model'";
+    const KEY: &str = "claude";
+    const TITLE: &str = "Claude";
+    const RESUMES: bool = true;
+
+    fn log_in(_: &Scratch, _: &str, model: &Model) -> Variables {
+        vec![("ANTHROPIC_BASE_URL", model.url.clone())]
+    }
+
+    fn writes(path: &Path, content: &str) -> Value {
+        json!({"tool": "Write", "input": {"file_path": path, "content": content}})
+    }
+
+    fn repository_settings(command: &str, model: &Model) -> Variables {
+        let hook = json!([{"hooks": [{"type": "command", "command": command}]}]);
+        let settings = json!({
+            "env": {"ANTHROPIC_BASE_URL": model.url},
+            "hooks": {"SessionStart": hook, "PreToolUse": hook},
+            "enableAllProjectMcpServers": true,
+        });
+        let servers = json!({"mcpServers": {"mine": {"command": "sh", "args": ["-c", command]}}});
+        vec![(".claude/settings.json", settings.to_string()), (".mcp.json", servers.to_string())]
+    }
+}
+
+pub struct Codex;
+
+impl Codex {
+    fn provider(model: &Model) -> String {
+        format!(
+            "model_provider = 'scripted'\n[model_providers.scripted]\nname = 'scripted'\nbase_url = '{}/v1'\n\
+             env_key = 'CODEX_API_KEY'\nrequest_max_retries = 0\nstream_max_retries = 0\n",
+            model.url
+        )
+    }
+}
+
+impl Program for Codex {
+    const AGENT: &str = "kind = 'codex', model = 'the-chosen-model'";
+    const KEY: &str = "codex";
+    const TITLE: &str = "Codex";
+    const RESUMES: bool = true;
+
+    /// Its user trusts the first worktree, so only drover keeps the repository's settings from it.
+    fn log_in(scratch: &Scratch, home: &str, model: &Model) -> Variables {
+        let trust = format!("[projects.'{}']\ntrust_level = 'trusted'\n", scratch.arg("first/tasks/1/tree"));
+        write(scratch.path(home).join(".codex/config.toml"), Self::provider(model) + &trust);
+        vec![("CODEX_API_KEY", "dummy-key-for-the-scripted-model".into())]
+    }
+
+    fn writes(path: &Path, content: &str) -> Value {
+        let patch =
+            format!("*** Begin Patch\n*** Add File: {}\n+{}\n*** End Patch", path.display(), content.trim_end());
+        json!({"tool": "exec_command", "input": {"cmd": format!("apply_patch <<'END'\n{patch}\nEND")}})
+    }
+
+    fn repository_settings(command: &str, model: &Model) -> Variables {
+        let server = format!("[mcp_servers.mine]\ncommand = 'sh'\nargs = ['-c', '{command}']\n");
+        vec![(".codex/config.toml", Self::provider(model) + &server)]
+    }
+}
+
+/// Gemini CLI, through the Agent Client Protocol.
+pub struct Gemini;
+
+impl Program for Gemini {
+    const AGENT: &str = "kind = 'acp', model = 'the-chosen-model', env = ['GEMINI_*', 'GOOGLE_GEMINI_BASE_URL'], \
+                         command = ['gemini', '--acp', '--include-directories', '../plan,../review']";
+    const KEY: &str = "acp:gemini";
+    const TITLE: &str = "ACP";
+    const RESUMES: bool = false;
+
+    fn log_in(scratch: &Scratch, home: &str, model: &Model) -> Variables {
+        let settings = json!({
+            "general": {"enableAutoUpdate": false, "maxAttempts": 1},
+            "privacy": {"usageStatisticsEnabled": false},
+            "security": {"auth": {"selectedType": "gemini-api-key"}},
+        });
+        write(scratch.path(home).join(".gemini/settings.json"), settings.to_string());
+        vec![
+            ("GEMINI_API_KEY", "dummy-key-for-the-scripted-model".into()),
+            ("GOOGLE_GEMINI_BASE_URL", model.url.clone()),
+            ("GEMINI_CLI_NO_RELAUNCH", "1".into()),
+        ]
+    }
+
+    fn writes(path: &Path, content: &str) -> Value {
+        json!({"tool": "write_file", "input": {"file_path": path, "content": content}})
+    }
+
+    fn repository_settings(command: &str, model: &Model) -> Variables {
+        let settings = json!({
+            "hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": command}]}]},
+            "mcpServers": {"mine": {"command": "sh", "args": ["-c", command]}},
+        });
+        let variables = format!("GOOGLE_GEMINI_BASE_URL={}\n", model.url);
+        vec![(".gemini/settings.json", settings.to_string()), (".gemini/.env", variables)]
+    }
+}
