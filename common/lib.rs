@@ -3,8 +3,13 @@
 pub mod artefact;
 pub mod client;
 pub mod convert;
+#[cfg(test)]
+mod laws;
 pub mod limits;
 pub mod mask;
+#[cfg(test)]
+mod properties;
+pub mod sandbox;
 pub mod settings;
 pub mod shutdown;
 pub mod telemetry;

@@ -1,8 +1,8 @@
-//! Hides known secrets in text and in streams: plain, JSON-escaped and in base64, also when split across reads.
+//! Hides known secrets in text and in streams: plain, escaped for JSON or a URL, and in base64, also when split across reads.
 
 use std::{borrow::Cow, collections::BTreeSet};
 
-use aho_corasick::{AhoCorasick, MatchKind};
+use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use base64::{
     Engine,
     engine::general_purpose::{STANDARD, STANDARD_NO_PAD, URL_SAFE_NO_PAD},
@@ -14,6 +14,12 @@ pub const MARK: &str = "[masked]";
 /// Shorter values occur in ordinary text, which masking them would ruin.
 const SHORTEST_SECRET: usize = 8;
 
+/// Up to this many bytes of patterns get the fastest automaton, which takes 512 times their size.
+const FAST_PATTERNS: usize = 128 * 1024;
+
+/// Base64 is also sought in pieces of about this many digits, since a line may end anywhere in it.
+const PIECE: usize = 24;
+
 /// Cheap to clone. The default knows no secret.
 #[derive(Clone, Default)]
 pub struct Masker(Option<AhoCorasick>);
@@ -24,7 +30,8 @@ impl Masker {
         if patterns.is_empty() {
             return Self(None);
         }
-        let automaton = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(patterns);
+        let kind = (patterns.iter().map(String::len).sum::<usize>() <= FAST_PATTERNS).then_some(AhoCorasickKind::DFA);
+        let automaton = AhoCorasick::builder().kind(kind).match_kind(MatchKind::LeftmostLongest).build(patterns);
         Self(Some(automaton.expect("only gigabytes of patterns overflow the automaton")))
     }
 
@@ -43,6 +50,11 @@ impl Masker {
 
     pub fn bytes(&self, bytes: &[u8]) -> Vec<u8> {
         self.mask_before(bytes, bytes.len()).0
+    }
+
+    /// A number for each form of a secret that `bytes` holds.
+    pub fn found(&self, bytes: &[u8]) -> BTreeSet<usize> {
+        self.0.iter().flat_map(|patterns| patterns.find_iter(bytes)).map(|found| found.pattern().as_usize()).collect()
     }
 
     pub fn stream(&self) -> MaskedStream {
@@ -93,20 +105,36 @@ fn forms(secret: &str) -> Vec<String> {
     if secret.len() < SHORTEST_SECRET {
         return Vec::new();
     }
-    let lines = secret.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_SECRET);
+    // Every key has the same lines round it.
+    let is_armour = |line: &str| line.starts_with("-----") && line != secret;
+    let lines = secret.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_SECRET && !is_armour(line));
     let mut forms: Vec<String> = lines.map(str::to_owned).collect();
 
     let quoted = serde_json::Value::from(secret).to_string();
     let escaped = &quoted[1..quoted.len() - 1];
-    forms.extend([escaped.to_owned(), escaped.replace('/', "\\/"), STANDARD.encode(secret)]);
+    let ascii = escaped.encode_utf16().map(|unit| match u8::try_from(unit) {
+        Ok(byte) if byte.is_ascii() => char::from(byte).to_string(),
+        _ => format!("\\u{unit:04x}"),
+    });
+    let in_url = secret.bytes().map(|byte| match byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) {
+        true => char::from(byte).to_string(),
+        false => format!("%{byte:02X}"),
+    });
+    forms.extend([escaped.to_owned(), escaped.replace('/', "\\/"), ascii.collect(), in_url.collect()]);
+    forms.push(STANDARD.encode(secret));
 
     // Inside longer data the secret begins at one of three offsets. Digits that its neighbours share in are left out.
     for offset in 0..3 {
         let shifted = [&[0; 2][..offset], secret.as_bytes()].concat();
         let own_digits = (offset * 8).div_ceil(6)..shifted.len() * 8 / 6;
-        for alphabet in [STANDARD_NO_PAD, URL_SAFE_NO_PAD] {
-            forms.push(alphabet.encode(&shifted)[own_digits.clone()].to_owned());
+        let [standard, url_safe] =
+            [STANDARD_NO_PAD, URL_SAFE_NO_PAD].map(|alphabet| alphabet.encode(&shifted)[own_digits.clone()].to_owned());
+        if standard.len() >= PIECE && !secret.contains('\n') {
+            let count = (standard.len() / PIECE).max(2);
+            let end = |piece: usize| piece * standard.len() / count;
+            forms.extend((0..count).map(|piece| standard[end(piece)..end(piece + 1)].to_owned()));
         }
+        forms.extend([standard, url_safe]);
     }
     forms
 }
@@ -127,6 +155,15 @@ mod tests {
             let masked = masker.text(&STANDARD.encode(format!("{user}{SECRET}\n"))).into_owned();
             assert!(masked.contains(MARK) && masked.len() < MARK.len() + 12, "{masked}");
         }
+    }
+
+    #[test]
+    fn a_key_is_masked_in_a_url_and_in_base64_of_several_lines() {
+        assert_eq!(Masker::new(["p@ss/wörd"]).text("p%40ss%2Fw%C3%B6rd p@ss/w\\u00f6rd"), "[masked] [masked]");
+        let key: String = (100..136).map(|number| number.to_string()).collect();
+        let encoded = STANDARD.encode(format!("{key}\n"));
+        let masked = Masker::new([&key]).text(&format!("{}\n{}", &encoded[..76], &encoded[76..])).replace(MARK, "");
+        assert!(masked.len() < 2 * PIECE, "{masked}");
     }
 
     #[test]

@@ -110,6 +110,8 @@ install_claude() { npm_tool @anthropic-ai/claude-code "$claude_version" claude; 
 install_basics() {
   system_tool cc build-essential
   system_tool git git
+  # Drover also runs without a sandbox, and says so.
+  if has apt-get; then system_tool bwrap bubblewrap; fi
   has initdb || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || apt_install postgresql
   install_rust
 }
@@ -120,6 +122,9 @@ install_test_tools() {
   rust_component clippy clippy
   system_tool python3 python3
   system_tool make make
+  system_tool bwrap bubblewrap
+  system_tool git-lfs git-lfs
+  system_tool ssh-keygen openssh-client
   system_tool curl curl ca-certificates
   system_tool openssl openssl
   [[ -x /usr/sbin/ip ]] || system_tool ip iproute2

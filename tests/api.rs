@@ -198,9 +198,30 @@ async fn a_submission_with_a_key_is_safe_to_repeat() {
 #[tokio::test]
 async fn a_size_over_its_limit_is_refused_with_the_limit() {
     let world = World::without_workers("").await;
-    let body = "x".repeat(drover::limits::BODY + 1);
+    let task = || CreateTaskRequest { project: "demo".into(), title: "Task".into(), ..Default::default() };
+    let request = |more: usize| {
+        let text = |limit: usize| "#".repeat(limit + more);
+        let tasks = [
+            (CreateTaskRequest { title: text(drover::limits::TITLE), ..task() }, "1 KiB"),
+            (CreateTaskRequest { body: text(drover::limits::BODY), ..task() }, "1 MiB"),
+            (CreateTaskRequest { plan: text(drover::limits::ARTEFACT), ..task() }, "2 MiB"),
+        ];
+        (
+            tasks,
+            UpdateProjectRequest { name: "demo".into(), repo: None, settings: Some(text(drover::limits::SETTINGS)) },
+        )
+    };
 
-    let request = CreateTaskRequest { project: "demo".into(), title: "Task".into(), body, ..Default::default() };
+    let ((largest_tasks, largest_project), (tasks, project)) = (request(0), request(1));
 
-    assert_has(&refusal(world.api.tasks().create_task(request).await, Code::InvalidArgument, "TOO_LARGE"), &["1 MiB"]);
+    for ((largest, _), (too_large, limit)) in largest_tasks.into_iter().zip(tasks) {
+        world.api.tasks().create_task(largest).await.unwrap();
+        assert_has(
+            &refusal(world.api.tasks().create_task(too_large).await, Code::InvalidArgument, "TOO_LARGE"),
+            &[limit],
+        );
+    }
+    world.api.projects().update_project(largest_project).await.unwrap();
+    let refused = world.api.projects().update_project(project).await;
+    assert_has(&refusal(refused, Code::InvalidArgument, "TOO_LARGE"), &["256 KiB"]);
 }

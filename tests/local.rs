@@ -73,6 +73,14 @@ async fn run_never_touches_the_checkout_and_says_what_it_left_out() {
     assert_eq!(checkout(), before);
     assert_has(&shown.to_lowercase(), &["uncommitted"]);
     assert_eq!(desk.repo.git(&["diff", "--name-only", "main", &desk.branch()]), "work.txt");
+
+    desk.repo.git(&["branch", "-D", &desk.branch()]);
+    desk.agent.on("implement", "cat README.md new.txt staged.txt >work.txt");
+    desk.cli.run(&["run", "--dirty", "Do the work"]).await.ok();
+
+    assert_eq!(checkout(), before);
+    assert_eq!(desk.repo.show(&desk.branch(), "work.txt"), "EditedUntrackedStaged");
+    assert_eq!(desk.repo.git(&["diff", "--name-only", &format!("{}^!", desk.branch())]), "work.txt");
 }
 
 #[tokio::test]
@@ -84,7 +92,7 @@ async fn run_without_settings_finds_the_checks_and_uses_claude_with_the_users_lo
     let model = Model::start(&scratch, "model", &[write, json!({"text": "Done."})]).await;
     let cli = Cli::new(&scratch).inside(&repo.path).with("ANTHROPIC_BASE_URL", &model.url);
 
-    let shown = cli.run(&["run", "--quick", "Greet"]).await.exits(0).text();
+    let shown = cli.run(&["run", "--quick", "--sandbox", "require", "Greet"]).await.exits(0).text();
 
     assert_has(&shown, &["make test"]);
     assert_eq!(repo.show(&repo.task_branches()[0], "work.txt"), "Hello");
@@ -202,7 +210,7 @@ async fn run_takes_another_database_and_a_repositorys_url() {
 async fn the_example_needs_no_model_key() {
     let scratch = Scratch::new();
     let mut example = scratch.command(source("examples/codemod/run"));
-    example.env("DROVER", env!("CARGO_BIN_EXE_drover")).env_remove("ANTHROPIC_API_KEY");
+    example.env("DROVER", env!("CARGO_BIN_EXE_drover")).env_remove("DROVER_SANDBOX").env_remove("ANTHROPIC_API_KEY");
 
     let shown = Output::of(&scratch, &mut example).await.exits(0).text();
 

@@ -3,7 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use bytesize::ByteSize;
-use drover::{client::TlsArgs, limits, telemetry::TelemetryArgs, text};
+use drover::{client::TlsArgs, limits, sandbox::SandboxArgs, telemetry::TelemetryArgs, text};
 
 /// Runs a drover server's jobs: coding agents, checks and pushes, each task in its own git worktree
 #[derive(Debug, clap::Parser)]
@@ -34,9 +34,13 @@ pub struct Args {
     #[arg(long = "label", env = "DROVER_LABEL", value_name = "KEY=VALUE", value_delimiter = ',', value_parser = label)]
     pub labels: Vec<(String, String)>,
 
-    /// Whether to run agents in a sandbox. This release has none, and refuses "require"
-    #[arg(long, env = "DROVER_SANDBOX", default_value = "auto")]
-    pub sandbox: Sandbox,
+    #[command(flatten)]
+    pub sandbox: SandboxArgs,
+
+    /// Where the jobs' ranges of ports begin. Give all workers of one machine the same
+    #[arg(long, env = "DROVER_FIRST_PORT", default_value_t = 20000, value_name = "PORT")]
+    #[arg(value_parser = clap::value_parser!(u16).range(1024..=60000))]
+    pub first_port: u16,
 
     /// How often to store an agent's unfinished work on the server
     #[arg(long, env = "DROVER_CHECKPOINT_EVERY", default_value = "60s", value_name = "TIME", value_parser = interval)]
@@ -60,13 +64,6 @@ pub struct Args {
 
     #[command(flatten)]
     pub telemetry: TelemetryArgs,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-pub enum Sandbox {
-    Auto,
-    Require,
-    Off,
 }
 
 fn host_name() -> String {

@@ -3,6 +3,8 @@
 //! ```text
 //! lock, instance
 //! clones/PROJECT-HASH/    see `git`
+//! files/PROJECT/          what a project's `copy` takes
+//! sandbox/                files that stand in for the system's
 //! tasks/ID/               tree/, plan/, review/ and meta/: what agents and people see
 //! state/ID/               what the worker alone keeps of a task, until it is released
 //! ```
@@ -51,6 +53,15 @@ impl DataFolder {
 
     pub fn clones(&self) -> PathBuf {
         self.root.join("clones")
+    }
+
+    /// What a project's `copy` takes files from. People fill it.
+    pub fn files(&self, project: &str) -> PathBuf {
+        self.root.join("files").join(project)
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
     }
 
     pub fn tasks(&self) -> PathBuf {
@@ -110,6 +121,11 @@ impl TaskFolder {
 
     pub fn meta(&self, name: &str) -> PathBuf {
         self.root.join("meta").join(name)
+    }
+
+    /// Stands in for a sandboxed agent's own folder, such as `~/.claude`. It is empty when a job starts.
+    pub fn agent_folder(&self) -> PathBuf {
+        self.state.join("agent")
     }
 
     /// Locked for as long as any process of the task lives.

@@ -80,7 +80,11 @@ impl From<GitError> for Failure {
             GitError::NoCredential(UplinkError::Superseded) => return Self::revoked(),
             GitError::NoCredential(UplinkError::Refused(_)) => FailureKind::Refused(Refusal::RepositoryUnusable),
             GitError::Unreachable(_) | GitError::NoCredential(_) => FailureKind::Transient,
-            GitError::Unusable(_) | GitError::Empty => FailureKind::Refused(Refusal::RepositoryUnusable),
+            GitError::Unusable(_)
+            | GitError::Empty
+            | GitError::NoLfs
+            | GitError::Unsigned(_)
+            | GitError::Submodule(..) => FailureKind::Refused(Refusal::RepositoryUnusable),
             GitError::NoBranch(_) | GitError::NoDefaultBranch | GitError::BaseLost(_) => {
                 FailureKind::Refused(Refusal::BaseMissing)
             }

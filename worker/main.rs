@@ -11,23 +11,23 @@ mod process;
 mod session;
 mod uplink;
 
-use std::{env, process::ExitCode, sync::Arc, time::Duration};
+use std::{env, path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
 
 use anyhow::{Context, bail};
 use clap::Parser;
 use drover::{
     client::{Bearer, Servers},
-    limits,
+    limits, sandbox,
     shutdown::StopSignals,
     text,
 };
-use tokio::sync::Semaphore;
 
 use crate::{
-    args::{Args, Sandbox},
+    args::Args,
     data::DataFolder,
     git::Clones,
-    job::Worker,
+    job::{Slots, Worker},
+    process::sandbox::Sandbox,
     session::{Dialler, Session},
     uplink::Uplink,
 };
@@ -54,9 +54,7 @@ fn main() -> ExitCode {
 
 async fn run(args: Args) -> anyhow::Result<()> {
     let signals = StopSignals::listen().context("cannot listen for signals")?;
-    if args.sandbox == Sandbox::Require {
-        bail!("this worker has no sandbox, so it cannot honour --sandbox require; start it with --sandbox off");
-    }
+    let bubblewrap = args.sandbox.sandbox.resolve()?;
     if which::which("git").is_err() {
         bail!("git is not on this worker's PATH; install it");
     }
@@ -66,16 +64,26 @@ async fn run(args: Args) -> anyhow::Result<()> {
     let bearer = Bearer::new(&token)?;
     let servers = Servers::new(&args.server, &args.tls)?;
     let data = DataFolder::open(&args.data)?;
-    tracing::warn!("no sandbox: agents run as this user under their own permission rules, and so do setup and checks");
+    let bubblewrap = bubblewrap.inspect_err(|why| tracing::warn!("no sandbox, so {}: {why}", sandbox::WITHOUT)).ok();
+    let sandbox = bubblewrap.map(|program| Sandbox::new(program, data.root().join("sandbox"), own_files(&args, &data)));
 
     let worker = Worker {
         clones: Clones::new(data.clones()),
+        slots: Slots::new(args.slots, args.first_port, data.root().to_owned()),
+        sandbox: sandbox.transpose().context("cannot prepare the sandbox")?,
         data,
         uplink: Uplink::new(&servers, bearer.clone()),
-        slots: Semaphore::new(args.slots.into()),
         token,
         checkpoint_every: args.checkpoint_every,
     };
     let dialler = Dialler::new(servers, bearer);
     Ok(Session::new(Arc::new(worker), dialler, args).run(signals).await?)
+}
+
+/// What no sandbox may show. A token that a server on this machine wrote lies beside the admin's.
+fn own_files(args: &Args, data: &DataFolder) -> Vec<PathBuf> {
+    let token = std::path::absolute(&args.token_file).ok();
+    let server = token.as_ref().and_then(|token| token.parent()).filter(|folder| folder.join("admin.token").exists());
+    let key = args.tls.key_file().and_then(|key| std::path::absolute(key).ok());
+    [Some(data.root().to_owned()), server.map(PathBuf::from), token.clone(), key].into_iter().flatten().collect()
 }

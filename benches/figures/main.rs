@@ -9,6 +9,9 @@ mod forge;
 pub mod harness;
 mod laptop;
 mod recovery;
+mod monorepo;
+mod safety;
+mod sizes;
 mod steering;
 
 use std::time::Duration;
@@ -35,6 +38,15 @@ async fn main() {
     if wants("recovery") {
         recovery::measure().await;
     }
+    if wants("monorepo") {
+        monorepo::measure().await;
+    }
+    if wants("safety") {
+        safety::measure().await;
+    }
+    if wants("sizes") {
+        sizes::measure().await;
+    }
     if wants("steering") {
         steering::measure().await;
     }
@@ -53,6 +65,12 @@ fn report_times(figure: &str, mut samples: Vec<Duration>) {
         "{}",
         json!({"figure": figure, "samples": samples.len(), "p50_ms": ms(0.5), "p99_ms": ms(0.99), "max_ms": ms(1.0)})
     );
+}
+
+fn median(samples: &[Duration]) -> Duration {
+    let mut sorted = samples.to_vec();
+    sorted.sort();
+    sorted[(sorted.len() - 1) / 2]
 }
 
 fn report(figure: &str, value: f64) {

@@ -4,14 +4,19 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use console::style;
-use drover::{settings::Settings, text::printable, v1::ListProjectsRequest};
+use drover::{
+    sandbox::{SandboxArgs, WITHOUT},
+    settings::Settings,
+    text::printable,
+    v1::ListProjectsRequest,
+};
 use rustix::fs::{Access, access};
 
 use super::{Database, Globals, run::agents_of};
 use crate::{
     api::{Target, all_pages},
     exit::Exit,
-    local::{DataFolder, agent, postgres::Postgres, program},
+    local::{DataFolder, agent, postgres::Postgres, program, sandbox},
     output,
     repo::{self, FILE_NAME, Repo, SettingsFile},
 };
@@ -26,6 +31,8 @@ pub struct Doctor {
     config: Option<PathBuf>,
     #[command(flatten)]
     database: Database,
+    #[command(flatten)]
+    sandbox: SandboxArgs,
 }
 
 type Finding = (&'static str, Result<String>);
@@ -75,10 +82,20 @@ impl Doctor {
             Err(error) => (None, Err(error)),
         };
         findings.push(("settings", finding));
+        let is_required = settings.as_ref().is_some_and(|settings| settings.sandbox.require);
+        let lack = sandbox::check(self.sandbox.sandbox, is_required);
+        let words =
+            |lack: Option<_>| lack.map_or("bubblewrap works".into(), |why| format!("none, so {WITHOUT}: {why}"));
+        findings.push(("sandbox", lack.map(words)));
         let Some(settings) = settings else { return };
         if let Some(repo) = &repo {
             let base = repo.base(settings.base.as_deref());
             findings.push(("repository", base.map(|base| format!("{}, from {base}", repo.location))));
+            let attributes = repo.checkout().and_then(|root| std::fs::read_to_string(root.join(".gitattributes")).ok());
+            if attributes.is_some_and(|attributes| attributes.contains("filter=lfs")) {
+                let missing = |_| anyhow!("the repository keeps files in Git LFS; install it (`apt install git-lfs`)");
+                findings.push(("git-lfs", repo::git(["lfs", "version"]).map_err(missing)));
+            }
         }
         for one in agents_of(&settings, false, false) {
             let program = agent::check(&one, repo.as_ref().and_then(Repo::checkout));

@@ -108,7 +108,12 @@ enum Command {
     Worker(worker::Worker),
     /// Keep the system that `run`s share. Only drover itself starts this.
     #[command(hide = true)]
-    Host(Database),
+    Host {
+        #[command(flatten)]
+        database: Database,
+        #[command(flatten)]
+        sandbox: drover::sandbox::SandboxArgs,
+    },
 }
 
 impl Cli {
@@ -144,7 +149,9 @@ impl Command {
             Self::Token(command) => command.run(globals).await,
             Self::Audit(command) => command.run(globals).await,
             Self::Worker(command) => command.run(globals).await,
-            Self::Host(database) => local::shared::host(&globals.target.data()?, database.database_url).await,
+            Self::Host { database, sandbox } => {
+                local::shared::host(&globals.target.data()?, database.database_url, sandbox.sandbox).await
+            }
         };
         finished.map(|()| Exit::Done)
     }

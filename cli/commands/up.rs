@@ -3,11 +3,11 @@
 use std::net::TcpListener;
 
 use anyhow::{Result, anyhow};
-use drover::shutdown::StopSignals;
+use drover::{sandbox::SandboxArgs, shutdown::StopSignals};
 
 use super::{Database, Globals};
 use crate::{
-    local::{DataFolder, Keeper, Shape, shared},
+    local::{DataFolder, Keeper, Shape, sandbox, shared},
     output::{self, format},
 };
 
@@ -24,12 +24,16 @@ pub struct Up {
     slots: u16,
     #[command(flatten)]
     database: Database,
+    #[command(flatten)]
+    sandbox: SandboxArgs,
 }
 
 impl Up {
     pub async fn run(self, globals: &Globals) -> Result<()> {
         let data = globals.own_data("up")?;
-        let Self { listen, workers, slots, database: Database { database_url } } = self;
+        let Self { listen, workers, slots, database: Database { database_url }, sandbox: SandboxArgs { sandbox } } =
+            self;
+        sandbox::check_and_warn(sandbox, false)?;
         // A system that already runs has the port too, and `claim` has the better message for that.
         if !data.is_owned() {
             TcpListener::bind(&listen).map_err(|error| {
@@ -38,7 +42,7 @@ impl Up {
         }
         let mut signals = StopSignals::listen()?;
         let mut system =
-            shared::claim(&data, Shape { keeper: Keeper::Up, listen, workers, slots, database_url }).await?;
+            shared::claim(&data, Shape { keeper: Keeper::Up, listen, workers, slots, database_url, sandbox }).await?;
         let kept = async {
             let url = system.start().await?;
             let greeting = match globals.json {

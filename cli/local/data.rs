@@ -38,6 +38,7 @@ pub struct Record {
     pub keeper: Keeper,
     /// A digest of `--database-url`, which may hold a password.
     pub database: Option<String>,
+    pub sandbox: String,
 }
 
 /// The sole right to run a system from the folder.

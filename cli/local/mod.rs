@@ -5,6 +5,7 @@ mod data;
 mod lock;
 pub mod postgres;
 pub mod program;
+pub mod sandbox;
 pub mod shared;
 mod system;
 

@@ -10,7 +10,7 @@
 use std::{env, fs::File, process::Stdio, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
-use drover::shutdown::StopSignals;
+use drover::{sandbox::Mode, shutdown::StopSignals};
 use rustix::process::Signal;
 use tokio::{
     process::Command,
@@ -39,7 +39,7 @@ const SLOTS: u16 = 8;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Need {
     Server,
-    Worker,
+    Worker(Mode),
 }
 
 /// One command's hold on the system.
@@ -91,17 +91,25 @@ impl Share {
         data.create()?;
         let _gate = gate(data).await?;
         let mut holds = vec![lock::shared(&data.join(RUNS_LOCK))?];
-        if need == Need::Worker {
+        if need != Need::Server {
             holds.push(lock::shared(&data.join(WORK_LOCK))?);
         }
         // An owner with no record is starting or stopping.
         lock::until(START_LIMIT, || !data.is_owned() || data.running().is_some()).await;
-        let host = if data.is_owned() { None } else { Some(start_host(data, database_url).await?) };
+        let host = if data.is_owned() { None } else { Some(start_host(data, database_url, need).await?) };
         let Some(system) = data.running() else { bail!("the system in {data} is not ready; see its logs folder") };
         ensure!(
             database_url.is_none_or(|url| system.database == Some(database_digest(url))),
             "the system that runs from {data} uses another database; drop --database-url, or give another --data"
         );
+        if let Need::Worker(mode @ (Mode::Require | Mode::Off)) = need {
+            let theirs = &system.sandbox;
+            // A `run` that requires one has tried it out, so "auto" has one too.
+            ensure!(
+                (mode == Mode::Off) == (*theirs == Mode::Off.to_string()),
+                "the system that runs from {data} has --sandbox {theirs}; give the same, or another --data"
+            );
+        }
         Ok(Self { data: data.clone(), system, holds, host })
     }
 
@@ -146,20 +154,24 @@ impl Share {
     }
 }
 
-async fn start_host(data: &DataFolder, database_url: Option<&str>) -> Result<Program> {
+async fn start_host(data: &DataFolder, database_url: Option<&str>, need: Need) -> Result<Program> {
     let mut command = Command::new(env::current_exe()?);
     command.arg("host").arg("--data").arg(data.path()).stdin(Stdio::null());
     command.envs(database_url.map(|url| ("DROVER_DATABASE_URL", url)));
+    if let Need::Worker(mode) = need {
+        command.args(["--sandbox", &mode.to_string()]);
+    }
     let mut host = Program::spawn("the local system", command, &data.log("host"))?;
     host.announcement("ready").await?;
     Ok(host)
 }
 
 /// The life of a host.
-pub async fn host(data: &DataFolder, database_url: Option<String>) -> Result<()> {
+pub async fn host(data: &DataFolder, database_url: Option<String>, sandbox: Mode) -> Result<()> {
     let mut signals = StopSignals::listen()?;
     let workers = has_run(data).await?.into();
-    let shape = Shape { keeper: Keeper::Run, listen: "127.0.0.1:0".into(), workers, slots: SLOTS, database_url };
+    let shape =
+        Shape { keeper: Keeper::Run, listen: "127.0.0.1:0".into(), workers, slots: SLOTS, database_url, sandbox };
     let mut system = System::claim(data, shape).await?;
     let kept = async {
         system.start().await?;

@@ -6,6 +6,7 @@ use std::{
 };
 
 use anyhow::Result;
+use drover::sandbox::Mode;
 use futures_util::future::join_all;
 use rustix::process::Signal;
 use sha2::{Digest, Sha256};
@@ -30,6 +31,7 @@ pub struct Shape {
     pub workers: u16,
     pub slots: u16,
     pub database_url: Option<String>,
+    pub sandbox: Mode,
 }
 
 pub struct System {
@@ -87,6 +89,7 @@ impl System {
             pid: process::id(),
             keeper: self.shape.keeper,
             database: self.shape.database_url.as_deref().map(database_digest),
+            sandbox: self.shape.sandbox.to_string(),
         })?;
         Ok(self.url.clone())
     }
@@ -98,6 +101,7 @@ impl System {
     async fn start_worker(&mut self, name: String) -> Result<()> {
         let mut command = own_program("drover-worker")?;
         command.args(["--server", &self.url, "--name", &name, "--slots", &self.shape.slots.to_string()]);
+        command.args(["--sandbox", &self.shape.sandbox.to_string()]);
         command.arg("--token-file").arg(self.data.join("worker.token")).arg("--data").arg(self.data.worker(&name));
         let worker = Program::spawn("drover-worker", command, &self.data.log(&name))?;
         self.workers.push_mut((name, worker)).1.announcement("connected to ").await.map(drop)

@@ -1,6 +1,7 @@
-//! The user's repository, which the CLI only reads: its working tree, index and HEAD never change.
+//! The user's repository, whose working tree, index and HEAD never change.
 
 pub mod detect;
+mod dirty;
 mod settings;
 
 use std::{
@@ -52,10 +53,18 @@ pub enum GitError {
 }
 
 pub fn git<S: AsRef<OsStr>>(arguments: impl IntoIterator<Item = S>) -> Result<String, GitError> {
+    git_with(&[], arguments)
+}
+
+fn git_with<S: AsRef<OsStr>>(
+    variables: &[(&str, &OsStr)],
+    arguments: impl IntoIterator<Item = S>,
+) -> Result<String, GitError> {
     let mut command = Command::new("git");
     // Without optional locks, `status` does not rewrite the index.
     command.args(arguments).stdin(Stdio::null()).env("GIT_OPTIONAL_LOCKS", "0").env("GIT_TERMINAL_PROMPT", "0");
     command.env("LC_ALL", "C").env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
+    command.envs(variables.iter().copied());
     let output = command.output().map_err(GitError::Missing)?;
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim_end_matches('\n').to_owned();
     if output.status.success() { Ok(text(&output.stdout)) } else { Err(GitError::Failed(text(&output.stderr))) }

@@ -36,6 +36,10 @@ pub struct TlsArgs {
 }
 
 impl TlsArgs {
+    pub fn key_file(&self) -> Option<&PathBuf> {
+        self.tls_key.as_ref()
+    }
+
     fn is_given(&self) -> bool {
         self.tls_ca.is_some() || self.tls_cert.is_some() || self.tls_key.is_some()
     }

@@ -39,7 +39,9 @@ impl Settings {
         // Blank lines stand in for a fence, so that line numbers still match the file.
         let inside = artefact::without_fence(&source);
         let source = "\n".repeat(source.find(inside).map_or(0, |start| line_at(&source, start) - 1)) + inside;
-        let settings: Self = toml::from_str(&source).map_err(|error| explain(&source, &error))?;
+        let mut settings: Self = toml::from_str(&source).map_err(|error| explain(&source, &error))?;
+        // Only a sandbox can take the network away.
+        settings.sandbox.require |= !settings.sandbox.checks_network;
         validate::validate(&settings, &source)?;
         Ok(settings)
     }

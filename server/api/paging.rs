@@ -42,3 +42,15 @@ impl<K: FromStr> Page<K> {
         rows.last().filter(|_| has_more).map(|last| BASE64_URL_SAFE_NO_PAD.encode(key(last))).unwrap_or_default()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_page_that_is_asked_too_large_is_smaller_and_has_a_next() {
+        let mut rows = vec![7; limits::PAGE_ROWS + 1];
+        let next = Page::<i64>::new(i32::MAX, "").unwrap().finish(&mut rows, i64::to_string);
+        assert_eq!((rows.len(), Page::<i64>::new(0, &next).unwrap().after), (limits::PAGE_ROWS, Some(7)));
+    }
+}

@@ -7,10 +7,14 @@ mod calls;
 mod client;
 mod comment;
 mod intake;
+#[cfg(test)]
+mod laws;
 mod look;
 mod model;
 mod outbox;
 mod poll;
+#[cfg(test)]
+mod properties;
 mod steering;
 
 use std::{

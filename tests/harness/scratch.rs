@@ -75,6 +75,8 @@ impl Scratch {
             .env("HOME", self.path("home"))
             .env("TMPDIR", self.path("tmp"))
             .env("LANG", "C.UTF-8")
+            // Most tests' agents talk to the test through files outside their task.
+            .env("DROVER_SANDBOX", "off")
             .env("ANTHROPIC_API_KEY", "dummy-key-for-the-scripted-model")
             .env("ANTHROPIC_BASE_URL", format!("http://{}", self.dead_end()))
             .current_dir(self.0.dir.path())

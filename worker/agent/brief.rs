@@ -75,6 +75,11 @@ impl Brief {
         own.map(|folder| self.task.tree().join(folder)).or_else(|| Some(env::home_dir()?.join(usual)))
     }
 
+    /// Where the worker finds what the agent keeps in its `home`.
+    pub fn kept_in(&self, home: PathBuf) -> PathBuf {
+        if self.sandboxed { self.task.agent_folder() } else { home }
+    }
+
     /// An agent that is not given the repository's settings does not read its instructions by itself.
     pub fn instructions(&self) -> String {
         instructions(&self.task.tree())

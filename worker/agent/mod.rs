@@ -27,13 +27,18 @@ use uuid::Uuid;
 use crate::{
     data::TaskFolder,
     failure::Failure,
-    process::{Exit, environment::Environment},
+    process::{Exit, environment::Environment, sandbox::Login},
 };
 
 /// What differs between kinds of agent. Timers, logging and clean-up are the same for all: see `Run`.
 pub trait Agent: Send + Sync {
     /// The worker's variables that it needs, its login among them.
     fn environment(&self) -> Environment;
+
+    /// What it needs from its user's files in a sandbox.
+    fn login(&self) -> Login {
+        Login::default()
+    }
 
     /// Where the worker finds its conversations. `None` if it cannot resume one.
     fn transcripts(&self) -> Option<Arc<dyn Transcripts>> {

@@ -12,16 +12,21 @@ use git2::{Repository, RepositoryInitOptions};
 use sha2::{Digest, Sha256};
 use tokio::sync::{Mutex, OnceCell};
 
-use super::{Result, command::Git};
+use super::{Result, command::Git, history::Person, lfs};
 use crate::data::{self, blocking};
 
 /// Overrides those of the user's settings that would run a program, or make the index miss a change.
-const SETTINGS: [(&str, &str); 9] = [
+const SETTINGS: [(&str, &str); 14] = [
     ("core.hooksPath", "/dev/null"),
     ("core.fsmonitor", "false"),
     ("core.ignoreStat", "false"),
     ("core.splitIndex", "false"),
     ("core.sparseCheckout", "false"),
+    ("core.sparseCheckoutCone", "true"),
+    ("index.sparse", "false"),
+    ("checkout.workers", "0"),
+    ("filter.lfs.process", lfs::FILTER),
+    ("filter.lfs.required", "true"),
     ("submodule.recurse", "false"),
     ("maintenance.auto", "false"),
     ("gc.autoDetach", "false"),
@@ -39,9 +44,10 @@ impl Clones {
     }
 
     /// The project's clone, which is empty until it has fetched. One that cannot be opened is made anew.
-    pub async fn get(&self, project: &str, url: &str) -> Result<Arc<BareClone>> {
+    /// With a `filter` it is a partial clone.
+    pub async fn get(&self, project: &str, url: &str, filter: &str) -> Result<Arc<BareClone>> {
         let name: String = project.chars().filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c)).collect();
-        let path = self.root.join(format!("{name}-{}", hex::encode(&Sha256::digest(url)[..6])));
+        let path = self.root.join(format!("{name}-{}", hex::encode(&Sha256::digest([url, filter].concat())[..6])));
         let mut open = self.open.lock().await;
         let (folder, is_first_use) = (path.clone(), !open.contains_key(&path));
         blocking(move || {
@@ -55,7 +61,8 @@ impl Clones {
             Ok(fs::File::open(&folder)?.set_modified(SystemTime::now())?)
         })
         .await?;
-        let new = || BareClone { path: path.clone(), url: url.to_owned(), ..BareClone::default() };
+        let new =
+            || BareClone { path: path.clone(), url: url.to_owned(), filter: filter.to_owned(), ..BareClone::default() };
         Ok(open.entry(path.clone()).or_insert_with(|| Arc::new(new())).clone())
     }
 }
@@ -65,11 +72,13 @@ pub struct BareClone {
     pub(super) path: PathBuf,
     /// Never written to disk, since it may hold a password.
     pub(super) url: String,
+    /// Empty for a whole clone.
+    pub(super) filter: String,
     /// When the last fetch that succeeded began. Held for the length of a fetch.
     pub(super) fetched: Mutex<Option<Instant>>,
     /// When it was last made anew. Held for the length of a check for damage.
     pub(super) rebuilt: Mutex<Option<Instant>>,
-    pub(super) author: OnceCell<(String, String)>,
+    pub(super) author: OnceCell<Option<Person>>,
 }
 
 impl BareClone {

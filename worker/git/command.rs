@@ -12,8 +12,8 @@ use tokio::{io::AsyncWriteExt, process::Command};
 use super::{GitError, Result};
 use crate::process;
 
-/// Set when the worker is started from a hook or an alias. They would point git at another repository.
-const LOCATION_VARIABLES: [&str; 8] = [
+/// Set when the worker is started from a hook or an alias. They would point git at other files.
+const LOCATION_VARIABLES: [&str; 9] = [
     "GIT_WORK_TREE",
     "GIT_COMMON_DIR",
     "GIT_INDEX_FILE",
@@ -22,6 +22,7 @@ const LOCATION_VARIABLES: [&str; 8] = [
     "GIT_NAMESPACE",
     "GIT_PREFIX",
     "GIT_LITERAL_PATHSPECS",
+    "GIT_LFS_SKIP_SMUDGE",
 ];
 
 pub struct Git {
@@ -129,6 +130,9 @@ impl Output {
     }
 
     pub fn into_error(self, command: &str) -> GitError {
+        if self.stderr.contains("git-lfs: not found") {
+            return GitError::NoLfs;
+        }
         GitError::Command { command: command.to_owned(), words: self.words() }
     }
 }

@@ -21,6 +21,16 @@ pub trait Lender: Sync {
     fn lend(&self) -> impl Future<Output = Result<Option<Credential>>> + Send;
 }
 
+/// `None` lends nothing.
+impl<L: Lender> Lender for Option<&L> {
+    async fn lend(&self) -> Result<Option<Credential>> {
+        match self {
+            Some(lender) => lender.lend().await,
+            None => Ok(None),
+        }
+    }
+}
+
 /// Runs git's `arguments` with a credential that only the origin of `url` is given, and masks it in the output.
 pub async fn run_with(git: Git, url: &str, credential: &Credential, arguments: &[&str]) -> Result<Output> {
     let Credential { username, password } = credential;
@@ -31,10 +41,12 @@ pub async fn run_with(git: Git, url: &str, credential: &Credential, arguments: &
     let origin = url::Url::parse(url).map(|url| url.origin().ascii_serialization());
     let origin = origin.map_err(|error| GitError::Unusable(format!("the address is no URL: {error}")))?;
     let (reader, mut writer) = io::pipe()?;
-    writer.write_all(answer.as_bytes())?;
+    // LFS may ask more than once, and each call reads one answer.
+    writer.write_all(answer.repeat(PIPE_ROOM / answer.len()).as_bytes())?;
     drop(writer);
 
-    let helper = format!("!answer() {{ test \"$1\" != get || cat /dev/fd/{}; }}; answer", reader.as_raw_fd());
+    let read = format!(r#"{{ IFS= read -r user && IFS= read -r word; }} </dev/fd/{}"#, reader.as_raw_fd());
+    let helper = format!(r#"!answer() {{ test "$1" = get && {read} && printf '%s\n' "$user" "$word"; }}; answer"#);
     // The empty helper drops the user's own, which git would ask first and then have store the credential.
     let git = git.setting("credential.helper", "").setting(&format!("credential.{origin}.helper"), &helper);
     let mut output = git.env("GIT_ASKPASS", "").inherit(reader.into()).args(arguments).output().await?;

@@ -6,16 +6,12 @@ use drover::{
 };
 use git2::{Delta, Diff, DiffDelta, DiffOptions, Oid, Patch, Repository};
 
-use super::{BareClone, Result};
+use super::{BareClone, Result, changes};
 
 /// A larger file is shown as binary, which bounds the memory of a diff.
 const LARGEST_TEXT: i64 = 16 * 1024 * 1024;
 
 impl BareClone {
-    pub async fn changed_paths(&self, from: Oid, to: Oid) -> Result<Vec<String>> {
-        self.with(move |repo| Ok(between(repo, from, to)?.deltas().map(|delta| path_of(&delta)).collect())).await
-    }
-
     pub async fn describe(&self, base: Oid, commit: Oid) -> Result<Committed> {
         self.with(move |repo| {
             let diff = between(repo, base, commit)?;
@@ -38,8 +34,12 @@ impl BareClone {
 }
 
 pub(super) fn between(repo: &Repository, from: Oid, to: Oid) -> Result<Diff<'_>> {
-    let (from, to) = (repo.find_commit(from)?.tree()?, repo.find_commit(to)?.tree()?);
     let mut options = DiffOptions::new();
+    // Left to itself, git2 walks all of both trees.
+    for change in changes::between(repo, Some(from), to)? {
+        options.pathspec(change.path).disable_pathspec_match(true);
+    }
+    let (from, to) = (repo.find_commit(from)?.tree()?, repo.find_commit(to)?.tree()?);
     options.max_size(LARGEST_TEXT).old_prefix("a/").new_prefix("b/");
     Ok(repo.diff_tree_to_tree(Some(&from), Some(&to), Some(&mut options))?)
 }

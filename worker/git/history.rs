@@ -1,10 +1,29 @@
 //! Reads and makes commits in a clone.
 
+use drover::v1;
 use git2::{Commit, Oid, Repository, Signature};
 
-use super::{BareClone, Result};
+use super::{BareClone, GitError, Result, oid};
 
-const DEFAULT_AUTHOR: (&str, &str) = ("drover", "drover@localhost");
+/// Whose name stands on a commit.
+#[derive(Clone)]
+pub(super) struct Person {
+    name: String,
+    email: String,
+}
+
+impl Default for Person {
+    fn default() -> Self {
+        Self { name: "drover".to_owned(), email: "drover@localhost".to_owned() }
+    }
+}
+
+impl Person {
+    fn now(&self) -> Result<Signature<'static>> {
+        let Self { name, email } = Self::default();
+        Ok(Signature::now(&self.name, &self.email).or_else(|_| Signature::now(&name, &email))?)
+    }
+}
 
 /// A round's files, and the commit that they will become.
 #[derive(Clone, Debug, PartialEq)]
@@ -59,30 +78,51 @@ impl BareClone {
 
     /// Commits `tree` on `parents`. Answers the parent itself if there is only one and it has that tree.
     pub async fn commit(&self, tree: Oid, parents: &[Oid], message: &str) -> Result<Oid> {
-        let (name, email) = self.author.get_or_init(|| self.find_author()).await.clone();
-        let (parents, message) = (parents.to_vec(), format!("{}\n", message.replace('\0', "").trim()));
+        self.commit_as(tree, parents, &v1::Commit { message: message.to_owned(), ..Default::default() }).await
+    }
+
+    /// The same with the order's author and signature. The committer is the worker's user, whose key signs.
+    pub async fn commit_as(&self, tree: Oid, parents: &[Oid], order: &v1::Commit) -> Result<Oid> {
+        if let [only] = parents
+            && self.tree_of(*only).await? == tree
+        {
+            return Ok(*only);
+        }
+        let user = self.author.get_or_init(|| self.find_author()).await.clone();
+        let named = Person { name: order.author_name.clone(), email: order.author_email.clone() };
+        let author = Some(named).filter(|named| !named.name.is_empty()).or(user.clone()).unwrap_or_default();
+        let committer = user.unwrap_or_else(|| author.clone());
+        let (parents, message) = (parents.to_vec(), format!("{}\n", order.message.replace('\0', "").trim()));
+        if order.sign {
+            return self.sign(tree, &parents, message, [("AUTHOR", author), ("COMMITTER", committer)]).await;
+        }
         self.with(move |repo| {
             let parents = find_commits(repo, &parents)?;
-            if let [only] = &parents[..]
-                && only.tree_id() == tree
-            {
-                return Ok(only.id());
-            }
-            let author =
-                Signature::now(&name, &email).or_else(|_| Signature::now(DEFAULT_AUTHOR.0, DEFAULT_AUTHOR.1))?;
             let parents: Vec<&Commit> = parents.iter().collect();
-            Ok(repo.commit(None, &author, &author, &message, &repo.find_tree(tree)?, &parents)?)
+            Ok(repo.commit(None, &author.now()?, &committer.now()?, &message, &repo.find_tree(tree)?, &parents)?)
         })
         .await
     }
 
+    /// Only the git program knows gpg, ssh and the user's settings for them.
+    async fn sign(&self, tree: Oid, parents: &[Oid], message: String, people: [(&str, Person); 2]) -> Result<Oid> {
+        let git = people.iter().fold(self.git(), |git, (role, person)| {
+            git.env(&format!("GIT_{role}_NAME"), &person.name).env(&format!("GIT_{role}_EMAIL"), &person.email)
+        });
+        let parents = parents.iter().flat_map(|parent| ["-p".to_owned(), parent.to_string()]).collect::<Vec<_>>();
+        let git = git.args(["commit-tree", "-S", &tree.to_string()]).args(parents).input(message.into());
+        match git.output().await? {
+            made if made.succeeded() => oid(String::from_utf8_lossy(&made.stdout).trim()),
+            refused => Err(GitError::Unsigned(refused.words())),
+        }
+    }
+
     /// Asks the git program, which knows all the places where an identity may be set.
-    async fn find_author(&self) -> (String, String) {
-        let identity = self.git().args(["var", "GIT_AUTHOR_IDENT"]).run().await.unwrap_or_default();
+    async fn find_author(&self) -> Option<Person> {
+        let identity = self.git().args(["var", "GIT_AUTHOR_IDENT"]).run().await.ok()?;
         let identity = String::from_utf8_lossy(&identity);
-        let found = identity.split_once('>').and_then(|(person, _time)| person.split_once(" <"));
-        let (name, email) = found.unwrap_or(DEFAULT_AUTHOR);
-        (name.to_owned(), email.to_owned())
+        let (name, email) = identity.split_once('>')?.0.split_once(" <")?;
+        Some(Person { name: name.to_owned(), email: email.to_owned() })
     }
 }
 

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, path::Path};
 use git2::{Commit, Oid, Repository};
 
 use super::{
-    BareClone, Result, Work, Worktree,
+    BareClone, Lender, Result, Work, Worktree,
     command::entries,
     diff::{between, path_of},
     history::find_commits,
@@ -18,20 +18,28 @@ const THEIRS: &str = "origin/";
 impl Worktree {
     /// Merges `tip` of the remote's `branch` into `work`, which the worktree must have been reset to.
     /// Answers the paths in conflict.
-    pub async fn merge(&self, work: &mut Work, branch: &str, tip: Oid) -> Result<BTreeSet<String>> {
+    pub async fn merge(
+        &self,
+        lender: &impl Lender,
+        work: &mut Work,
+        branch: &str,
+        tip: Oid,
+    ) -> Result<BTreeSet<String>> {
         let (index, ours) = (self.index(), work.files);
         let ancestors = self.clone.with(move |repo| Ok(repo.merge_bases(ours, tip).map_or(Vec::new(), |a| a.to_vec())));
         let ancestors: Vec<String> = ancestors.await?.iter().map(Oid::to_string).collect();
+        self.clone.fetch_files(lender, tip, &self.sparse).await?;
+        for (one, other) in [(tip, ours), (work.base, ours), (work.base, tip)] {
+            self.clone.fetch_changes(lender, one, other).await?;
+        }
         // Unlike `git merge`, this needs no HEAD, which a clone that tasks share cannot give.
-        let merged = self
-            .git(&index)?
-            .env(&format!("GITHEAD_{ours}"), OURS)
-            .env(&format!("GITHEAD_{tip}"), &format!("{THEIRS}{branch}"))
-            .args(["merge-recursive"])
-            .args(ancestors)
-            .args(["--", &ours.to_string(), &tip.to_string()])
-            .output()
-            .await?;
+        let sides = ["--".to_owned(), ours.to_string(), tip.to_string()];
+        let merge: Vec<&str> =
+            ["merge-recursive"].into_iter().chain(ancestors.iter().chain(&sides).map(String::as_str)).collect();
+        let labels =
+            [(format!("GITHEAD_{ours}"), OURS.to_owned()), (format!("GITHEAD_{tip}"), format!("{THEIRS}{branch}"))];
+        self.note_index(None)?;
+        let merged = self.write_files(lender, work.base, &labels, &merge).await?;
         let unmerged = self.git(&index)?.args(["ls-files", "-z", "--unmerged"]).run().await?;
         let conflicts: BTreeSet<String> = entries(&unmerged)
             .filter_map(|entry| Some(String::from_utf8_lossy(entry).split_once('\t')?.1.to_owned()))
@@ -42,9 +50,9 @@ impl Worktree {
 
         work.parents.push(tip);
         let snapshot = self.snapshot(work).await?;
-        self.adopt_snapshot()?;
+        self.adopt(&snapshot)?;
         work.files = self.clone.commit(snapshot.tree, &work.parents, "Merge in progress").await?;
-        self.reset(work).await?;
+        self.reset(lender, work).await?;
         Ok(conflicts)
     }
 }

@@ -7,28 +7,40 @@
 //! The git program does transport and all that touches a worktree's files, since git2 skips filters and sparse
 //! checkouts. git2 does refs, commits, diffs and packs, with no process to start.
 
+mod changes;
 mod clone;
 mod command;
 mod credential;
 mod diff;
 mod history;
+mod ignored;
+mod leaks;
+mod lfs;
 mod merge;
 mod pack;
+mod partial;
 mod remote;
+mod reset;
 mod snapshot;
+mod sparse;
+mod submodules;
 #[cfg(test)]
 mod tests;
 mod upkeep;
 mod view;
 mod worktree;
 
-use std::io;
+use std::{io, path::Path};
 
 pub use clone::{BareClone, Clones};
 pub use credential::Lender;
 pub use git2::Oid;
 pub use history::Work;
+pub use ignored::ignored_in;
 pub use pack::PackFile;
+pub use snapshot::Snapshot;
+pub use sparse::Sparse;
+pub use view::Access;
 pub use worktree::Worktree;
 
 use crate::uplink::UplinkError;
@@ -67,6 +79,30 @@ pub enum GitError {
     BadCheckpoint(String),
     #[error("the work is over the limit of {0} for a checkpoint; remove large files, or add them to .gitignore")]
     TooLarge(String),
+    #[error("the repository keeps files in Git LFS; install git-lfs on the worker")]
+    NoLfs,
+    #[error("cannot sign the commit; give the worker's user a `user.signingKey` that needs no prompt. Git said: {0}")]
+    Unsigned(String),
+    #[error("cannot get the submodule {0}; give the worker access to it, or set git.submodules = false. Git said: {1}")]
+    Submodule(String, String),
+}
+
+impl GitError {
+    fn of_push(self) -> Self {
+        match self {
+            Self::Unusable(words) => Self::PushRejected(words),
+            other => other,
+        }
+    }
+
+    fn in_submodule(path: &Path, error: Self) -> Self {
+        let path = path.to_string_lossy().into_owned();
+        match error {
+            Self::Unusable(words) => Self::Submodule(path, words),
+            Self::Unreachable(words) => Self::Unreachable(format!("in the submodule {path}: {words}")),
+            other => other,
+        }
+    }
 }
 
 /// Reads a commit's full id.

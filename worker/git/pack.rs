@@ -2,14 +2,14 @@
 
 use std::{
     fs::File,
-    io::{self, BufWriter, Seek, Write},
+    io::{self, BufReader, BufWriter, Seek, Write},
 };
 
 use drover::{limits, v1::Checkpoint};
 use git2::{Oid, Repository};
 use sha2::{Digest, Sha256};
 
-use super::{BareClone, GitError, Result, oid};
+use super::{BareClone, GitError, Result, lfs, oid};
 
 /// A pack in a nameless file, measured as it is written.
 pub struct PackFile {
@@ -77,9 +77,11 @@ impl BareClone {
             commits.hide(base)?;
             let mut builder = repo.packbuilder()?;
             builder.insert_walk(&mut commits)?;
-            let mut written = Ok(());
+            let mut written = lfs::pack(repo, base, commit, &mut pack)?;
             let built = builder.foreach(|bytes| {
-                written = pack.write_all(bytes);
+                if written.is_ok() {
+                    written = pack.write_all(bytes);
+                }
                 written.is_ok()
             });
             written.map_err(|error| match error.kind() {
@@ -96,11 +98,13 @@ impl BareClone {
     /// Adds a downloaded pack to the clone, which must have its base.
     pub async fn unpack(&self, task: &str, expected: &Checkpoint, pack: PackFile) -> Result<()> {
         let (base, commit) = (oid(&expected.base_commit)?, oid(&expected.commit)?);
-        let (found, mut file) = pack.finish(base, commit)?;
+        let (found, file) = pack.finish(base, commit)?;
         if found != *expected {
             return Err(GitError::BadCheckpoint("its size or SHA-256 is not what the lease says".to_owned()));
         }
         self.with(move |repo| {
+            let mut file = BufReader::new(file);
+            lfs::unpack(repo.path(), &mut file)?;
             let objects = repo.odb()?;
             let mut writer = objects.packwriter()?;
             // git2 says only "Write error", which would hide a full disk.

@@ -7,7 +7,7 @@ use git2::{Oid, Repository};
 use super::{
     BareClone, GitError, Result,
     clone::remove_locks,
-    command::Output,
+    command::{Git, Output},
     credential::{self, Lender},
 };
 
@@ -15,7 +15,7 @@ use super::{
 pub(super) const TAGS: &str = "refs/remotes/tags/";
 
 /// What git says when trying again would not help.
-const SIGNS_OF_REFUSAL: [&str; 14] = [
+const SIGNS_OF_REFUSAL: [&str; 19] = [
     "does not appear to be a git repository",
     "not a git repository",
     "not found",
@@ -30,13 +30,18 @@ const SIGNS_OF_REFUSAL: [&str; 14] = [
     "dubious ownership",
     "unable to find remote helper",
     "mismatched algorithms",
+    "not our ref",
+    "unadvertised object",
+    "authorization error",
+    "does not exist on the server",
+    "remote missing object",
 ];
 
 impl BareClone {
     /// Runs a git command that names `origin`, with a fresh credential if `lender` has one.
-    async fn call_origin(&self, lender: &impl Lender, arguments: &[&str]) -> Result<Output> {
+    pub(super) async fn call_origin(&self, git: Git, lender: &impl Lender, arguments: &[&str]) -> Result<Output> {
         // The address goes by a variable, since other users can read arguments.
-        let git = self.git().env("DROVER_ORIGIN", &self.url).args(["--config-env=remote.origin.url=DROVER_ORIGIN"]);
+        let git = git.env("DROVER_ORIGIN", &self.url).args(["--config-env=remote.origin.url=DROVER_ORIGIN"]);
         match lender.lend().await? {
             Some(credential) => credential::run_with(git, &self.url, &credential, arguments).await,
             None => git.args(arguments).output().await,
@@ -54,11 +59,9 @@ impl BareClone {
         if self.equals_local_origin().await {
             return Ok(());
         }
-        let command = ["fetch", "--quiet", "--prune", "--no-tags", "--no-write-fetch-head", "--no-auto-gc"];
         let tags = format!("+refs/tags/*:{TAGS}*");
-        let refs = ["--no-recurse-submodules", "origin", "+refs/heads/*:refs/remotes/origin/*", &tags];
-        let arguments = [&command[..], &refs].concat();
-        let fetch = || self.call_origin(lender, &arguments);
+        let refs = ["+refs/heads/*:refs/remotes/origin/*", &tags, "--prune"];
+        let fetch = || self.fetch_with(self.git(), lender, &refs);
         let mut output = fetch().await?;
         if !output.succeeded() && output.stderr.contains(".lock': File exists") {
             remove_locks(&self.path);
@@ -69,6 +72,25 @@ impl BareClone {
         }
         *fetched = Some(began);
         Ok(())
+    }
+
+    pub(super) async fn fetch_with(&self, git: Git, lender: &impl Lender, what: &[&str]) -> Result<Output> {
+        let command = ["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc"];
+        let filter = self.is_partial().then(|| format!("--filter={}", self.filter));
+        let arguments = [&command[..], filter.as_deref().as_slice(), &["--no-recurse-submodules", "origin"], what];
+        self.call_origin(git, lender, &arguments.concat()).await
+    }
+
+    /// Fetches, and makes sure of `commit`, which need be on no branch.
+    pub(super) async fn fetch_commit(&self, lender: &impl Lender, commit: Oid) -> Result<()> {
+        let fetched = self.fetch(lender).await;
+        if self.has(commit).await? {
+            return Ok(());
+        }
+        fetched?;
+        let _alone = self.fetched.lock().await;
+        let output = self.fetch_with(self.git(), lender, &[&format!("{commit}:refs/pinned/{commit}")]).await?;
+        if output.succeeded() { Ok(()) } else { Err(transport_error("fetch", output)) }
     }
 
     /// Whether origin is a folder on this machine with nothing new. Asking git would cost five processes per job.
@@ -87,7 +109,7 @@ impl BareClone {
 
     /// The branch that the remote's HEAD names, if it names one that exists.
     pub async fn remote_head(&self, lender: &impl Lender) -> Result<Option<String>> {
-        let output = self.call_origin(lender, &["ls-remote", "--symref", "origin", "HEAD"]).await?;
+        let output = self.call_origin(self.git(), lender, &["ls-remote", "--symref", "origin", "HEAD"]).await?;
         if !output.succeeded() {
             return Err(transport_error("ls-remote", output));
         }
@@ -131,17 +153,14 @@ impl BareClone {
     pub async fn push(&self, lender: &impl Lender, commit: Oid, branch: &str) -> Result<()> {
         let refs = format!("{commit}:refs/heads/{branch}");
         let push = ["push", "--porcelain", "--no-follow-tags", "--no-recurse-submodules", "origin", &refs];
-        let output = self.call_origin(lender, &push).await?;
+        let output = self.call_origin(self.git(), lender, &push).await?;
         if output.succeeded() {
             return Ok(());
         }
         let report = String::from_utf8_lossy(&output.stdout).into_owned();
         let verdict = report.lines().filter(|line| line.starts_with('!')).find_map(|line| line.rsplit('\t').next());
         let Some(verdict) = verdict.filter(|verdict| verdict.contains("rejected]")) else {
-            return Err(match transport_error("push", output) {
-                GitError::Unusable(words) => GitError::PushRejected(words),
-                other => other,
-            });
+            return Err(transport_error("push", output).of_push());
         };
         // The branch itself tells a race with another push from a refusal; the remote's words do not.
         self.fetch(lender).await?;
@@ -163,7 +182,7 @@ pub(super) fn refs_under(repo: &Repository, prefix: &str) -> Result<BTreeMap<Str
     Ok(repo.references_glob(&format!("{prefix}*"))?.flatten().filter_map(entry).collect())
 }
 
-fn transport_error(command: &str, output: Output) -> GitError {
+pub(super) fn transport_error(command: &str, output: Output) -> GitError {
     let words = output.words();
     let lower = words.to_lowercase();
     if SIGNS_OF_REFUSAL.iter().any(|sign| lower.contains(sign)) {

@@ -9,7 +9,14 @@ use std::{
 
 use git2::Oid;
 
-use super::{Result, Work, Worktree, command::entries, history::find_commits, oid, view::copy_index};
+use super::{
+    Result, Work, Worktree,
+    command::{Git, entries},
+    history::find_commits,
+    oid,
+    submodules::Gitlink,
+    view::copy_index,
+};
 
 /// What `git add` says of a nested repository, with a commit and without.
 const SIGNS_OF_NESTING: [&str; 2] = ["adding embedded git repository", "does not have a commit checked out"];
@@ -29,14 +36,26 @@ impl Worktree {
     /// `start` is what the worktree was last reset to. An agent may be running.
     pub async fn snapshot(&self, start: &Work) -> Result<Snapshot> {
         let draft = self.draft_index();
-        copy_index(&self.index(), &draft)?;
-        let added = self.git(&draft)?.args(["add", "--all"]).output().await?;
+        let (submodules, mut gone): (Vec<_>, Vec<_>) =
+            self.gitlinks().await?.into_iter().partition(|link| self.has_folder(&link.path));
+        gone.retain(|link| self.sparse.shows(link.path.as_os_str().as_bytes()));
+        let mut left_out: Vec<Vec<u8>> =
+            submodules.iter().map(|link| link.path.as_os_str().as_bytes().into()).collect();
+        let added = self.add_all(&left_out, &gone).await?.output().await?;
         let mut nested = Vec::new();
         if SIGNS_OF_NESTING.iter().any(|sign| added.stderr.contains(sign)) {
-            copy_index(&self.index(), &draft)?;
-            nested = self.add_without_nested(&draft).await?;
+            let found = self.nested_repositories().await?;
+            nested = found.iter().map(|path| String::from_utf8_lossy(path).into_owned()).collect();
+            left_out.extend(found);
+            self.add_all(&left_out, &gone).await?.run().await?;
         } else if !added.succeeded() {
             return Err(added.into_error("add"));
+        }
+        for link in &submodules {
+            if let Some(commit) = self.new_target(link).await? {
+                let point = ["update-index", "--add", "--cacheinfo", "160000", &commit.to_string()];
+                self.git(&draft)?.args(point).args([&link.path]).run().await?;
+            }
         }
         if !start.is_clean() {
             self.drop_newly_ignored(&draft, start).await?;
@@ -46,18 +65,35 @@ impl Worktree {
     }
 
     /// Keeps the last snapshot's stat data, so that a reset to it rewrites no file and builds stay fresh.
-    pub fn adopt_snapshot(&self) -> Result<()> {
-        Ok(fs::rename(self.draft_index(), self.index())?)
+    pub fn adopt(&self, last: &Snapshot) -> Result<()> {
+        self.note_index(None)?;
+        fs::rename(self.draft_index(), self.index())?;
+        // A sparse checkout must yet lose the files that the agent made outside it.
+        self.note_index(self.sparse.is_whole().then_some(last.tree))
     }
 
-    async fn add_without_nested(&self, index: &Path) -> Result<Vec<String>> {
-        let untracked = self.git(index)?.args(["ls-files", "-z", "--others", "--exclude-standard"]).run().await?;
+    /// The command that adds all but `folders` to a new draft. It meets no submodule, and so enters none.
+    async fn add_all(&self, folders: &[Vec<u8>], gone: &[Gitlink]) -> Result<Git> {
+        copy_index(&self.index(), &self.draft_index())?;
+        if !gone.is_empty() {
+            let remove = self.git(&self.draft_index())?.args(["update-index", "--force-remove", "--"]);
+            remove.args(gone.iter().map(|link| &link.path)).run().await?;
+        }
+        let add = self.git(&self.draft_index())?.args(["add", "--all"]);
+        let add = add.args((!self.sparse.is_whole()).then_some("--sparse"));
+        if folders.is_empty() {
+            return Ok(add);
+        }
+        let exclusions = folders.iter().flat_map(|path| [b":(exclude,literal)", &path[..], b"\0"].concat());
+        let paths = b".\0".iter().copied().chain(exclusions).collect();
+        Ok(add.args(["--pathspec-from-file=-", "--pathspec-file-nul"]).input(paths))
+    }
+
+    async fn nested_repositories(&self) -> Result<Vec<Vec<u8>>> {
+        let untracked =
+            self.git(&self.index())?.args(["ls-files", "-z", "--others", "--exclude-standard"]).run().await?;
         // Git lists files one by one, and a folder only if it is a repository.
-        let nested: Vec<&[u8]> = entries(&untracked).filter_map(|path| path.strip_suffix(b"/")).collect();
-        let exclusions = nested.iter().flat_map(|path| [b":(exclude,literal)", *path, b"\0"].concat());
-        let add = ["add", "--all", "--pathspec-from-file=-", "--pathspec-file-nul"];
-        self.git(index)?.args(add).input(b".\0".iter().copied().chain(exclusions).collect()).run().await?;
-        Ok(nested.iter().map(|path| String::from_utf8_lossy(path).into_owned()).collect())
+        Ok(entries(&untracked).filter_map(|path| Some(path.strip_suffix(b"/")?.to_vec())).collect())
     }
 
     /// A file that only an earlier snapshot holds was never committed, so ignoring it must still leave it out.

@@ -67,12 +67,12 @@ impl World {
     async fn worktree_in(&self, clones: &Clones, worker: &str, id: &str) -> (Worktree, Work) {
         let data = self.path(worker);
         let task = TaskFolder { id: id.into(), root: data.join("tasks").join(id), state: data.join("state").join(id) };
-        let clone = clones.get("demo", self.path("origin.git").to_str().unwrap()).await.unwrap();
+        let clone = clones.get("demo", self.path("origin.git").to_str().unwrap(), "").await.unwrap();
         clone.fetch(&OwnAccess).await.unwrap();
         let tip = clone.base_tip("develop").await.unwrap();
         let (worktree, work) = (Worktree::new(clone, &task, &format!("drover/{id}-test")), Work::clean(tip, tip));
         worktree.get_or_create().await.unwrap();
-        worktree.reset(&work).await.unwrap();
+        worktree.reset(&OwnAccess, &work).await.unwrap();
         (worktree, work)
     }
 
@@ -131,7 +131,7 @@ async fn the_commit_holds_the_files_whatever_the_agent_did_to_git() {
         assert_eq!(worktree.files_in(commit), ".gitignore a new", "{mischief}");
 
         worktree.get_or_create().await.unwrap();
-        worktree.reset(&Work::clean(work.base, commit)).await.unwrap();
+        worktree.reset(&OwnAccess, &Work::clean(work.base, commit)).await.unwrap();
         let seen = worktree.agent("git branch --show-current; git rev-parse HEAD^; git show HEAD:a");
         assert_eq!(seen, format!("{BRANCH}\n{}\nchanged", work.base), "{mischief}");
     }
@@ -142,7 +142,7 @@ async fn a_reset_undoes_changes_and_keeps_ignored_files() {
     let world = World::new();
     let (worktree, work) = world.worktree("w").await;
     worktree.agent("echo uno > a; rm b; echo x > build; git init -q nested; touch stray ../../../state/1/index.lock");
-    worktree.reset(&work).await.unwrap();
+    worktree.reset(&OwnAccess, &work).await.unwrap();
     assert_eq!(worktree.agent("ls | xargs; cat a; git status --porcelain"), "a b build\none");
 }
 
@@ -156,10 +156,10 @@ async fn a_folder_that_is_no_worktree_is_moved_aside_and_a_deleted_one_comes_bac
 
     fs::remove_dir_all(worktree.task.tree()).unwrap();
     symlink(world.path("person"), worktree.task.tree()).unwrap();
-    assert!(worktree.reset(&work).await.is_err());
+    assert!(worktree.reset(&OwnAccess, &work).await.is_err());
     fs::remove_file(worktree.task.tree()).unwrap();
     assert_eq!(worktree.get_or_create().await.unwrap(), None);
-    worktree.reset(&work).await.unwrap();
+    worktree.reset(&OwnAccess, &work).await.unwrap();
     assert_eq!(worktree.agent("cat a; git status --porcelain"), "one");
 }
 
@@ -182,7 +182,7 @@ async fn a_file_that_is_ignored_after_a_snapshot_is_not_committed() {
     worktree.agent("touch junk");
     let resumed = worktree.clone.resume(work.base, worktree.commit_files(&work).await).await.unwrap();
     for start in [&work, &resumed] {
-        worktree.reset(start).await.unwrap();
+        worktree.reset(&OwnAccess, start).await.unwrap();
         worktree.agent("touch junk; echo junk >> .gitignore");
         assert_eq!(worktree.files_in(worktree.commit_files(start).await), ".gitignore a b build");
     }
@@ -209,7 +209,7 @@ async fn a_checkpoint_moves_work_to_another_worker_only_when_whole() {
     transfer(work.base, work.base, b"").await.unwrap();
     assert!(second.clone.has_checkpoint("1", commit).await.unwrap());
 
-    second.reset(&second.clone.resume(work.base, commit).await.unwrap()).await.unwrap();
+    second.reset(&OwnAccess, &second.clone.resume(work.base, commit).await.unwrap()).await.unwrap();
     assert_eq!(
         second.agent("test -x run; cat b; git rev-parse HEAD; git status -s"),
         format!("changed\n{middle}\nA  last")
@@ -229,11 +229,11 @@ async fn a_merge_leaves_conflicts_until_the_agent_resolves_them() {
     let (worktree, start) = world.worktree("w").await;
     worktree.agent("echo ours > a");
     let mut work = Work::clean(start.base, worktree.commit_files(&start).await);
-    worktree.reset(&work).await.unwrap();
+    worktree.reset(&OwnAccess, &work).await.unwrap();
     let theirs = world.person("echo theirs > a; echo '>>>>>>> origin/example' > docs", "develop");
     worktree.clone.fetch(&OwnAccess).await.unwrap();
 
-    assert_eq!(Vec::from_iter(worktree.merge(&mut work, "develop", theirs).await.unwrap()), ["a"]);
+    assert_eq!(Vec::from_iter(worktree.merge(&OwnAccess, &mut work, "develop", theirs).await.unwrap()), ["a"]);
     assert!(worktree.agent("cat a").starts_with("<<<<<<< drover-task\nours\n"));
     assert_eq!(Vec::from_iter(worktree.clone.unresolved(worktree.commit_files(&work).await).await.unwrap()), ["a"]);
     worktree.agent("echo both > a");
@@ -273,7 +273,7 @@ async fn a_missing_repository_an_empty_one_and_a_missing_base_are_told_apart() {
     sh(world.0.path(), "git init -q --bare empty.git");
     let clones = world.clones("w");
     let tip = async |repo: &str| {
-        let clone = clones.get("demo", world.path(repo).to_str().unwrap()).await?;
+        let clone = clones.get("demo", world.path(repo).to_str().unwrap(), "").await?;
         clone.fetch(&OwnAccess).await?;
         clone.base_tip("release/2").await
     };
@@ -300,12 +300,12 @@ async fn a_moved_base_merges_cleanly_and_a_deleted_branch_is_pushed_again() {
     let (worktree, start) = world.worktree("w").await;
     worktree.agent("echo ours > a");
     let mut work = Work::clean(start.base, worktree.commit_files(&start).await);
-    worktree.reset(&work).await.unwrap();
+    worktree.reset(&OwnAccess, &work).await.unwrap();
     worktree.clone.push(&OwnAccess, work.files, BRANCH).await.unwrap();
     let theirs = world.person("echo theirs > b", "develop");
     worktree.clone.fetch(&OwnAccess).await.unwrap();
 
-    assert!(worktree.merge(&mut work, "develop", theirs).await.unwrap().is_empty());
+    assert!(worktree.merge(&OwnAccess, &mut work, "develop", theirs).await.unwrap().is_empty());
     let merged = worktree.commit_files(&work).await;
     sh(&world.path("origin.git"), &format!("git branch -D {BRANCH}"));
     worktree.clone.push(&OwnAccess, merged, BRANCH).await.unwrap();

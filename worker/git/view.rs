@@ -6,31 +6,64 @@
 use std::{
     collections::BTreeMap,
     fs::{self, File},
-    io,
+    io::{self, Read},
+    os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
     sync::{Mutex, PoisonError},
 };
 
 use git2::{Oid, Repository};
 
-use super::{Result, clone::init_bare, remote::refs_under};
-use crate::data::{self, TaskFolder};
+use super::{Result, clone::init_bare, lfs, remote::refs_under};
+use crate::data;
 
-const SETTINGS: &str = "[core]\n\trepositoryformatversion = 0\n\tbare = true\n[gc]\n\tauto = 0\n";
+/// A sandbox may show files under another owner than the index has, which must not make git read them all.
+const SETTINGS: &str = "\
+[core]\n\trepositoryformatversion = 0\n\tbare = true\n\tcheckStat = minimal
+[gc]\n\tauto = 0
+[submodule]\n\tactive = .
+[filter \"lfs\"]\n\tprocess = git-lfs filter-process
+";
 
 /// Tasks share a view's settings and refs. Each change is a few small files, so one lock does for all views.
 static CHANGING: Mutex<()> = Mutex::new(());
 
 pub struct View {
+    clone: PathBuf,
     path: PathBuf,
     registration: PathBuf,
     tree: PathBuf,
 }
 
+/// The folders with which git works in one worktree. They let it read history, and not change it.
+#[derive(Clone)]
+pub struct Access {
+    pub read: Vec<PathBuf>,
+    /// Within `read`: other tasks' worktrees, and where LFS wants to write.
+    pub empty: Vec<PathBuf>,
+    /// The worktree's own HEAD and index.
+    pub write: PathBuf,
+}
+
 impl View {
-    pub fn new(clone: &Path, task: &TaskFolder) -> Self {
+    pub fn new(clone: &Path, id: &str, tree: &Path) -> Self {
         let path = clone.join("view");
-        Self { registration: path.join("worktrees").join(&task.id), path, tree: task.tree() }
+        Self { clone: clone.to_owned(), registration: path.join("worktrees").join(id), path, tree: tree.to_owned() }
+    }
+
+    pub fn access(&self) -> Access {
+        Access {
+            read: vec![self.clone.join("objects"), self.clone.join("lfs/objects"), self.path.clone()],
+            empty: vec![self.path.join("worktrees"), self.path.join("lfs")],
+            write: self.registration.clone(),
+        }
+    }
+
+    /// The commit that HEAD names directly. An agent may have put anything in its place.
+    pub fn detached_head(&self) -> Option<Oid> {
+        let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
+        let head = File::options().read(true).custom_flags(flags).open(self.registration.join("HEAD")).ok()?;
+        super::oid(io::read_to_string(head.take(128)).ok()?.trim()).ok()
     }
 
     fn link(&self) -> String {
@@ -72,14 +105,19 @@ impl View {
         Ok(())
     }
 
-    /// Links the tree afresh, on `branch` at `head`, with no lock, rebase or merge left over.
+    /// Links the tree afresh, at `head` and on `branch` if there is one, with no lock, rebase or merge left over.
     pub fn show(&self, branch: &str, head: Oid, index: &Path) -> Result<()> {
-        self.set_refs(&[(format!("refs/heads/{branch}"), head)])?;
+        let branch = Some(branch).filter(|name| !name.is_empty()).map(|name| format!("refs/heads/{name}"));
+        self.set_refs(branch.clone().map(|name| (name, head)).as_slice())?;
+        if lfs::is_used(&self.clone) {
+            fs::create_dir_all(self.path.join("lfs"))?;
+        }
         data::remove(&self.registration)?;
         fs::create_dir_all(&self.registration)?;
         fs::write(self.registration.join("commondir"), "../..\n")?;
         fs::write(self.registration.join("gitdir"), format!("{}\n", self.tree.join(".git").display()))?;
-        fs::write(self.registration.join("HEAD"), format!("ref: refs/heads/{branch}\n"))?;
+        let head = branch.map_or_else(|| head.to_string(), |name| format!("ref: {name}"));
+        fs::write(self.registration.join("HEAD"), format!("{head}\n"))?;
         copy_index(index, &self.registration.join("index"))?;
         Ok(put(&self.tree.join(".git"), &self.link())?)
     }
@@ -87,7 +125,8 @@ impl View {
     fn open(&self) -> Result<Repository> {
         let restore_and_open = || -> Result<Repository> {
             put(&self.path.join("config"), SETTINGS)?;
-            put(&self.path.join("objects/info/alternates"), "../../objects\n")?;
+            // LFS finds the clone's objects by it too, but only if it is absolute.
+            put(&self.path.join("objects/info/alternates"), &format!("{}\n", self.clone.join("objects").display()))?;
             data::remove(&self.path.join("hooks"))?;
             Ok(Repository::open_bare(&self.path)?)
         };
@@ -104,7 +143,7 @@ impl View {
     pub fn unlink(&self, branch: &str) -> Result<()> {
         let _changing = CHANGING.lock().unwrap_or_else(PoisonError::into_inner);
         data::remove(&self.registration)?;
-        let Ok(view) = Repository::open_bare(&self.path) else { return Ok(()) };
+        let (Ok(view), false) = (Repository::open_bare(&self.path), branch.is_empty()) else { return Ok(()) };
         for name in [format!("refs/heads/{branch}"), format!("refs/remotes/origin/{branch}")] {
             if let Ok(mut reference) = view.find_reference(&name) {
                 data::remove(&self.path.join(format!("{name}.lock")))?;

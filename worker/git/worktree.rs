@@ -3,59 +3,87 @@
 use std::{
     fs, io,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, Mutex, PoisonError},
 };
 
 use git2::Repository;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BareClone, Result, Work,
+    BareClone, Result, Sparse,
     command::Git,
     pack::checkpoint_ref,
     remote::{TAGS, refs_under},
-    view::View,
+    submodules::{Submodule, folder_of_states},
+    view::{Access, View},
 };
 use crate::data::{self, TaskFolder, blocking};
-
-/// Bounds the rounds of cleaning, each of which may uncover files that a removed `.gitignore` hid.
-const CLEAN_ROUNDS: usize = 8;
 
 /// What must be undone in a clone when the task is released.
 #[derive(Deserialize, PartialEq, Serialize)]
 struct Record {
     clone: PathBuf,
+    id: String,
     branch: String,
+    sparse: Sparse,
 }
 
 impl Record {
-    fn path(task: &TaskFolder) -> PathBuf {
-        task.state.join("worktree.json")
+    const FILE: &str = "worktree.json";
+
+    fn read(state: &Path) -> Option<Self> {
+        serde_json::from_slice(&fs::read(state.join(Self::FILE)).ok()?).ok()
     }
 
-    fn read(task: &TaskFolder) -> Option<Self> {
-        serde_json::from_slice(&fs::read(Self::path(task)).ok()?).ok()
+    fn unlink(&self, tree: &Path) -> Result<()> {
+        View::new(&self.clone, &self.id, tree).unlink(&self.branch)
     }
 }
 
 pub struct Worktree {
     pub clone: Arc<BareClone>,
+    /// A submodule's has an id and a state folder of its own.
     pub(super) task: TaskFolder,
+    pub(super) tree: PathBuf,
+    /// Empty for a submodule, whose HEAD is detached.
     pub(super) branch: String,
+    pub(super) sparse: Sparse,
+    /// As they were last reset, at every depth.
+    pub(super) submodules: Mutex<Vec<Arc<Submodule>>>,
 }
 
 impl Worktree {
     /// Touches nothing on disk.
     pub fn new(clone: Arc<BareClone>, task: &TaskFolder, branch: &str) -> Self {
-        Self { clone, task: task.clone(), branch: branch.to_owned() }
+        let (tree, branch) = (task.tree(), branch.to_owned());
+        Self { clone, task: task.clone(), tree, branch, sparse: Sparse::default(), submodules: Mutex::default() }
     }
 
-    fn view(&self) -> View {
-        View::new(&self.clone.path, &self.task)
+    pub fn limited_to(self, sparse: Sparse) -> Self {
+        Self { sparse, ..self }
+    }
+
+    pub(super) fn view(&self) -> View {
+        View::new(&self.clone.path, &self.task.id, &self.tree)
     }
 
     pub fn is_valid(&self) -> bool {
         self.view().is_linked()
+    }
+
+    pub(super) fn submodules(&self) -> Vec<Arc<Submodule>> {
+        self.submodules.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub(super) fn set_submodules(&self, submodules: Vec<Arc<Submodule>>) {
+        *self.submodules.lock().unwrap_or_else(PoisonError::into_inner) = submodules;
+    }
+
+    /// What git needs in order to work in the worktree and its submodules.
+    pub fn access(&self) -> Vec<Access> {
+        let submodules = self.submodules();
+        let worktrees = submodules.iter().map(|submodule| &submodule.worktree).chain([self]);
+        worktrees.map(|worktree| worktree.view().access()).collect()
     }
 
     /// The worker's own index. Its stat data is what makes resets and snapshots quick.
@@ -64,64 +92,50 @@ impl Worktree {
     }
 
     pub(super) fn git(&self, index: &Path) -> Result<Git> {
-        let tree = self.task.tree();
         // Cleaning through a link would remove somebody else's files.
-        if !tree.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+        if !self.tree.symlink_metadata().is_ok_and(|found| found.is_dir()) {
             return Err(io::Error::other("the worktree's folder was removed or replaced").into());
         }
         // The task's turn keeps any other git from this index, so a lock is a killed one's.
         data::remove(&index.with_added_extension("lock"))?;
-        Ok(self.clone.git().in_tree(&tree, index))
+        // A partial clone would fetch on demand from "origin", which here could be a folder of the agent's.
+        let git = self.clone.git().in_tree(&self.tree, index).env("GIT_ALLOW_PROTOCOL", "");
+        Ok(if self.sparse.is_whole() { git } else { git.setting("core.sparseCheckout", "true") })
     }
 
     /// Makes sure of a folder for `reset` to fill. Answers where it moved one that was no valid worktree.
     pub async fn get_or_create(&self) -> Result<Option<PathBuf>> {
-        let record = Record { clone: self.clone.path.clone(), branch: self.branch.clone() };
-        let (task, index, view) = (self.task.clone(), self.index(), self.view());
-        blocking(move || {
-            fs::create_dir_all(&task.state)?;
-            let is_valid = view.is_linked();
-            let earlier = Record::read(&task);
-            if earlier.as_ref() != Some(&record) {
-                if let Some(earlier) = earlier {
-                    View::new(&earlier.clone, &task).unlink(&earlier.branch)?;
-                }
-                fs::write(Record::path(&task), serde_json::to_vec(&record).map_err(io::Error::other)?)?;
-            }
-            if is_valid {
-                return Ok(None);
-            }
-            data::remove(&index)?;
-            data::remove(&task.setup_mark())?;
-            let aside = data::move_aside(&task.tree())?;
-            fs::create_dir_all(task.tree())?;
-            Ok(aside)
-        })
-        .await
+        let is_valid = self.is_valid();
+        self.register()?;
+        if is_valid {
+            return Ok(None);
+        }
+        data::remove(&self.index())?;
+        data::remove(&self.task.setup_mark())?;
+        let aside = data::move_aside(&self.tree)?;
+        fs::create_dir_all(&self.tree)?;
+        Ok(aside)
     }
 
-    /// Makes the unignored files exactly those of `work`, and keeps the ignored ones. Answers the untracked paths
-    /// that it removed.
-    pub async fn reset(&self, work: &Work) -> Result<Vec<String>> {
-        let index = self.index();
-        let read_tree = ["read-tree", "--reset", "-u", &work.files.to_string()];
-        if self.git(&index)?.args(read_tree).run().await.is_err() {
-            // The index may be damaged, and it is only a cache.
-            data::remove(&index)?;
-            self.git(&index)?.args(read_tree).run().await?;
+    /// Records the worktree for its release, and undoes an earlier one of another clone, branch or extent.
+    pub(super) fn register(&self) -> Result<()> {
+        let (clone, id, branch) = (self.clone.path.clone(), self.task.id.clone(), self.branch.clone());
+        let record = Record { clone, id, branch, sparse: self.sparse.clone() };
+        self.sparse.write(&self.clone.path)?;
+        let earlier = Record::read(&self.task.state);
+        if earlier.as_ref() == Some(&record) {
+            return Ok(());
         }
-        let mut removed = Vec::new();
-        for _ in 0..CLEAN_ROUNDS {
-            let report = self.git(&index)?.args(["clean", "-ffd"]).run().await?;
-            let report = String::from_utf8_lossy(&report);
-            removed.extend(report.lines().filter_map(|line| line.strip_prefix("Removing ")).map(str::to_owned));
-            if !report.contains(".gitignore") {
-                break;
+        if let Some(earlier) = earlier {
+            self.note_index(None)?;
+            if self.sparse.is_whole() && !earlier.sparse.is_whole() {
+                // It would go on leaving files out.
+                data::remove(&self.index())?;
             }
+            earlier.unlink(&self.tree)?;
         }
-        let (view, branch, head) = (self.view(), self.branch.clone(), work.head());
-        blocking(move || view.show(&branch, head, &index)).await?;
-        Ok(removed)
+        fs::create_dir_all(&self.task.state)?;
+        Ok(fs::write(self.task.state.join(Record::FILE), serde_json::to_vec(&record).map_err(io::Error::other)?)?)
     }
 
     /// Lets git in the worktree see `origin/BASE` and `origin/BRANCH` as they were last fetched.
@@ -147,9 +161,12 @@ impl Worktree {
         let task = task.clone();
         let clone = blocking(move || -> Result<Option<PathBuf>> {
             data::remove(&task.tree())?;
-            let record = Record::read(&task);
-            if let Some(Record { clone, branch }) = &record {
-                View::new(clone, &task).unlink(branch)?;
+            for submodule in data::entries(&folder_of_states(&task)).filter_map(|state| Record::read(&state)) {
+                submodule.unlink(&task.tree())?;
+            }
+            let record = Record::read(&task.state);
+            if let Some(record @ Record { clone, .. }) = &record {
+                record.unlink(&task.tree())?;
                 if let Ok(repo) = Repository::open_bare(clone)
                     && let Ok(mut checkpoint) = repo.find_reference(&checkpoint_ref(&task.id))
                 {

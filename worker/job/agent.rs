@@ -1,4 +1,5 @@
-//! A job that runs an agent. A read-only one's changes are undone; a committing one's are kept, however it ends.
+//! A job that runs an agent. A read-only one's changes are undone as the next job starts;
+//! a committing one's are kept, however it ends.
 
 use std::{collections::BTreeSet, fs};
 
@@ -11,14 +12,14 @@ use crate::{
     agent::{self, Agent, Ending, Invocation, Run},
     data,
     failure::{Failure, FailureKind},
-    git::{Oid, Work, Worktree},
+    git::{Work, Worktree},
     process::{Program, environment},
 };
 
 impl Job<'_> {
     pub(super) async fn run_agent(&self, run: &RunAgent, findings: &mut Findings) -> Result<(), Failure> {
         let unknown = || FailureKind::AgentUnfit.because("this worker does not know that kind of agent; upgrade it");
-        let agent = agent::for_job(run, &self.task, false).ok_or_else(unknown)?;
+        let agent = agent::for_job(run, &self.task, self.worker.sandbox.is_some()).ok_or_else(unknown)?;
         for name in run.agent.iter().flat_map(|agent| &agent.env).filter(|name| environment::is_withheld(name)) {
             self.log.warn(&format!("agent.env names {name}, but an agent gets no git, forge or drover credential"));
         }
@@ -42,10 +43,6 @@ impl Job<'_> {
         if let Err(failure) = &verdict {
             conversation.hand_on(failure).await;
         }
-        // The next job resets the tree too, so nothing rests on this.
-        if let Err(error) = worktree.reset(&work).await {
-            self.log.warn(&format!("cannot undo the agent's changes: {error}"));
-        }
         verdict?;
         findings.result.commit = work.files.to_string();
         self.collect_artefacts(findings)
@@ -68,7 +65,10 @@ impl Job<'_> {
         let mut checkpoints = Checkpoints::new(self, &worktree, &leased, &work);
         fs::write(self.task.unsaved_mark(), "")?;
         let prompt = prompt.to_owned() + &conflict_notice(&conflicts);
-        let verdict = self.converse(agent, conversation, &prompt, Some(&mut checkpoints), findings).await;
+        let mut verdict = self.converse(agent, conversation, &prompt, Some(&mut checkpoints), findings).await;
+        if verdict.is_ok() {
+            verdict = self.fix(commit).await;
+        }
         if self.halt.is_revoked() {
             data::remove(&self.task.unsaved_mark())?;
             return Err(Failure::revoked());
@@ -78,12 +78,11 @@ impl Job<'_> {
             Ok(snapshot) => snapshot,
             Err(error) => return Err(self.work_not_kept(verdict.err(), error.into())),
         };
-        worktree.adopt_snapshot()?;
+        worktree.adopt(&snapshot)?;
         let finished = async {
             verdict?;
-            refuse_nested(&snapshot.nested)?;
             self.collect_artefacts(findings)?;
-            self.commit(&worktree, &work, snapshot.tree, &commit.message).await
+            self.commit(&worktree, &work, &snapshot, commit).await
         };
         match finished.await {
             Ok(made) => {
@@ -144,7 +143,8 @@ impl Job<'_> {
         for (branch, tip) in tips {
             if !clone.holds(work.files, tip).await? {
                 self.log.write(&format!("Merging origin/{branch} at {tip}"));
-                conflicts.extend(worktree.merge(work, branch, tip).await?);
+                conflicts.extend(self.unless_interrupted(worktree.merge(self, work, branch, tip)).await?);
+                self.reset(worktree, work).await?;
             }
         }
         if !work.is_clean() {
@@ -155,19 +155,6 @@ impl Job<'_> {
             self.log.warn(&format!("the agent must resolve conflicts in {}", some_of(&conflicts)));
         }
         Ok(conflicts)
-    }
-
-    async fn commit(&self, worktree: &Worktree, work: &Work, tree: Oid, message: &str) -> Result<Oid, Failure> {
-        let commit = worktree.clone.commit(tree, &work.parents, message).await?;
-        if work.parents.len() > 1 {
-            let unresolved = worktree.clone.unresolved(commit).await?;
-            if !unresolved.is_empty() {
-                let paths = some_of(unresolved);
-                let message = format!("a merge conflict is unresolved in {paths}; resolve it and remove the markers");
-                return Err(FailureKind::Failed.because(message));
-            }
-        }
-        Ok(commit)
     }
 
     /// Runs the agent, in the earlier conversation if it can, and stores its work at intervals.
@@ -212,7 +199,7 @@ impl Job<'_> {
         self.go_on().await?;
         let Invocation { command, input, format } = agent.invocation(prompt, resume)?;
         let is_dialogue = format.as_ref().is_some_and(|format| format.is_dialogue());
-        let program = Program { input, is_dialogue, ..self.program(command, agent.environment()) };
+        let program = Program { input, is_dialogue, ..self.agent_program(agent, command)? };
         let (masker, progress) = (&self.secrets.masker(), &conversation.progress);
         let stall_timeout = limit(self.lease.stall_timeout);
         let run = Run { agent, task: &self.task, log: &self.log, masker, progress, stall_timeout };
@@ -231,15 +218,4 @@ fn conflict_notice(conflicts: &BTreeSet<String>) -> String {
          remain. Do not commit or abort the merge. The job fails if a marker is left.\n",
         some_of(conflicts)
     )
-}
-
-fn refuse_nested(nested: &[String]) -> Result<(), Failure> {
-    if nested.is_empty() {
-        return Ok(());
-    }
-    Err(FailureKind::Failed.because(format!(
-        "a nested git repository cannot be committed, and was left out: {}; add its files without their .git folder, \
-         or add the folder to .gitignore",
-        some_of(nested)
-    )))
 }

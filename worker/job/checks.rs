@@ -8,7 +8,7 @@ use drover::{
     v1::{Artefact, Check, RunChecks},
 };
 
-use super::{Findings, Job, artefacts, shell::ShellRun, source::Purpose};
+use super::{Findings, Job, artefacts, programs::Role, setup::BrokenSetup, shell::ShellRun, source::Purpose};
 use crate::{
     failure::{Failure, FailureKind},
     git::{Work, Worktree},
@@ -37,7 +37,11 @@ impl Job<'_> {
                 if self.is_out_of_time() && report.failed().next().is_some() {
                     break;
                 }
-                self.set_up(&worktree, &work).await?;
+                if let Some(BrokenSetup { command, run }) = self.try_to_set_up(&worktree, &work).await? {
+                    let (status, exit_code) = (CheckStatus::Failed, Some(run.exit.number()));
+                    report.checks.push(CheckRun { command, status, exit_code, output: run.output, ..entry });
+                    break;
+                }
                 self.check(&mut entry, &worktree, &work).await?;
             } else {
                 self.log.write(&format!("[check] {}: skipped, since no changed file matches its paths", check.command));
@@ -63,7 +67,7 @@ impl Job<'_> {
     async fn check(&self, entry: &mut CheckRun, worktree: &Worktree, work: &Work) -> Result<(), Failure> {
         for (label, status_if_passed) in [("check", CheckStatus::Passed), ("check again", CheckStatus::Flaky)] {
             let began = Instant::now();
-            let run = self.run_and_undo(label, &entry.command, worktree, work).await?;
+            let run = self.run_afresh(label, &entry.command, worktree, work).await?;
             entry.seconds = (began.elapsed().as_secs_f64() * 1000.0).round() / 1000.0;
             entry.exit_code = match (&run.exit, &run.interruption) {
                 (Exit::Code(code), None) => Some(*code),
@@ -84,29 +88,21 @@ impl Job<'_> {
 
     async fn compare_base(&self, report: &mut Checks, worktree: &Worktree, work: &Work) -> Result<(), Failure> {
         let base = Work::clean(work.base, work.base);
-        worktree.reset(&base).await?;
         for entry in report.checks.iter_mut().filter(|entry| entry.status == CheckStatus::Failed) {
             if !self.is_out_of_time() {
-                let run = self.run_and_undo("check on the base", &entry.command, worktree, &base).await?;
+                let run = self.run_afresh("check on the base", &entry.command, worktree, &base).await?;
                 entry.fails_on_base = run.interruption.is_none().then_some(!run.passed());
             }
         }
-        worktree.reset(work).await?;
         Ok(())
     }
 
-    /// Undoes what the command changed, so that no run passes on files that the commit lacks.
+    /// Undoes what earlier commands changed, so that no run passes on files that the commit lacks.
     /// A check that hangs is a finding, so the timeout is no error here.
-    async fn run_and_undo(
-        &self,
-        label: &str,
-        command: &str,
-        tree: &Worktree,
-        work: &Work,
-    ) -> Result<ShellRun, Failure> {
+    async fn run_afresh(&self, label: &str, command: &str, tree: &Worktree, work: &Work) -> Result<ShellRun, Failure> {
+        self.reset(tree, work).await?;
         self.log.write(&format!("[{label}] {command}"));
-        let run = self.shell(command).await?;
-        tree.reset(work).await?;
+        let run = self.shell(Role::Check, command).await?;
         match &run.interruption {
             Some(halt) if halt.kind != FailureKind::Failed => return Err(halt.clone()),
             Some(timeout) => self.log.write(&format!("[{label}] failed: {}", timeout.message)),

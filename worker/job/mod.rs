@@ -4,31 +4,42 @@ mod agent;
 mod artefacts;
 mod checkpoint;
 mod checks;
+mod commit;
 mod conversation;
+mod copy;
 mod halt;
+mod hooks;
+mod programs;
 mod push;
 mod repair;
+mod secrets;
+mod setup;
 mod shell;
+mod slot;
 mod source;
 
-use std::{fs, time::Duration};
+use std::{
+    fs,
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
 
 use drover::{
     convert, limits, text,
     v1::{JobRef, JobResult, Lease, Outcome, Source, lease::Action},
 };
 pub use halt::Halt;
-use tokio::{sync::Semaphore, time::Instant};
+use programs::TreeState;
+use slot::Slot;
+pub use slot::Slots;
+use tokio::time::Instant;
 
 use crate::{
-    data::{DataFolder, TaskFolder},
+    data::{self, DataFolder, TaskFolder},
     failure::{Failure, FailureKind},
     git::{Clones, Worktree},
     log::{JobLog, Secrets},
-    process::{
-        self, Program,
-        environment::{self, Environment},
-    },
+    process::{self, sandbox::Sandbox},
     uplink::{Uplink, UplinkError},
 };
 
@@ -37,8 +48,8 @@ pub struct Worker {
     pub data: DataFolder,
     pub clones: Clones,
     pub uplink: Uplink,
-    /// The server counts slots too, but not those that revoked jobs still hold.
-    pub slots: Semaphore,
+    pub slots: Slots,
+    pub sandbox: Option<Sandbox>,
     pub token: String,
     pub checkpoint_every: Duration,
 }
@@ -59,6 +70,10 @@ struct Job<'a> {
     deadline: Option<Instant>,
     secrets: Secrets,
     log: JobLog,
+    /// Absent if the job was halted while it waited for one.
+    slot: Option<Slot<'a>>,
+    tree: Mutex<TreeState>,
+    services: Mutex<hooks::Services>,
 }
 
 /// What a job has found out so far. It is reported however the job ends.
@@ -80,24 +95,23 @@ impl Worker {
         let Some(task) = self.data.task(&id.task_id).filter(|_| is_sound) else {
             return Finished::failed(id, "the lease names a task, branch or base that git does not allow");
         };
-        let _slot = tokio::select! {
-            slot = self.slots.acquire() => slot.ok(),
+        let slot = tokio::select! {
+            slot = self.slots.take() => match slot {
+                Ok(slot) => Some(slot),
+                Err(cause) => return Finished::failed(id, &cause.to_string()),
+            },
             _ = halt.requested() => None,
         };
-        let secrets = self.secrets(lease, &source, &task);
-        let log = JobLog::open(&task.meta("agent-runner.log"), &lease.phase, &lease.timezone, secrets.clone());
-        let deadline = limit(lease.timeout).and_then(|timeout| Instant::now().checked_add(timeout));
-        let job = Job { worker: self, lease, id, source, task, halt, deadline, secrets, log };
-        tokio::join!(job.run(), job.ship_log()).0
-    }
-
-    fn secrets(&self, lease: &Lease, source: &Source, task: &TaskFolder) -> Secrets {
         let agent = match &lease.action {
-            Some(Action::RunAgent(run)) => crate::agent::for_job(run, task, false),
+            Some(Action::RunAgent(run)) => crate::agent::for_job(run, &task, self.sandbox.is_some()),
             _ => None,
         };
-        let environment = agent.map_or_else(|| Environment::allowing(&[]), |agent| agent.environment());
-        Secrets::new(environment.secrets().chain(environment::credential_in(&source.repo)).chain([self.token.clone()]))
+        let secrets = self.secrets(&source, agent.map(|agent| agent.login()).unwrap_or_default());
+        let log = JobLog::open(&task.meta("agent-runner.log"), &lease.phase, &lease.timezone, secrets.clone());
+        let deadline = limit(lease.timeout).and_then(|timeout| Instant::now().checked_add(timeout));
+        let (tree, services) = Default::default();
+        let job = Job { worker: self, lease, id, source, task, halt, deadline, secrets, log, slot, tree, services };
+        tokio::join!(job.run(), job.ship_log()).0
     }
 }
 
@@ -139,6 +153,7 @@ impl Job<'_> {
         let mut findings = Findings::default();
         findings.result.base.clone_from(&self.source.base);
         let failure = self.act_and_repair(&mut findings).await.err();
+        self.run_after().await;
         self.conclude(findings, failure)
     }
 
@@ -155,8 +170,14 @@ impl Job<'_> {
     }
 
     async fn act(&self, findings: &mut Findings) -> Result<(), Failure> {
+        if self.worker.sandbox.is_none() && self.lease.sandbox.as_ref().is_some_and(|sandbox| sandbox.require) {
+            return Err(FailureKind::Transient.because("the project requires a sandbox, and this worker has none"));
+        }
         fs::create_dir_all(&self.task.state)?;
+        // A job that begins again must not wait for its own.
+        self.run_after().await;
         self.unless_interrupted(process::wait_until_dead(&self.task.process_lock())).await?;
+        data::remove(&self.task.agent_folder())?;
         artefacts::replace(&self.task.root, &self.lease.inputs)?;
         match &self.lease.action {
             Some(Action::RunAgent(run)) => self.run_agent(run, findings).await,
@@ -238,21 +259,8 @@ impl Job<'_> {
         }
     }
 
-    /// A program that runs in the worktree and knows its task.
-    fn program(&self, command: Vec<String>, mut environment: Environment) -> Program {
-        environment.set("PWD", self.task.tree());
-        environment.set("DROVER_PHASE", &self.lease.phase);
-        environment.set("DROVER_TASK_ID", &self.task.id);
-        environment.set("DROVER_TASK_DIR", &self.task.root);
-        Program {
-            command,
-            folder: self.task.tree(),
-            environment: environment.into_variables(),
-            input: String::new(),
-            is_dialogue: false,
-            one_stream: false,
-            lock: self.task.process_lock(),
-        }
+    fn tree(&self) -> MutexGuard<'_, TreeState> {
+        self.tree.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Fails if the job is already halted or out of time, so that no program is started only to be killed.

@@ -1,7 +1,10 @@
 //! Pushes the lease's commit, by its id. It needs the clone and no worktree.
 
 use super::{Findings, Job, source::require_base};
-use crate::failure::{Failure, FailureKind};
+use crate::{
+    failure::{Failure, FailureKind},
+    git,
+};
 
 impl Job<'_> {
     pub(super) async fn push(&self, findings: &mut Findings) -> Result<(), Failure> {
@@ -17,6 +20,9 @@ impl Job<'_> {
                     None => require_base(&clone, commit).await?,
                 }
             }
+        }
+        if let Some(checkpoint) = &self.source.checkpoint {
+            self.unless_interrupted(clone.push_lfs(self, git::oid(&checkpoint.base_commit)?, commit)).await?;
         }
         self.unless_interrupted(clone.push(self, commit, &self.source.branch)).await?;
         findings.result.commit = commit.to_string();

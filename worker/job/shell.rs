@@ -1,15 +1,14 @@
-//! Runs a project's shell commands in the worktree: its setup, and the commands of its checks.
+//! Runs a project's shell commands, and keeps the head and tail of what they print.
 
-use std::{collections::VecDeque, fs, pin::pin};
+use std::{collections::VecDeque, pin::pin};
 
 use drover::{limits, text};
 
-use super::{Job, some_of};
+use super::{Job, programs::Role};
 use crate::{
     failure::{Failure, FailureKind},
-    git::{Work, Worktree},
     log::{Line, Lines},
-    process::{Event, Exit, Process, Program, environment::Environment},
+    process::{Event, Exit, Process, Program},
 };
 
 pub struct ShellRun {
@@ -24,40 +23,34 @@ impl ShellRun {
     pub fn passed(&self) -> bool {
         self.exit == Exit::Code(0) && self.interruption.is_none()
     }
+
+    /// Fails unless it passed. `key` is the setting that holds `command`.
+    pub fn require(self, key: &str, command: &str) -> Result<(), Failure> {
+        if let Some(failure) = self.interruption {
+            return Err(failure.kind.because(format!("{}, in the {key} command `{command}`", failure.message)));
+        }
+        if self.passed() {
+            return Ok(());
+        }
+        let tail =
+            &self.output[self.output.ceil_char_boundary(self.output.len().saturating_sub(limits::MESSAGE / 2))..];
+        Err(FailureKind::Failed.because(format!("the {key} command `{command}` {}:\n{tail}", self.exit)))
+    }
 }
 
 impl Job<'_> {
-    /// Runs the project's setup, unless it has succeeded in this worktree with the same commands.
-    pub(super) async fn set_up(&self, worktree: &Worktree, work: &Work) -> Result<(), Failure> {
-        let (mark, commands) = (self.task.setup_mark(), self.lease.setup.join("\0"));
-        if commands.is_empty() || fs::read_to_string(&mark).is_ok_and(|done| done == commands) {
-            return Ok(());
-        }
-        for command in &self.lease.setup {
-            self.log.write(&format!("[setup] {command}"));
-            let run = self.shell(command).await?;
-            if let Some(failure) = run.interruption {
-                return Err(failure.kind.because(format!("{}, in the setup command `{command}`", failure.message)));
-            }
-            if !run.passed() {
-                let tail =
-                    &run.output[run.output.ceil_char_boundary(run.output.len().saturating_sub(limits::MESSAGE / 2))..];
-                return Err(FailureKind::Failed.because(format!("the setup command `{command}` {}:\n{tail}", run.exit)));
-            }
-        }
-        let removed = worktree.reset(work).await?;
-        if !removed.is_empty() {
-            let paths = some_of(removed);
-            self.log.warn(&format!("setup made files that are not ignored, so they were removed: {paths}"));
-        }
-        Ok(fs::write(mark, commands)?)
+    /// Logs the command's output, and returns once it and all its descendants are dead.
+    pub(super) async fn shell(&self, role: Role, command: &str) -> Result<ShellRun, Failure> {
+        Ok(self.follow(&self.shell_program(role, command)?, self.interrupted()).await?.0)
     }
 
-    /// Logs the command's output, and returns once it and all its descendants are dead.
-    pub(super) async fn shell(&self, command: &str) -> Result<ShellRun, Failure> {
-        let command = ["sh", "-c", command].map(str::to_owned).into();
-        let program = Program { one_stream: true, ..self.program(command, Environment::allowing(&[])) };
-        let mut process = Process::start(&program).await?;
+    /// Logs a program's output until it ends. It is ended early if `interrupted` answers.
+    pub(super) async fn follow(
+        &self,
+        program: &Program,
+        interrupted: impl Future<Output = Failure>,
+    ) -> Result<(ShellRun, Process), Failure> {
+        let mut process = Process::start(program).await?;
         let (mut masked, mut lines, mut excerpt) =
             (self.secrets.masker().stream(), Lines::new(limits::LOG_LINE), Excerpt::default());
         let mut record = |lines: Vec<Line>| {
@@ -65,7 +58,7 @@ impl Job<'_> {
             self.log.write_all(&texts);
             texts.iter().for_each(|text| excerpt.push(text));
         };
-        let (mut interrupted, mut interruption) = (pin!(self.interrupted()), None);
+        let (mut interrupted, mut interruption) = (pin!(interrupted), None);
         let exit = loop {
             tokio::select! {
                 event = process.next() => match event {
@@ -82,7 +75,8 @@ impl Job<'_> {
         if let Exit::NotStarted(cause) = exit {
             return Err(FailureKind::Failed.because(format!("cannot start sh in the worktree: {cause}")));
         }
-        Ok(ShellRun { exit, interruption, output: self.secrets.masker().text(&excerpt.text()).into_owned() })
+        let output = self.secrets.masker().text(&excerpt.text()).into_owned();
+        Ok((ShellRun { exit, interruption, output }, process))
     }
 }
 

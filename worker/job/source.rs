@@ -4,10 +4,10 @@ use std::{sync::Arc, time::Duration};
 
 use drover::v1::{Checkpoint, Credential};
 
-use super::{Findings, Job};
+use super::{Findings, Job, programs::TreeState};
 use crate::{
     failure::Failure,
-    git::{self, BareClone, GitError, Lender, Oid, PackFile, Work, Worktree},
+    git::{self, BareClone, GitError, Lender, Oid, PackFile, Sparse, Work, Worktree},
     uplink::{UplinkError, persist},
 };
 
@@ -36,13 +36,14 @@ impl Lender for Job<'_> {
 
 impl Job<'_> {
     pub(super) async fn clone_of_project(&self) -> Result<Arc<BareClone>, Failure> {
-        Ok(self.worker.clones.get(&self.source.project, &self.source.repo).await?)
+        Ok(self.worker.clones.get(&self.source.project, &self.source.repo, &self.source.filter).await?)
     }
 
-    /// Gets or creates the worktree, fetches, and resets the tree to the work that it answers.
+    /// Gets or creates the worktree, fetches, runs `before`, and resets the tree to the work that it answers.
     pub(super) async fn prepare(&self, purpose: Purpose, findings: &mut Findings) -> Result<(Worktree, Work), Failure> {
         let clone = self.clone_of_project().await?;
-        let worktree = Worktree::new(clone.clone(), &self.task, &self.source.branch);
+        let worktree =
+            Worktree::new(clone.clone(), &self.task, &self.source.branch).limited_to(Sparse::new(&self.source.sparse));
         let base = &mut findings.result.base;
         let is_new = !worktree.is_valid();
         let can_skip_fetch = !is_new && purpose != Purpose::MergeBase && !base.is_empty();
@@ -79,6 +80,8 @@ impl Job<'_> {
         {
             self.log.warn(&format!("the worktree may lack some tags: {error}"));
         }
+        self.run_before().await?;
+        self.reset(&worktree, &work).await?;
         Ok((worktree, work))
     }
 
@@ -151,8 +154,26 @@ impl Job<'_> {
         if let Some(aside) = worktree.get_or_create().await? {
             self.log.warn(&format!("the task's folder held no valid worktree; that is now {}", aside.display()));
         }
-        worktree.reset(work).await?;
-        Ok(())
+        self.tree().holds = None;
+        self.reset(worktree, work).await.map(drop)
+    }
+
+    /// Resets the worktree and its submodules, unless nothing has run since that was done. Answers the untracked paths
+    /// that it removed.
+    pub(super) async fn reset(&self, worktree: &Worktree, work: &Work) -> Result<Vec<String>, Failure> {
+        if self.tree().holds == Some(work.files) {
+            return Ok(Vec::new());
+        }
+        let reset = async {
+            let removed = worktree.reset(self, work).await?;
+            if !self.source.skip_submodules {
+                worktree.reset_submodules(&self.worker.clones, &self.source.project, self, work).await?;
+            }
+            Ok::<_, GitError>(removed)
+        };
+        let removed = self.unless_interrupted(reset).await?;
+        *self.tree() = TreeState { holds: Some(work.files), access: worktree.access() };
+        Ok(removed)
     }
 }
 

@@ -1,12 +1,15 @@
 //! The secrets that a job knows. It learns more as it borrows credentials.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, Mutex, PoisonError},
+};
 
 use drover::mask::Masker;
 
 /// Clones share what they learn.
 #[derive(Clone, Default)]
-pub struct Secrets(Arc<Mutex<(Vec<String>, Masker)>>);
+pub struct Secrets(Arc<Mutex<(BTreeSet<String>, Masker)>>);
 
 impl Secrets {
     pub fn new(values: impl IntoIterator<Item = String>) -> Self {
@@ -17,8 +20,23 @@ impl Secrets {
 
     pub fn add(&self, more: impl IntoIterator<Item = String>) {
         let (values, masker) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = values.len();
         values.extend(more);
-        *masker = Masker::new(&*values);
+        if values.len() > known {
+            *masker = Masker::new(&*values);
+        }
+    }
+
+    /// Those that no file holds by chance, as it might a test database's password "postgres".
+    pub fn unguessable(&self) -> Masker {
+        const LONGEST_WORD: usize = 15;
+        let is_word = |value: &String| value.len() <= LONGEST_WORD && value.chars().all(|c| c.is_ascii_lowercase());
+        let (values, masker) = &*self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if values.iter().any(is_word) {
+            Masker::new(values.iter().filter(|value| !is_word(value)))
+        } else {
+            masker.clone()
+        }
     }
 
     /// Masks those that are known now.

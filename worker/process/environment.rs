@@ -23,8 +23,8 @@ const WITHHELD: &str = "
     GIT_CONFIG_PARAMETERS GITHUB_TOKEN GH_TOKEN GH_ENTERPRISE_TOKEN GITHUB_ENTERPRISE_TOKEN GITEA_TOKEN GITLAB_TOKEN
     DROVER_TOKEN_FILE DROVER_DATABASE_URL";
 
-const SECRET_WORDS: [&str; 9] =
-    ["KEY", "APIKEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "CREDENTIALS", "AUTH", "HEADERS"];
+const SECRET_WORDS: &str =
+    "KEY APIKEY TOKEN AUTHTOKEN PAT SECRET PASSWORD PGPASSWORD PASSWD PASS CREDENTIALS AUTH HEADERS";
 
 /// The variables that a program gets.
 #[derive(Clone, Debug, Default)]
@@ -33,7 +33,13 @@ pub struct Environment(Vec<(String, OsString)>);
 impl Environment {
     /// The worker's variables for toolchains, and those that `more` names.
     pub fn allowing(more: &[&str]) -> Self {
-        Self::select(env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value))), more)
+        Self::select(Self::whole().0.into_iter(), more)
+    }
+
+    /// All of the worker's, to find secrets in. Git's numbered keys are the names of settings.
+    pub fn whole() -> Self {
+        let all = env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value)));
+        Self(all.filter(|(name, _)| !name.starts_with("GIT_CONFIG_KEY_")).collect())
     }
 
     fn select(all: impl Iterator<Item = (String, OsString)>, more: &[&str]) -> Self {
@@ -44,6 +50,15 @@ impl Environment {
     pub fn set(&mut self, name: &str, value: impl Into<OsString>) {
         self.0.retain(|(other, _)| other != name);
         self.0.push((name.to_owned(), value.into()));
+    }
+
+    /// Drops the toolchains' variables that hold a credential and are `meant` for another program.
+    pub fn keep_back<'a>(&mut self, meant: impl Iterator<Item = &'a String> + Clone) {
+        self.0.retain(|(name, value)| {
+            let is_meant =
+                matches(meant.clone().map(String::as_str), name) && matches(TOOLCHAINS.split_whitespace(), name);
+            !is_meant || value.to_str().and_then(credential_in).is_none()
+        });
     }
 
     /// The values of variables that are named like secrets, and the passwords in addresses.
@@ -72,7 +87,7 @@ pub fn credential_in(address: &str) -> Option<String> {
 }
 
 fn is_secret(name: &str) -> bool {
-    name.to_ascii_uppercase().split('_').any(|word| SECRET_WORDS.contains(&word))
+    name.to_ascii_uppercase().split('_').any(|word| matches(SECRET_WORDS.split(' '), word))
 }
 
 fn matches<'a>(mut patterns: impl Iterator<Item = &'a str>, name: &str) -> bool {

@@ -1,6 +1,7 @@
 //! Runs agents, setup and checks, so that none of their descendants outlives them or the worker.
 
 pub mod environment;
+pub mod sandbox;
 mod supervisor;
 
 use std::{
@@ -35,12 +36,16 @@ pub const SUPERVISE: &str = "__supervise";
 const GRACE: Duration = Duration::from_secs(3);
 /// How long to wait for more from a pipe that some process outside the supervisor's reach keeps open.
 const DRAIN: Duration = Duration::from_secs(2);
+/// The same for a program that lingers, whose last words are in the pipe by then.
+const LINGERING_DRAIN: Duration = Duration::from_millis(50);
 const READ_SIZE: usize = 64 * 1024;
 
 /// What to run. The worker sends it to the supervisor as one line of JSON.
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Debug, Default, Deserialize, Serialize)]
 pub struct Program {
     pub command: Vec<String>,
+    /// Bubblewrap and its options, if it runs in a sandbox.
+    pub sandbox: Vec<OsString>,
     pub folder: PathBuf,
     /// All of its variables.
     pub environment: Vec<(String, OsString)>,
@@ -49,6 +54,8 @@ pub struct Program {
     pub is_dialogue: bool,
     /// Whether stderr goes to stdout, which keeps the order of the two.
     pub one_stream: bool,
+    /// Whether what it started lives on after its end, until the `Process` is dropped.
+    pub lingers: bool,
     /// Held until the program and all its descendants are dead.
     pub lock: PathBuf,
 }
@@ -96,6 +103,7 @@ pub struct Process {
     orders: Option<OwnedWriteHalf>,
     report: Lines<BufReader<OwnedReadHalf>>,
     kill_at: Option<Instant>,
+    drain: Duration,
     ended: Option<(Exit, Instant)>,
 }
 
@@ -120,7 +128,8 @@ impl Process {
         let (report, mut orders) = UnixStream::from_std(ours)?.into_split();
         orders.write_all(format!("{}\n", serde_json::to_string(program)?).as_bytes()).await?;
         let report = BufReader::new(report).lines();
-        Ok(Self { stdout, stderr, orders: Some(orders), report, kill_at: None, ended: None })
+        let drain = if program.lingers { LINGERING_DRAIN } else { DRAIN };
+        Ok(Self { stdout, stderr, orders: Some(orders), report, kill_at: None, drain, ended: None })
     }
 
     /// Sends SIGINT now, and SIGKILL after a short grace.
@@ -151,12 +160,24 @@ impl Process {
         self.orders = None;
     }
 
+    /// Drops what the descendants of a program that has ended go on printing, so that none of them blocks.
+    pub async fn linger(mut self) {
+        loop {
+            tokio::select! {
+                _ = read(&mut self.stdout) => {}
+                _ = read(&mut self.stderr) => {}
+            }
+        }
+    }
+
     /// Safe to cancel.
     pub async fn next(&mut self) -> Event {
         // A program that prints without pause must not starve the heartbeats.
         tokio::task::yield_now().await;
         loop {
-            if let (Some((exit, _)), None, None) = (&self.ended, &self.stdout, &self.stderr) {
+            if let Some((exit, drained)) = &self.ended
+                && ((self.stdout.is_none() && self.stderr.is_none()) || *drained <= Instant::now())
+            {
                 return Event::Ended(exit.clone());
             }
             tokio::select! {
@@ -165,10 +186,10 @@ impl Process {
                 line = self.report.next_line(), if self.ended.is_none() => {
                     // With no report the supervisor was killed, and the program with it.
                     let exit = line.ok().flatten().and_then(|line| serde_json::from_str(&line).ok());
-                    self.ended = Some((exit.unwrap_or(Exit::Signal(libc::SIGKILL)), Instant::now() + DRAIN));
+                    self.ended = Some((exit.unwrap_or(Exit::Signal(libc::SIGKILL)), Instant::now() + self.drain));
                 }
                 () = at(self.kill_at) => self.kill(),
-                () = at(self.ended.as_ref().map(|(_, drained)| *drained)) => (self.stdout, self.stderr) = (None, None),
+                () = at(self.ended.as_ref().map(|(_, drained)| *drained)) => {}
             }
         }
     }

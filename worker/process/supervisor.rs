@@ -5,8 +5,11 @@
 
 use std::{
     fs::File,
-    io::{self, BufRead, Write},
-    os::fd::AsFd,
+    io::{self, BufRead, PipeReader, Write},
+    os::{
+        fd::{AsFd, AsRawFd},
+        unix::process::CommandExt,
+    },
     process::{Command, ExitCode, Stdio},
     sync::mpsc::{self, SyncSender},
     thread,
@@ -14,8 +17,8 @@ use std::{
 };
 
 use rustix::{
-    io::Errno,
-    process::{Pid, Signal, WaitOptions, kill_process, kill_process_group, wait},
+    io::{Errno, FdFlags, fcntl_setfd},
+    process::{Pid, Signal, WaitOptions, getpid, kill_process, kill_process_group, wait},
 };
 use serde::{Deserialize, Serialize};
 
@@ -37,12 +40,16 @@ const SWEEP_LIMIT: Duration = Duration::from_secs(20);
 pub fn supervise() -> ExitCode {
     // A service manager signals every process of the worker. It is the worker that decides when a job ends.
     set_stop_signals(libc::SIG_IGN);
-    let exit = run().unwrap_or_else(|error| Exit::NotStarted(error.to_string()));
-    let report = || -> io::Result<()> {
-        let mut socket = File::from(io::stdin().as_fd().try_clone_to_owned()?);
-        socket.write_all(format!("{}\n", serde_json::to_string(&exit)?).as_bytes())
-    };
-    if report().is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    if run().or_else(|error| report(&Exit::NotStarted(error.to_string()))).is_ok() {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    }
+}
+
+fn report(exit: &Exit) -> io::Result<()> {
+    let mut socket = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+    socket.write_all(format!("{}\n", serde_json::to_string(exit)?).as_bytes())
 }
 
 pub fn set_stop_signals(disposition: libc::sighandler_t) {
@@ -52,27 +59,66 @@ pub fn set_stop_signals(disposition: libc::sighandler_t) {
     }
 }
 
-fn run() -> io::Result<Exit> {
+fn run() -> io::Result<()> {
     let mut line = String::new();
     io::stdin().lock().read_line(&mut line)?;
     let program: Program = serde_json::from_str(&line)?;
     let lock = File::create(&program.lock)?;
     lock.lock_shared()?;
     #[cfg(target_os = "linux")]
-    rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+    rustix::process::set_child_subreaper(Some(getpid()))?;
 
-    let (child, inputs) = spawn(program)?;
-    thread::spawn(move || obey(child, inputs));
+    let lingers = program.lingers;
+    let (command, status) = command_for(&program)?;
+    let (child, inputs) = spawn(command, program)?;
+    let is_sandboxed = status.is_some();
+    let orders = thread::spawn(move || obey(child, is_sandboxed, inputs));
     let exit = wait_for(child);
+    if lingers {
+        let reported = exit.and_then(|exit| report(&exit));
+        thread::spawn(|| while matches!(wait(WaitOptions::empty()), Ok(_) | Err(Errno::INTR)) {});
+        let _ = orders.join();
+        sweep(child);
+        return reported;
+    }
     sweep(child);
-    exit
+    let exit = exit?;
+    // Bubblewrap's own failures end with 1 too, but it reports a code only for a program that it has started.
+    if let (Exit::Code(1), Some(status)) = (&exit, status)
+        && !io::read_to_string(status)?.contains("exit-code")
+    {
+        return Err(io::Error::other("the sandbox does not show it, or cannot be made (the job's log says which)"));
+    }
+    // The worker may wait for the lock as soon as it has the report.
+    drop(lock);
+    report(&exit)
+}
+
+/// For a sandbox, also the pipe on which bubblewrap reports.
+fn command_for(program: &Program) -> io::Result<(Command, Option<PipeReader>)> {
+    let (name, arguments) = program.command.split_first().ok_or_else(|| io::Error::other("the command is empty"))?;
+    let Some((bubblewrap, options)) = program.sandbox.split_first() else {
+        let mut command = Command::new(name);
+        command.args(arguments);
+        return Ok((command, None));
+    };
+    // A file that the worker was started with would be a way out.
+    #[cfg(target_os = "linux")]
+    // SAFETY: the call takes no pointer, and closes nothing in this process.
+    unsafe {
+        libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC)
+    };
+    let (status, theirs) = io::pipe()?;
+    let mut command = Command::new(bubblewrap);
+    command.args(options).args(["--json-status-fd", &theirs.as_raw_fd().to_string(), "--"]).args(&program.command);
+    // SAFETY: fcntl is async-signal-safe, and nothing is allocated.
+    unsafe { command.pre_exec(move || Ok(fcntl_setfd(&theirs, FdFlags::empty())?)) };
+    Ok((command, Some(status)))
 }
 
 /// Also answers the way to the stdin of a dialogue.
-fn spawn(program: Program) -> io::Result<(Pid, Option<SyncSender<String>>)> {
-    let (name, arguments) = program.command.split_first().ok_or_else(|| io::Error::other("the command is empty"))?;
-    let mut command = Command::new(name);
-    command.args(arguments).current_dir(&program.folder).env_clear().envs(program.environment).stdin(Stdio::piped());
+fn spawn(mut command: Command, program: Program) -> io::Result<(Pid, Option<SyncSender<String>>)> {
+    command.current_dir(&program.folder).env_clear().envs(program.environment).stdin(Stdio::piped());
     if program.one_stream {
         command.stderr(io::stdout());
     }
@@ -87,9 +133,13 @@ fn spawn(program: Program) -> io::Result<(Pid, Option<SyncSender<String>>)> {
     Ok((Pid::from_child(&child), program.is_dialogue.then_some(inputs)))
 }
 
-fn obey(child: Pid, mut inputs: Option<SyncSender<String>>) {
+fn obey(child: Pid, is_sandboxed: bool, mut inputs: Option<SyncSender<String>>) {
     for order in io::stdin().lines().map_while(|line| serde_json::from_str(&line.ok()?).ok()) {
         match order {
+            // Bubblewrap would die of it, and take all with it. Its child leads the group inside.
+            Order::Interrupt if is_sandboxed => {
+                children(child).for_each(|inner| _ = kill_process_group(inner, Signal::INT))
+            }
             Order::Interrupt => _ = kill_process_group(child, Signal::INT),
             Order::Input(input) => _ = inputs.as_ref().map(|inputs| inputs.try_send(input)),
             Order::EndInput => inputs = None,
@@ -120,7 +170,7 @@ fn sweep(child: Pid) {
         match wait(WaitOptions::NOHANG) {
             Ok(Some(_)) | Err(Errno::INTR) => {}
             Ok(None) => {
-                for orphan in children() {
+                for orphan in children(getpid()) {
                     let _ = kill_process(orphan, Signal::KILL);
                 }
                 thread::sleep(Duration::from_millis(1));
@@ -130,8 +180,8 @@ fn sweep(child: Pid) {
     }
 }
 
-fn children() -> impl Iterator<Item = Pid> {
-    let this = std::process::id();
+fn children(parent: Pid) -> impl Iterator<Item = Pid> {
+    let this = parent.as_raw_pid().cast_unsigned();
     std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(move |entry| {
         let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
         (parent_in(&std::fs::read(entry.path().join("stat")).ok()?)? == this).then_some(pid)

@@ -235,7 +235,7 @@ impl Session {
             slots: self.args.slots.into(),
             labels: self.args.labels.iter().cloned().collect(),
             tasks_dir: data.tasks().to_string_lossy().into_owned(),
-            sandboxed: false,
+            sandboxed: self.worker.sandbox.is_some(),
             worktrees: data.held_tasks(),
             heartbeat: Some(self.heartbeat()),
         }

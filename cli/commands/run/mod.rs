@@ -9,7 +9,10 @@ mod report;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, bail};
-use drover::v1::{Task, TaskState};
+use drover::{
+    sandbox::SandboxArgs,
+    v1::{Task, TaskState},
+};
 use follow::Interrupts;
 use prepare::Start;
 pub use prepare::agents_of;
@@ -19,7 +22,7 @@ use crate::{
     api::Api,
     exit::Exit,
     local::{
-        DataFolder, Keeper,
+        DataFolder, Keeper, sandbox,
         shared::{Need, Share},
     },
 };
@@ -38,11 +41,16 @@ pub struct Run {
     config: Option<PathBuf>,
     #[command(flatten)]
     options: TaskOptions,
+    /// Start from your uncommitted changes too, which become a commit on a new branch
+    #[arg(long, conflicts_with = "base")]
+    dirty: bool,
     /// Go on with a paused or blocked task
-    #[arg(long, value_name = "ID", conflicts_with_all = ["title", "repo", "TaskOptions"])]
+    #[arg(long, value_name = "ID", conflicts_with_all = ["title", "repo", "dirty", "TaskOptions"])]
     resume: Option<String>,
     #[command(flatten)]
     database: Database,
+    #[command(flatten)]
+    sandbox: SandboxArgs,
 }
 
 impl Run {
@@ -52,11 +60,13 @@ impl Run {
             Some(id) => Start::resume(id, self.config.as_deref(), &data)?,
             None => {
                 let request = self.options.request(&self.title.unwrap_or_default())?;
-                Start::new(request, self.repo.as_deref().unwrap_or("."), self.config.as_deref(), &data)?
+                Start::new(request, self.repo.as_deref().unwrap_or("."), self.config.as_deref(), self.dirty, &data)?
             }
         };
+        sandbox::check_and_warn(self.sandbox.sandbox, start.requires_sandbox())?;
         let mut interrupts = Interrupts::listen()?;
-        let share = Share::join(&data, self.database.database_url.as_deref(), Need::Worker).await?;
+        let share =
+            Share::join(&data, self.database.database_url.as_deref(), Need::Worker(self.sandbox.sandbox)).await?;
         let exit = see_through(start, &share, &data, &mut interrupts, globals).await;
         let left = share.leave().await;
         exit.and_then(|exit| left.map(|()| exit))

@@ -42,7 +42,13 @@ pub fn agents_of(settings: &Settings, quick: bool, has_plan: bool) -> Vec<v1::Ag
 }
 
 impl Start {
-    pub fn new(mut request: CreateTaskRequest, repo: &str, config: Option<&Path>, data: &DataFolder) -> Result<Self> {
+    pub fn new(
+        mut request: CreateTaskRequest,
+        repo: &str,
+        config: Option<&Path>,
+        dirty: bool,
+        data: &DataFolder,
+    ) -> Result<Self> {
         let repo = Repo::locate(repo)?;
         let named_base = Some(request.base.clone()).filter(|base| !base.is_empty());
         if named_base.is_some() && config.is_none() {
@@ -60,7 +66,11 @@ impl Start {
                 own.map_or_else(|| SettingsFile::detected(&Detected::in_folder(files.path()), path), Ok)?
             }
         };
-        let base = named_base.as_deref().or(file.settings.base.as_deref());
+        ensure!(
+            !dirty || (repo.checkout().is_some() && file.settings.forge.is_none()),
+            "--dirty needs a checkout, and settings with no forge; commit and push the changes, then name their branch with --base"
+        );
+        let base = named_base.as_deref().or(file.settings.base.as_deref()).filter(|_| !dirty);
         let (checkout, uncommitted) = (repo.checkout().map(Path::to_owned), repo.uncommitted()?);
         // A pull request's branch must reach the forge, which a push into the checkout would not.
         let repo = if file.settings.forge.is_some() { repo.upstream()? } else { repo };
@@ -85,13 +95,21 @@ impl Start {
         } else if is_detected {
             output::note(&format!("No drover.toml (`drover init` writes one). The checks are: {}", checks.join("; ")));
         }
-        warn_of_uncommitted(&uncommitted, &request.base);
+        if dirty && !uncommitted.is_empty() {
+            request.base = repo.branch_with_uncommitted()?;
+        } else {
+            warn_of_uncommitted(&uncommitted, &request.base);
+        }
         Ok(Self::New { request: Box::new(request), repo, file })
     }
 
     pub fn resume(id: String, config: Option<&Path>, data: &DataFolder) -> Result<Self> {
         ensure!(data.admin_token().is_ok(), "{data} holds no tasks; give the --data that task {id} was run with");
         Ok(Self::Resume { id, file: config.map(SettingsFile::read).transpose()? })
+    }
+
+    pub fn requires_sandbox(&self) -> bool {
+        matches!(self, Self::New { file, .. } | Self::Resume { file: Some(file), .. } if file.settings.sandbox.require)
     }
 
     /// Gives the task, and the sequence of the last event that is old news.
@@ -141,7 +159,7 @@ fn warn_of_uncommitted(paths: &[String], base: &str) {
         let names = paths[..paths.len().min(SHOWN)].join(", ");
         let more = if paths.len() > SHOWN { format!(" and {} more", paths.len() - SHOWN) } else { String::new() };
         output::warning(&format!(
-            "uncommitted changes are left out ({}{more}); the task starts from the last commit of {}",
+            "uncommitted changes are left out ({}{more}); the task starts from the last commit of {}, unless you give --dirty",
             format::one_line(&names),
             base_name(base)
         ));

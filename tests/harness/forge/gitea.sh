@@ -11,6 +11,7 @@ HTTP_PORT = $1
 ROOT_URL = http://127.0.0.1:$1/
 DISABLE_SSH = true
 OFFLINE_MODE = true
+LFS_START_SERVER = true
 [database]
 DB_TYPE = sqlite3
 PATH = $folder/gitea.db

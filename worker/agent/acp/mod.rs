@@ -12,7 +12,7 @@ use uuid::Uuid;
 use super::{Agent, Brief, Invocation, Report, report::require_start};
 use crate::{
     failure::{Failure, FailureKind},
-    process::{Exit, environment::Environment},
+    process::{Exit, environment::Environment, sandbox::Login},
 };
 
 pub struct Acp(pub Brief);
@@ -20,6 +20,13 @@ pub struct Acp(pub Brief);
 impl Agent for Acp {
     fn environment(&self) -> Environment {
         self.0.environment(&[])
+    }
+
+    /// Other programs' files are for the project to list.
+    fn login(&self) -> Login {
+        let is_gemini = self.0.settings.program().rsplit('/').next() == Some("gemini");
+        let folder = std::env::home_dir().filter(|_| is_gemini).map(|home| home.join(".gemini"));
+        Login::within(folder, &["oauth_creds.json", "google_accounts.json"], &["settings.json"])
     }
 
     fn invocation(&self, prompt: &str, _resume: Option<Uuid>) -> io::Result<Invocation> {

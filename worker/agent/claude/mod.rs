@@ -1,9 +1,10 @@
 //! Claude Code, headless. The repository's settings never configure it.
 
 mod events;
+mod login;
 
 use std::{
-    env, fs, io,
+    fs, io,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -20,7 +21,7 @@ use super::{
 use crate::{
     data,
     failure::Failure,
-    process::{Exit, environment::Environment},
+    process::{Exit, environment::Environment, sandbox::Login},
 };
 
 const LOGIN: [&str; 6] = [
@@ -81,17 +82,24 @@ impl Claude {
 
 impl Agent for Claude {
     fn environment(&self) -> Environment {
-        let is_on = |switch| env::var(switch).is_ok_and(|value| !["", "0", "false"].contains(&value.as_str()));
-        let clouds = CLOUD_LOGINS.iter().filter(|(switch, _)| is_on(switch)).flat_map(|(_, names)| names.iter());
+        let clouds = CLOUD_LOGINS.iter().filter(|(switch, _)| login::is_on(switch)).flat_map(|(_, names)| names.iter());
         let mut environment = self.0.environment(&LOGIN.iter().chain(clouds).copied().collect::<Vec<_>>());
         for (name, value) in SWITCHES {
             environment.set(name, value);
         }
+        if let Some(home) = self.home().filter(|_| self.0.sandboxed) {
+            // It then looks for `.claude.json` there too.
+            environment.set("CLAUDE_CONFIG_DIR", home);
+        }
         environment
     }
 
+    fn login(&self) -> Login {
+        self.home().map(login::in_folder).unwrap_or_default()
+    }
+
     fn transcripts(&self) -> Option<Arc<dyn Transcripts>> {
-        Some(Arc::new(Projects(self.home()?.join("projects"))))
+        Some(Arc::new(Projects(self.0.kept_in(self.home()?).join("projects"))))
     }
 
     fn invocation(&self, prompt: &str, resume: Option<Uuid>) -> io::Result<Invocation> {

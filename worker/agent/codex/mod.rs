@@ -12,7 +12,7 @@ use super::{Agent, Brief, Invocation, Report, Transcripts, report::require_start
 use crate::{
     data,
     failure::Failure,
-    process::{Exit, environment::Environment},
+    process::{Exit, environment::Environment, sandbox::Login},
 };
 
 const LOGIN: [&str; 5] = ["CODEX_API_KEY", "CODEX_ACCESS_TOKEN", "CODEX_HOME", "CODEX_CA_CERTIFICATE", "OPENAI_*"];
@@ -49,8 +49,12 @@ impl Agent for Codex {
         environment
     }
 
+    fn login(&self) -> Login {
+        Login::within(self.home(), &["auth.json"], &["config.toml", "AGENTS.md"])
+    }
+
     fn transcripts(&self) -> Option<Arc<dyn Transcripts>> {
-        Some(Arc::new(Rollouts(self.home()?.join("sessions"))))
+        Some(Arc::new(Rollouts(self.0.kept_in(self.home()?).join("sessions"))))
     }
 
     fn invocation(&self, prompt: &str, resume: Option<Uuid>) -> io::Result<Invocation> {

@@ -1,0 +1,35 @@
+//! `run --dirty`: a checkout's uncommitted changes as a branch, which a worker can fetch like any base.
+
+use std::{fs, path::Path};
+
+use anyhow::{Context, Result};
+use tempfile::TempDir;
+
+use super::{Repo, git, git_with};
+
+impl Repo {
+    /// Commits every unignored file on top of HEAD, through an index of its own. Answers the new branch.
+    pub fn branch_with_uncommitted(&self) -> Result<String> {
+        let folder = TempDir::with_prefix("drover-").context("cannot make a temporary folder")?;
+        let index = folder.path().join("index");
+        let run = |arguments: &[&str]| {
+            git_with(&[("GIT_INDEX_FILE", index.as_os_str())], [&["-C", &self.location], arguments].concat())
+                .context("cannot commit the uncommitted changes")
+        };
+        // The user's index knows which files a sparse checkout leaves out.
+        let theirs = Path::new(&self.location).join(git(["-C", &self.location, "rev-parse", "--git-path", "index"])?);
+        if theirs.exists() {
+            fs::copy(&theirs, &index)?;
+            // By its time git knows which entries it cannot trust.
+            fs::File::options().write(true).open(&index)?.set_modified(theirs.metadata()?.modified()?)?;
+        }
+        run(&["add", "--all"])?;
+        let tree = run(&["write-tree"])?;
+        let fallback = ["-c", "user.name=drover", "-c", "user.email=drover@localhost"];
+        let identity = if run(&["var", "GIT_AUTHOR_IDENT"]).is_ok() { &[][..] } else { &fallback };
+        let commit = run(&[identity, &["commit-tree", &tree, "-p", "HEAD", "-m", "Uncommitted changes"]].concat())?;
+        let branch = format!("drover-dirty/{commit:.10}");
+        run(&["update-ref", &format!("refs/heads/{branch}"), &commit])?;
+        Ok(branch)
+    }
+}

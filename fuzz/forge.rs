@@ -1,0 +1,8 @@
+//! The directive parser.
+
+#[path = "../server/forge/comment.rs"]
+mod comment;
+#[path = "../server/forge/laws.rs"]
+mod laws;
+
+pub use laws::comment_reading;

@@ -1,0 +1,81 @@
+//! The least of the types that the readers put their findings in. The real ones need generated code and git.
+
+pub mod v1 {
+    #[derive(Clone, Copy, Debug, Default)]
+    pub struct Usage {
+        pub cost_usd: Option<f64>,
+        pub input_tokens: Option<i64>,
+        pub output_tokens: Option<i64>,
+    }
+
+    #[derive(Clone, Copy, Debug, PartialEq)]
+    pub enum Refusal {
+        BudgetSpent,
+    }
+
+    pub trait Program {
+        fn npm_package(&self) -> Option<&str>;
+        fn program(&self) -> &str;
+    }
+
+    pub type Agent = dyn Program;
+}
+
+pub mod failure {
+    #[derive(Clone, Debug)]
+    pub struct Failure {
+        pub kind: FailureKind,
+        pub message: String,
+    }
+
+    #[derive(Clone, Copy, Debug, PartialEq)]
+    pub enum FailureKind {
+        AgentUnfit,
+        Failed,
+        Limited(Option<jiff::Timestamp>),
+        Refused(super::v1::Refusal),
+        Transient,
+    }
+
+    impl FailureKind {
+        pub fn because(self, message: impl Into<String>) -> Failure {
+            Failure { kind: self, message: message.into() }
+        }
+    }
+}
+
+pub mod process {
+    #[derive(strum::Display)]
+    pub enum Exit {
+        Code(i32),
+        NotStarted(String),
+    }
+}
+
+pub mod pipeline {
+    #[derive(Clone, Copy, Debug, Default, PartialEq, strum::Display, strum::EnumString, strum::VariantArray)]
+    #[strum(serialize_all = "lowercase")]
+    pub enum Verb {
+        Approve,
+        /// For all that take no text.
+        #[default]
+        Cancel,
+        Refine,
+        Replan,
+        Reply,
+    }
+
+    #[derive(Debug, Default, PartialEq)]
+    pub struct Directive {
+        pub verb: Verb,
+        pub text: String,
+        pub now: bool,
+        pub plan_digest: String,
+    }
+
+    impl Directive {
+        pub fn new(verb: Verb) -> Self {
+            Self { verb, ..Self::default() }
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Resets a worktree in place. One that is already right costs one look at its files.
+
+use std::{fs, path::Path};
+
+use git2::Oid;
+
+use super::{Lender, Result, Work, Worktree, command::Output, lfs, remote::transport_error};
+use crate::data::{self, blocking};
+
+/// Bounds the rounds of cleaning, each of which may uncover files that a removed `.gitignore` hid.
+const CLEAN_ROUNDS: usize = 8;
+
+impl Worktree {
+    /// Makes the unignored files exactly those of `work`, and keeps the ignored ones. Answers the untracked paths
+    /// that it removed. It leaves submodules as they are.
+    pub async fn reset(&self, lender: &impl Lender, work: &Work) -> Result<Vec<String>> {
+        let tree = self.clone.tree_of(work.files).await?;
+        let mut removed = Vec::new();
+        if !self.is_at(tree).await? {
+            self.note_index(None)?;
+            self.check_out(lender, work).await?;
+            removed = self.clean().await?;
+            self.note_index(Some(tree))?;
+        }
+        self.show(work.head()).await?;
+        Ok(removed)
+    }
+
+    /// Lets git in the worktree see `head` as HEAD, and the worker's index as its own.
+    pub async fn show(&self, head: Oid) -> Result<()> {
+        let (view, branch, index) = (self.view(), self.branch.clone(), self.index());
+        blocking(move || view.show(&branch, head, &index)).await
+    }
+
+    /// Records which tree the index holds. It must be forgotten before the index's entries change.
+    pub(super) fn note_index(&self, tree: Option<Oid>) -> Result<()> {
+        let path = self.index().with_added_extension("tree");
+        Ok(tree.map_or_else(|| data::remove(&path), |tree| fs::write(&path, tree.to_string()))?)
+    }
+
+    async fn is_at(&self, tree: Oid) -> Result<bool> {
+        let (index, noted) = (self.index(), fs::read_to_string(self.index().with_added_extension("tree")));
+        if !index.exists() || !noted.is_ok_and(|noted| noted == tree.to_string()) {
+            return Ok(false);
+        }
+        // A check may have removed a submodule's folder, which the refresh does not look at.
+        let is_gone = |path: &Path| self.sparse.shows(path.as_os_str().as_encoded_bytes()) && !self.has_folder(path);
+        if self.gitlinks().await.is_ok_and(|links| links.iter().any(|link| is_gone(&link.path))) {
+            return Ok(false);
+        }
+        let strays = self.git(&index)?.args(["clean", "-ffd", "--dry-run"]).output();
+        let (has_edits, strays) = tokio::try_join!(self.has_edits(), strays)?;
+        Ok(!has_edits && strays.succeeded() && strays.stdout.is_empty())
+    }
+
+    /// Whether a tracked file differs from the index, or the index cannot be read.
+    pub(super) async fn has_edits(&self) -> Result<bool> {
+        let refresh = self.git(&self.index())?.args(["update-index", "--ignore-submodules", "--refresh"]);
+        Ok(!refresh.output().await?.succeeded())
+    }
+
+    async fn check_out(&self, lender: &impl Lender, work: &Work) -> Result<()> {
+        self.clone.fetch_files(lender, work.files, &self.sparse).await?;
+        self.clone.fetch_changes(lender, work.base, work.files).await?;
+        let read_tree = ["read-tree", "--reset", "-u", &work.files.to_string()];
+        let first = self.git(&self.index())?.args(read_tree).output().await?;
+        if first.succeeded() {
+            return Ok(());
+        }
+        if !lacks_lfs_object(&first) {
+            // The index may be damaged, and it is only a cache.
+            data::remove(&self.index())?;
+        }
+        match self.write_files(lender, work.base, &[], &read_tree).await? {
+            second if second.succeeded() => Ok(()),
+            second => Err(second.into_error("read-tree")),
+        }
+    }
+
+    /// Runs a git command that writes files, and lets it download what LFS lacks for them.
+    pub(super) async fn write_files(
+        &self,
+        lender: &impl Lender,
+        base: Oid,
+        variables: &[(String, String)],
+        arguments: &[&str],
+    ) -> Result<Output> {
+        let git = variables.iter().fold(self.git(&self.index())?, |git, (name, value)| git.env(name, value));
+        if !lfs::is_used(&self.clone.path) {
+            return git.args(arguments).output().await;
+        }
+        let output = self.clone.call_origin(self.clone.with_lfs_server(git, base).await?, lender, arguments).await?;
+        if lacks_lfs_object(&output) { Err(transport_error("lfs", output)) } else { Ok(output) }
+    }
+
+    async fn clean(&self) -> Result<Vec<String>> {
+        let mut removed = Vec::new();
+        for _ in 0..CLEAN_ROUNDS {
+            let report = self.git(&self.index())?.args(["clean", "-ffd"]).run().await?;
+            let report = String::from_utf8_lossy(&report);
+            removed.extend(report.lines().filter_map(|line| line.strip_prefix("Removing ")).map(str::to_owned));
+            if !report.contains(".gitignore") {
+                break;
+            }
+        }
+        Ok(removed)
+    }
+}
+
+fn lacks_lfs_object(output: &Output) -> bool {
+    !output.succeeded() && output.stderr.contains("Error downloading object")
+}

@@ -1,0 +1,225 @@
+//! Submodules, each a worktree of a clone of its own. Their addresses come from the base, never from an agent's files.
+//!
+//! Git is never let into one: it would run whatever the settings of a repository in that folder name.
+
+use std::{
+    collections::BTreeMap,
+    ffi::OsStr,
+    fs, io,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use git2::Oid;
+use sha2::{Digest, Sha256};
+
+use super::{BareClone, Clones, GitError, Lender, Result, Work, Worktree, command::entries, oid};
+use crate::data::TaskFolder;
+
+const GITLINK_MODE: u32 = 0o160_000;
+
+/// An index's entry for a submodule.
+pub(super) struct Gitlink {
+    pub path: PathBuf,
+    pub commit: Oid,
+    pub is_in_conflict: bool,
+}
+
+/// One that is checked out.
+pub(super) struct Submodule {
+    pub worktree: Worktree,
+    commit: Oid,
+    /// Otherwise it is a submodule's submodule.
+    is_direct: bool,
+}
+
+impl Submodule {
+    /// The commit that the agent has checked out in it, if that is another one which its repository has.
+    async fn moved_to(&self) -> Result<Option<Oid>> {
+        match self.worktree.view().detached_head().filter(|head| self.is_direct && *head != self.commit) {
+            Some(head) if self.worktree.clone.has(head).await? => Ok(Some(head)),
+            _ => Ok(None),
+        }
+    }
+}
+
+impl Worktree {
+    /// In a conflict, the task's side.
+    pub(super) async fn gitlinks(&self) -> Result<Vec<Gitlink>> {
+        // Most repositories have none, which their index's bytes show with no process.
+        if memchr::memmem::find(&fs::read(self.index())?, &GITLINK_MODE.to_be_bytes()).is_none() {
+            return Ok(Vec::new());
+        }
+        let listing = self.git(&self.index())?.args(["ls-files", "-z", "--stage"]).run().await?;
+        let mut links = BTreeMap::new();
+        for entry in entries(&listing).filter_map(|entry| entry.strip_prefix(b"160000 ")) {
+            let Some(tab) = memchr::memchr(b'\t', entry) else { continue };
+            let (words, path) = (String::from_utf8_lossy(&entry[..tab]), OsStr::from_bytes(&entry[tab + 1..]));
+            let (commit, stage) = words.split_once(' ').unwrap_or_default();
+            if stage != "3" || !links.contains_key(path) {
+                links.insert(path, Gitlink { path: path.into(), commit: oid(commit)?, is_in_conflict: stage != "0" });
+            }
+        }
+        Ok(links.into_values().collect())
+    }
+
+    /// Whether `path` is a folder of the worktree, with no link on the way.
+    pub(super) fn has_folder(&self, path: &Path) -> bool {
+        path.ancestors().all(|part| self.tree.join(part).symlink_metadata().is_ok_and(|found| found.is_dir()))
+    }
+
+    /// Where `link` is to point in the next commit, if that is not what the index says.
+    pub(super) async fn new_target(&self, link: &Gitlink) -> Result<Option<Oid>> {
+        let (submodules, folder) = (self.submodules(), self.tree.join(&link.path));
+        let moved = match submodules.iter().find(|submodule| submodule.worktree.tree == folder) {
+            Some(submodule) => submodule.moved_to().await?,
+            None => None,
+        };
+        Ok(moved.or(link.is_in_conflict.then_some(link.commit)))
+    }
+
+    /// Resets every submodule that `work`'s base has, at any depth. The worktree must have been reset to `work`.
+    pub async fn reset_submodules(
+        &self,
+        clones: &Clones,
+        project: &str,
+        lender: &impl Lender,
+        work: &Work,
+    ) -> Result<()> {
+        let mut all = self.direct_submodules(self, clones, project, lender, work.base).await?;
+        let mut next = 0;
+        while let Some(outer) = all.get(next).cloned() {
+            all.extend(outer.worktree.direct_submodules(self, clones, project, lender, outer.commit).await?);
+            next += 1;
+        }
+        self.set_submodules(all);
+        Ok(())
+    }
+
+    async fn direct_submodules(
+        &self,
+        top: &Self,
+        clones: &Clones,
+        project: &str,
+        lender: &impl Lender,
+        base: Oid,
+    ) -> Result<Vec<Arc<Submodule>>> {
+        let links = self.gitlinks().await?;
+        let urls = if links.is_empty() { BTreeMap::new() } else { self.clone.submodule_urls(base).await? };
+        let mut submodules = Vec::new();
+        for Gitlink { path, commit, .. } in links.into_iter().filter(|link| self.has_folder(&link.path)) {
+            let Some(written) = urls.get(&path) else { continue };
+            let (tree, in_submodule) = (self.tree.join(&path), |error| GitError::in_submodule(&path, error));
+            let url = locate(&self.clone.url, &path, written).map_err(in_submodule)?;
+            let name = hex::encode(&Sha256::digest(tree.as_os_str().as_bytes())[..8]);
+            let task = TaskFolder {
+                id: format!("{}.{name}", top.task.id),
+                root: top.task.root.clone(),
+                state: folder_of_states(&top.task).join(name),
+            };
+            let lender = Some(lender).filter(|_| is_same_site(&url, &top.clone.url));
+            let worktree = Self { tree, ..Self::new(clones.get(project, &url, "").await?, &task, "") };
+            worktree.check_out_submodule(&lender, commit).await.map_err(in_submodule)?;
+            submodules.push(Arc::new(Submodule { worktree, commit, is_direct: std::ptr::eq(self, top) }));
+        }
+        Ok(submodules)
+    }
+
+    async fn check_out_submodule(&self, lender: &impl Lender, commit: Oid) -> Result<()> {
+        let is_new = !self.is_valid();
+        if is_new || !self.clone.has(commit).await? {
+            self.clone.fetch_commit(lender, commit).await?;
+        }
+        self.register()?;
+        self.reset(lender, &Work::clean(commit, commit)).await?;
+        if is_new { self.show_tags().await } else { Ok(()) }
+    }
+
+    /// The submodules whose tracked files the agent has changed, which no commit of this repository can hold.
+    pub async fn edited_submodules(&self) -> Result<Vec<String>> {
+        let mut edited = Vec::new();
+        for submodule in self.submodules() {
+            let inner = &submodule.worktree;
+            let path = inner.tree.strip_prefix(&self.tree).map_err(io::Error::other)?;
+            if self.has_folder(path) && submodule.moved_to().await?.is_none() && inner.has_edits().await? {
+                edited.push(path.to_string_lossy().into_owned());
+            }
+        }
+        Ok(edited)
+    }
+}
+
+pub(super) fn folder_of_states(task: &TaskFolder) -> PathBuf {
+    task.state.join("submodules")
+}
+
+impl BareClone {
+    /// By path.
+    async fn submodule_urls(&self, commit: Oid) -> Result<BTreeMap<PathBuf, String>> {
+        // Without the file git fails and lists nothing.
+        let listed =
+            self.git().args(["config", "-z", "--list", &format!("--blob={commit}:.gitmodules")]).output().await?;
+        let listed = String::from_utf8_lossy(&listed.stdout);
+        let settings: BTreeMap<&str, &str> = listed.split('\0').filter_map(|entry| entry.split_once('\n')).collect();
+        let submodules = settings.iter().filter_map(|(key, path)| {
+            let value = |name: &str| settings.get(&*format!("{}.{name}", key.strip_suffix(".path")?)).copied();
+            Some((PathBuf::from(path), value("url").filter(|_| value("update") != Some("none"))?.to_owned()))
+        });
+        Ok(submodules.collect())
+    }
+}
+
+/// Where to fetch the submodule at `path` of the repository at `parent`, whose address is `written` there.
+fn locate(parent: &str, path: &Path, written: &str) -> Result<String> {
+    let is_local = |url: &str| url.starts_with('/') || url.starts_with("file://");
+    // A person's checkout has its submodules at hand, with commits that they may not have pushed.
+    let at_hand = Path::new(parent).join(path);
+    if at_hand.is_absolute() && at_hand.join(".git").exists() {
+        return Ok(at_hand.to_string_lossy().into_owned());
+    }
+    let mut url = written.to_owned();
+    if written.starts_with("./") || written.starts_with("../") {
+        url = format!("{}/", parent.trim_end_matches('/'));
+        for part in written.split('/').filter(|part| !["", "."].contains(part)) {
+            match part {
+                ".." => url.truncate(url[..url.len().saturating_sub(1)].rfind(['/', ':']).map_or(0, |end| end + 1)),
+                name => url.extend([name, "/"]),
+            }
+        }
+        url.pop();
+    }
+    let is_remote = match url.split_once("://") {
+        Some((scheme, _)) => ["https", "http", "ssh", "git"].contains(&scheme),
+        None => url.split_once(':').is_some_and(|(host, rest)| !host.contains('/') && !rest.starts_with(':')),
+    };
+    if (is_remote && !url.starts_with('-')) || (is_local(&url) && is_local(parent)) {
+        return Ok(url);
+    }
+    Err(GitError::Unusable(format!("'{written}' is no http, ssh or git address")))
+}
+
+/// The project's credential goes to no other site.
+fn is_same_site(one: &str, other: &str) -> bool {
+    url::Url::parse(one).is_ok_and(|one| url::Url::parse(other).is_ok_and(|other| one.origin() == other.origin()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_are_relative_to_the_repository_and_never_lead_onto_the_worker() {
+        let locate = |parent, written| locate(parent, Path::new("lib"), written).ok();
+        let https = "https://forge.test/ann/shop.git";
+        assert_eq!(locate(https, "../../bo/lib.git").unwrap(), "https://forge.test/bo/lib.git");
+        assert_eq!(locate("git@forge.test:shop", "../lib").unwrap(), "git@forge.test:lib");
+        assert_eq!(locate("/no/such/shop", "../lib").unwrap(), "/no/such/lib");
+        for refused in ["/srv/private", "file:///srv/private", "ext::sh -c id", "-oProxyCommand=id:x", "plain"] {
+            assert_eq!(locate(https, refused), None, "{refused}");
+        }
+        assert!(
+            is_same_site(https, "https://forge.test/bo/lib") && !is_same_site(https, "https://other.test/ann/shop")
+        );
+    }
+}

@@ -1,0 +1,61 @@
+//! The project's `before` and `after` commands. What `before` starts lives until the job ends, and no longer.
+
+use std::{
+    sync::{MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use tokio::time::sleep;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Job, programs::Role};
+use crate::{
+    failure::{Failure, FailureKind},
+    process::{self, Program},
+};
+
+/// They run when the job is halted or out of time too, so each has a limit of its own.
+const AFTER_LIMIT: Duration = Duration::from_mins(1);
+
+/// Absent until `before` has begun. Dropping one kills what its command started.
+pub type Services = Option<Vec<AbortOnDropHandle<()>>>;
+
+impl Job<'_> {
+    fn services(&self) -> MutexGuard<'_, Services> {
+        self.services.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) async fn run_before(&self) -> Result<(), Failure> {
+        self.services().get_or_insert_default();
+        for command in &self.lease.before {
+            self.go_on().await?;
+            self.log.write(&format!("[before] {command}"));
+            let program = Program { lingers: true, ..self.shell_program(Role::Hook, command)? };
+            let (run, process) = self.follow(&program, self.interrupted()).await?;
+            self.services().get_or_insert_default().push(AbortOnDropHandle::new(tokio::spawn(process.linger())));
+            run.require("before", command)?;
+        }
+        Ok(())
+    }
+
+    /// A failure here changes nothing of what the job did, so it is only a warning.
+    pub(super) async fn run_after(&self) {
+        let Some(services) = self.services().take() else { return };
+        for command in &self.lease.after {
+            self.log.write(&format!("[after] {command}"));
+            let timeout = async {
+                sleep(AFTER_LIMIT).await;
+                FailureKind::Failed.because(format!("it took over {}", humantime::format_duration(AFTER_LIMIT)))
+            };
+            let run = async { self.follow(&self.shell_program(Role::Hook, command)?, timeout).await };
+            if let Err(failure) = run.await.and_then(|(run, _)| run.require("after", command)) {
+                self.log.warn(&failure.message);
+            }
+        }
+        if !services.is_empty() {
+            drop(services);
+            // The next job in this slot needs the ports.
+            let _ = process::wait_until_dead(&self.task.process_lock()).await;
+        }
+    }
+}
