@@ -27,6 +27,8 @@ pub const TRANSCRIPT: usize = 128 * MIB;
 /// GitHub sends none that is larger.
 pub const WEBHOOK: usize = 25 * MIB;
 pub const GRPC_MESSAGE: usize = 32 * MIB;
+pub const DEPENDENCIES: usize = 100;
+pub const CAMPAIGN_PROJECTS: usize = 1000;
 pub const PAGE_ROWS: usize = 1000;
 /// On one replica.
 pub const STREAMS_PER_TOKEN: usize = 512;

@@ -19,6 +19,7 @@ use std::{path::PathBuf, process::ExitCode, time::Duration};
 use anyhow::{Context, anyhow};
 use clap::Parser;
 use drover::{shutdown::StopSignals, telemetry::TelemetryArgs};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use services::Services;
 use store::{DatabaseUrl, Store};
 use tokio::net::TcpListener;
@@ -76,6 +77,9 @@ async fn main() -> ExitCode {
 }
 
 async fn serve(args: Args) -> anyhow::Result<()> {
+    // Each worker takes two connections, and the usual soft limit is 1,024 files.
+    let files = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
     let database = DatabaseUrl::parse(&args.database_url)?;
     let tls = args.tls.load()?;
     let listener = TcpListener::bind(&args.listen).await.map_err(|error| {

@@ -16,6 +16,12 @@ pub struct Project {
     pub masker: Masker,
 }
 
+impl Project {
+    pub fn caps_jobs(&self) -> bool {
+        self.settings.limits.running_jobs.or(self.settings.limits.jobs_per_worker).is_some()
+    }
+}
+
 /// May lag the database by one poll. The engine checks the version under the task's lock.
 #[derive(Clone, Default)]
 pub struct Projects(Arc<RwLock<HashMap<String, Arc<Project>>>>);

@@ -1,6 +1,6 @@
 //! The parts of a running server that every handler and background task shares.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
@@ -9,7 +9,7 @@ use crate::{
     dispatch::{self, Fleet},
     engine::{Engine, EngineError},
     forge::{self, Forges},
-    pipeline::{Input, TaskId, news::News},
+    pipeline::{Input, Submission, Task, TaskId, news::News},
     projects::Projects,
     store::{LiveJob, Store},
     timers,
@@ -37,11 +37,13 @@ impl Services {
         let (stopping, tasks) = (CancellationToken::new(), TaskTracker::new());
         let services =
             Self { store, projects, changes, fleet, engine, forges: Forges::default(), lease, stopping, tasks };
-        services.spawn(dispatch::claim_for_ever(services.clone()));
+        services.spawn(dispatch::stir_for_ever(services.clone()));
         services.spawn(dispatch::renew_for_ever(services.clone()));
         services.spawn(dispatch::reconcile_for_ever(services.clone()));
         services.spawn(forge::run_for_ever(services.clone()));
         services.spawn(timers::make_room_for_ever(services.clone()));
+        services.spawn(timers::end_waits_for_ever(services.clone()));
+        services.spawn(timers::fire_for_ever(services.clone()));
         services.spawn(timers::expire_for_ever(services.clone()));
         services.spawn(timers::tidy_for_ever(services.clone(), retention));
         services
@@ -50,6 +52,19 @@ impl Services {
     /// Runs `work` until it ends or the server stops.
     pub fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
         self.tasks.spawn(self.stopping.clone().run_until_cancelled_owned(work));
+    }
+
+    /// Makes the task, unless its key has one already.
+    pub async fn submit_once(&self, submission: Submission) -> Result<Arc<Task>, EngineError> {
+        let (project, key) = (submission.project.clone(), submission.key.clone());
+        if let Some(first) = self.store.task_with_key(&project, &key).await? {
+            return Ok(Arc::new(first));
+        }
+        match self.engine.create(submission).await {
+            Ok(applied) => Ok(applied.task),
+            // A twin that arrived at the same moment may have taken the key.
+            Err(error) => self.store.task_with_key(&project, &key).await?.map(Arc::new).ok_or(error),
+        }
     }
 
     /// Ends `job` as lost, unless it has ended already.

@@ -2,7 +2,7 @@
 
 use drover::{convert, v1};
 
-use crate::pipeline::{Task, Verification, news::Ci};
+use crate::pipeline::{Dependency, Task, Verification, news::Ci};
 
 /// Without its body, and without the reason of a queued task, which depends on the fleet.
 pub fn task(task: &Task) -> v1::Task {
@@ -56,7 +56,16 @@ pub fn task(task: &Task) -> v1::Task {
         issue_number: task.issue.as_ref().map_or(0, |issue| issue.number),
         issue_url: task.issue.as_ref().map(|issue| issue.url.clone()).unwrap_or_default(),
         ci: ci(task).into(),
+        after: task_ids(&task.after),
+        after_issues: task.after.iter().filter_map(|dependency| dependency.issue()).collect(),
+        waits_for: task_ids(&task.awaits()),
+        builds_on: work.builds_on.iter().map(|delivery| delivery.task.to_string()).collect(),
+        campaign: task.campaign.clone(),
     }
+}
+
+fn task_ids(dependencies: &[Dependency]) -> Vec<String> {
+    dependencies.iter().filter_map(|dependency| Some(dependency.task()?.to_string())).collect()
 }
 
 fn verification(task: &Task) -> v1::Verification {

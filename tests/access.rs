@@ -17,12 +17,12 @@ const ALLOWED: [(&str, &str); 4] = [
     (
         "viewer operator admin",
         "GetTask ListTasks WaitTask ListEvents StreamEvents ListJobs StreamLog GetArtefact GetPrompt GetUsage
-         StreamTasks GetStats GetProject ListProjects ListWorkers CreateLogin",
+         StreamTasks GetStats GetCampaign ListCampaigns GetSchedule ListSchedules GetProject ListProjects ListWorkers CreateLogin",
     ),
     (
         "operator admin",
         "CreateTask ApproveTask ReplyTask RetryTask RefineTask ReplanTask RestartTask PauseTask ResumeTask CancelTask
-         DirectTasks CheckProject PauseProject ResumeProject DrainWorker",
+         ProceedTask DirectTasks CreateCampaign CreateSchedule DeleteSchedule CheckProject PauseProject ResumeProject DrainWorker",
     ),
     ("admin", "CreateProject UpdateProject CreateToken ListTokens RevokeToken ListAuditEntries"),
     ("worker", "Work AppendLog UploadCheckpoint DownloadCheckpoint GetCredential"),

@@ -46,7 +46,8 @@ impl From<Status> for UplinkError {
         match (client::reason(&status).as_str(), status.code()) {
             ("JOB_SUPERSEDED", _) => Self::Superseded,
             ("INTERNAL", _) => Self::ServerFault(message),
-            (_, Code::Unavailable)
+            ("SERVER_BUSY", _)
+            | (_, Code::Unavailable)
             | ("", Code::Unknown | Code::Internal | Code::Cancelled | Code::DeadlineExceeded) => Self::Away(message),
             _ => Self::Refused(message),
         }

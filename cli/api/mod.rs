@@ -11,7 +11,8 @@ use drover::{
     client::{self, Bearer, Connection, Servers, TlsArgs},
     limits,
     v1::{
-        CheckProjectRequest, GetArtefactRequest, GetTaskRequest, Task, project_service_client::ProjectServiceClient,
+        CheckProjectRequest, GetArtefactRequest, GetTaskRequest, Task, campaign_service_client::CampaignServiceClient,
+        project_service_client::ProjectServiceClient, schedule_service_client::ScheduleServiceClient,
         task_service_client::TaskServiceClient, token_service_client::TokenServiceClient,
         worker_service_client::WorkerServiceClient,
     },
@@ -68,6 +69,8 @@ pub struct ApiError {
 pub struct Api {
     pub tasks: TaskServiceClient<Connection>,
     pub projects: ProjectServiceClient<Connection>,
+    pub campaigns: CampaignServiceClient<Connection>,
+    pub schedules: ScheduleServiceClient<Connection>,
     pub tokens: TokenServiceClient<Connection>,
     pub workers: WorkerServiceClient<Connection>,
     pub url: String,
@@ -81,6 +84,8 @@ impl Api {
         Ok(Self {
             tasks: TaskServiceClient::new(connection.clone()).max_decoding_message_size(limits::GRPC_MESSAGE),
             projects: ProjectServiceClient::new(connection.clone()).max_decoding_message_size(limits::GRPC_MESSAGE),
+            campaigns: CampaignServiceClient::new(connection.clone()),
+            schedules: ScheduleServiceClient::new(connection.clone()),
             tokens: TokenServiceClient::new(connection.clone()),
             workers: WorkerServiceClient::new(connection),
             url: url.to_owned(),
@@ -163,7 +168,8 @@ impl Outage {
         let broken = matches!(status.code(), Code::Unknown | Code::Cancelled | Code::Internal)
             && client::reason(status).is_empty();
         let lasted = self.since.get_or_insert_with(Instant::now).elapsed();
-        if !(broken || status.code() == Code::Unavailable) || lasted > api.patience {
+        let is_away = status.code() == Code::Unavailable || client::reason(status) == "SERVER_BUSY";
+        if !(broken || is_away) || lasted > api.patience {
             return Err(api.explain(status));
         }
         if lasted > Duration::from_secs(2) && !std::mem::replace(&mut self.announced, true) {

@@ -1,4 +1,4 @@
-//! The nine directives, each for one task or for all that match a filter.
+//! The directives, each for one task or for all that match a filter.
 
 use std::path::PathBuf;
 
@@ -22,6 +22,8 @@ pub enum Directive {
         #[arg(long, conflicts_with = "all")]
         digest: Option<String>,
     },
+    /// Let a task go on without the tasks that it waits for
+    Proceed(TasksAndText),
     /// Give a task's agent an answer or a correction
     Reply {
         #[command(flatten)]
@@ -75,6 +77,7 @@ pub struct TasksAndText {
 #[strum(serialize_all = "lowercase")]
 pub enum Verb {
     Approve { digest: String },
+    Proceed,
     Reply { now: bool },
     Retry,
     Refine,
@@ -101,6 +104,7 @@ impl Verb {
             Self::Reply { now } => {
                 call!(api.tasks.reply_task(v1::ReplyTaskRequest { id, request_id, text, now })).await
             }
+            Self::Proceed => call!(api.tasks.proceed_task(v1::ProceedTaskRequest { id, request_id, text })).await,
             Self::Retry => call!(api.tasks.retry_task(v1::RetryTaskRequest { id, request_id, text })).await,
             Self::Refine => call!(api.tasks.refine_task(v1::RefineTaskRequest { id, request_id, text })).await,
             Self::Replan => call!(api.tasks.replan_task(v1::ReplanTaskRequest { id, request_id, text })).await,
@@ -129,6 +133,7 @@ impl Directive {
         let (verb, (tasks, text)) = match self {
             Self::Approve { with, digest } => (Verb::Approve { digest: digest.unwrap_or_default() }, with.read()?),
             Self::Reply { with, now } => (Verb::Reply { now }, with.read()?),
+            Self::Proceed(with) => (Verb::Proceed, with.read()?),
             Self::Refine(with) => (Verb::Refine, with.read()?),
             Self::Replan(with) => (Verb::Replan, with.read()?),
             Self::Retry(with) => (Verb::Retry, with.read()?),
@@ -157,7 +162,7 @@ impl Directive {
                 .await
             }
             _ => bail!(WrongUsage(format!(
-                "name one task, like `drover {verb} 12`, or give --all with any of --project, --state and --reason"
+                "name one task, like `drover {verb} 12`, or give --all with any of --project, --campaign, --state and --reason"
             ))),
         }
     }

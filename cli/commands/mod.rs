@@ -1,6 +1,7 @@
 //! The command line, and which file answers each command.
 
 mod audit;
+mod campaign;
 mod directive;
 mod doctor;
 mod export;
@@ -10,6 +11,7 @@ mod open;
 mod plan;
 mod project;
 mod run;
+mod schedule;
 mod submit;
 mod tasks;
 mod token;
@@ -98,6 +100,12 @@ enum Command {
     Plan(plan::Plan),
     #[command(flatten)]
     Directive(Directive),
+    /// Submit one task to many projects, and follow it there
+    #[command(subcommand)]
+    Campaign(campaign::Campaign),
+    /// Add, list and remove recurring tasks
+    #[command(subcommand)]
+    Schedule(schedule::Schedule),
     /// Create, list and revoke tokens
     #[command(subcommand)]
     Token(token::Token),
@@ -146,6 +154,8 @@ impl Command {
             Self::Usage(command) => command.run(globals).await,
             Self::Plan(command) => command.run(globals).await,
             Self::Directive(command) => command.run(globals).await,
+            Self::Campaign(command) => command.run(globals).await,
+            Self::Schedule(command) => command.run(globals).await,
             Self::Token(command) => command.run(globals).await,
             Self::Audit(command) => command.run(globals).await,
             Self::Worker(command) => command.run(globals).await,

@@ -25,9 +25,18 @@ pub struct Submit {
     /// Makes the submission safe to repeat: the same key gets the first task
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     key: Option<String>,
+    /// Start only once this task is complete, from a base that holds its work. May be repeated
+    #[arg(long, value_name = "ID", value_delimiter = ',')]
+    after: Vec<String>,
+    #[command(flatten)]
+    urgency: Urgency,
+}
+
+#[derive(clap::Args)]
+pub struct Urgency {
     /// From -100 to 100. Higher runs sooner
     #[arg(long, default_value_t = 0, value_name = "N", allow_negative_numbers = true)]
-    priority: i32,
+    pub priority: i32,
 }
 
 #[derive(clap::Args)]
@@ -90,7 +99,8 @@ impl Submit {
             None => self.options.request(&self.title.unwrap_or_default())?,
         };
         request.project = self.project.unwrap_or_default();
-        request.priority = self.priority;
+        request.priority = self.urgency.priority;
+        request.after = self.after;
         request.request_id = self.key.unwrap_or(request.request_id);
         let api = globals.target.connect().await?;
         let task = call!(api.tasks.create_task(request)).await?;

@@ -26,6 +26,9 @@ pub struct Filter {
     /// Only this project's tasks
     #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     project: Option<String>,
+    /// Only this campaign's tasks
+    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    campaign: Option<String>,
     /// Only tasks in one of these states
     #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = PossibleValuesParser::new(STATES).map(state_named))]
     state: Vec<TaskState>,
@@ -42,6 +45,7 @@ impl From<Filter> for TaskFilter {
     fn from(filter: Filter) -> Self {
         Self {
             project: filter.project.unwrap_or_default(),
+            campaign: filter.campaign.unwrap_or_default(),
             states: filter.state.into_iter().map(Into::into).collect(),
             reason: filter.reason.unwrap_or_default().to_uppercase(),
         }
@@ -92,7 +96,7 @@ impl List {
 }
 
 /// The forge's columns appear only when a task has something for them.
-fn print_table(tasks: &[Task], when_empty: &str) -> Result<()> {
+pub fn print_table(tasks: &[Task], when_empty: &str) -> Result<()> {
     if tasks.iter().all(|task| task.issue_number == 0 && task.pr_number == 0) {
         let header = ["ID", "PROJECT", "STATE", "PHASE", "REASON", "AGE", "COST", "TITLE"];
         return Table::new(header, tasks.iter().map(row)).print_or(when_empty);

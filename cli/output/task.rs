@@ -61,6 +61,7 @@ pub fn details(task: &Task, checks: Option<&Checks>) -> String {
     let mut fields = vec![
         ("Task", format!("{}: {}", task.id, task.title)),
         ("Project", task.project.clone()),
+        ("Campaign", task.campaign.clone()),
         ("State", state(task)),
         (
             "Reason",
@@ -71,7 +72,17 @@ pub fn details(task: &Task, checks: Option<&Checks>) -> String {
         ("Round", format!("{}{replans}", task.round)),
         ("Replies", replies),
         ("Worker", task.worker.clone()),
+        (
+            "After",
+            task.after
+                .iter()
+                .cloned()
+                .chain(task.after_issues.iter().map(|number| format!("#{number}")))
+                .collect::<Vec<_>>()
+                .join(", "),
+        ),
         ("Base", task.base.clone()),
+        ("Builds on", task.builds_on.join(", ")),
     ];
     fields.extend(result_fields(task, checks, None));
     fields.extend([

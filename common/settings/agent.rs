@@ -13,6 +13,8 @@ pub struct AgentSettings {
     pub output: AgentOutput,
     pub model: Option<String>,
     pub env: Vec<String>,
+    /// Takes over on a worker where this agent's quota is spent.
+    pub fallback: Option<Box<AgentSettings>>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
@@ -67,5 +69,11 @@ impl Settings {
             agent.model = model;
         }
         agent
+    }
+
+    /// The fallback of the phase's own agent, or else the project's.
+    pub fn fallback_for(&self, phase: &str) -> Option<v1::Agent> {
+        let own = self.phase.get(phase).and_then(|own| own.agent.as_ref()?.fallback.as_deref());
+        own.or(self.agent.fallback.as_deref()).map(AgentSettings::to_proto)
     }
 }

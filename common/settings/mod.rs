@@ -41,6 +41,7 @@ pub struct Settings {
     pub agent: AgentSettings,
     pub phase: BTreeMap<String, PhaseSettings>,
     pub limits: Limits,
+    pub overlap: OverlapSettings,
     pub log: LogSettings,
     pub forge: Option<ForgeSettings>,
 }
@@ -68,6 +69,7 @@ impl Default for Settings {
             agent: AgentSettings::default(),
             phase: BTreeMap::new(),
             limits: Limits::default(),
+            overlap: OverlapSettings::default(),
             log: LogSettings::default(),
             forge: None,
         }
@@ -107,6 +109,20 @@ impl Default for Limits {
             day_usd: None,
             month_usd: None,
         }
+    }
+}
+
+/// What happens when two tasks' plans change the same files.
+#[derive(Clone, Debug, Deserialize, PartialEq)]
+#[serde(default, deny_unknown_fields)]
+pub struct OverlapSettings {
+    pub wait: bool,
+    pub exempt: Vec<String>,
+}
+
+impl Default for OverlapSettings {
+    fn default() -> Self {
+        Self { wait: true, exempt: Vec::new() }
     }
 }
 

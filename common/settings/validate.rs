@@ -34,6 +34,8 @@ impl Validation<'_> {
         )?;
         self.agent(agent, &["agent"])?;
         self.limits()?;
+        globs(&self.settings.overlap.exempt)
+            .map_err(|error| SettingsError::at(self.source, &["overlap", "exempt"], error))?;
         self.repository()?;
         self.settings.forge.iter().try_for_each(|forge| self.forge(forge))?;
         self.phase_list()?;
@@ -47,7 +49,16 @@ impl Validation<'_> {
             &[table, &["command"]].concat(),
             "name the program, like command = [\"/path/to/program\"]",
         )?;
-        self.variables(&agent.env, &[table, &["env"]].concat())
+        self.variables(&agent.env, &[table, &["env"]].concat())?;
+        let Some(fallback) = &agent.fallback else { return Ok(()) };
+        let table = &[table, &["fallback"]].concat();
+        self.require(fallback.fallback.is_none(), table, "a fallback cannot have one of its own")?;
+        self.require(
+            fallback.to_proto().key() != agent.to_proto().key(),
+            table,
+            "a spent quota rests the whole program, so give the fallback another kind or program",
+        )?;
+        self.agent(fallback, table)
     }
 
     fn variables(&self, names: &[String], key: &[&str]) -> Verdict {

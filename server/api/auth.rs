@@ -20,6 +20,7 @@ use tower::{Layer, Service};
 
 use super::{
     ApiError,
+    admission::Lanes,
     callers::{Caller, Callers},
 };
 use crate::store::Store;
@@ -41,10 +42,10 @@ fn rule(path: &str) -> Option<Rule> {
         _ if !service.starts_with("drover.") => return None,
         ("drover.v1.TokenService", "CreateLogin") => (Role::Viewer, false),
         ("drover.v1.LeaseService", _) => (Role::Worker, false),
-        ("drover.v1.TaskService" | "drover.v1.ProjectService" | "drover.v1.WorkerService", _) if reads => {
-            (Role::Viewer, false)
+        ("drover.v1.ProjectService" | "drover.v1.WorkerService", _) if reads => (Role::Viewer, false),
+        ("drover.v1.TaskService" | "drover.v1.CampaignService" | "drover.v1.ScheduleService", _) => {
+            (if reads { Role::Viewer } else { Role::Operator }, false)
         }
-        ("drover.v1.TaskService", _) => (Role::Operator, false),
         ("drover.v1.ProjectService", "CheckProject" | "PauseProject" | "ResumeProject") => (Role::Operator, false),
         ("drover.v1.WorkerService", "DrainWorker") => (Role::Operator, true),
         // Settings name the server's variables and run commands on any worker, so they too are global.
@@ -101,6 +102,7 @@ pub fn audited<T>(request: &tonic::Request<T>) -> Result<(Arc<Caller>, impl Fn(&
 pub struct AuthLayer {
     pub store: Store,
     pub callers: Callers,
+    pub lanes: Arc<Lanes>,
     pub needs_certificate: bool,
 }
 
@@ -134,6 +136,10 @@ impl AuthLayer {
         let (mut request, body) = request.into_parts();
         let caller = match self.identify(&request).await {
             Ok(caller) => caller,
+            Err(error) => return Ok(Status::from(error).into_http()),
+        };
+        let _place = match self.lanes.enter(request.uri.path()).await {
+            Ok(place) => place,
             Err(error) => return Ok(Status::from(error).into_http()),
         };
         let (subject, mut entry) = (Subject::default(), entry(&request, &caller));

@@ -32,6 +32,7 @@ macro_rules! directive_requests {
 
 directive_requests! {
     ApproveTaskRequest => Approve { text, plan_digest },
+    ProceedTaskRequest => Proceed { text },
     ReplyTaskRequest => Reply { text, now },
     RetryTaskRequest => Retry { text },
     RefineTaskRequest => Refine { text },

@@ -59,6 +59,8 @@ pub enum ApiError {
     ProtocolIncompatible { worker: String, protocol: i32 },
     #[error("task {0} did not settle within the timeout")]
     TimedOut(String),
+    #[error("the server has more calls than it can take, and has done nothing with this one; call again")]
+    Busy,
     #[error("the server is stopping; call again")]
     Stopping,
     #[error(transparent)]
@@ -73,7 +75,7 @@ impl ApiError {
     }
 
     fn class(&self) -> (Code, &'static str) {
-        use EngineError::{NoProject, NoTask, Refused, RequestReused, Store};
+        use EngineError::{Contended, NoProject, NoTask, Refused, RequestReused, Store};
         match self {
             Self::TokenMissing => (Code::Unauthenticated, "TOKEN_MISSING"),
             Self::CertificateMissing => (Code::Unauthenticated, "CERTIFICATE_MISSING"),
@@ -97,6 +99,8 @@ impl ApiError {
             Self::Forge(ForgeError::Limited { .. } | ForgeError::Unavailable(_)) => {
                 (Code::Unavailable, "FORGE_UNAVAILABLE")
             }
+            Self::Busy | Self::Engine(Contended) => (Code::ResourceExhausted, "SERVER_BUSY"),
+            Self::Engine(Refused(Refusal::Cycle(_))) => (Code::FailedPrecondition, "DEPENDENCY_CYCLE"),
             Self::Stopping => (Code::Unavailable, "SERVER_STOPPING"),
             Self::Engine(Refused(Refusal::NotAllowed(_))) => (Code::FailedPrecondition, "DIRECTIVE_NOT_ALLOWED"),
             Self::Engine(Refused(Refusal::PlanChanged)) => (Code::FailedPrecondition, "PLAN_CHANGED"),

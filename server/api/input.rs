@@ -1,11 +1,13 @@
 //! Checks what callers send, before anything is stored.
 
+use std::collections::BTreeSet;
+
 use drover::{artefact::SubmittedPlan, limits, text, v1};
 use strum::VariantNames;
 
 use super::{ApiError, Caller};
 use crate::{
-    pipeline::{Code, Submission, TaskId},
+    pipeline::{Code, Dependency, Submission, TaskId},
     store::TaskFilter,
 };
 
@@ -71,7 +73,13 @@ pub fn submission(request: v1::CreateTaskRequest, author: String) -> Result<Subm
         text if text.is_empty() => None,
         text => Some((SubmittedPlan::parse(&text)?, text)),
     };
+    if request.after.len() > limits::DEPENDENCIES {
+        return Err(ApiError::invalid(format!("a task can come after {} others at most", limits::DEPENDENCIES)));
+    }
+    let after = request.after.iter().map(|id| task_id(id.trim()).map(Dependency::Task));
     Ok(Submission {
+        campaign: String::new(),
+        after: after.collect::<Result<BTreeSet<_>, _>>()?.into_iter().collect(),
         project: if has_issue && request.project.is_empty() { "" } else { name("project", &request.project)? }.into(),
         issue: None,
         title,
@@ -91,6 +99,9 @@ pub fn filter(filter: Option<v1::TaskFilter>, caller: &Caller) -> Result<TaskFil
     if !filter.project.is_empty() {
         name("project", &filter.project)?;
     }
+    if !filter.campaign.is_empty() {
+        name("campaign", &filter.campaign)?;
+    }
     let reason = filter.reason.to_uppercase().replace('-', "_");
     if !reason.is_empty() && !Code::VARIANTS.contains(&reason.as_str()) {
         return Err(ApiError::invalid(format!(
@@ -100,7 +111,12 @@ pub fn filter(filter: Option<v1::TaskFilter>, caller: &Caller) -> Result<TaskFil
     }
     // An unknown state must match nothing, or a bulk directive would reach every task.
     let states = filter.states.iter().map(|state| v1::TaskState::try_from(*state).unwrap_or_default());
-    Ok(TaskFilter { states: states.collect(), projects: caller.scope(&filter.project)?, reason })
+    Ok(TaskFilter {
+        states: states.collect(),
+        projects: caller.scope(&filter.project)?,
+        reason,
+        campaign: filter.campaign,
+    })
 }
 
 /// A git URL or an absolute path that is safe to store, show and pass to git.

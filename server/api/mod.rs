@@ -1,7 +1,9 @@
 //! The gRPC services. Handlers only check, convert and call; the rules are the pipeline's.
 
+mod admission;
 mod auth;
 mod callers;
+mod campaigns;
 mod checkpoints;
 mod directives;
 mod error;
@@ -11,25 +13,28 @@ mod input;
 mod leases;
 mod paging;
 mod projects;
+mod schedules;
 mod streams;
 mod tasks;
 mod tls;
 mod tokens;
 mod workers;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 pub use auth::{AuthLayer, Peer};
 pub use callers::Caller;
 use drover::{
     limits,
     v1::{
-        lease_service_server::LeaseServiceServer, project_service_server::ProjectServiceServer,
+        campaign_service_server::CampaignServiceServer, lease_service_server::LeaseServiceServer,
+        project_service_server::ProjectServiceServer, schedule_service_server::ScheduleServiceServer,
         task_service_server::TaskServiceServer, token_service_server::TokenServiceServer,
         worker_service_server::WorkerServiceServer,
     },
 };
 pub use error::ApiError;
+pub use input::submission;
 pub use tls::{Tls, TlsArgs};
 pub use tokens::new_secret;
 use tokio::net::TcpListener;
@@ -45,6 +50,8 @@ use crate::{
 };
 
 const PING_INTERVAL: Duration = Duration::from_secs(30);
+/// What one connection may send ahead of the server's reading. It bounds what a thousand waiting senders cost.
+const UNREAD_BYTES: u32 = 256 * 1024;
 
 /// The gRPC services behind the layer that checks tokens.
 pub type Guarded = auth::Authenticated<Routes>;
@@ -67,6 +74,8 @@ pub async fn serve(listener: TcpListener, tls: Option<Tls>, services: Services) 
     let (health, health_service) = tonic_health::server::health_reporter();
     health.set_serving::<TaskServiceServer<Api>>().await;
     health.set_serving::<ProjectServiceServer<Api>>().await;
+    health.set_serving::<CampaignServiceServer<Api>>().await;
+    health.set_serving::<ScheduleServiceServer<Api>>().await;
     health.set_serving::<TokenServiceServer<Api>>().await;
     health.set_serving::<WorkerServiceServer<Api>>().await;
     health.set_serving::<LeaseServiceServer<Api>>().await;
@@ -81,11 +90,18 @@ pub async fn serve(listener: TcpListener, tls: Option<Tls>, services: Services) 
         routes
             .add_service(TaskServiceServer::new(api.clone()).max_decoding_message_size(limits::GRPC_MESSAGE))
             .add_service(ProjectServiceServer::new(api.clone()))
+            .add_service(CampaignServiceServer::new(api.clone()).max_decoding_message_size(limits::GRPC_MESSAGE))
+            .add_service(ScheduleServiceServer::new(api.clone()).max_decoding_message_size(limits::GRPC_MESSAGE))
             .add_service(TokenServiceServer::new(api.clone()))
             .add_service(WorkerServiceServer::new(api.clone()))
             .add_service(LeaseServiceServer::new(api.clone()).max_decoding_message_size(limits::GRPC_MESSAGE))
     };
-    let auth = AuthLayer { store: api.services.store.clone(), callers: api.callers.clone(), needs_certificate };
+    let auth = AuthLayer {
+        store: api.services.store.clone(),
+        callers: api.callers.clone(),
+        lanes: Arc::default(),
+        needs_certificate,
+    };
     let web = Web { services: api.services.clone(), grpc: auth.layer(add_api(Routes::default())), auth: auth.clone() };
     let routes = add_api(Routes::from(web::routes(web)))
         .add_service(health_service)
@@ -95,6 +111,7 @@ pub async fn serve(listener: TcpListener, tls: Option<Tls>, services: Services) 
     let router = Server::builder()
         .accept_http1(true)
         .http2_keepalive_interval(Some(PING_INTERVAL))
+        .initial_connection_window_size(UNREAD_BYTES)
         .layer(auth)
         .add_routes(routes);
     let (incoming, stopped) =

@@ -62,20 +62,35 @@ impl Api {
         Ok(Response::new(v1::Task { body, ..self.views(&[task]).await?.swap_remove(0) }))
     }
 
+    /// The submission, if it is well made and the caller may see the tasks that it comes after.
+    pub(super) async fn submission(
+        &self,
+        caller: &Caller,
+        request: v1::CreateTaskRequest,
+    ) -> Result<Submission, ApiError> {
+        let submission = input::submission(request, caller.token.name.clone())?;
+        for earlier in submission.after.iter().filter_map(|dependency| dependency.task()) {
+            self.task(caller, &earlier.to_string()).await?;
+        }
+        Ok(submission)
+    }
+
+    pub(super) async fn require_project(&self, caller: &Caller, name: &str) -> Result<(), ApiError> {
+        caller.require(input::name("project", name)?)?;
+        self.services.store.project(name).await?.map(drop).ok_or_else(|| EngineError::NoProject(name.into()).into())
+    }
+
     async fn submit(&self, caller: &Caller, request: v1::CreateTaskRequest) -> Answer<v1::Task> {
         let issue_url = request.issue_url.clone();
-        let submission = input::submission(request, caller.token.name.clone())?;
+        let submission = self.submission(caller, request).await?;
         if !issue_url.is_empty() {
             return self.whole(forges::submit_issue(&self.services, caller, &issue_url, submission).await?).await;
         }
         caller.require(&submission.project)?;
-        if let Some(first) = self.submitted_before(&submission).await? {
-            return self.whole(first).await;
-        }
-        match self.services.engine.create(submission.clone()).await {
-            Ok(applied) => Ok(Response::new(v1::Task { body: submission.body, ..view::task(&applied.task) })),
-            // A twin that arrived at the same moment has taken the key.
-            Err(error) => self.whole(self.submitted_before(&submission).await?.ok_or(error)?).await,
+        let (body, asked) = (submission.body.clone(), Timestamp::now());
+        match self.services.submit_once(submission).await? {
+            first if first.create_time < asked => self.whole((*first).clone()).await,
+            new => Ok(Response::new(v1::Task { body, ..view::task(&new) })),
         }
     }
 
@@ -86,8 +101,8 @@ impl Api {
         project: &str,
         start: Option<prost_types::Timestamp>,
     ) -> Result<(Vec<String>, Timestamp), ApiError> {
-        if !project.is_empty() && self.services.store.project(input::name("project", project)?).await?.is_none() {
-            return Err(EngineError::NoProject(project.into()).into());
+        if !project.is_empty() {
+            self.require_project(caller, project).await?;
         }
         let first_of_month = Timestamp::now().to_zoned_datetime(TimeZone::UTC).date().first_of_month();
         let this_month = || first_of_month.to_zoned_datetime(TimeZone::UTC).ok().map(|start| start.timestamp());
@@ -95,13 +110,6 @@ impl Api {
             .map_or_else(this_month, convert::from_timestamp)
             .ok_or_else(|| ApiError::invalid("start_time is out of range"))?;
         Ok((caller.scope(project)?, since.max(Timestamp::UNIX_EPOCH)))
-    }
-
-    async fn submitted_before(&self, submission: &Submission) -> Result<Option<Task>, StoreError> {
-        match submission.key.as_str() {
-            "" => Ok(None),
-            key => self.services.store.task_with_key(&submission.project, key).await,
-        }
     }
 }
 
@@ -251,6 +259,10 @@ impl TaskService for Api {
     }
 
     async fn approve_task(&self, request: Request<v1::ApproveTaskRequest>) -> Answer<v1::Task> {
+        self.direct(request).await
+    }
+
+    async fn proceed_task(&self, request: Request<v1::ProceedTaskRequest>) -> Answer<v1::Task> {
         self.direct(request).await
     }
 

@@ -1,20 +1,22 @@
-//! The one claim path: reads the heads of the queues, places them, and has the engine lease them in a batch.
+//! The one claim path. Each of the engine's batches asks here which tasks to lease to whom, and says how that went.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    time::Duration,
+};
 
 use drover::v1::work_response::Message;
-use futures_util::future::join_all;
-use jiff::Timestamp;
-use tokio::time::{MissedTickBehavior, interval};
 
 use super::{
     Fleet,
-    placement::{Needs, load_of, place},
+    fleet::State,
+    placement::{Load, Needs, Placed, place},
 };
 use crate::{
     Services,
-    engine::{Applied, EngineError},
-    pipeline::{Claim, Input},
+    engine::{Applied, EngineError, Outcome},
+    pipeline::{Claim, Task, TaskId},
+    projects::Projects,
     store::{Candidate, Queue, StoreError},
 };
 
@@ -22,108 +24,154 @@ use crate::{
 const POLL: Duration = Duration::from_millis(250);
 const CLAIMS_PER_QUEUE: usize = 256;
 
-pub async fn claim_for_ever(services: Services) {
-    let mut poll = interval(POLL);
-    poll.set_missed_tick_behavior(MissedTickBehavior::Delay);
+pub async fn stir_for_ever(services: Services) {
     loop {
-        let is_poll = tokio::select! {
-            biased;
-            _ = poll.tick() => true,
-            () = services.fleet.may_claim() => false,
-        };
-        let looked = async {
-            if is_poll {
-                stir_all(&services).await?;
-            }
-            claim(&services).await
-        };
-        if let Err(error) = looked.await {
-            tracing::debug!("cannot claim: {error}");
+        if let Err(error) = stir_all(&services).await {
+            tracing::debug!("cannot read the queues: {error}");
         }
+        tokio::time::sleep(POLL).await;
     }
 }
 
 async fn stir_all(services: &Services) -> Result<(), StoreError> {
     services.projects.refresh(&services.store).await?;
     let queues = services.store.queues().await?;
-    services.fleet.lock().stirred.extend(queues);
+    let mut state = services.fleet.lock();
+    queues.into_iter().for_each(|queue| state.stir(queue));
+    services.fleet.wake_claims();
     Ok(())
 }
 
-async fn claim(services: &Services) -> Result<(), StoreError> {
-    let (wanted, needs) = take_stirred(services);
-    if wanted.is_empty() {
-        return Ok(());
+impl Fleet {
+    /// Whether some worker has room for a queue that may hold a task.
+    pub fn can_claim(&self, projects: &Projects) -> bool {
+        !Claims::new(self, projects).look([], &[]).is_empty()
     }
-    let candidates = services.store.candidates(&wanted, Timestamp::now()).await?;
+}
 
-    let mut loads = HashMap::new();
-    for project in candidates.iter().map(|candidate| &needs[&candidate.queue].project) {
-        if !loads.contains_key(&project.record.name) {
-            loads.insert(project.record.name.clone(), load_of(&services.store, project).await?);
+/// One batch's claims. Once it has placed any, it must be settled.
+pub struct Claims<'a> {
+    fleet: &'a Fleet,
+    projects: &'a Projects,
+    needs: HashMap<Queue, Needs>,
+    /// The queues that were read, each with the stir that led to it.
+    read: HashMap<Queue, u64>,
+    offers: Vec<Offer>,
+}
+
+struct Offer {
+    task: TaskId,
+    queue: Queue,
+    session: i64,
+    claim: Claim,
+}
+
+impl<'a> Claims<'a> {
+    pub fn new(fleet: &'a Fleet, projects: &'a Projects) -> Self {
+        Self { fleet, projects, needs: HashMap::new(), read: HashMap::new(), offers: Vec::new() }
+    }
+
+    /// Frees the slots of the results among `decided`. Returns the stirred queues that some worker has room for,
+    /// with how many tasks to read of each. `own` are the batch's candidates, which need no reading.
+    pub fn look<'t>(&mut self, decided: impl IntoIterator<Item = &'t Task>, own: &[Candidate]) -> Vec<(Queue, usize)> {
+        let State { seats, stirred, offered, .. } = &mut *self.fleet.lock();
+        for task in decided.into_iter().filter(|task| task.live_job().is_none()) {
+            seats.get_mut(&task.worker).into_iter().for_each(|seat| seat.vacate(task.id));
+        }
+        for queue in own.iter().map(|candidate| &candidate.queue).chain(stirred.keys()) {
+            if !self.needs.contains_key(queue)
+                && let Some(project) = self.projects.get(&queue.project).filter(|project| !project.record.paused)
+            {
+                self.needs.insert(queue.clone(), Needs::of(project, &queue.phase));
+            }
+        }
+        stirred.retain(|queue, _| self.needs.contains_key(queue));
+
+        let mut wanted = Vec::new();
+        for (queue, stir) in stirred {
+            let room: usize = seats.values().map(|seat| self.needs[queue].room_on(seat)).sum();
+            if room > 0 {
+                // What other batches are claiming still looks queued.
+                wanted.push((queue.clone(), room.min(CLAIMS_PER_QUEUE) + offered.len()));
+                self.read.insert(queue.clone(), *stir);
+            }
+        }
+        wanted
+    }
+
+    /// A queue that gave all that was asked of it may hold more.
+    pub fn note_heads(&mut self, wanted: &[(Queue, usize)], heads: &[Candidate]) {
+        for (queue, count) in wanted {
+            if heads.iter().filter(|head| head.queue == *queue).count() == *count {
+                self.read.remove(queue);
+            }
         }
     }
 
-    let claims: Vec<_> = {
-        let mut state = services.fleet.lock();
-        let was_cut_short =
-            |(queue, count): &(Queue, usize)| candidates.iter().filter(|it| it.queue == *queue).count() == *count;
-        state.stirred.extend(wanted.into_iter().filter(was_cut_short).map(|(queue, _)| queue));
-        let (placed, left) = place(candidates, &needs, loads, &mut state.seats);
-        state.stirred.extend(left.into_iter().map(|candidate| candidate.queue));
-        let claim = |(candidate, worker): (Candidate, String)| {
-            let seat = &state.seats[&worker];
-            let phase = candidate.queue.phase.clone();
-            (candidate, seat.session, Claim { worker, tasks_dir: seat.tasks_dir.clone(), phase, key: rand::random() })
-        };
-        placed.into_iter().map(claim).collect()
-    };
-    join_all(claims.into_iter().map(|(candidate, session, claim)| async move {
-        let worker = claim.worker.clone();
-        let outcome = services.engine.apply(candidate.task, Input::Claim(claim)).await;
-        hand_over(&services.fleet, &worker, session, outcome);
-    }))
-    .await;
-    Ok(())
-}
-
-/// The stirred queues that some worker has room for, with how much. The others stay stirred.
-fn take_stirred(services: &Services) -> (Vec<(Queue, usize)>, HashMap<Queue, Needs>) {
-    let state = &mut *services.fleet.lock();
-    let open: Vec<_> = state.seats.values().filter(|seat| seat.is_open()).collect();
-    let (mut wanted, mut all_needs) = (Vec::new(), HashMap::new());
-    if !open.is_empty() {
-        state.stirred.retain(|queue| {
-            let Some(project) = services.projects.get(&queue.project).filter(|it| !it.record.paused) else {
-                return false;
-            };
-            let needs = Needs::of(project, &queue.phase);
-            let room: usize = open.iter().map(|seat| needs.room_on(seat)).sum();
-            if room > 0 {
-                wanted.push((queue.clone(), room.min(CLAIMS_PER_QUEUE)));
-                all_needs.insert(queue.clone(), needs);
-            }
-            room == 0
-        });
+    /// The projects whose `Load` placing these candidates needs.
+    pub fn capped_projects(&self, candidates: &[Candidate]) -> BTreeSet<String> {
+        let is_capped =
+            |candidate: &&Candidate| self.needs.get(&candidate.queue).is_some_and(|it| it.project.caps_jobs());
+        candidates.iter().filter(is_capped).map(|candidate| candidate.queue.project.clone()).collect()
     }
-    (wanted, all_needs)
+
+    pub fn place(&mut self, mut candidates: Vec<Candidate>, loads: HashMap<String, Load>) {
+        let state = &mut *self.fleet.lock();
+        candidates.retain(|it| self.needs.contains_key(&it.queue) && !state.offered.contains(&it.task));
+        let (placed, left) = place(candidates, &self.needs, loads, &mut state.seats);
+        left.iter().for_each(|candidate| _ = self.read.remove(&candidate.queue));
+        // Read to its end and all of it placed, a queue is at rest, unless it was stirred again meanwhile.
+        state.stirred.retain(|queue, stir| self.read.get(queue) != Some(stir));
+        for Placed { candidate: Candidate { task, queue, .. }, worker, uses_fallback } in placed {
+            let seat = &state.seats[&worker];
+            let (tasks_dir, phase) = (seat.tasks_dir.clone(), queue.phase.clone());
+            let claim = Claim { worker, tasks_dir, phase, key: rand::random(), uses_fallback };
+            self.offers.push(Offer { task, queue, session: seat.session, claim });
+            state.offered.insert(task);
+        }
+    }
+
+    pub fn offers(&self) -> impl Iterator<Item = (TaskId, Claim)> {
+        self.offers.iter().map(|offer| (offer.task, offer.claim.clone()))
+    }
+
+    /// Tells the workers what the batch's `commands` did, and then sends the leases that came of its offers.
+    pub fn settle(self, commands: &[Outcome], claimed: Vec<Outcome>) {
+        let mut state = self.fleet.lock();
+        let offered: HashSet<TaskId> = self.offers.iter().map(|offer| offer.task).collect();
+        let mut may_have_room = false;
+        for Applied { task, .. } in commands.iter().flatten() {
+            state.reconcile((&**task).into());
+            Queue::of(task).filter(|_| !offered.contains(&task.id)).into_iter().for_each(|queue| state.stir(queue));
+            may_have_room = true;
+        }
+        for (offer, outcome) in self.offers.into_iter().zip(claimed) {
+            // After contention or an outage the poll tries again, since trying at once would spin.
+            may_have_room |= matches!(outcome, Ok(_) | Err(EngineError::Refused(_)));
+            hand_over(&mut state, offer, outcome);
+        }
+        if may_have_room {
+            self.fleet.wake_claims();
+        }
+    }
 }
 
 /// A lease whose worker has gone in the meantime is never renewed, and so expires.
-fn hand_over(fleet: &Fleet, worker: &str, session: i64, outcome: Result<Applied, EngineError>) {
-    let mut state = fleet.lock();
-    if let Some(seat) = state.seat(worker, session) {
+fn hand_over(state: &mut State, Offer { task, queue, session, claim }: Offer, outcome: Outcome) {
+    state.offered.remove(&task);
+    if let Some(seat) = state.seat(&claim.worker, session) {
         seat.reserved -= 1;
     }
     match outcome {
         Ok(Applied { task, lease: Some(lease), .. }) => {
-            if let Some(seat) = state.seats.get_mut(worker) {
+            if let Some(seat) = state.seats.get_mut(&claim.worker) {
                 seat.hold(task.id, lease.job.clone().unwrap_or_default(), task.project.clone());
                 seat.send(Message::Lease(*lease));
-                state.note_holder(task.id, worker);
+                state.note_holder(task.id, &claim.worker);
             }
         }
-        Ok(_) | Err(EngineError::Refused(_)) => {}
-        Err(error) => tracing::warn!(worker, "cannot lease a job: {error}"),
+        Ok(_) => {}
+        Err(EngineError::Refused(_) | EngineError::Contended) => state.stir(queue),
+        Err(error) => tracing::warn!(worker = claim.worker, "cannot lease a job: {error}"),
     }
 }

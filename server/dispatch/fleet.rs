@@ -1,16 +1,16 @@
 //! The workers that are connected to this replica. All of it can be rebuilt from their hellos and the store.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     sync::{Arc, Mutex, MutexGuard},
 };
 
-use drover::v1::{self, TaskState};
+use drover::v1;
 use tokio::sync::Notify;
 
 use super::seat::Seat;
 use crate::{
-    pipeline::{Task, TaskId},
+    pipeline::TaskId,
     store::{LiveJob, Queue, Standing},
 };
 
@@ -29,8 +29,11 @@ pub(super) struct State {
     pub seats: HashMap<String, Seat>,
     /// Who has each task's worktree.
     pub holders: HashMap<TaskId, Vec<String>>,
-    /// The queues that may hold a task that is due. No other is read.
-    pub stirred: BTreeSet<Queue>,
+    /// The queues that may hold a task that is due, each with the number of its last stir. No other is read.
+    pub stirred: BTreeMap<Queue, u64>,
+    stirs: u64,
+    /// The tasks that a batch is claiming.
+    pub offered: HashSet<TaskId>,
     /// What heartbeats have said since the store was last told.
     pub renewals: Vec<LiveJob>,
     pub heard: BTreeSet<String>,
@@ -39,16 +42,6 @@ pub(super) struct State {
 impl Fleet {
     pub(super) fn lock(&self) -> MutexGuard<'_, State> {
         self.0.state.lock().expect("no holder panics")
-    }
-
-    /// Takes note of a task as this replica has just committed it.
-    pub fn observe(&self, task: &Task) {
-        let mut state = self.lock();
-        state.reconcile(task.into());
-        if task.state() == TaskState::Queued {
-            state.stirred.insert(Queue { project: task.project.clone(), phase: task.phase().name.clone() });
-        }
-        self.wake_claims();
     }
 
     /// Puts what this replica knows of its own workers in place of what the store last heard.
@@ -69,7 +62,7 @@ impl Fleet {
         self.0.may_claim.notify_one();
     }
 
-    pub(super) async fn may_claim(&self) {
+    pub async fn may_claim(&self) {
         self.0.may_claim.notified().await;
     }
 
@@ -83,6 +76,11 @@ impl Fleet {
 }
 
 impl State {
+    pub fn stir(&mut self, queue: Queue) {
+        self.stirs += 1;
+        self.stirred.insert(queue, self.stirs);
+    }
+
     pub fn seat(&mut self, name: &str, session: i64) -> Option<&mut Seat> {
         self.seats.get_mut(name).filter(|seat| seat.session == session)
     }

@@ -7,7 +7,7 @@ mod seat;
 mod session;
 mod upkeep;
 
-pub use claims::claim_for_ever;
+pub use claims::{Claims, stir_for_ever};
 pub use fleet::Fleet;
 pub use placement::{load_of, why_queued};
 pub use session::{Sessions, parse_job};

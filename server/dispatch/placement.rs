@@ -19,6 +19,13 @@ use crate::{
 pub struct Needs {
     pub project: Arc<Project>,
     agent: Option<String>,
+    fallback: Option<String>,
+}
+
+pub struct Placed {
+    pub candidate: Candidate,
+    pub worker: String,
+    pub uses_fallback: bool,
 }
 
 enum Obstacle<'a> {
@@ -33,7 +40,8 @@ pub type Load = HashMap<String, u32>;
 impl Needs {
     pub fn of(project: Arc<Project>, phase: &str) -> Self {
         let settings = &project.settings;
-        Self { agent: settings.phase_kind(phase).runs_agent().then(|| settings.agent_for(phase).key()), project }
+        let agent = settings.phase_kind(phase).runs_agent().then(|| settings.agent_for(phase).key());
+        Self { agent, fallback: settings.fallback_for(phase).map(|agent| agent.key()), project }
     }
 
     fn obstacle<'a>(&self, worker: &'a v1::Worker) -> Option<Obstacle<'a>> {
@@ -46,13 +54,20 @@ impl Needs {
         if is_barred || lacks_label || (settings.sandbox.require && !worker.sandboxed) {
             return Some(Obstacle::Unsuited);
         }
-        let bars = |bench: &&v1::Bench| bench.agent.is_empty() || Some(&bench.agent) == self.agent.as_ref();
-        worker.benches.iter().find(bars).map(Obstacle::Benched)
+        let bench = bench_of(worker, self.agent.as_ref())?;
+        let can_fall_back =
+            bench.limited && self.fallback.is_some() && bench_of(worker, self.fallback.as_ref()).is_none();
+        (!can_fall_back).then_some(Obstacle::Benched(bench))
+    }
+
+    /// For a worker without an obstacle.
+    fn uses_fallback(&self, worker: &v1::Worker) -> bool {
+        bench_of(worker, self.agent.as_ref()).is_some()
     }
 
     /// How many more of these jobs `seat` can take, the project's caps aside.
     pub fn room_on(&self, seat: &Seat) -> usize {
-        if self.obstacle(&seat.worker).is_some() { 0 } else { seat.free_slots() }
+        Some(seat.free_slots()).filter(|free| *free > 0 && self.obstacle(&seat.worker).is_none()).unwrap_or_default()
     }
 
     fn is_project_full(&self, load: &Load) -> bool {
@@ -68,16 +83,22 @@ impl Needs {
     }
 }
 
+/// A bench that names no agent bars every job.
+fn bench_of<'a>(worker: &'a v1::Worker, agent: Option<&String>) -> Option<&'a v1::Bench> {
+    worker.benches.iter().find(|bench| bench.agent.is_empty() || Some(&bench.agent) == agent)
+}
+
 /// Pairs candidates with workers, and reserves their slots. Returns the pairs, and the candidates left over.
 ///
 /// The project with the fewest running jobs goes first, so that one busy project cannot starve the others.
-/// Within a project the lowest rank goes first, to the worker that has its worktree if that has room.
+/// Within a project the lowest rank goes first: to a worker whose agent is not resting, and then to the one that has
+/// its worktree.
 pub fn place(
     mut candidates: Vec<Candidate>,
     needs: &HashMap<Queue, Needs>,
     mut loads: HashMap<String, Load>,
     seats: &mut HashMap<String, Seat>,
-) -> (Vec<(Candidate, String)>, Vec<Candidate>) {
+) -> (Vec<Placed>, Vec<Candidate>) {
     candidates.sort_by_key(|candidate| (candidate.rank, candidate.task));
     let mut lines: BTreeMap<String, (usize, VecDeque<Candidate>)> = BTreeMap::new();
     for candidate in candidates {
@@ -89,7 +110,7 @@ pub fn place(
         }
     }
 
-    let mut open: Vec<&mut Seat> = seats.values_mut().filter(|seat| seat.is_open()).collect();
+    let mut open: Vec<&mut Seat> = seats.values_mut().filter(|seat| seat.free_slots() > 0).collect();
     let (mut placed, mut left) = (Vec::new(), Vec::new());
     while let Some((running, line)) = (lines.values_mut().filter(|(_, line)| !line.is_empty()))
         .min_by_key(|(running, line)| (*running, line.front().map(|first| first.rank)))
@@ -100,12 +121,15 @@ pub fn place(
         let fitting = open
             .iter_mut()
             .filter(|seat| !is_full && needs.room_on(seat) > 0 && !needs.is_worker_full(load, &seat.worker.name));
-        match fitting.max_by_key(|seat| (seat.worker.name == candidate.worker, seat.free_slots())) {
+        match fitting.max_by_key(|seat| {
+            (!needs.uses_fallback(&seat.worker), seat.worker.name == candidate.worker, seat.free_slots())
+        }) {
             Some(seat) => {
                 seat.reserved += 1;
                 *running += 1;
                 *load.entry(seat.worker.name.clone()).or_default() += 1;
-                placed.push((candidate, seat.worker.name.clone()));
+                let (worker, uses_fallback) = (seat.worker.name.clone(), needs.uses_fallback(&seat.worker));
+                placed.push(Placed { candidate, worker, uses_fallback });
             }
             None => left.push(candidate),
         }
@@ -180,9 +204,5 @@ pub fn why_queued(
 }
 
 pub async fn load_of(store: &Store, project: &Project) -> Result<Load, StoreError> {
-    let limits = &project.settings.limits;
-    match limits.running_jobs.or(limits.jobs_per_worker) {
-        Some(_) => store.running_jobs(&project.record.name).await,
-        None => Ok(Load::new()),
-    }
+    if project.caps_jobs() { store.running_jobs(&project.record.name).await } else { Ok(Load::new()) }
 }

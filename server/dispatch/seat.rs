@@ -67,11 +67,15 @@ impl Seat {
     }
 
     pub fn free_slots(&self) -> usize {
-        (self.worker.slots as usize).saturating_sub(self.jobs.len() + self.reserved)
+        let free = (self.worker.slots as usize).saturating_sub(self.jobs.len() + self.reserved);
+        if free > 0 && Instant::now() < self.trusted_until { free } else { 0 }
     }
 
-    pub fn is_open(&self) -> bool {
-        self.free_slots() > 0 && Instant::now() < self.trusted_until
+    /// Frees the slot of a job whose result is being stored, so that the same transaction can fill it.
+    pub fn vacate(&mut self, task: TaskId) {
+        if self.jobs.get(&task).is_some_and(|held| held.stage == Stage::Reported) {
+            self.jobs.remove(&task);
+        }
     }
 
     pub fn hold(&mut self, task: TaskId, job: v1::JobRef, project: String) {

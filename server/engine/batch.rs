@@ -4,153 +4,185 @@ use std::{collections::HashMap, sync::Arc};
 
 use jiff::{Timestamp, tz::TimeZone};
 
-use super::{Applied, Command, EngineError, Outcome, caps::Caps, secrets};
+use super::{Applied, Command, EngineError, Outcome, caps::Counts, secrets};
 use crate::{
-    pipeline::{self, Artefacts, Decision, Effect, Facts, Input, ProjectFacts, Refusal, Submission, TaskId},
+    pipeline::{self, Artefacts, Decision, Effect, Facts, Input, Others, ProjectFacts, Refusal, Submission, TaskId},
     projects::{Project, Projects},
     store::{Answer, Locked, Store, StoreError, Transaction, Writes},
     view,
 };
 
-struct Batch<'a> {
-    transaction: Transaction,
+pub(super) struct Batch<'a> {
+    pub transaction: Transaction,
+    pub now: Timestamp,
+    /// The tasks that it has locked, as its decisions have left them.
+    pub held: HashMap<TaskId, Locked>,
+    pub counts: HashMap<String, Counts>,
     projects: &'a Projects,
-    now: Timestamp,
     known: HashMap<String, (Arc<Project>, ProjectFacts)>,
     answers: HashMap<(TaskId, String), Answer>,
-    caps: Caps,
     writes: Writes,
 }
 
-pub(super) async fn commit(
-    store: &Store,
-    projects: &Projects,
-    commands: &[Command],
-) -> Result<Vec<Outcome>, StoreError> {
-    let (mut waited, mut claimed, mut requests, mut creations) = (Vec::new(), Vec::new(), Vec::new(), 0);
-    for command in commands {
-        match command {
-            Command::Create(_) => creations += 1,
-            Command::Apply { task, input: Input::Claim(_), .. } => claimed.push(task.0),
-            Command::Apply { task, request_id, .. } => {
-                waited.push(task.0);
-                requests.extend((!request_id.is_empty()).then_some((*task, request_id.as_str())));
+impl<'a> Batch<'a> {
+    pub async fn begin(store: &Store, projects: &'a Projects) -> Result<Self, StoreError> {
+        let transaction = store.begin().await?;
+        let (held, counts, known, answers, writes) = Default::default();
+        Ok(Self { transaction, now: Timestamp::now(), held, counts, projects, known, answers, writes })
+    }
+
+    /// Writes what was decided so far, so that the next query sees it.
+    pub async fn flush(&mut self) -> Result<(), StoreError> {
+        self.transaction.write(&std::mem::take(&mut self.writes)).await
+    }
+
+    pub async fn commit(mut self) -> Result<(), StoreError> {
+        self.flush().await?;
+        self.transaction.commit().await
+    }
+
+    pub async fn run(&mut self, commands: &[Command]) -> Result<Vec<Outcome>, StoreError> {
+        let (mut waited, mut claimed, mut requests, mut creations) = (Vec::new(), Vec::new(), Vec::new(), 0);
+        for command in commands {
+            match command {
+                Command::Create(_) => creations += 1,
+                Command::Apply { task, .. } if self.held.contains_key(task) => {}
+                Command::Apply { task, input: Input::Claim(_), .. } => claimed.push(task.0),
+                Command::Apply { task, request_id, .. } => {
+                    waited.push(task.0);
+                    requests.extend((!request_id.is_empty()).then_some((*task, request_id.as_str())));
+                }
             }
         }
-    }
+        self.held.extend(self.transaction.lock(&waited, &claimed).await?);
+        self.answers = self.transaction.answers(&requests).await?;
+        let mut new_ids = self.transaction.new_task_ids(creations).await?.into_iter();
+        self.now = Timestamp::now();
 
-    let transaction = store.begin().await?;
-    let mut locked = transaction.lock(&waited, &claimed).await?;
-    let answers = transaction.answers(&requests).await?;
-    let mut new_ids = transaction.new_task_ids(creations).await?.into_iter();
-    let mut batch = Batch {
-        transaction,
-        projects,
-        now: Timestamp::now(),
-        known: HashMap::new(),
-        caps: Caps::default(),
-        answers,
-        writes: Writes::default(),
-    };
-
-    let mut outcomes = Vec::with_capacity(commands.len());
-    for command in commands {
-        let outcome = match command {
-            Command::Create(submission) => batch.create(new_ids.next().unwrap_or_default(), submission).await,
-            Command::Apply { task, input, request_id } => match locked.remove(task) {
-                Some(locked) => batch.apply(locked, input, request_id).await,
-                None if matches!(input, Input::Claim(_)) => Err(Refusal::NotClaimable.into()),
-                None => Err(EngineError::NoTask(*task)),
-            },
-        };
-        if let Err(EngineError::Store(error)) = outcome {
-            return Err(error);
+        let mut outcomes = Vec::with_capacity(commands.len());
+        for command in commands {
+            let outcome = match command {
+                Command::Create(submission) => self.create(new_ids.next().unwrap_or_default(), submission).await,
+                Command::Apply { task, input, request_id } => match self.held.remove(task) {
+                    Some(mut locked) => {
+                        let outcome = self.apply(&mut locked, input, request_id).await;
+                        self.held.insert(*task, locked);
+                        outcome
+                    }
+                    None if matches!(input, Input::Claim(_)) => Err(EngineError::Contended),
+                    None => Err(EngineError::NoTask(*task)),
+                },
+            };
+            if let Err(EngineError::Store(error)) = outcome {
+                return Err(error);
+            }
+            outcomes.push(outcome);
         }
-        outcomes.push(outcome);
+        Ok(outcomes)
     }
-    batch.transaction.commit(&batch.writes).await?;
-    Ok(outcomes)
-}
 
-impl Batch<'_> {
     async fn create(&mut self, id: TaskId, submission: &Submission) -> Outcome {
         let (project, project_facts) = self.project(&submission.project, None).await?;
-        let none = Artefacts::new();
-        let decision = pipeline::submit(id, submission, self.facts(&project, project_facts, &submission.body, &none));
-        Ok(self.keep(decision, Some(&submission.body)))
+        let Submission { project: name, after, issue, body, .. } = submission;
+        let others = self.transaction.others(id, name, after, issue.is_some()).await?;
+        let mut locked = Locked {
+            task: Arc::default(),
+            body: body.clone(),
+            artefacts: Artefacts::new(),
+            project_version: project.record.version,
+        };
+        let decision = pipeline::submit(id, submission, self.facts(&project, project_facts, &locked, &others))?;
+        let applied = self.keep(&mut locked, decision, true);
+        self.held.insert(id, locked);
+        Ok(applied)
     }
 
-    async fn apply(&mut self, locked: Locked, input: &Input, request_id: &str) -> Outcome {
-        let id = locked.task.id;
+    async fn apply(&mut self, locked: &mut Locked, input: &Input, request_id: &str) -> Outcome {
+        let task = locked.task.clone();
         #[cfg(debug_assertions)]
-        let input = &*unfenced(&locked.task, input);
+        let input = &*unfenced(&task, input);
         let directive = match input {
             Input::Directive { directive, .. } if !request_id.is_empty() => Some(directive.verb.to_string()),
             _ => None,
         };
-        if let Some(first) = directive.as_ref().and_then(|_| self.answers.remove(&(id, request_id.to_owned()))) {
+        if let Some(first) = directive.as_ref().and_then(|_| self.answers.remove(&(task.id, request_id.to_owned()))) {
             if directive.as_ref() != Some(&first.directive) {
                 return Err(EngineError::RequestReused(first.directive));
             }
-            return Ok(Applied {
-                task: Arc::new(locked.task),
-                lease: None,
-                first_answer: Some(Box::new(first.outcome?)),
-            });
+            return Ok(Applied { task: task.clone(), lease: None, first_answer: Some(Box::new(first.outcome?)) });
         }
 
-        let Locked { task, body, artefacts, project_version } = &locked;
-        let (project, project_facts) = self.project(&task.project, Some(*project_version)).await?;
-        let mut facts = self.facts(&project, project_facts, body, artefacts);
+        let (project, mut project_facts) = self.project(&task.project, Some(locked.project_version)).await?;
+        let (mut others, mut rivals) = (Others::default(), Vec::new());
+        let is_claim = matches!(input, Input::Claim(_));
+        if is_claim {
+            self.count(&project, &mut project_facts).await?;
+            let paths = task.files_to_hold(&project.settings, &locked.artefacts).unwrap_or_default();
+            rivals = self.rivals(&task, &paths).await?;
+        } else if matches!(input, Input::Others) {
+            others = self.transaction.others(task.id, &task.project, &task.awaits(), task.issue.is_some()).await?;
+        }
+        let mut facts = Facts { rivals: &rivals, ..self.facts(&project, project_facts, locked, &others) };
         if let Some(issue) = task.issue.as_ref().filter(|_| task.has_ended()) {
             facts.issue_is_taken = self.transaction.issue_has_live_task(&task.project, issue.number).await?;
         }
-        let is_claim = matches!(input, Input::Claim(_));
-        if is_claim {
-            self.caps.count(&self.transaction, &project, &mut facts.project).await?;
-        }
         let masked = secrets::mask(input, &project.masker);
-        let decided = pipeline::decide(task, masked.as_ref().unwrap_or(input), facts);
+        let decided = pipeline::decide(&task, masked.as_ref().unwrap_or(input), facts);
         if is_claim && let Ok(decision) = &decided {
-            self.caps.note_claim(task, &decision.task);
+            self.count_claim(&task, &decision.task);
         }
         if let Some(directive) = directive {
             let outcome = decided.as_ref().map(|decision| view::task(&decision.task)).map_err(Refusal::clone);
-            self.writes.remember(id, request_id, Answer { directive, outcome });
+            self.writes.remember(task.id, request_id, Answer { directive, outcome });
         }
-        Ok(self.keep(decided?, None))
+        Ok(self.keep(locked, decided?, false))
     }
 
     fn facts<'f>(
         &self,
         project: &'f Project,
         facts: ProjectFacts,
-        body: &'f str,
-        artefacts: &'f Artefacts,
+        locked: &'f Locked,
+        others: &'f Others,
     ) -> Facts<'f> {
         Facts {
             now: self.now,
             repo: &project.record.repo,
             settings: &project.settings,
-            body,
-            artefacts,
+            body: &locked.body,
+            artefacts: &locked.artefacts,
             project: facts,
             issue_is_taken: false,
+            others,
+            rivals: &[],
         }
     }
 
-    fn keep(&mut self, decision: Decision, body: Option<&str>) -> Applied {
-        for event in &decision.events {
-            let _span = tracing::info_span!("decide", task = decision.task.id.0, job = event.job).entered();
+    /// Brings `locked` and the project's spend up to date, since a claim may follow in this batch.
+    fn keep(&mut self, locked: &mut Locked, Decision { task, events, effects }: Decision, is_new: bool) -> Applied {
+        for event in &events {
+            let _span = tracing::info_span!("decide", task = task.id.0, job = event.job).entered();
             tracing::info!(kind = event.kind, "{}", event.message.lines().next().unwrap_or_default());
         }
-        let lease = decision.effects.iter().find_map(|effect| match effect {
-            Effect::StartJob(start) => Some(start.lease.clone()),
-            _ => None,
-        });
-        let applied = Applied { task: Arc::new(decision.task.clone()), lease, first_answer: None };
-        self.writes.add(decision, body);
-        applied
+        let mut lease = None;
+        for effect in &effects {
+            match effect {
+                Effect::StartJob(start) => lease = Some(start.lease.clone()),
+                Effect::PutArtefact { name, content } if name != drover::artefact::DIFF => {
+                    locked.artefacts.insert(name.clone(), content.clone());
+                }
+                Effect::RemoveArtefact(name) => drop(locked.artefacts.remove(name)),
+                _ => {}
+            }
+        }
+        if let Some((_, facts)) = self.known.get_mut(&task.project) {
+            let spent = task.spend.cost_usd.unwrap_or_default() - locked.task.spend.cost_usd.unwrap_or_default();
+            facts.day_usd += spent;
+            facts.month_usd += spent;
+        }
+        locked.task = Arc::new(task);
+        self.writes.add(locked.task.clone(), events, effects, is_new.then_some(locked.body.as_str()));
+        Applied { task: locked.task.clone(), lease, first_answer: None }
     }
 
     /// The project as this transaction sees it. The copy in memory serves if it has that `version`.

@@ -1,45 +1,54 @@
-//! Counts what a project's caps limit. The counts are taken under a lock, so that two replicas cannot both take the
-//! last place.
+//! The facts of a claim that concern the project's other tasks. They are read under the project's lock, so that two
+//! replicas cannot both take the last place, or the same file.
 
-use std::collections::HashMap;
-
-use super::EngineError;
+use super::{EngineError, batch::Batch};
 use crate::{
-    pipeline::{ProjectFacts, Refusal, Task},
+    pipeline::{ProjectFacts, Rival, Task},
     projects::Project,
-    store::Transaction,
 };
 
-/// The open pull requests and running jobs of each capped project, with those that this batch has added.
-#[derive(Default)]
-pub(super) struct Caps(HashMap<String, (u32, u32)>);
+/// A capped project's open pull requests and running jobs, with those that this batch has added.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Counts {
+    pulls: u32,
+    jobs: u32,
+}
 
-impl Caps {
-    pub async fn count(
-        &mut self,
-        transaction: &Transaction,
-        project: &Project,
-        facts: &mut ProjectFacts,
-    ) -> Result<(), EngineError> {
+impl Batch<'_> {
+    async fn lock_project(&mut self, name: &str) -> Result<(), EngineError> {
+        if !self.transaction.try_lock_project(name).await? {
+            return Err(EngineError::Contended);
+        }
+        Ok(self.flush().await?)
+    }
+
+    pub(super) async fn count(&mut self, project: &Project, facts: &mut ProjectFacts) -> Result<(), EngineError> {
         let name = &project.record.name;
         let caps_pulls = project.settings.forge.as_ref().is_some_and(|forge| forge.max_open_pulls.is_some());
         let caps_jobs = project.settings.limits.running_jobs.is_some();
-        if (caps_pulls || caps_jobs) && !self.0.contains_key(name) {
-            if !transaction.try_lock_caps(name).await? {
-                return Err(Refusal::NotClaimable.into());
-            }
-            let pulls = if caps_pulls { transaction.open_pulls(name).await? } else { 0 };
-            let jobs = if caps_jobs { transaction.running_jobs(name).await? } else { 0 };
-            self.0.insert(name.clone(), (pulls, jobs));
+        if (caps_pulls || caps_jobs) && !self.counts.contains_key(name) {
+            self.lock_project(name).await?;
+            let pulls = if caps_pulls { self.transaction.open_pulls(name).await? } else { 0 };
+            let jobs = if caps_jobs { self.transaction.running_jobs(name).await?.values().sum() } else { 0 };
+            self.counts.insert(name.clone(), Counts { pulls, jobs });
         }
-        (facts.open_pulls, facts.running_jobs) = self.0.get(name).copied().unwrap_or_default();
+        let Counts { pulls, jobs } = self.counts.get(name).copied().unwrap_or_default();
+        (facts.open_pulls, facts.running_jobs) = (pulls, jobs);
         Ok(())
     }
 
-    pub fn note_claim(&mut self, before: &Task, after: &Task) {
-        if let Some((pulls, jobs)) = self.0.get_mut(&before.project).filter(|_| after.live_job().is_some()) {
-            *pulls += u32::from(before.work.branch.is_empty());
-            *jobs += 1;
+    pub(super) fn count_claim(&mut self, before: &Task, after: &Task) {
+        if let Some(counts) = self.counts.get_mut(&before.project).filter(|_| after.live_job().is_some()) {
+            counts.pulls += u32::from(before.work.branch.is_empty());
+            counts.jobs += 1;
         }
+    }
+
+    pub(super) async fn rivals(&mut self, task: &Task, paths: &[String]) -> Result<Vec<Rival>, EngineError> {
+        if paths.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.lock_project(&task.project).await?;
+        Ok(self.transaction.rivals(task, paths).await?)
     }
 }

@@ -1,14 +1,17 @@
 //! The one way a task changes: lock, load, decide, commit.
 //!
-//! Commands that arrive together share a transaction, so a busy server pays for one commit per batch. Batches
-//! run in tasks of their own: a caller that hangs up cancels nothing.
+//! Commands that arrive together share a transaction, and so do the claims that follow from them: a result and the
+//! next lease cost one commit. Batches run in tasks of their own, so a caller that hangs up cancels nothing.
 
 mod batch;
 mod caps;
+mod claiming;
+mod committer;
 mod secrets;
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{collections::HashSet, sync::Arc};
 
+use committer::Committer;
 use drover::v1;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
@@ -24,7 +27,6 @@ const WAITING_COMMANDS: usize = 4096;
 const BATCH: usize = 256;
 /// More than one, so that a task which another replica has locked holds up only its own batch.
 const BATCHES_AT_ONCE: usize = 3;
-const BATCH_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum EngineError {
@@ -34,6 +36,9 @@ pub enum EngineError {
     NoProject(String),
     #[error("this request id was used for {0}; give each directive its own")]
     RequestReused(String),
+    /// Only a claim gives way so.
+    #[error("another transaction is at work on the task or its project")]
+    Contended,
     #[error(transparent)]
     Refused(#[from] Refusal),
     #[error(transparent)]
@@ -54,20 +59,12 @@ pub struct Applied {
     pub first_answer: Option<Box<v1::Task>>,
 }
 
-type Outcome = Result<Applied, EngineError>;
+pub type Outcome = Result<Applied, EngineError>;
 type Order = (Command, oneshot::Sender<Outcome>);
 
 #[derive(Clone)]
 pub struct Engine {
     orders: mpsc::Sender<Order>,
-}
-
-#[derive(Clone)]
-struct Committer {
-    store: Store,
-    projects: Projects,
-    changes: Changes,
-    fleet: Fleet,
 }
 
 impl Engine {
@@ -98,13 +95,17 @@ impl Engine {
     }
 }
 
-/// Forms batches that hold at most one command per task, which lets the store write a batch in any order.
+/// Forms batches that hold at most one command per task. One with none only claims.
 async fn gather(mut waiting: mpsc::Receiver<Order>, committer: Committer) {
     let turns = Arc::new(Semaphore::new(BATCHES_AT_ONCE));
     let mut orders: Vec<Order> = Vec::new();
     while let Ok(turn) = turns.clone().acquire_owned().await {
-        if orders.is_empty() && waiting.recv_many(&mut orders, BATCH).await == 0 {
-            return;
+        while orders.is_empty() {
+            tokio::select! {
+                biased;
+                count = waiting.recv_many(&mut orders, BATCH) => if count == 0 { return },
+                () = committer.fleet.may_claim() => if committer.fleet.can_claim(&committer.projects) { break },
+            }
         }
         let mut tasks = HashSet::new();
         let is_first_for_its_task = |(command, _): &mut Order| match command {
@@ -117,36 +118,5 @@ async fn gather(mut waiting: mpsc::Receiver<Order>, committer: Committer) {
             committer.run(batch).await;
             drop(turn);
         });
-    }
-}
-
-impl Committer {
-    async fn run(&self, batch: Vec<Order>) {
-        let (commands, answers): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
-        let outcomes = match self.commit(&commands).await {
-            Ok(outcomes) => outcomes,
-            // One bad command must not fail the others.
-            Err(StoreError::Refused(_)) if commands.len() > 1 => {
-                let mut outcomes = Vec::new();
-                for alone in commands.chunks(1) {
-                    outcomes.extend(self.commit(alone).await.unwrap_or_else(|error| vec![Err(error.into())]));
-                }
-                outcomes
-            }
-            Err(error) => commands.iter().map(|_| Err(error.clone().into())).collect(),
-        };
-        for (answer, outcome) in answers.into_iter().zip(outcomes) {
-            let _ = answer.send(outcome);
-        }
-    }
-
-    async fn commit(&self, commands: &[Command]) -> Result<Vec<Outcome>, StoreError> {
-        let committing = tokio::time::timeout(BATCH_TIMEOUT, batch::commit(&self.store, &self.projects, commands));
-        let outcomes = committing.await.map_err(|_| StoreError::Unavailable("it does not answer".into()))??;
-        for applied in outcomes.iter().flatten() {
-            self.fleet.observe(&applied.task);
-            self.changes.announce(applied.task.id);
-        }
-        Ok(outcomes)
     }
 }

@@ -1,5 +1,7 @@
 //! Makes a task of an issue. Its text is frozen then, and holds only what a person with write access has seen.
 
+use std::collections::BTreeSet;
+
 use drover::{limits, settings::ForgeSettings, text};
 use jiff::Timestamp;
 
@@ -39,7 +41,7 @@ pub enum Intake {
     Started(Box<Task>),
     /// The issue has this live task already.
     Taken(TaskId),
-    Refused(&'static str),
+    Refused(String),
 }
 
 impl Site {
@@ -120,26 +122,33 @@ impl Site {
             return Ok(existing);
         }
         if issue.is_pull || !issue.is_open {
-            return Ok(Intake::Refused("a task starts only from an open issue"));
+            return Ok(Intake::Refused("a task starts only from an open issue".into()));
         }
         if let Some(seen) = seen
             && !self.may_steer(&issue.author).await?
             && self.forge.may_be_edited_since(issue, seen).await?
         {
             return Ok(Intake::Refused(
-                "the issue's author may have edited it since it was handed to drover. Read it again, then comment `/drover start`",
+                "the issue's author may have edited it since it was handed to drover. Read it again, then comment `/drover start`".into(),
             ));
         }
         let title = comment::without_hidden_characters(&issue.title).replace('\n', " ");
+        let body = text::cut(&self.describe(issue, comments).await?, limits::BODY).into_owned();
+        let after = match self.dependencies(&body).await? {
+            Ok(named) => BTreeSet::from_iter(named.into_iter().chain(asked.after.clone())).into_iter().collect(),
+            Err(why) => return Ok(Intake::Refused(why)),
+        };
         let submission = Submission {
             project: self.name().into(),
             title: text::cut(title.trim(), limits::TITLE).into_owned(),
-            body: text::cut(&self.describe(issue, comments).await?, limits::BODY).into_owned(),
+            body,
+            after,
             issue: Some(Issue { number: issue.number, url: issue.url.clone() }),
             ..asked
         };
         match self.services.engine.create(submission.clone()).await {
             Ok(applied) => Ok(Intake::Started(Box::new((*applied.task).clone()))),
+            Err(EngineError::Refused(refusal)) => Ok(Intake::Refused(refusal.to_string())),
             // A unique index may have let a twin through first.
             Err(error) => Ok(self.existing(issue, &submission.key).await?.ok_or::<EngineError>(error)?),
         }

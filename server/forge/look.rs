@@ -45,6 +45,7 @@ impl Site {
 
     async fn look_at_issue(&self, task: Option<Task>, number: i32) -> Result<()> {
         let issue = self.forge.thread(number).await?;
+        self.tell_dependants(&issue).await?;
         if issue.is_pull {
             return Ok(());
         }

@@ -6,6 +6,7 @@
 mod calls;
 mod client;
 mod comment;
+mod dependencies;
 mod intake;
 #[cfg(test)]
 mod laws;

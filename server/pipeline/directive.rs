@@ -12,6 +12,7 @@ const REPLIES_KEPT: usize = 4 * limits::REPLY;
 #[strum(serialize_all = "lowercase")]
 pub enum Verb {
     Approve,
+    Proceed,
     Reply,
     Retry,
     Refine,
@@ -53,6 +54,7 @@ impl Task {
             Verb::Approve => {
                 self.reason().is_some_and(|it| matches!(it.code, Code::AwaitingApproval | Code::ProtectedPath))
             }
+            Verb::Proceed => self.reason().is_some_and(|reason| reason.code.concerns_others()),
             Verb::Reply | Verb::Replan | Verb::Cancel => !self.has_ended(),
             Verb::Retry => state == Blocked,
             Verb::Refine => matches!(state, Blocked | Paused | Waiting),
@@ -95,6 +97,7 @@ impl Step<'_> {
 
         match verb {
             Verb::Approve => self.approve(),
+            Verb::Proceed => self.proceed(),
             Verb::Reply => self.reply(directive.now),
             Verb::Retry => self.retry(),
             Verb::Refine => self.refine(),

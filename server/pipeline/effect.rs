@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use drover::v1;
 use serde::{Deserialize, Serialize};
 
-use super::news::ReviewThread;
+use super::{Dependency, news::ReviewThread};
 
 #[derive(Clone, Debug)]
 pub struct Event {
@@ -52,6 +52,10 @@ pub enum Effect {
     },
     RemoveArtefact(String),
     DropUpload(i64),
+    /// All that the task now waits for.
+    Await(Vec<Dependency>),
+    /// All the files that it now holds.
+    HoldFiles(Vec<String>),
     CallForge {
         round: i32,
         call: ForgeCall,

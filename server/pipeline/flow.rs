@@ -37,7 +37,7 @@ impl Step<'_> {
         task.paused = false;
         task.pull = None;
         task.counts = Counts::default();
-        task.work = Work { base: task.options.base.clone(), ..Work::default() };
+        task.work = Work { base: task.options.base.clone(), awaited: task.after.clone(), ..Work::default() };
         self.remove_artefacts(|name| name.starts_with("review/") || name == artefact::DIFF);
     }
 
@@ -72,7 +72,7 @@ impl Step<'_> {
     pub(super) fn enqueue_after(&mut self, delay: Duration) {
         self.return_for_replies(self.task.current);
         self.task.open_questions.clear();
-        if self.block_if_protected() {
+        if self.wait_for_others() || self.block_if_protected() {
             return;
         }
         self.task.status =
@@ -170,6 +170,8 @@ impl Step<'_> {
         self.task.paused = false;
         self.task.open_questions.clear();
         self.task.end_time = Some(self.facts.now);
+        let work = &mut self.task.work;
+        (work.awaited, work.rivals, work.held_plan) = Default::default();
     }
 
     /// Ends the live job, if any, without waiting for its worker. The caller sets the next status.

@@ -19,6 +19,8 @@ pub struct Claim {
     /// The phase that the worker was chosen for. The task may have moved on since.
     pub phase: String,
     pub key: i64,
+    /// The phase's agent has spent its quota on this worker.
+    pub uses_fallback: bool,
 }
 
 impl Step<'_> {
@@ -40,7 +42,8 @@ impl Step<'_> {
                 .with("code", Code::TooManyPulls);
         } else {
             match self.name_branch().and_then(|()| self.action(claim)) {
-                Ok(action) => self.start_job(claim, action),
+                Ok(action) if self.hold_files() => self.start_job(claim, action),
+                Ok(_) => {}
                 Err(error) => self.block(Code::SettingsInvalid, &format!("A template cannot be used: {error}")),
             }
         }
@@ -77,7 +80,7 @@ impl Step<'_> {
                     agent.model.clone_from(&self.task.options.model);
                 }
                 Action::RunAgent(v1::RunAgent {
-                    agent: Some(agent),
+                    agent: claim.uses_fallback.then(|| settings.fallback_for(&phase.name)).flatten().or(Some(agent)),
                     conversation: self.task.work.conversation.clone().map(
                         |Conversation { transcript, agent, recap }| v1::Conversation {
                             agent,
@@ -121,6 +124,9 @@ impl Step<'_> {
             filter: self.facts.settings.git.filter.clone().unwrap_or_default(),
             skip_submodules: !self.facts.settings.git.submodules,
             commit: self.task.commit().into(),
+            builds_on: (work.builds_on.iter())
+                .map(|delivery| v1::Delivery { task_id: delivery.task.to_string(), commit: delivery.commit.clone() })
+                .collect(),
             borrow_credential: self
                 .facts
                 .settings
@@ -183,7 +189,8 @@ impl Step<'_> {
             stopping: false,
             overtaken: false,
         });
-        self.record("job_started", format!("{} started on {}", phase.name, claim.worker))
+        let agent = if claim.uses_fallback && task.needs_agent() { ", with the fallback agent" } else { "" };
+        self.record("job_started", format!("{} started on {}{agent}", phase.name, claim.worker))
             .of_job(id.number, &phase.name)
             .with("worker", &claim.worker);
     }

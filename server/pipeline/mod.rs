@@ -2,6 +2,7 @@
 
 mod budget;
 mod checkpoint;
+mod dependency;
 mod directive;
 mod effect;
 mod evidence;
@@ -9,6 +10,7 @@ mod flow;
 mod lease;
 mod naming;
 pub mod news;
+mod overlap;
 mod prompt;
 #[cfg(test)]
 mod properties;
@@ -25,11 +27,13 @@ pub mod writeup;
 use std::collections::BTreeMap;
 
 pub use checkpoint::{Checkpoint, Conversation, Upload};
+pub use dependency::{Delivery, Dependency, Edge, Other, Others};
 pub use directive::{Directive, Verb};
 use drover::{settings::Settings, v1};
 pub use effect::{Effect, Event, ForgeCall, JobEnd, JobStart};
 use jiff::Timestamp;
 pub use lease::Claim;
+pub use overlap::Rival;
 pub use reason::{Code, Reason};
 pub use submit::{Submission, submit};
 pub use task::{JobId, Pull, Status, Task, TaskId, Verification, Wait};
@@ -63,6 +67,8 @@ pub enum Input {
         job: JobId,
         conversation: Conversation,
     },
+    /// Something may have happened to a task that this one waits for.
+    Others,
     /// Retention has ended for the checkpoint of a task that ended at this time.
     Retire {
         end_time: Timestamp,
@@ -80,6 +86,10 @@ pub struct Facts<'a> {
     pub project: ProjectFacts,
     /// Another live task has this task's issue. Only filled in for a task that has ended.
     pub issue_is_taken: bool,
+    /// Only filled in for a new task and for `Input::Others`.
+    pub others: &'a Others,
+    /// The tasks that hold any of `Task::files_to_hold`. Only filled in for a claim.
+    pub rivals: &'a [Rival],
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -112,6 +122,8 @@ pub enum Refusal {
     PlanChanged,
     #[error("the task holds too many replies that no agent has had yet; wait for its next job")]
     TooManyReplies,
+    #[error("the dependencies form a cycle: {0}; take one of them out")]
+    Cycle(String),
     #[error("the job is no longer live")]
     Superseded,
     #[error("the task awaits no such job")]
@@ -131,8 +143,10 @@ pub fn decide(task: &Task, input: &Input, facts: Facts) -> Result<Decision, Refu
         Input::Conversation { job, conversation } => step.keep_conversation(*job, conversation)?,
         Input::Retire { end_time } => step.retire(*end_time)?,
         Input::Forge(news) => step.hear(news)?,
+        Input::Others => step.look_at_others()?,
     }
     step.update_status_comment(Some(task));
+    step.update_ties(task);
     Ok(step.finish())
 }
 
@@ -175,11 +189,22 @@ impl<'a> Step<'a> {
     /// Asks for an edit if what the comment shows has changed since `before`.
     fn update_status_comment(&mut self, before: Option<&Task>) {
         let news = |task: &Task| (task.round, task.reason().map(|reason| reason.code), task.has_ended());
-        let progress = |task: &Task| (task.current, task.work.watch.ci);
+        let progress = |task: &Task| (task.current, task.work.watch.ci, task.awaits());
         let is_urgent = before.map(news) != Some(news(&self.task));
         let has_thread = self.task.status_thread().is_some() && self.facts.settings.forge.is_some();
         if has_thread && (is_urgent || before.map(progress) != Some(progress(&self.task))) {
             self.call_forge(ForgeCall::Status { is_urgent });
+        }
+    }
+
+    /// Tells the store what other tasks need to know of this one, if that has changed since `before`.
+    fn update_ties(&mut self, before: &Task) {
+        let awaits = self.task.awaits();
+        if awaits != before.awaits() {
+            self.effects.push(Effect::Await(awaits));
+        }
+        if self.task.work.held_plan.is_empty() && !before.work.held_plan.is_empty() {
+            self.effects.push(Effect::HoldFiles(Vec::new()));
         }
     }
 

@@ -30,6 +30,8 @@ pub enum News {
         by: String,
         time: Timestamp,
     },
+    /// An issue that the task depends on is closed.
+    DependencyClosed(i32),
     /// The project is below its cap on open pull requests.
     Room,
 }

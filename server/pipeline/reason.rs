@@ -16,7 +16,12 @@ pub struct Reason {
 pub enum Code {
     AwaitingApproval,
     AwaitingMerge,
+    AwaitingDependency,
+    AwaitingOverlap,
     TooManyPulls,
+    DependencyCancelled,
+    DependencyCycle,
+    DeliveryUnusable,
     OpenQuestions,
     TriesSpent,
     NoChange,
@@ -47,6 +52,18 @@ impl Reason {
 }
 
 impl Code {
+    /// Whether another task is in the way, which `proceed` overrides.
+    pub fn concerns_others(self) -> bool {
+        matches!(
+            self,
+            Self::AwaitingDependency
+                | Self::AwaitingOverlap
+                | Self::DependencyCancelled
+                | Self::DependencyCycle
+                | Self::DeliveryUnusable
+        )
+    }
+
     fn remedy(self, id: TaskId) -> String {
         let then_retry = |first: &str| format!("{first}, then `drover retry {id}`.");
         match self {
@@ -54,6 +71,16 @@ impl Code {
                 "Read it with `drover plan show {id}`; then `drover approve {id}`, or `drover reply {id} TEXT` for another."
             ),
             Self::AwaitingMerge => format!("Merge it, review it, or ask for more with `drover reply {id} TEXT`."),
+            Self::AwaitingDependency | Self::AwaitingOverlap => {
+                format!("It goes on by itself. To start now, without that work, use `drover proceed {id}`.")
+            }
+            Self::DependencyCancelled => {
+                format!("Restart that task and `drover retry {id}`, or go on without it with `drover proceed {id}`.")
+            }
+            Self::DependencyCycle => format!("Let this task go first with `drover proceed {id}`."),
+            Self::DeliveryUnusable => format!(
+                "Merge that work into the base and `drover retry {id}`, or start from the base alone with `drover proceed {id}`."
+            ),
             Self::TooManyPulls => "Merge or close one (see `drover list`), or raise `forge.max_open_pulls`.".into(),
             Self::ForgeFailed => then_retry("The work is kept. Mend what `drover doctor` finds"),
             Self::ProtectedPath => format!(
@@ -93,12 +120,29 @@ impl Task {
             Status::Cancelled => reason(Code::Cancelled, "The task was cancelled."),
             _ if self.paused => reason(Code::Paused, "The task is paused, and its work is kept."),
             Status::Queued { .. } | Status::Running(_) | Status::Opening => None,
-            Status::Waiting(Wait::Merge) => reason(Code::AwaitingMerge, "The pull request awaits its merge."),
-            Status::Waiting(Wait::Room) => {
-                reason(Code::TooManyPulls, "The project is at its cap on open pull requests.")
+            Status::Waiting(wait) => {
+                let (code, what) = self.why_waiting(*wait);
+                reason(code, &what)
             }
-            Status::Waiting(Wait::Approval) => reason(Code::AwaitingApproval, "The plan awaits approval."),
             Status::Blocked(reason) => Some(reason.clone()),
+        }
+    }
+
+    pub fn why_waiting(&self, wait: Wait) -> (Code, String) {
+        match wait {
+            Wait::Merge => (Code::AwaitingMerge, "The pull request awaits its merge.".into()),
+            Wait::Room => (Code::TooManyPulls, "The project is at its cap on open pull requests.".into()),
+            Wait::Approval => (Code::AwaitingApproval, "The plan awaits approval.".into()),
+            Wait::Dependencies => {
+                let awaited: Vec<String> = self.work.awaited.iter().map(ToString::to_string).collect();
+                (Code::AwaitingDependency, format!("It waits for {}.", awaited.join(", ")))
+            }
+            Wait::Overlap => {
+                let rivals = self.work.rivals.iter();
+                let rivals: Vec<String> =
+                    rivals.map(|rival| format!("task {}, which also changes {}", rival.task, rival.path)).collect();
+                (Code::AwaitingOverlap, format!("It waits for {}.", drover::text::printable(&rivals.join("; "))))
+            }
         }
     }
 }

@@ -134,6 +134,7 @@ impl Step<'_> {
             }
             v1::Refusal::BudgetSpent => self.block_on_budget(usage.cost_usd.unwrap_or_default()),
             v1::Refusal::PushRejected | v1::Refusal::BranchMoved => self.block(Code::PushRejected, why),
+            v1::Refusal::DeliveryUnusable => self.block(Code::DeliveryUnusable, why),
             v1::Refusal::BaseMissing => self.block(Code::BaseMissing, why),
             v1::Refusal::RepositoryUnusable | v1::Refusal::Unspecified => self.block(Code::RepositoryUnusable, why),
         }

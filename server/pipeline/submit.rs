@@ -5,7 +5,10 @@ use drover::{
     settings::PhaseKind,
 };
 
-use super::{Artefacts, Decision, Facts, Step, Task, TaskId, evidence, news::Issue, task::Options};
+use super::{
+    Artefacts, Decision, Dependency, Facts, Refusal, Status, Step, Task, TaskId, Wait, evidence, news::Issue,
+    task::Options,
+};
 
 /// A new task, whose text has been checked against the limits.
 #[derive(Clone, Debug, Default)]
@@ -16,6 +19,8 @@ pub struct Submission {
     pub author: String,
     pub key: String,
     pub issue: Option<Issue>,
+    pub campaign: String,
+    pub after: Vec<Dependency>,
     pub priority: i32,
     pub quick: bool,
     pub base: String,
@@ -24,7 +29,7 @@ pub struct Submission {
     pub plan: Option<(SubmittedPlan, String)>,
 }
 
-pub fn submit(id: TaskId, submission: &Submission, facts: Facts) -> Decision {
+pub fn submit(id: TaskId, submission: &Submission, facts: Facts) -> Result<Decision, Refusal> {
     let task = Task {
         id,
         project: submission.project.clone(),
@@ -32,20 +37,29 @@ pub fn submit(id: TaskId, submission: &Submission, facts: Facts) -> Decision {
         author: submission.author.clone(),
         key: submission.key.clone(),
         issue: submission.issue.clone(),
+        campaign: submission.campaign.clone(),
+        after: submission.after.clone(),
         priority: submission.priority,
         options: Options { quick: submission.quick, base: submission.base.clone(), model: submission.model.clone() },
         create_time: facts.now,
         ..Task::default()
     };
     let mut step = Step::new(task, facts);
+    if let Some(cycle) = submission.after.iter().find_map(|dependency| step.cycle_through(*dependency)) {
+        return Err(Refusal::Cycle(cycle));
+    }
     step.begin_round();
     step.record("task_created", &submission.title).by(&submission.author);
     match &submission.plan {
         Some((plan, text)) => step.adopt_plan(plan, text),
         None => step.enqueue(),
     }
+    if step.task.status == Status::Waiting(Wait::Dependencies) {
+        step.look_at_dependencies();
+    }
     step.update_status_comment(None);
-    step.finish()
+    step.update_ties(&Task::default());
+    Ok(step.finish())
 }
 
 impl Step<'_> {

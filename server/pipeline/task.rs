@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Checkpoint, Conversation, ForgeCall, Reason,
+    Checkpoint, Conversation, Delivery, Dependency, ForgeCall, Reason, Rival,
     news::{Issue, Watch},
     protection::Protected,
 };
@@ -43,9 +43,16 @@ pub struct Task {
     pub project: String,
     pub title: String,
     pub author: String,
+    #[serde(skip_serializing_if = "is_default")]
     pub key: String,
+    #[serde(skip_serializing_if = "is_default")]
     pub issue: Option<Issue>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub campaign: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub after: Vec<Dependency>,
     pub priority: i32,
+    #[serde(skip_serializing_if = "is_default")]
     pub options: Options,
     pub create_time: Timestamp,
     pub update_time: Timestamp,
@@ -67,18 +74,22 @@ pub struct Task {
     #[serde(skip)]
     pub pull: Option<Pull>,
     /// Calls that the outbox gave up on, and that are made again before the next pull request is opened.
+    #[serde(skip_serializing_if = "is_default")]
     pub failed_calls: Vec<ForgeCall>,
 
     pub artefacts: BTreeSet<String>,
     /// The plan came with the task, and no agent has made another.
     pub plan_given: bool,
     pub plan_digest: String,
+    #[serde(skip_serializing_if = "is_default")]
     pub open_questions: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
     pub replies: Vec<Reply>,
     /// The number of the newest reply that a job has acted on.
     pub replies_heard: u32,
 
     pub counts: Counts,
+    #[serde(skip_serializing_if = "is_default")]
     pub spend: Spend,
     pub jobs: i32,
     pub worker: String,
@@ -127,6 +138,9 @@ pub enum Wait {
     Merge,
     /// For the project to have fewer open pull requests.
     Room,
+    Dependencies,
+    /// For tasks whose plans change the same files.
+    Overlap,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
@@ -148,17 +162,37 @@ pub struct LiveJob {
 pub struct Work {
     pub branch: String,
     pub base: String,
+    #[serde(skip_serializing_if = "is_default")]
     pub checkpoint: Option<Checkpoint>,
+    #[serde(skip_serializing_if = "is_default")]
     pub conversation: Option<Conversation>,
+    #[serde(skip_serializing_if = "is_default")]
     pub change: Option<Change>,
     pub verification: Verification,
     /// Names the protected files that a person approved.
+    #[serde(skip_serializing_if = "is_default")]
     pub approved_digest: String,
     pub delivered_commit: String,
     /// Why the task is back at implement.
+    #[serde(skip_serializing_if = "is_default")]
     pub feedback: Option<Feedback>,
     #[serde(skip_serializing_if = "is_default")]
     pub watch: Watch,
+    /// Those of the task's dependencies that are not yet complete.
+    #[serde(skip_serializing_if = "is_default")]
+    pub awaited: Vec<Dependency>,
+    /// The one that it was last blocked on.
+    #[serde(skip_serializing_if = "is_default")]
+    pub hindrance: Option<Dependency>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub rivals: Vec<Rival>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub ignores_overlap: bool,
+    /// The digest of the plan whose files it holds, or "".
+    #[serde(skip_serializing_if = "is_default")]
+    pub held_plan: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub builds_on: Vec<Delivery>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -248,6 +282,7 @@ pub struct Spend {
     pub warned: BTreeSet<String>,
 }
 
+/// Leaving out what is mostly empty keeps a row small enough for Postgres to store it uncompressed.
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

@@ -29,6 +29,7 @@ impl Step<'_> {
             {
                 self.cancel(by, &format!("{by} closed the issue"));
             }
+            News::DependencyClosed(number) => self.take_closed_dependency(*number),
             News::Room if before.status == Status::Waiting(Wait::Room) => self.enqueue(),
             _ => {}
         }

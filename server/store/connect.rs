@@ -13,7 +13,8 @@ use super::{DatabaseUrl, Result, Store, StoreError};
 const MIGRATIONS: EmbeddedMigrations = embed_migrations!("server/store/migrations");
 /// "drover" in ASCII.
 const MIGRATION_LOCK: i64 = 0x6472_6f76_6572;
-const CONNECTIONS: usize = 16;
+const CONNECTIONS: usize = 10;
+const RESERVED_CONNECTIONS: usize = 6;
 
 impl Store {
     pub async fn open(url: &DatabaseUrl) -> Result<Self> {
@@ -24,16 +25,20 @@ impl Store {
         })?;
         migrate(connection).await.map_err(|error| StoreError::Refused(format!("cannot migrate: {error}")))?;
 
-        let mut config = ManagerConfig::default();
-        config.recycling_method = RecyclingMethod::Fast;
-        let url = url.clone();
-        config.custom_setup = Box::new(move |_| {
-            let url = url.clone();
-            async move { url.connect().await }.boxed()
-        });
-        let pool = Pool::builder(AsyncDieselConnectionManager::new_with_config("", config)).max_size(CONNECTIONS);
-        Ok(Self { pool: pool.build().map_err(|error| StoreError::Refused(error.to_string()))? })
+        Ok(Self { pool: pool(url, CONNECTIONS)?, reserve: pool(url, RESERVED_CONNECTIONS)? })
     }
+}
+
+fn pool(url: &DatabaseUrl, size: usize) -> Result<Pool<AsyncPgConnection>> {
+    let mut config = ManagerConfig::default();
+    config.recycling_method = RecyclingMethod::Fast;
+    let url = url.clone();
+    config.custom_setup = Box::new(move |_| {
+        let url = url.clone();
+        async move { url.connect().await }.boxed()
+    });
+    let pool = Pool::builder(AsyncDieselConnectionManager::new_with_config("", config)).max_size(size);
+    pool.build().map_err(|error| StoreError::Refused(error.to_string()))
 }
 
 /// All in one transaction: its lock ends with it, which also holds behind a transaction pooler.

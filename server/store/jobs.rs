@@ -120,7 +120,7 @@ impl Store {
         .bind::<Array<BigInt>, _>(column(held, |job| job.task.0))
         .bind::<Array<Integer>, _>(column(held, |job| job.id.number))
         .bind::<Array<BigInt>, _>(column(held, |job| job.id.key));
-        query.execute(&mut self.connection().await?).await?;
+        query.execute(&mut self.reserved_connection().await?).await?;
         Ok(())
     }
 
@@ -131,7 +131,7 @@ impl Store {
              WHERE end_time IS NULL AND renew_time < now() - make_interval(secs => ?) LIMIT 1000",
         );
         let rows: Vec<((i64, i32, i64), String)> =
-            query.bind::<Double, _>(lease.as_secs_f64()).load(&mut self.connection().await?).await?;
+            query.bind::<Double, _>(lease.as_secs_f64()).load(&mut self.reserved_connection().await?).await?;
         Ok(rows.into_iter().map(|(job, worker)| (job.into(), worker)).collect())
     }
 

@@ -1,6 +1,7 @@
 //! Postgres. Only this folder knows diesel.
 
 mod address;
+mod campaigns;
 mod checkpoints;
 mod connect;
 mod events;
@@ -10,6 +11,7 @@ mod outbox;
 mod projects;
 mod queue;
 mod retention;
+mod schedules;
 mod schema;
 mod sessions;
 mod statement;
@@ -18,6 +20,7 @@ mod tasks;
 mod threads;
 mod tokens;
 mod transaction;
+mod waits;
 mod workers;
 mod writes;
 
@@ -42,6 +45,8 @@ pub use writes::Writes;
 #[derive(Clone)]
 pub struct Store {
     pool: Pool<AsyncPgConnection>,
+    /// For heartbeats and the engine alone, so that no flood of logs or reads can hold up a lease.
+    reserve: Pool<AsyncPgConnection>,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -93,6 +98,14 @@ impl Store {
     async fn connection(&self) -> Result<Object<AsyncPgConnection>> {
         Ok(self.pool.get().await?)
     }
+
+    async fn reserved_connection(&self) -> Result<Object<AsyncPgConnection>> {
+        Ok(self.reserve.get().await?)
+    }
+}
+
+fn task_state(word: &str) -> drover::v1::TaskState {
+    drover::v1::TaskState::from_str_name(&format!("TASK_STATE_{}", word.to_uppercase())).unwrap_or_default()
 }
 
 /// Postgres stores no NUL in text.

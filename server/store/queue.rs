@@ -8,11 +8,11 @@ use diesel_async::RunQueryDsl;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    Result, Store,
+    Result, Store, Transaction,
     schema::tasks,
     statement::{Statement, column},
 };
-use crate::pipeline::{Task, TaskId};
+use crate::pipeline::{Status, Task, TaskId};
 
 /// One point of priority is worth this much waiting, so nothing waits for ever behind higher priorities.
 const PRIORITY_STEP: SignedDuration = SignedDuration::from_mins(10);
@@ -33,6 +33,22 @@ pub struct Candidate {
     pub rank: Timestamp,
     /// The worker that has its worktree.
     pub worker: String,
+}
+
+impl Queue {
+    /// The queue that `task` is in, if any.
+    pub fn of(task: &Task) -> Option<Self> {
+        let is_queued = task.state() == drover::v1::TaskState::Queued;
+        is_queued.then(|| Self { project: task.project.clone(), phase: task.phase().name.clone() })
+    }
+}
+
+impl Candidate {
+    pub fn of(task: &Task, now: Timestamp) -> Option<Self> {
+        let is_due = matches!(task.status, Status::Queued { not_before } if not_before <= now);
+        let queue = Queue::of(task).filter(|_| is_due)?;
+        Some(Self { task: task.id, queue, rank: rank(task), worker: task.worker.clone() })
+    }
 }
 
 /// What a worker that holds a task's job or worktree must be told about.
@@ -79,6 +95,14 @@ impl Store {
         Ok(rows.into_iter().map(|(project, phase)| Queue { project, phase }).collect())
     }
 
+    pub async fn standings(&self, ids: &[i64]) -> Result<Vec<Standing>> {
+        let columns =
+            (tasks::id, tasks::end_time.is_not_null(), tasks::jobs, tasks::jobs_at_replan, tasks::job_stopping);
+        Ok(tasks::table.filter(tasks::id.eq_any(ids)).select(columns).load(&mut self.connection().await?).await?)
+    }
+}
+
+impl Transaction {
     /// The first tasks of each queue that are due, as many as is asked of it. It locks nothing.
     pub async fn candidates(&self, wanted: &[(Queue, usize)], now: Timestamp) -> Result<Vec<Candidate>> {
         let query = Statement::<(BigInt, Text, Text, Timestamptz, Text)>::new(
@@ -91,7 +115,7 @@ impl Store {
         .bind::<Array<Text>, _>(column(wanted, |(queue, _)| &queue.phase))
         .bind::<Array<BigInt>, _>(column(wanted, |(_, count)| *count as i64))
         .bind::<Timestamptz, _>(now);
-        let rows: Vec<(i64, String, String, Timestamp, String)> = query.load(&mut self.connection().await?).await?;
+        let rows: Vec<(i64, String, String, Timestamp, String)> = query.load(&mut self.connection()).await?;
         let candidate = |(id, project, phase, rank, worker)| Candidate {
             task: TaskId(id),
             queue: Queue { project, phase },
@@ -99,11 +123,5 @@ impl Store {
             worker,
         };
         Ok(rows.into_iter().map(candidate).collect())
-    }
-
-    pub async fn standings(&self, ids: &[i64]) -> Result<Vec<Standing>> {
-        let columns =
-            (tasks::id, tasks::end_time.is_not_null(), tasks::jobs, tasks::jobs_at_replan, tasks::job_stopping);
-        Ok(tasks::table.filter(tasks::id.eq_any(ids)).select(columns).load(&mut self.connection().await?).await?)
     }
 }

@@ -39,6 +39,7 @@ diesel::table! {
         base -> Text,
         delivered_commit -> Text,
         conversation_upload -> Nullable<BigInt>,
+        campaign -> Nullable<Text>,
         change_time -> Timestamptz,
     }
 }
@@ -150,6 +151,16 @@ diesel::table! {
         project -> Text,
         since -> Timestamptz,
         move_time -> Timestamptz,
+    }
+}
+
+diesel::table! {
+    schedules (name) {
+        name -> Text,
+        project -> Text,
+        definition -> Binary,
+        next_time -> Nullable<Timestamptz>,
+        last_task -> Nullable<BigInt>,
     }
 }
 

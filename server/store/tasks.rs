@@ -23,6 +23,7 @@ pub struct TaskFilter {
     pub projects: Vec<String>,
     pub states: Vec<TaskState>,
     pub reason: String,
+    pub campaign: String,
 }
 
 /// Read straight into the task, without a `serde_json::Value` between.
@@ -58,7 +59,11 @@ impl Store {
         Ok(query.first(&mut self.connection().await?).await.optional()?.map(Task::from))
     }
 
+    /// No task has the empty key.
     pub async fn task_with_key(&self, project: &str, key: &str) -> Result<Option<Task>> {
+        if key.is_empty() {
+            return Ok(None);
+        }
         let query =
             tasks::table.filter(tasks::project.eq(project).and(tasks::key.eq(key))).select(TaskRow::as_select());
         Ok(query.first(&mut self.connection().await?).await.optional()?.map(Task::from))
@@ -80,6 +85,9 @@ impl Store {
         if !filter.states.is_empty() {
             let words: Vec<String> = filter.states.iter().map(|state| convert::word(state.as_str_name())).collect();
             query = query.filter(tasks::state.eq_any(words));
+        }
+        if !filter.campaign.is_empty() {
+            query = query.filter(tasks::campaign.eq(&filter.campaign));
         }
         if !filter.reason.is_empty() {
             query = query.filter(tasks::reason.eq(&filter.reason));

@@ -37,16 +37,18 @@ impl Store {
         Ok(query.first(&mut self.connection().await?).await.optional()?.map(Task::from))
     }
 
-    /// Those of `numbers` that belong to a live task.
+    /// Those of `numbers` that belong to a live task, or that one waits for.
     pub async fn live_threads(&self, project: &str, numbers: &[i32]) -> Result<Vec<i32>> {
         let of_threads = tasks::issue_number.eq_any(numbers).or(tasks::pr_number.eq_any(numbers));
         let query = tasks::table.filter(tasks::project.eq(project).and(tasks::end_time.is_null()).and(of_threads));
         let rows: Vec<(Option<i32>, Option<i32>)> =
             query.select((tasks::issue_number, tasks::pr_number)).load(&mut self.connection().await?).await?;
+        let awaited = self.awaiting_issues(project, numbers).await?.into_iter().map(|(_, number)| number);
         Ok(rows
             .into_iter()
             .flat_map(|(issue, pull)| [issue, pull])
             .flatten()
+            .chain(awaited)
             .filter(|it| numbers.contains(it))
             .collect())
     }

@@ -1,6 +1,6 @@
 //! The engine's transaction: lock tasks, read what the rules need, write the decisions, commit.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
 use diesel::{
     dsl::sum,
@@ -20,8 +20,11 @@ use super::{
 };
 use crate::pipeline::{Artefacts, Refusal, Task, TaskId};
 
-/// The timeout frees the locks of a replica that froze while it held them.
-const BEGIN: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '10s'";
+/// The timeout frees the locks of a replica that froze while it held them. Every statement here finds a few rows by
+/// key, so the rest pins that plan: one made while a table was small would otherwise scan it as it grows.
+const BEGIN: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '10s';
+    SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL jit = off; SET LOCAL enable_seqscan = off;
+    SET LOCAL enable_bitmapscan = off; SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off";
 
 /// Dropping it uncommitted closes its connection, so a cancelled caller can leave no lock behind in the pool.
 pub struct Transaction {
@@ -30,7 +33,7 @@ pub struct Transaction {
 
 /// A task under its row lock, with what the rules need to know of it.
 pub struct Locked {
-    pub task: Task,
+    pub task: Arc<Task>,
     pub body: String,
     pub artefacts: Artefacts,
     pub project_version: i64,
@@ -45,7 +48,7 @@ pub struct Answer {
 
 impl Store {
     pub async fn begin(&self) -> Result<Transaction> {
-        let transaction = Transaction { connection: Some(self.connection().await?) };
+        let transaction = Transaction { connection: Some(self.reserved_connection().await?) };
         transaction.connection().batch_execute(BEGIN).await?;
         Ok(transaction)
     }
@@ -58,7 +61,7 @@ impl Drop for Transaction {
 }
 
 impl Transaction {
-    fn connection(&self) -> &AsyncPgConnection {
+    pub(super) fn connection(&self) -> &AsyncPgConnection {
         self.connection.as_ref().expect("only commit and drop take the connection")
     }
 
@@ -79,7 +82,7 @@ impl Transaction {
         }
         let mut locked = HashMap::new();
         for (row, body, version) in rows {
-            let task = Task::from(row);
+            let task = Arc::new(Task::from(row));
             locked.insert(
                 task.id,
                 Locked { task, body, artefacts: Artefacts::new(), project_version: version.unwrap_or(0) },
@@ -113,8 +116,8 @@ impl Transaction {
         Ok(spent.unwrap_or_default())
     }
 
-    /// Takes the project's lock on its caps until the commit, if it is free. Waiting for it could deadlock.
-    pub async fn try_lock_caps(&self, project: &str) -> Result<bool> {
+    /// Takes the project's lock on its caps and held files until the commit, if it is free. Waiting for it could deadlock.
+    pub async fn try_lock_project(&self, project: &str) -> Result<bool> {
         let query = Statement::<Bool>::new("SELECT pg_try_advisory_xact_lock(1, hashtext(?))").bind::<Text, _>(project);
         Ok(query.get_result(&mut self.connection()).await?)
     }
@@ -123,8 +126,8 @@ impl Transaction {
         super::threads::open_pulls(self.connection(), project).await
     }
 
-    pub async fn running_jobs(&self, project: &str) -> Result<u32> {
-        Ok(super::jobs::running_jobs(self.connection(), project).await?.values().sum())
+    pub async fn running_jobs(&self, project: &str) -> Result<HashMap<String, u32>> {
+        super::jobs::running_jobs(self.connection(), project).await
     }
 
     pub async fn issue_has_live_task(&self, project: &str, number: i32) -> Result<bool> {
@@ -166,8 +169,11 @@ impl Transaction {
         Ok(ids.into_iter().map(TaskId).collect())
     }
 
-    pub async fn commit(mut self, writes: &Writes) -> Result<()> {
-        writes.apply(self.connection()).await?;
+    pub async fn write(&self, writes: &Writes) -> Result<()> {
+        writes.apply(self.connection()).await
+    }
+
+    pub async fn commit(mut self) -> Result<()> {
         self.connection().batch_execute("COMMIT").await?;
         // Back to the pool.
         drop(self.connection.take());

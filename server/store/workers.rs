@@ -53,7 +53,7 @@ impl Store {
         .bind::<Array<BigInt>, _>(column(beats, |beat| beat.session))
         .bind::<Array<Binary>, _>(column(beats, |beat| beat.worker.encode_to_vec()))
         .bind::<Array<Bool>, _>(column(beats, |beat| beat.worker.state() == v1::WorkerState::Draining));
-        query.execute(&mut self.connection().await?).await?;
+        query.execute(&mut self.reserved_connection().await?).await?;
         Ok(())
     }
 

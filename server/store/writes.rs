@@ -1,6 +1,6 @@
 //! Gathers a batch of decisions, and writes them with one statement per table.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use diesel::{
     prelude::*,
@@ -11,23 +11,26 @@ use drover::{
     convert,
     v1::{self, lease::Action},
 };
-use futures_util::{FutureExt, future::try_join_all};
+use futures_util::{
+    FutureExt,
+    future::{BoxFuture, try_join_all},
+};
 use jiff::Timestamp;
 use prost::Message;
 
 use super::{
     Answer, Result, outbox,
     queue::rank,
-    schema::{artefacts, checkpoints, jobs, requests},
+    schema::{checkpoints, jobs, requests},
     statement::{Statement, column},
-    storable,
+    storable, waits,
 };
-use crate::pipeline::{Decision, Effect, Event, ForgeCall, JobEnd, JobStart, Status, Task, TaskId};
+use crate::pipeline::{Dependency, Effect, Event, ForgeCall, JobEnd, JobStart, Status, Task, TaskId};
 
 #[derive(Default)]
 pub struct Writes {
     /// Each task as its last decision left it, with its body if it is new.
-    tasks: BTreeMap<TaskId, (Task, Option<String>)>,
+    tasks: BTreeMap<TaskId, (Arc<Task>, Option<String>)>,
     events: Vec<(TaskId, Timestamp, Event)>,
     started: Vec<Started>,
     ended: Vec<(TaskId, Timestamp, JobEnd)>,
@@ -35,6 +38,8 @@ pub struct Writes {
     /// The last word on each: its content, or that it is gone.
     artefacts: BTreeMap<(TaskId, String), Option<String>>,
     dropped_uploads: Vec<(TaskId, i64)>,
+    waits: BTreeMap<TaskId, Vec<Dependency>>,
+    held_files: BTreeMap<TaskId, Vec<String>>,
     calls: Vec<(TaskId, i32, ForgeCall)>,
     answers: Vec<(TaskId, String, Answer)>,
 }
@@ -73,8 +78,7 @@ impl Started {
 
 impl Writes {
     /// `body` is given for a new task.
-    pub fn add(&mut self, decision: Decision, body: Option<&str>) {
-        let Decision { task, events, effects } = decision;
+    pub fn add(&mut self, task: Arc<Task>, events: Vec<Event>, effects: Vec<Effect>, body: Option<&str>) {
         let (id, now) = (task.id, task.update_time);
         self.events.extend(events.into_iter().map(|event| (id, now, event)));
         for effect in effects {
@@ -87,42 +91,43 @@ impl Writes {
                 }
                 Effect::RemoveArtefact(name) => drop(self.artefacts.insert((id, name), None)),
                 Effect::DropUpload(upload) => self.dropped_uploads.push((id, upload)),
+                Effect::Await(awaited) => drop(self.waits.insert(id, awaited)),
+                Effect::HoldFiles(paths) => drop(self.held_files.insert(id, paths)),
                 Effect::CallForge { round, call } => self.calls.push((id, round, call)),
             }
         }
-        self.tasks.insert(id, (task, body.map(storable)));
+        let body = self.tasks.remove(&id).and_then(|(_, body)| body).or(body.map(storable));
+        self.tasks.insert(id, (task, body));
     }
 
     pub fn remember(&mut self, task: TaskId, request_id: &str, answer: Answer) {
         self.answers.push((task, request_id.into(), answer));
     }
 
-    /// A batch holds one input per task, so no statement here depends on another, and all go out at once.
+    /// The statements of one chain run in order. No chain depends on another, so all go out at once.
     pub(super) async fn apply(&self, mut connection: &AsyncPgConnection) -> Result<()> {
         let (new, changed): (Vec<_>, Vec<_>) = self.tasks.values().partition(|(_, body)| body.is_some());
-        let statements = [
+        let (put, removed): (Vec<_>, Vec<_>) = self.artefacts.iter().partition(|(_, content)| content.is_some());
+        // A task's next job can start only once its last has ended.
+        let jobs =
+            [(!self.ended.is_empty()).then(|| self.end_jobs()), (!self.started.is_empty()).then(|| self.start_jobs())];
+        let alone = [
             (!new.is_empty()).then(|| write_tasks(INSERT_TASKS, &new)).transpose()?,
             (!changed.is_empty()).then(|| write_tasks(UPDATE_TASKS, &changed)).transpose()?,
-            (!self.ended.is_empty()).then(|| self.end_jobs()),
-            (!self.started.is_empty()).then(|| self.start_jobs()),
             (!self.events.is_empty()).then(|| self.append_events()).transpose()?,
+            (!put.is_empty()).then(|| write_artefacts(PUT_ARTEFACTS, &put)),
+            (!removed.is_empty()).then(|| write_artefacts(REMOVE_ARTEFACTS, &removed)),
         ];
-        let mut pending: Vec<_> =
-            statements.into_iter().flatten().map(|it| it.execute(&mut connection).boxed()).collect();
-
-        for ((task, name), content) in &self.artefacts {
-            pending.push(match content {
-                None => diesel::delete(artefacts::table.find((task.0, name))).execute(&mut connection).boxed(),
-                Some(content) => Statement::<()>::new(
-                    "INSERT INTO artefacts VALUES (?, ?, ?) ON CONFLICT (task_id, name) DO UPDATE SET content = excluded.content",
-                )
-                .bind::<BigInt, _>(task.0)
-                .bind::<Text, _>(name)
-                .bind::<Text, _>(content)
-                .execute(&mut connection)
-                .boxed(),
-            });
+        let mut chains = vec![jobs.into_iter().flatten().collect::<Vec<_>>()];
+        chains.extend(alone.into_iter().flatten().map(|statement| vec![statement]));
+        if !self.waits.is_empty() {
+            chains.push(waits::replace_waits(&self.waits));
         }
+        for (task, paths) in &self.held_files {
+            chains.push(waits::replace_held_files(&self.tasks[task].0, paths));
+        }
+        let mut pending: Vec<_> = chains.into_iter().map(|chain| in_order(connection, chain)).collect();
+
         for (task, number, usage) in &self.settled {
             let usage = (
                 jobs::cost_usd.eq(usage.cost_usd),
@@ -209,8 +214,35 @@ impl Writes {
     }
 }
 
+fn in_order<'a>(
+    mut connection: &'a AsyncPgConnection,
+    chain: Vec<Statement<'a, ()>>,
+) -> BoxFuture<'a, QueryResult<usize>> {
+    async move {
+        let mut rows = 0;
+        for statement in chain {
+            rows += statement.execute(&mut connection).await?;
+        }
+        Ok(rows)
+    }
+    .boxed()
+}
+
+const PUT_ARTEFACTS: &str = "INSERT INTO artefacts SELECT * FROM unnest(?, ?, ?)
+    ON CONFLICT (task_id, name) DO UPDATE SET content = excluded.content";
+const REMOVE_ARTEFACTS: &str = "DELETE FROM artefacts USING unnest(?, ?, ?) AS gone (task_id, name, content)
+    WHERE (artefacts.task_id, artefacts.name) = (gone.task_id, gone.name)";
+
+fn write_artefacts<'a>(sql: &'static str, rows: &[(&'a (TaskId, String), &'a Option<String>)]) -> Statement<'a, ()> {
+    let rows = || rows.iter().copied();
+    Statement::new(sql)
+        .bind::<Array<BigInt>, _>(rows().map(|((task, _), _)| task.0).collect::<Vec<_>>())
+        .bind::<Array<Text>, _>(rows().map(|((_, name), _)| name).collect::<Vec<_>>())
+        .bind::<Array<Nullable<Text>>, _>(rows().map(|(_, content)| content.as_deref()).collect::<Vec<_>>())
+}
+
 /// Both take the table's columns in order.
-const INSERT_TASKS: &str = "INSERT INTO tasks SELECT * FROM unnest(?, ?, ?, ?, ?::json[], ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+const INSERT_TASKS: &str = "INSERT INTO tasks SELECT * FROM unnest(?, ?, ?, ?, ?::json[], ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
 const UPDATE_TASKS: &str = "
     UPDATE tasks SET (progress, state, reason, phase, rank, not_before, worker, jobs, jobs_at_replan, job_stopping,
         last_event, branch, checkpoint_upload, end_time, pr_number, pr_branch, pr_url, base, delivered_commit,
@@ -218,14 +250,14 @@ const UPDATE_TASKS: &str = "
     = (t.progress, t.state, t.reason, t.phase, t.rank, t.not_before, t.worker, t.jobs, t.jobs_at_replan, t.job_stopping,
         t.last_event, t.branch, t.checkpoint_upload, t.end_time, t.pr_number, t.pr_branch, t.pr_url, t.base, t.delivered,
         t.conversation, clock_timestamp())
-    FROM unnest(?, ?, ?, ?, ?::json[], ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+    FROM unnest(?, ?, ?, ?, ?::json[], ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
     AS t (id, project, key, body, progress, state, reason, phase, rank, not_before, worker, jobs, jobs_at_replan,
         job_stopping, last_event, branch, checkpoint_upload, end_time, pr_number, pr_branch, pr_url, issue, base, delivered,
-        conversation)
+        conversation, campaign)
     WHERE tasks.id = t.id";
 
-fn write_tasks<'a>(sql: &'static str, rows: &[&'a (Task, Option<String>)]) -> Result<Statement<'a, ()>> {
-    let tasks = || rows.iter().copied().map(|(task, _)| task);
+fn write_tasks<'a>(sql: &'static str, rows: &[&'a (Arc<Task>, Option<String>)]) -> Result<Statement<'a, ()>> {
+    let tasks = || rows.iter().copied().map(|(task, _)| &**task);
     macro_rules! each {
         ($field:expr) => {
             tasks().map($field).collect::<Vec<_>>()
@@ -260,5 +292,6 @@ fn write_tasks<'a>(sql: &'static str, rows: &[&'a (Task, Option<String>)]) -> Re
         .bind::<Array<Nullable<Integer>>, _>(each!(|task| task.issue.as_ref().map(|issue| issue.number)))
         .bind::<Array<Text>, _>(each!(|task| &task.work.base))
         .bind::<Array<Text>, _>(each!(|task| &task.work.delivered_commit))
-        .bind::<Array<Nullable<BigInt>>, _>(each!(|task| task.work.conversation.as_ref().map(|it| it.transcript.id))))
+        .bind::<Array<Nullable<BigInt>>, _>(each!(|task| task.work.conversation.as_ref().map(|it| it.transcript.id)))
+        .bind::<Array<Nullable<Text>>, _>(each!(|task| Some(&task.campaign).filter(|name| !name.is_empty()))))
 }

@@ -1,6 +1,7 @@
 //! One suite of stories, told on every forge.
 
 mod bad_input;
+mod dependencies;
 mod faults;
 mod github;
 mod intake;
@@ -18,6 +19,7 @@ macro_rules! stories {
             intake::an_outsiders_edit_reaches_no_prompt,
             intake::an_issue_is_submitted_by_its_address,
             intake::one_labelling_starts_one_task,
+            dependencies::an_issue_waits_for_those_it_depends_on,
             watching::each_thread_of_a_review_is_answered,
             watching::only_the_delivered_commits_checks_count,
             watching::what_came_while_the_server_was_down_is_handled_once,

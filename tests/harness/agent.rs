@@ -25,7 +25,7 @@ impl Agent {
         format!("[\"sh\", {:?}, {:?}]", source("tests/harness/agent.sh"), self.folder)
     }
 
-    /// A `drover.toml` with this agent and a short backoff, unless `settings` say otherwise.
+    /// A `drover.toml` with this agent, a short backoff and no wait for overlapping plans, unless `settings` say otherwise.
     pub fn settings(&self, settings: &str) -> String {
         let mut table: Table = settings.parse().unwrap();
         let mut default = |section: &str, key: &str, value: Value, unless: &str| {
@@ -36,6 +36,8 @@ impl Agent {
         };
         default("agent", "command", self.command().parse().unwrap(), "kind");
         default("limits", "retry_backoff", "10ms".into(), "retry_backoff");
+        // All its plans name one file.
+        default("overlap", "wait", false.into(), "wait");
         table.to_string()
     }
 

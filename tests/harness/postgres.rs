@@ -126,6 +126,13 @@ impl Database {
         url(&self.folder, &self.name)
     }
 
+    /// Locks a table until the answer is dropped.
+    pub async fn stall(&self, table: &str) -> Client {
+        let client = connect(&self.url()).await;
+        client.batch_execute(&format!("BEGIN; LOCK TABLE {table}")).await.unwrap();
+        client
+    }
+
     /// Runs SQL, and gives each row as its values joined by `|`.
     pub async fn sql(&self, sql: &str) -> Vec<String> {
         let messages = connect(&self.url()).await.simple_query(sql).await.unwrap();

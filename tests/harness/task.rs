@@ -40,6 +40,13 @@ impl TaskHandle {
         self.settles(TaskState::Waiting, "AWAITING_APPROVAL").await
     }
 
+    /// Awaits this reason for waiting, with these tasks in the way, and gives its message.
+    pub async fn waits(&self, code: &str, others: &[&TaskHandle]) -> String {
+        let holds =
+            |task: &Task| task.reason_code() == code && task.waits_for.iter().eq(others.iter().map(|it| &it.id));
+        self.until(&format!("waits with {code}"), holds).await.reason.unwrap().message
+    }
+
     /// Awaits this reason for being queued, and gives its message.
     pub async fn queues(&self, code: &str) -> String {
         let holds = |task: &Task| task.state() == TaskState::Queued && task.reason_code() == code;

@@ -66,6 +66,15 @@ impl World {
         self.task(output.exits(0).json()["id"].as_str().unwrap())
     }
 
+    /// Submits a task whose plan changes these files.
+    pub async fn submit_planned(&self, paths: &[impl AsRef<str>]) -> TaskHandle {
+        let files: Vec<_> = paths.iter().map(|path| serde_json::json!({"path": path.as_ref()})).collect();
+        let plan = serde_json::json!({"files": files, "steps": [{"id": "S1", "acceptance": ["The work is there"]}]});
+        let (project, title, plan) = ("demo".into(), "Do the work".into(), plan.to_string());
+        let request = CreateTaskRequest { project, title, plan, ..Default::default() };
+        self.task(&self.api.tasks().create_task(request).await.unwrap().into_inner().id)
+    }
+
     pub async fn submit_many(&self, count: usize) -> Vec<TaskHandle> {
         let mut tasks = Vec::new();
         for number in 1..=count {

@@ -11,6 +11,7 @@ mod changes;
 mod clone;
 mod command;
 mod credential;
+mod deliveries;
 mod diff;
 mod history;
 mod ignored;

@@ -101,7 +101,9 @@ impl<'a> Checkpoints<'a> {
             return Ok(());
         }
         let job = self.job;
-        let (checkpoint, pack) = self.worktree.clone.pack(&job.task.id, self.start.base, commit).await?;
+        let (clone, base) = (&self.worktree.clone, self.start.base);
+        let (mut checkpoint, pack) = clone.pack(&job.task.id, job.pack_start(clone, base).await?, commit).await?;
+        checkpoint.base_commit = base.to_string();
         let pack = Arc::new(pack);
         let once = || job.worker.uplink.upload(&job.id, &checkpoint, pack.clone());
         self.stored = None;

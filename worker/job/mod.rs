@@ -7,6 +7,7 @@ mod checks;
 mod commit;
 mod conversation;
 mod copy;
+mod deliveries;
 mod halt;
 mod hooks;
 mod programs;
@@ -20,7 +21,7 @@ mod source;
 
 use std::{
     fs,
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Mutex, MutexGuard, OnceLock, PoisonError},
     time::Duration,
 };
 
@@ -65,6 +66,8 @@ struct Job<'a> {
     lease: &'a Lease,
     id: JobRef,
     source: Source,
+    /// Known once the worktree is prepared.
+    base_branch: OnceLock<String>,
     task: TaskFolder,
     halt: Halt,
     deadline: Option<Instant>,
@@ -109,8 +112,8 @@ impl Worker {
         let secrets = self.secrets(&source, agent.map(|agent| agent.login()).unwrap_or_default());
         let log = JobLog::open(&task.meta("agent-runner.log"), &lease.phase, &lease.timezone, secrets.clone());
         let deadline = limit(lease.timeout).and_then(|timeout| Instant::now().checked_add(timeout));
-        let (tree, services) = Default::default();
-        let job = Job { worker: self, lease, id, source, task, halt, deadline, secrets, log, slot, tree, services };
+        let (tree, services, base_branch) = Default::default();
+        let job = Job { worker: self, lease, id, source, task, halt, deadline, secrets, log, slot, tree, services, base_branch };
         tokio::join!(job.run(), job.ship_log()).0
     }
 }

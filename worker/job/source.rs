@@ -57,7 +57,8 @@ impl Job<'_> {
                 fetched.and(filled).map(|()| work)?
             }
             checkpoint => {
-                self.fetch(&clone, base, can_skip_fetch && checkpoint.is_none()).await?;
+                self.fetch(&clone, base, can_skip_fetch && checkpoint.is_none() && self.source.builds_on.is_empty())
+                    .await?;
                 let work = match (checkpoint, self.accepted_commit()?) {
                     (Some(checkpoint), _) => {
                         self.download(&clone, checkpoint).await?;
@@ -68,11 +69,15 @@ impl Job<'_> {
                         require_base(&clone, commit).await?;
                         Work::clean(commit, commit)
                     }
-                    (None, _) => clone.base_tip(base).await.map(|tip| Work::clean(tip, tip))?,
+                    (None, _) => {
+                        let start = self.with_deliveries(&clone, clone.base_tip(base).await?).await?;
+                        Work::clean(start, start)
+                    }
                 };
                 self.fill(&worktree, &work).await.map(|()| work)?
             }
         };
+        self.base_branch.get_or_init(|| base.clone());
         worktree.show_origin(base).await?;
         // There may be thousands, so not every job reads them.
         if (is_new || purpose != Purpose::Read)
@@ -121,7 +126,10 @@ impl Job<'_> {
 
     /// Brings the checkpoint into a clone that has just fetched, unless it is there.
     pub(super) async fn download(&self, clone: &BareClone, checkpoint: &Checkpoint) -> Result<(), Failure> {
-        require_base(clone, git::oid(&checkpoint.base_commit)?).await?;
+        // Otherwise the pack may bring the base itself.
+        if self.source.builds_on.is_empty() {
+            require_base(clone, git::oid(&checkpoint.base_commit)?).await?;
+        }
         if self.has(clone, checkpoint).await? {
             return Ok(());
         }

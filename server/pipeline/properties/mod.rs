@@ -1,10 +1,12 @@
 //! Drives the pipeline with random directives, results and expiries, and holds it to the promises.
 
 mod forge;
+mod neighbours;
 mod world;
 
 use drover::v1::{self, Outcome, TaskState};
 use forge::ForgeAct;
+use neighbours::{EARLIER, RIVAL};
 use proptest::{
     prelude::*,
     test_runner::{Config, RngSeed},
@@ -16,7 +18,7 @@ use super::{Status, Verb};
 
 const PIPELINES: [&str; 9] = [
     "",
-    "approve_plan = true",
+    "approve_plan = true\nagent.fallback.kind = 'codex'",
     "phases = ['implement', 'verify', 'deliver']",
     "phases = ['implement', 'verify', 'deliver']\nforge = { auto_merge = true }",
     "phases = ['implement', 'deliver']\nforge = { auto_merge = true }",
@@ -42,7 +44,12 @@ fn machine_act() -> impl Strategy<Value = Act> {
         1 => Just(ForgeAct::GiveUp),
         1 => Just(ForgeAct::EndEarlierPull),
     ];
+    use TaskState::{Blocked, Cancelled, Complete, Running};
+    let neighbour = prop::sample::select(&[EARLIER, RIVAL][..]);
+    let state = prop::sample::select(&[Running, Running, Blocked, Complete, Cancelled][..]);
     prop_oneof![
+        4 => (neighbour, state).prop_map(|(id, state)| Act::Neighbour(id, state)),
+        3 => Just(Act::LookAtOthers),
         14 => Just(Act::Claim),
         9 => Just(Act::Succeed(Work::Good)),
         3 => work.prop_map(Act::Succeed),
@@ -69,14 +76,16 @@ proptest! {
     fn every_history_keeps_the_promises_and_can_still_complete(
         pipeline in prop::sample::select(&PIPELINES[..]),
         with_plan: bool,
+        is_dependant in prop::bool::weighted(0.3),
         acts in prop::collection::vec(any_act(), 0..120),
     ) {
-        let mut world = World::new(pipeline, with_plan);
+        let mut world = World::new(pipeline, with_plan, is_dependant);
         acts.into_iter().for_each(|act| world.act(act));
         world.lift_budget();
+        [EARLIER, RIVAL].into_iter().for_each(|id| world.act(Act::Neighbour(id, TaskState::Complete)));
         for _ in 0..100 {
             if world.task.status != Status::Complete {
-                [Act::Unstick, Act::Claim, Act::Succeed(Work::Good)].into_iter().for_each(|act| world.act(act));
+                [Act::Unstick, Act::LookAtOthers, Act::Claim, Act::Succeed(Work::Good)].into_iter().for_each(|act| world.act(act));
                 [ForgeAct::Deliver, ForgeAct::Merge].into_iter().for_each(|act| world.act(Act::Forge(act)));
             }
         }
@@ -89,7 +98,9 @@ proptest! {
         with_plan: bool,
         cycle in prop::collection::vec(machine_act(), 1..6),
     ) {
-        let mut world = World::new(pipeline, with_plan);
+        let mut world = World::new(pipeline, with_plan, false);
+        // A wait for another task spends no job, and may rightly last.
+        world.act(Act::Neighbour(RIVAL, TaskState::Complete));
         for _ in 0..2 * world::JOB_CAP {
             cycle.iter().for_each(|act| world.act(*act));
             [Act::Expire, Act::Forge(ForgeAct::Deliver), Act::Claim].into_iter().for_each(|act| world.act(act));

@@ -10,7 +10,10 @@ use drover::{
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
-use super::forge::{Forge, ForgeAct};
+use super::{
+    forge::{Forge, ForgeAct},
+    neighbours::{EARLIER, Neighbours},
+};
 use crate::pipeline::*;
 
 pub const JOB_CAP: i32 = 25;
@@ -29,6 +32,9 @@ pub enum Act {
     /// The directive that the task's reason suggests.
     Unstick,
     Forge(ForgeAct),
+    /// Another task comes to this state.
+    Neighbour(TaskId, TaskState),
+    LookAtOthers,
 }
 
 /// What lies behind a reported success.
@@ -58,10 +64,11 @@ pub struct World {
     unapproved: BTreeSet<String>,
     pub serial: i64,
     pub forge: Forge,
+    neighbours: Neighbours,
 }
 
 impl World {
-    pub fn new(pipeline: &str, with_plan: bool) -> Self {
+    pub fn new(pipeline: &str, with_plan: bool, is_dependant: bool) -> Self {
         let limits = format!(
             "limits = {{ tries = 2, revisions = 2, jobs = {JOB_CAP}, task_usd = 6, progress_timeout = '30h' }}"
         );
@@ -78,13 +85,12 @@ impl World {
             unapproved: BTreeSet::new(),
             serial: 0,
             forge: Forge::default(),
+            neighbours: Neighbours { is_dependant, ..Neighbours::default() },
         };
         let plan = with_plan.then(|| (SubmittedPlan::Markdown, "Do it".into()));
-        world.commit(submit(
-            TaskId(1),
-            &Submission { title: "Task".into(), plan, ..Submission::default() },
-            world.facts(),
-        ));
+        let after = Vec::from_iter(is_dependant.then_some(Dependency::Task(EARLIER)));
+        let submission = Submission { title: "Task".into(), plan, after, ..Submission::default() };
+        world.commit(submit(TaskId(1), &submission, world.facts()).unwrap());
         world
     }
 
@@ -102,6 +108,8 @@ impl World {
             artefacts,
             project: ProjectFacts::default(),
             issue_is_taken: false,
+            others: &self.neighbours.others,
+            rivals: &self.neighbours.rivals,
         }
     }
 
@@ -115,7 +123,14 @@ impl World {
         match (act, self.live()) {
             (Act::Claim, _) => {
                 let phase = self.task.phase().name.clone();
-                self.apply(Input::Claim(Claim { worker: "w".into(), tasks_dir: "/t".into(), phase, key: self.serial }));
+                let (key, uses_fallback) = (self.serial, self.serial % 3 == 0);
+                self.apply(Input::Claim(Claim {
+                    worker: "w".into(),
+                    tasks_dir: "/t".into(),
+                    phase,
+                    key,
+                    uses_fallback,
+                }));
             }
             (Act::Succeed(work), Some(lease)) => self.succeed(&lease, work),
             (Act::End(outcome, refusal), Some(lease)) => {
@@ -133,6 +148,8 @@ impl World {
             }
             (Act::Direct(verb, now), _) => self.direct(verb, now),
             (Act::Forge(act), _) => self.act_on_forge(act),
+            (Act::Neighbour(id, state), _) => self.neighbours.set(id, state),
+            (Act::LookAtOthers, _) => drop(self.apply(Input::Others)),
             (Act::Unstick, _) => {
                 let suggested =
                     [Verb::Resume, Verb::Approve, Verb::Retry].into_iter().find(|verb| self.task.allows(*verb));
@@ -148,6 +165,7 @@ impl World {
         let is_allowed = self.task.allowed_directives().contains(&verb.to_string());
         let directive = Directive { text: text.clone(), now, ..Directive::new(verb) };
         assert_eq!(self.apply(Input::Directive { directive, author: "ann".into() }), is_allowed);
+        self.neighbours.was_overridden |= is_allowed && verb == Verb::Proceed;
         if is_allowed && verb == Verb::Reply {
             self.unheard.push(text);
         }
@@ -155,7 +173,8 @@ impl World {
             self.unapproved.remove(self.task.commit());
         }
         if is_allowed && verb == Verb::Replan {
-            assert!(self.artefacts.is_empty() && self.task.work == Default::default() && self.task.current == 0);
+            let fresh = task::Work { awaited: self.task.after.clone(), ..Default::default() };
+            assert!(self.artefacts.is_empty() && self.task.work == fresh && self.task.current == 0);
         }
     }
 
@@ -227,7 +246,9 @@ impl World {
             PhaseKind::Review => {
                 json!({"verdict": "approve", "criteria": [{"criterion": "a", "met": is_good, "evidence": "e"}]})
             }
-            _ => json!({"steps": [{"id": "S", "acceptance": ["a"]}], "open_questions": questions}),
+            _ => {
+                json!({"files": [{"path": "work"}], "steps": [{"id": "S", "acceptance": ["a"]}], "open_questions": questions})
+            }
         };
         let artefact = |name: &String| v1::Artefact { name: name.clone(), content: content(name).to_string().into() };
         let mut result = v1::JobResult {
@@ -274,10 +295,13 @@ impl World {
                     drop(self.artefacts.insert(name, content))
                 }
                 Effect::CallForge { round, call } => self.forge.queue(&task, round, call),
+                Effect::Await(awaits) => self.neighbours.awaits = awaits,
+                Effect::HoldFiles(paths) => self.neighbours.hold(&paths, &before),
                 Effect::RemoveArtefact(name) => drop(self.artefacts.remove(&name)),
                 _ => {}
             }
         }
+        self.neighbours.check(&task);
         assert_eq!(self.live().map(|lease| id(&lease)), task.live_job().map(|job| job.id));
         if matches!(task.state(), TaskState::Blocked | TaskState::Paused | TaskState::Waiting) {
             assert!(task.reason().unwrap().message.contains("drover "), "a stop that does not say what to do");
@@ -290,6 +314,8 @@ impl World {
     fn start(&mut self, lease: v1::Lease, before: &Task) {
         assert!(self.live().is_none(), "two live jobs");
         assert!(!before.paused && matches!(before.status, Status::Queued { .. }));
+        let has_plan = self.artefacts.contains_key(artefact::CONTEXT);
+        self.neighbours.check_start(lease.source.as_ref().unwrap(), has_plan && before.phase().kind.commits());
         match &lease.action {
             Some(Action::RunAgent(run)) => {
                 assert!(before.spend.cost_usd < Some(self.settings.limits.task_usd));

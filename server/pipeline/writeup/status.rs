@@ -75,6 +75,18 @@ fn next_step(task: &Task) -> Option<String> {
             format!("The plan awaits approval. Comment {} to go on, or {reply} for another plan.", hint(Verb::Approve))
         }
         Status::Waiting(Wait::Room) => "It starts when the project has fewer open pull requests.".into(),
+        Status::Waiting(wait @ (Wait::Dependencies | Wait::Overlap)) => {
+            format!(
+                "{} Comment {} to start without that work.",
+                inline(&task.why_waiting(*wait).1),
+                hint(Verb::Proceed)
+            )
+        }
+        Status::Blocked(reason) if reason.code.concerns_others() => format!(
+            "{}\n\nComment {retry} once that is mended, or {} to go on without that work.",
+            inline(reason.message.lines().next().unwrap_or_default()),
+            hint(Verb::Proceed),
+        ),
         Status::Blocked(reason) if reason.code == Code::OpenQuestions => {
             let questions: String =
                 task.open_questions.iter().map(|question| format!("- {}\n", inline(question))).collect();

@@ -37,6 +37,7 @@ impl People {
             "approve_plan = true
              checks = ['sh {script:?} {records:?} check']
              agent.command = ['sh', {script:?}, {records:?}]
+             overlap.wait = false
              limits.retry_backoff = '10ms'"
         );
         let (seed, mut remotes) = (Repo::new(scratch, "seed"), HashMap::new());

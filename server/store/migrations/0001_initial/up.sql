@@ -40,6 +40,7 @@ CREATE TABLE tasks (
     base text NOT NULL,
     delivered_commit text NOT NULL,
     conversation_upload bigint,
+    campaign text,
     change_time timestamptz NOT NULL DEFAULT clock_timestamp(),
     CHECK ((end_time IS NOT NULL) = (state IN ('complete', 'cancelled')))
 );
@@ -53,6 +54,7 @@ CREATE UNIQUE INDEX tasks_one_live_per_issue ON tasks (project, issue_number)
     WHERE issue_number IS NOT NULL AND end_time IS NULL;
 CREATE INDEX tasks_by_issue ON tasks (project, issue_number) WHERE issue_number IS NOT NULL;
 CREATE INDEX tasks_by_pull ON tasks (project, pr_number) WHERE pr_number IS NOT NULL;
+CREATE INDEX tasks_by_campaign ON tasks (campaign, id) WHERE campaign IS NOT NULL;
 CREATE INDEX tasks_under_way ON tasks (project) WHERE end_time IS NULL AND branch <> '';
 
 -- The tables below are written under their task's row lock. They have no foreign keys, which would cost a
@@ -107,6 +109,25 @@ CREATE TABLE artefacts (
     content text NOT NULL,
     PRIMARY KEY (task_id, name)
 );
+
+-- What each task waits for: another task, or an issue of its project that has none yet.
+CREATE TABLE waits (
+    task_id bigint NOT NULL,
+    on_task bigint,
+    on_issue integer,
+    CHECK ((on_task IS NULL) <> (on_issue IS NULL))
+);
+CREATE INDEX waits_by_task ON waits (task_id);
+
+-- The files and folders in the plans of the tasks that have begun to implement, and not ended.
+CREATE TABLE held_files (
+    task_id bigint NOT NULL,
+    project text NOT NULL,
+    -- In this order all that lies in a folder is one range.
+    path text COLLATE "C" NOT NULL
+);
+CREATE INDEX held_files_by_task ON held_files (task_id);
+CREATE INDEX held_files_by_path ON held_files (project, path);
 
 -- The first answer to each directive: a drover.v1.Task, or a refusal.
 CREATE TABLE requests (
@@ -174,6 +195,16 @@ CREATE TABLE forge_cursors (
     since timestamptz NOT NULL,
     move_time timestamptz NOT NULL
 );
+
+CREATE TABLE schedules (
+    name text PRIMARY KEY,
+    project text NOT NULL REFERENCES projects,
+    -- A drover.v1.Schedule, less the two columns below.
+    definition bytea NOT NULL,
+    next_time timestamptz,
+    last_task bigint
+);
+CREATE INDEX schedules_due ON schedules (next_time);
 
 CREATE TABLE tokens (
     name text PRIMARY KEY,

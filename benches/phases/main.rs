@@ -1,0 +1,32 @@
+//! Measures the server under load, for `docs/performance.md`. Without an argument it runs chains of empty phases, as
+//! `benches/peers` does on other queues. Arguments pick other benchmarks by name.
+
+mod chains;
+mod fleet;
+#[path = "../../tests/harness/mod.rs"]
+#[allow(async_fn_in_trait)]
+pub mod harness;
+mod logs;
+mod overlap;
+#[path = "../support.rs"]
+mod support;
+mod worker;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    let names: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    if names.is_empty() {
+        chains::measure(false).await;
+    }
+    for name in names {
+        match name.as_str() {
+            "backlog" => chains::measure(true).await,
+            "thousand" => fleet::thousand().await,
+            "flood" => fleet::flood().await,
+            "logs" => logs::measure().await,
+            "overlap" => overlap::check().await,
+            "collisions" => overlap::collisions().await,
+            _ => panic!("name one of backlog, thousand, flood, logs, overlap and collisions, or nothing"),
+        }
+    }
+}

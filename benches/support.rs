@@ -1,0 +1,30 @@
+//! What the benchmarks share. Each figure is one line of JSON.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::harness::{Postgres, World};
+
+/// A world without workers, whose database has Postgres' default durability.
+pub async fn durable_world(lease: &str, settings: &str) -> (World, Postgres) {
+    let postgres = Postgres::start_durable();
+    (World::on(postgres.database().await, lease, settings).await, postgres)
+}
+
+pub fn report_times(figure: &str, mut samples: Vec<Duration>) {
+    samples.sort();
+    let ms = |quantile: f64| round(samples[(quantile * (samples.len() - 1) as f64) as usize].as_secs_f64() * 1e3);
+    println!(
+        "{}",
+        json!({"figure": figure, "samples": samples.len(), "p50_ms": ms(0.5), "p99_ms": ms(0.99), "max_ms": ms(1.0)})
+    );
+}
+
+pub fn report(figure: &str, value: f64) {
+    println!("{}", json!({"figure": figure, "value": round(value)}));
+}
+
+pub fn round(value: f64) -> f64 {
+    (value * 100.0).round() / 100.0
+}

@@ -1,0 +1,71 @@
+//! `CampaignService`.
+
+use std::collections::BTreeSet;
+
+use drover::{
+    limits,
+    v1::{self, campaign_service_server::CampaignService},
+};
+use futures_util::future::try_join_all;
+use tonic::{Request, Response};
+
+use super::{Answer, Api, ApiError, Caller, auth, input, paging::Page};
+use crate::pipeline::Submission;
+
+impl Api {
+    async fn find_campaign(&self, projects: &[String], name: &str) -> Result<Option<v1::Campaign>, ApiError> {
+        let from_there = self.services.store.campaigns(projects, input::name("campaign", name)?, 1).await?;
+        Ok(from_there.into_iter().find(|campaign| campaign.name == name))
+    }
+
+    async fn campaign(&self, caller: &Caller, name: &str) -> Answer<v1::Campaign> {
+        let unknown = || ApiError::NotFound(format!("there is no campaign '{name}'; see `drover campaign list`"));
+        Ok(Response::new(self.find_campaign(&caller.token.projects, name).await?.ok_or_else(unknown)?))
+    }
+}
+
+#[tonic::async_trait]
+impl CampaignService for Api {
+    async fn create_campaign(&self, request: Request<v1::CreateCampaignRequest>) -> Answer<v1::Campaign> {
+        let (caller, name_subject) = auth::audited(&request)?;
+        let v1::CreateCampaignRequest { name, projects, task } = request.into_inner();
+        name_subject(&format!("campaign {name}"));
+        let (projects, task) = (BTreeSet::from_iter(projects), task.unwrap_or_default());
+        let Some(first) = projects.first().filter(|_| projects.len() <= limits::CAMPAIGN_PROJECTS) else {
+            return Err(ApiError::invalid(format!("name from 1 to {} projects", limits::CAMPAIGN_PROJECTS)).into());
+        };
+        if !(task.project.is_empty() && task.request_id.is_empty() && task.issue_url.is_empty()) {
+            return Err(ApiError::invalid("leave project, request_id and issue_url out of a campaign's task").into());
+        }
+        let asked = self.submission(&caller, v1::CreateTaskRequest { project: first.clone(), ..task }).await?;
+        for project in &projects {
+            self.require_project(&caller, project).await?;
+        }
+        if self.find_campaign(&[], &name).await?.is_some_and(|campaign| campaign.title != asked.title) {
+            let taken = format!("there is a campaign '{name}' with another title; choose another name");
+            return Err(ApiError::AlreadyExists(taken).into());
+        }
+        let asked = Submission { key: format!("campaign {name}"), campaign: name.clone(), ..asked };
+        // A few at a time, since each holds a copy of body and plan.
+        for some in Vec::from_iter(projects).chunks(16) {
+            let submit =
+                |project: &String| self.services.submit_once(Submission { project: project.clone(), ..asked.clone() });
+            try_join_all(some.iter().map(submit)).await?;
+        }
+        self.campaign(&caller, &name).await
+    }
+
+    async fn get_campaign(&self, request: Request<v1::GetCampaignRequest>) -> Answer<v1::Campaign> {
+        self.campaign(&*Caller::of(&request)?, &request.get_ref().name).await
+    }
+
+    async fn list_campaigns(&self, request: Request<v1::ListCampaignsRequest>) -> Answer<v1::ListCampaignsResponse> {
+        let caller = Caller::of(&request)?;
+        let page = Page::<String>::new(request.get_ref().page_size, &request.get_ref().page_token)?;
+        let after = page.after.clone().unwrap_or_default();
+        let mut campaigns = self.services.store.campaigns(&caller.token.projects, &after, page.limit() + 1).await?;
+        campaigns.retain(|campaign| campaign.name != after);
+        let next_page_token = page.finish(&mut campaigns, |campaign| campaign.name.clone());
+        Ok(Response::new(v1::ListCampaignsResponse { campaigns, next_page_token }))
+    }
+}

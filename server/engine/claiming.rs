@@ -1,0 +1,30 @@
+//! Finds the jobs that a batch should start: among the tasks that it has just queued, and at the heads of the queues.
+
+use std::collections::HashMap;
+
+use super::batch::Batch;
+use crate::{
+    dispatch::Claims,
+    store::{Candidate, StoreError},
+};
+
+impl Batch<'_> {
+    pub(super) async fn find_claims(&mut self, claims: &mut Claims<'_>) -> Result<(), StoreError> {
+        let tasks = || self.held.values().map(|held| &*held.task);
+        let mut candidates: Vec<Candidate> = tasks().filter_map(|task| Candidate::of(task, self.now)).collect();
+        let wanted = claims.look(tasks(), &candidates);
+        if !wanted.is_empty() {
+            let heads = self.transaction.candidates(&wanted, self.now).await?;
+            claims.note_heads(&wanted, &heads);
+            // The store has yet to learn what this batch has decided.
+            candidates.extend(heads.into_iter().filter(|head| !self.held.contains_key(&head.task)));
+        }
+        let mut loads = HashMap::new();
+        for project in claims.capped_projects(&candidates) {
+            self.flush().await?;
+            loads.insert(project.clone(), self.transaction.running_jobs(&project).await?);
+        }
+        claims.place(candidates, loads);
+        Ok(())
+    }
+}

@@ -1,0 +1,59 @@
+//! Two simulated tasks beside the one under test: one that it comes after, and one that plans the same file.
+
+use drover::v1::{self, TaskState};
+
+use crate::pipeline::*;
+
+pub const EARLIER: TaskId = TaskId(2);
+pub const RIVAL: TaskId = TaskId(3);
+
+#[derive(Default)]
+pub struct Neighbours {
+    pub others: Others,
+    pub rivals: Vec<Rival>,
+    pub is_dependant: bool,
+    pub was_overridden: bool,
+    /// What the store was told.
+    pub awaits: Vec<Dependency>,
+    pub holds_files: bool,
+}
+
+impl Neighbours {
+    /// One that is complete stays so.
+    pub fn set(&mut self, id: TaskId, state: TaskState) {
+        if self.state_of(id) == Some(TaskState::Complete) {
+            return;
+        }
+        let holds_files = !matches!(state, TaskState::Complete | TaskState::Cancelled);
+        let other = Other { id, project: String::new(), state, delivered_commit: format!("work-{id}"), holds_files };
+        self.others.found.insert(Dependency::Task(id), other);
+        if id == RIVAL {
+            self.rivals =
+                Vec::from_iter((state == TaskState::Running).then(|| Rival { task: id, path: "work".into() }));
+        }
+    }
+
+    fn state_of(&self, id: TaskId) -> Option<TaskState> {
+        self.others.found.get(&Dependency::Task(id)).map(|other| other.state)
+    }
+
+    pub fn hold(&mut self, paths: &[String], before: &Task) {
+        self.holds_files = !paths.is_empty();
+        let may = self.rivals.is_empty() || self.was_overridden || before.work.checkpoint.is_some();
+        assert!(may || !self.holds_files, "implementing beside a task that changes the same file");
+    }
+
+    pub fn check_start(&self, source: &v1::Source, must_hold_files: bool) {
+        assert!(self.holds_files || !must_hold_files, "implementing a plan without holding its files");
+        if self.is_dependant && !self.was_overridden {
+            assert_eq!(self.state_of(EARLIER), Some(TaskState::Complete), "a job before its dependency is complete");
+            assert!(source.builds_on.iter().any(|it| it.task_id == EARLIER.to_string()), "a base without its work");
+        }
+    }
+
+    pub fn check(&self, task: &Task) {
+        assert_eq!(self.awaits, task.awaits(), "a wait that the store does not know would never end");
+        let is_idle = task.has_ended() || task.status == Status::Waiting(Wait::Overlap);
+        assert!(!(is_idle && self.holds_files), "it holds others up, though it has ended or waits itself");
+    }
+}

@@ -1,0 +1,150 @@
+//! What tasks wait for, and which files they hold.
+
+use std::collections::BTreeMap;
+
+use diesel::sql_types::{Array, BigInt, Bool, Integer, Nullable, Text};
+use diesel_async::RunQueryDsl;
+use drover::limits;
+
+use super::{
+    Result, Store, Transaction,
+    statement::{Statement, column},
+    task_state,
+};
+use crate::pipeline::{Dependency, Edge, Other, Others, Rival, Task, TaskId};
+
+fn dependency(task: Option<i64>, issue: Option<i32>) -> Dependency {
+    task.map_or(Dependency::Issue(issue.unwrap_or_default()), |task| Dependency::Task(TaskId(task)))
+}
+
+impl Store {
+    /// The waiting tasks to whose dependencies or rivals something has happened.
+    pub async fn due_waiters(&self) -> Result<Vec<TaskId>> {
+        let query = Statement::<BigInt>::new(
+            "SELECT DISTINCT waiter.id
+             FROM waits, LATERAL (SELECT id, project, reason FROM tasks WHERE id = waits.task_id OFFSET 0) waiter
+             WHERE waiter.reason IN ('AWAITING_DEPENDENCY', 'AWAITING_OVERLAP') AND CASE WHEN on_task IS NULL
+                THEN EXISTS (SELECT FROM tasks WHERE (project, issue_number) = (waiter.project, on_issue)
+                    AND (end_time IS NULL OR id > waiter.id))
+                ELSE (SELECT end_time IS NOT NULL OR waiter.reason = 'AWAITING_OVERLAP'
+                        AND (state IN ('blocked', 'paused') OR (SELECT 1 FROM held_files WHERE task_id = on_task LIMIT 1) IS NULL)
+                    FROM tasks WHERE id = on_task) END
+             ORDER BY waiter.id LIMIT 1000",
+        );
+        Ok(query.load::<i64>(&mut self.connection().await?).await?.into_iter().map(TaskId).collect())
+    }
+
+    /// The project's tasks that wait for any of these issues, each with that issue.
+    pub async fn awaiting_issues(&self, project: &str, numbers: &[i32]) -> Result<Vec<(TaskId, i32)>> {
+        let query = Statement::<(BigInt, Integer)>::new(
+            "SELECT task_id, on_issue FROM waits JOIN tasks ON id = task_id WHERE project = ? AND on_issue = ANY (?)",
+        );
+        let query = query.bind::<Text, _>(project).bind::<Array<Integer>, _>(numbers);
+        let rows: Vec<(i64, i32)> = query.load(&mut self.connection().await?).await?;
+        Ok(rows.into_iter().map(|(task, issue)| (TaskId(task), issue)).collect())
+    }
+}
+
+impl Transaction {
+    /// How the tasks behind `awaited` stand. An issue's task counts if it is live, or newer than `waiter`.
+    pub async fn others(
+        &self,
+        waiter: TaskId,
+        project: &str,
+        awaited: &[Dependency],
+        has_issue: bool,
+    ) -> Result<Others> {
+        let mut others = Others::default();
+        if awaited.is_empty() {
+            return Ok(others);
+        }
+        let query = Statement::<(Nullable<BigInt>, Nullable<Integer>, BigInt, Text, Text, Text, Bool)>::new(
+            "SELECT on_task, on_issue, id, project, state, delivered_commit,
+                (SELECT 1 FROM held_files WHERE task_id = id LIMIT 1) IS NOT NULL
+             FROM unnest(?, ?) AS awaited (on_task, on_issue) JOIN tasks ON id = coalesce(on_task, (
+                SELECT id FROM tasks WHERE project = ? AND issue_number = on_issue AND (end_time IS NULL OR id > ?)
+                ORDER BY end_time DESC NULLS FIRST LIMIT 1))",
+        )
+        .bind::<Array<Nullable<BigInt>>, _>(column(awaited, |awaited| awaited.task().map(|task| task.0)))
+        .bind::<Array<Nullable<Integer>>, _>(column(awaited, |awaited| awaited.issue()))
+        .bind::<Text, _>(project)
+        .bind::<BigInt, _>(waiter.0);
+        type Row = (Option<i64>, Option<i32>, i64, String, String, String, bool);
+        for row in query.load::<Row>(&mut self.connection()).await? {
+            let (task, issue, id, project, state, delivered_commit, holds_files) = row;
+            let other = Other { id: TaskId(id), project, state: task_state(&state), delivered_commit, holds_files };
+            others.found.insert(dependency(task, issue), other);
+        }
+        if has_issue {
+            others.edges = self.edges(project).await?;
+        }
+        Ok(others)
+    }
+
+    async fn edges(&self, project: &str) -> Result<Vec<Edge>> {
+        let query = Statement::<(BigInt, Nullable<Integer>, Nullable<BigInt>, Nullable<Integer>)>::new(
+            "SELECT id, issue_number, on_task, on_issue FROM waits JOIN tasks ON id = task_id WHERE project = ?",
+        );
+        let rows: Vec<(i64, Option<i32>, Option<i64>, Option<i32>)> =
+            query.bind::<Text, _>(project).load(&mut self.connection()).await?;
+        let edge =
+            |(task, issue, on_task, on_issue)| Edge { task: TaskId(task), issue, on: dependency(on_task, on_issue) };
+        Ok(rows.into_iter().map(edge).collect())
+    }
+
+    /// The tasks at work on the same base that hold one of `paths`, a folder above one, or anything below one.
+    pub async fn rivals(&self, task: &Task, paths: &[String]) -> Result<Vec<Rival>> {
+        let mut with_folders: Vec<&str> = paths
+            .iter()
+            .flat_map(|path| path.match_indices('/').map(|(end, _)| &path[..end]).chain([&**path]))
+            .collect();
+        with_folders.sort_unstable();
+        with_folders.dedup();
+        // "0" follows "/".
+        let query = Statement::<(BigInt, Text)>::new(
+            "SELECT task_id, path FROM (
+                SELECT task_id, min(path) AS path FROM (
+                    SELECT task_id, path FROM held_files WHERE project = ? AND path = ANY (?)
+                    UNION ALL
+                    SELECT below.* FROM unnest(?) AS own, LATERAL (SELECT task_id, path FROM held_files
+                        WHERE project = ? AND path > own || '/' AND path < own || '0' OFFSET 0) below) held
+                GROUP BY task_id) holders JOIN tasks ON id = task_id
+             WHERE id <> ? AND state NOT IN ('blocked', 'paused') AND coalesce(nullif(base, '') = nullif(?, ''), true)
+             ORDER BY task_id LIMIT ?",
+        )
+        .bind::<Text, _>(&task.project)
+        .bind::<Array<Text>, _>(with_folders)
+        .bind::<Array<Text>, _>(paths)
+        .bind::<Text, _>(&task.project)
+        .bind::<BigInt, _>(task.id.0)
+        .bind::<Text, _>(&task.work.base)
+        .bind::<BigInt, _>(limits::DEPENDENCIES as i64);
+        let rows: Vec<(i64, String)> = query.load(&mut self.connection()).await?;
+        Ok(rows.into_iter().map(|(task, path)| Rival { task: TaskId(task), path }).collect())
+    }
+}
+
+/// Replaces what these tasks wait for. The statements run in order.
+pub(super) fn replace_waits(waits: &BTreeMap<TaskId, Vec<Dependency>>) -> Vec<Statement<'_, ()>> {
+    let rows: Vec<(i64, Dependency)> =
+        waits.iter().flat_map(|(task, awaited)| awaited.iter().map(|on| (task.0, *on))).collect();
+    vec![
+        Statement::new("DELETE FROM waits WHERE task_id = ANY (?)")
+            .bind::<Array<BigInt>, _>(waits.keys().map(|task| task.0).collect::<Vec<_>>()),
+        Statement::new("INSERT INTO waits SELECT * FROM unnest(?, ?, ?)")
+            .bind::<Array<BigInt>, _>(column(&rows, |(task, _)| *task))
+            .bind::<Array<Nullable<BigInt>>, _>(column(&rows, |(_, on)| on.task().map(|task| task.0)))
+            .bind::<Array<Nullable<Integer>>, _>(column(&rows, |(_, on)| on.issue())),
+    ]
+}
+
+/// Replaces the files that a task holds. The statements run in order.
+pub(super) fn replace_held_files<'a>(task: &'a Task, paths: &'a [String]) -> Vec<Statement<'a, ()>> {
+    vec![
+        Statement::new("DELETE FROM held_files WHERE task_id = ?").bind::<BigInt, _>(task.id.0),
+        Statement::new("INSERT INTO held_files SELECT ?, ?, unnest(?)")
+            .bind::<BigInt, _>(task.id.0)
+            .bind::<Text, _>(&task.project)
+            .bind::<Array<Text>, _>(paths),
+    ]
+}

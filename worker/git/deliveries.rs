@@ -1,0 +1,32 @@
+//! Makes one base of the base branch and what other tasks delivered.
+
+use git2::{Oid, Signature};
+
+use super::{BareClone, Result};
+
+impl BareClone {
+    /// Merges without a worktree, so that every worker gets the very same commit. The error names the conflicts.
+    pub async fn merge_delivery(&self, base: Oid, commit: Oid, message: String) -> Result<Result<Oid, Vec<String>>> {
+        if self.holds(base, commit).await? {
+            return Ok(Ok(base));
+        }
+        if self.holds(commit, base).await? {
+            return Ok(Ok(commit));
+        }
+        self.with(move |repo| {
+            let (ours, theirs) = (repo.find_commit(base)?, repo.find_commit(commit)?);
+            let mut index = repo.merge_commits(&ours, &theirs, None)?;
+            if index.has_conflicts() {
+                let entries = index.conflicts()?.flatten().filter_map(|conflict| conflict.our.or(conflict.their));
+                return Ok(Err(entries.map(|entry| String::from_utf8_lossy(&entry.path).into_owned()).collect()));
+            }
+            let tree = repo.find_tree(index.write_tree_to(repo)?)?;
+            let worker = theirs.committer();
+            let (name, email) =
+                (String::from_utf8_lossy(worker.name_bytes()), String::from_utf8_lossy(worker.email_bytes()));
+            let author = Signature::new(&name, &email, &ours.time().max(theirs.time()))?;
+            Ok(Ok(repo.commit(None, &author, &author, &message, &tree, &[&ours, &theirs])?))
+        })
+        .await
+    }
+}
