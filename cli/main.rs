@@ -9,13 +9,11 @@ mod repo;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
 use crate::exit::Exit;
 
 // One thread, because a child's parent-death signal fires when the thread that started it ends.
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
-    let exit = commands::Cli::parse().run().await.unwrap_or_else(|error| Exit::report(&error));
+    let exit = commands::Cli::from_arguments().run().await.unwrap_or_else(|error| Exit::report(&error));
     ExitCode::from(exit as u8)
 }

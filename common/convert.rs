@@ -6,6 +6,9 @@ use jiff::Timestamp;
 
 use crate::v1::{Agent, AgentKind, Task, TaskState};
 
+/// The reasons for waiting that only a person can end.
+pub const WAITS_FOR_PERSON: [&str; 2] = ["AWAITING_APPROVAL", "AWAITING_MERGE"];
+
 pub fn timestamp(time: Timestamp) -> prost_types::Timestamp {
     prost_types::Timestamp { seconds: time.as_second(), nanos: time.subsec_nanosecond() }
 }
@@ -74,10 +77,12 @@ impl Task {
         self.state() == TaskState::Complete || self.reason_code() == "AWAITING_MERGE"
     }
 
+    pub fn needs_person(&self) -> bool {
+        matches!(self.state(), TaskState::Blocked | TaskState::Paused) || WAITS_FOR_PERSON.contains(&self.reason_code())
+    }
+
     /// Whether nothing more happens until a person acts. `WaitTask` and a followed log end here.
     pub fn is_settled(&self) -> bool {
-        self.is_delivered()
-            || self.reason_code() == "AWAITING_APPROVAL"
-            || matches!(self.state(), TaskState::Blocked | TaskState::Paused | TaskState::Cancelled)
+        self.needs_person() || matches!(self.state(), TaskState::Complete | TaskState::Cancelled)
     }
 }

@@ -104,6 +104,37 @@ pip_tool() {
   link_tool "$folder/bin/$1"
 }
 
+# Debian alone packages promtool. Only that file is taken, because installing its package would start a Prometheus.
+install_promtool() {
+  [[ -e $tools/bin/promtool ]] && return
+  local folder=$tools/promtool
+  mkdir -p "$folder/usr/bin"
+  if has promtool; then
+    ln -sfn "$(command -v promtool)" "$folder/usr/bin/promtool"
+  else
+    has apt-get || die "this machine lacks promtool; install Prometheus, then run this again"
+    apt-cache show prometheus >/dev/null 2>&1 || apt_install ca-certificates
+    say "Unpacking promtool"
+    (cd "$folder" && { apt-get download -qq promtool 2>/dev/null || apt-get download -qq prometheus; }) >&2
+    dpkg-deb --fsys-tarfile "$folder"/*.deb | tar -x -C "$folder" ./usr/bin/promtool
+    rm "$folder"/*.deb
+  fi
+  link_tool promtool/usr/bin/promtool
+}
+
+# The packages of the Python example, what checks its types, and what judges metrics and notifications in the tests.
+install_python_packages() {
+  local packages mark=$tools/python/.installed
+  packages="$(xargs <"$root/examples/python/requirements.txt") mypy-protobuf==5.1.0 types-grpcio==1.85.0.20261028"
+  packages+=" types-protobuf==7.37.0.20261218 standardwebhooks==1.4.2 prometheus-client==0.27.0"
+  [[ -e $mark && $(<"$mark") == "$packages" ]] && return
+  python3 -c 'import ensurepip' 2>/dev/null || apt_install python3-venv
+  say "Installing Python packages"
+  python3 -m venv --clear "$tools/python"
+  xargs "$tools/python/bin/pip" install --quiet --disable-pip-version-check <<<"$packages" >&2
+  echo "$packages" >"$mark"
+}
+
 install_claude() { npm_tool @anthropic-ai/claude-code "$claude_version" claude; }
 
 # What drover needs to build and to run.
@@ -141,6 +172,11 @@ install_test_tools() {
   npm_tool typescript 7.1.2 tsc
   system_tool chromium chromium
   npm_tool playwright-core 1.66.1
+  npm_tool @modelcontextprotocol/sdk 1.32.3
+  install_python_packages
+  install_promtool
+  system_tool jq jq
+  system_tool groff groff-base
   conda_tool grpcurl 1.9.3
   conda_tool buf 1.66.0
   conda_tool cargo-deny 0.19.0

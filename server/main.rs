@@ -6,6 +6,10 @@ mod changes;
 mod dispatch;
 mod engine;
 mod forge;
+mod http_client;
+mod metrics;
+mod notify;
+mod outbox;
 mod pipeline;
 mod projects;
 mod services;
@@ -63,19 +67,12 @@ fn parse_lease(text: &str) -> Result<Duration, String> {
     lease.filter(|lease| sane.contains(lease)).ok_or_else(|| "give a time from 500ms to 1h, like 30s".into())
 }
 
-#[tokio::main]
-async fn main() -> ExitCode {
+fn main() -> ExitCode {
     let args = Args::parse();
-    args.telemetry.init();
-    match serve(args).await {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+    args.telemetry.clone().run("drover-server", || serve(args))
 }
 
+#[tokio::main]
 async fn serve(args: Args) -> anyhow::Result<()> {
     // Each worker takes two connections, and the usual soft limit is 1,024 files.
     let files = getrlimit(Resource::Nofile);

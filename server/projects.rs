@@ -12,7 +12,7 @@ use crate::store::{ProjectRecord, Store, StoreError};
 pub struct Project {
     pub record: ProjectRecord,
     pub settings: Settings,
-    /// Knows the secrets that the server holds for the project's forge, which no worker is told to look for.
+    /// Knows the secrets that the server holds for the project, which no worker is told to look for.
     pub masker: Masker,
 }
 
@@ -70,5 +70,10 @@ fn secrets(settings: &Settings) -> impl Iterator<Item = String> {
         .forge
         .iter()
         .flat_map(|forge| [Some(forge.token_env()), Some(&forge.app_key_env), forge.webhook_secret_env.as_deref()]);
-    names.flatten().filter_map(|name| std::env::var(name).ok()).filter(|value| !std::path::Path::new(value).is_file())
+    let notify = settings.notify.iter().flat_map(|notify| [Some(notify.url_env.as_str()), notify.secret_env()]);
+    names
+        .chain(notify)
+        .flatten()
+        .filter_map(|name| std::env::var(name).ok())
+        .filter(|value| !std::path::Path::new(value).is_file())
 }

@@ -8,7 +8,8 @@ use crate::{
     changes::Changes,
     dispatch::{self, Fleet},
     engine::{Engine, EngineError},
-    forge::{self, Forges},
+    forge::Forges,
+    metrics, outbox,
     pipeline::{Input, Submission, Task, TaskId, news::News},
     projects::Projects,
     store::{LiveJob, Store},
@@ -40,7 +41,8 @@ impl Services {
         services.spawn(dispatch::stir_for_ever(services.clone()));
         services.spawn(dispatch::renew_for_ever(services.clone()));
         services.spawn(dispatch::reconcile_for_ever(services.clone()));
-        services.spawn(forge::run_for_ever(services.clone()));
+        services.spawn(outbox::run_for_ever(services.clone()));
+        services.spawn(metrics::fold_for_ever(services.store.clone()));
         services.spawn(timers::make_room_for_ever(services.clone()));
         services.spawn(timers::end_waits_for_ever(services.clone()));
         services.spawn(timers::fire_for_ever(services.clone()));

@@ -1,4 +1,4 @@
-//! A private repository that only the server's credential reaches, from the worker's side and the CLI's.
+//! A private repository, reached with the server's credential or the worker's own, and by the CLI.
 
 use crate::harness::{
     forge::{Forge, Gitea, Person, Site},
@@ -21,6 +21,38 @@ async fn the_lent_credential_is_masked_and_never_reaches_the_users_own_helper() 
     assert_eq!(site.origin.show(&site.fetch(&pull.branch), "work.txt"), "try 1");
     assert_has(&task.log().await, &["I found [masked]"]);
     assert!(!calls.exists());
+}
+
+#[tokio::test]
+async fn a_workers_own_helper_or_ssh_serves_in_place_of_the_servers_credential() {
+    let mut site = Site::<Gitea>::start("git_credential = 'worker'", QUICK).await;
+    let task = site.submit().await;
+    // The first worker has no helper, and must not be lent the token that would do.
+    let refusal = found("a job ends", async || task.jobs().await.into_iter().find(|job| job.end_time.is_some())).await;
+    assert_has(&refusal.message, &["could not read Username"]);
+    task.direct("cancel", &[]).await;
+
+    let (calls, (_, token)) = (site.scratch.arg("calls"), site.forge.token());
+    let helper = format!("#!/bin/sh\necho helper $1 >>{calls}\nprintf 'username=drover\\npassword={token}\\n'\n");
+    let helper = site.scratch.file("helper", helper);
+    // Git's side of ssh, with no sshd: it notes the host and the agent's socket, and runs the command here.
+    let ssh = site.scratch.file("ssh", format!("#!/bin/sh\necho ssh $1 $SSH_AUTH_SOCK >>{calls}\nexec sh -c \"$2\"\n"));
+    let settings = format!("[credential]\nhelper = {helper}\n[core]\nsshCommand = {ssh}\n[ssh]\nvariant = simple\n");
+    let settings = site.scratch.file("own-settings", settings);
+    site.workers.clear();
+    site.add_worker("second", &[("GIT_CONFIG_GLOBAL", &settings), ("SSH_AUTH_SOCK", "the-agents-socket")]).await;
+    site.agent.on("implement", "usual; env");
+    let over_http = site.submit().await;
+    let pull = site.published(&over_http, 1).await;
+    assert_eq!(site.origin.show(&site.fetch(&pull.branch), "work.txt"), "try 1");
+
+    let (repo, config) = (Repo::new(&site.scratch, "far"), site.scratch.file("far.toml", site.agent.settings(QUICK)));
+    let address = format!("git@forge.invalid:{}", repo.url());
+    site.cli.run(&["project", "add", "far", "--repo", &address, "--config", &config]).await.ok();
+    let over_ssh = site.task(site.cli.run(&["submit", "--project", "far", "Do the work"]).await.ok().trim());
+    assert_eq!(repo.show(&over_ssh.completes().await.branch, "work.txt"), "try 1");
+    assert_has(&read(&calls), &["helper get", "ssh git@forge.invalid the-agents-socket"]);
+    assert_lacks(&over_ssh.log().await, "the-agents-socket");
 }
 
 #[tokio::test]

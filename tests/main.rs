@@ -24,6 +24,7 @@ mod leases;
 mod local;
 mod logs;
 mod loops;
+mod operations;
 mod outcomes;
 mod overload;
 mod phases;

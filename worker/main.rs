@@ -37,19 +37,12 @@ fn main() -> ExitCode {
         return process::supervise();
     }
     let args = Args::parse();
-    args.telemetry.init();
-    let outcome = tokio::runtime::Runtime::new().context("cannot start threads").and_then(|runtime| {
+    args.telemetry.clone().run("drover-worker", || {
+        let runtime = tokio::runtime::Runtime::new().context("cannot start threads")?;
         let outcome = runtime.block_on(run(args));
         runtime.shutdown_timeout(Duration::from_secs(1));
         outcome
-    });
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {}", text::printable(&format!("{error:#}")));
-            ExitCode::FAILURE
-        }
-    }
+    })
 }
 
 async fn run(args: Args) -> anyhow::Result<()> {

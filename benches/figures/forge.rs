@@ -21,7 +21,9 @@ pub async fn measure() {
 }
 
 async fn site(poll: &str) -> Site<GitHub> {
-    let site = Site::<GitHub>::start(&format!("poll = '{poll}'\nci_wait = '2m'"), QUICK).await;
+    // The tests' own spacings are shorter than these, which are the defaults.
+    let keys = format!("poll = '{poll}'\nci_wait = '2m'\nwrite_spacing = '1s'\nlook_spacing = '6s'");
+    let site = Site::<GitHub>::start(&keys, QUICK).await;
     site.has_polled().await;
     site.forge.add_webhook(&site.webhook_url(), WEBHOOK_SECRET).await;
     site

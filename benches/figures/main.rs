@@ -12,6 +12,7 @@ mod recovery;
 mod monorepo;
 mod safety;
 mod sizes;
+mod metrics;
 mod steering;
 
 use std::time::Duration;
@@ -46,6 +47,9 @@ async fn main() {
     }
     if wants("sizes") {
         sizes::measure().await;
+    }
+    if wants("metrics") {
+        metrics::measure().await;
     }
     if wants("steering") {
         steering::measure().await;

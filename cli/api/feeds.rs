@@ -1,6 +1,6 @@
 //! Streams that go on where they were after a dropped connection, with no gap and no repeat.
 
-use drover::v1::{Event, LogChunk, StreamEventsRequest, StreamLogRequest};
+use drover::v1::{Event, LogChunk, StreamEventsRequest, StreamLogRequest, StreamTasksRequest, Task, TaskChange};
 use tonic::{Status, Streaming};
 
 use super::{Api, ApiError, Outage, call};
@@ -27,26 +27,10 @@ impl EventFeed {
 
     /// Loses no event if it is cancelled.
     pub async fn next(&mut self) -> Result<Event, ApiError> {
-        let (api, mut outage) = (&self.api, Outage::default());
-        loop {
-            let stream = match &mut self.stream {
-                Some(stream) => stream,
-                closed => closed.insert(call!(api.tasks.stream_events(self.request.clone())).await?),
-            };
-            let opened = tokio::time::Instant::now();
-            let status = match stream.message().await {
-                Ok(Some(event)) => {
-                    self.request.after_sequence = event.sequence;
-                    return Ok(event);
-                }
-                // The stream has no end of its own, so the server is stopping.
-                Ok(None) => Status::unavailable("the stream ended"),
-                Err(status) => status,
-            };
-            self.stream = None;
-            outage.forget_if_well_since(opened);
-            outage.endure(api, &status).await?;
-        }
+        let api = &self.api;
+        let event = next_of(api, &mut self.stream, || call!(api.tasks.stream_events(self.request.clone()))).await?;
+        self.request.after_sequence = event.sequence;
+        Ok(event)
     }
 }
 
@@ -82,6 +66,63 @@ impl LogFeed {
                 }
             }
         }
+    }
+}
+
+/// Tasks as they change. After a dropped connection some may come again.
+pub struct TaskFeed {
+    api: Api,
+    request: StreamTasksRequest,
+    stream: Option<Streaming<TaskChange>>,
+}
+
+impl TaskFeed {
+    /// Once this returns, no change is missed. No `project` means all.
+    pub async fn open(api: &Api, project: &str) -> Result<Self, ApiError> {
+        let request = StreamTasksRequest { project: project.into(), resume_token: String::new() };
+        let mut feed = Self { api: api.clone(), request, stream: None };
+        // The first message only says where to resume.
+        feed.next_change().await?;
+        Ok(Self { api: api.patient(), ..feed })
+    }
+
+    pub async fn next(&mut self) -> Result<Task, ApiError> {
+        loop {
+            if let Some(task) = self.next_change().await? {
+                return Ok(task);
+            }
+        }
+    }
+
+    async fn next_change(&mut self) -> Result<Option<Task>, ApiError> {
+        let api = &self.api;
+        let change = next_of(api, &mut self.stream, || call!(api.tasks.stream_tasks(self.request.clone()))).await?;
+        self.request.resume_token = change.resume_token;
+        Ok(change.task)
+    }
+}
+
+/// The next message of a stream that has no end of its own, which is opened again whenever it breaks.
+async fn next_of<T, F>(api: &Api, stream: &mut Option<Streaming<T>>, open: impl Fn() -> F) -> Result<T, ApiError>
+where
+    F: Future<Output = Result<Streaming<T>, ApiError>>,
+{
+    let mut outage = Outage::default();
+    loop {
+        let messages = match stream {
+            Some(messages) => messages,
+            None => stream.insert(open().await?),
+        };
+        let opened = tokio::time::Instant::now();
+        let status = match messages.message().await {
+            Ok(Some(message)) => return Ok(message),
+            // The server is stopping.
+            Ok(None) => Status::unavailable("the stream ended"),
+            Err(status) => status,
+        };
+        *stream = None;
+        outage.forget_if_well_since(opened);
+        outage.endure(api, &status).await?;
     }
 }
 

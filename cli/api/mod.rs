@@ -1,5 +1,6 @@
 //! The server as the commands see it. Every call outlasts a short outage, so each write must be safe to repeat.
 
+pub mod contexts;
 mod feeds;
 mod target;
 
@@ -17,7 +18,7 @@ use drover::{
         worker_service_client::WorkerServiceClient,
     },
 };
-pub use feeds::{EventFeed, LogFeed};
+pub use feeds::{EventFeed, LogFeed, TaskFeed};
 pub use target::Target;
 use tokio::time::{Instant, sleep};
 use tonic::{Code, Response, Status};

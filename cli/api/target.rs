@@ -6,7 +6,10 @@ use anyhow::{Result, bail, ensure};
 use drover::{client::TlsArgs, text, v1::Task};
 use tokio::sync::OnceCell;
 
-use super::Api;
+use super::{
+    Api,
+    contexts::{Context, Contexts},
+};
 use crate::local::{
     DataFolder, Keeper,
     postgres::Postgres,
@@ -24,6 +27,9 @@ pub struct Target {
     /// The server's address, or several with commas between them [default: $DROVER_SERVER, else the data folder's own]
     #[arg(long, global = true, value_name = "URL")]
     pub server: Option<String>,
+    /// A server that `drover context add` has named [default: $DROVER_CONTEXT, else that of `drover context use`]
+    #[arg(long, global = true, value_name = "NAME", conflicts_with = "server")]
+    pub context: Option<String>,
     /// A file that holds the token [default: $DROVER_TOKEN, else admin.token in the data folder]
     #[arg(long, global = true, value_name = "FILE")]
     token_file: Option<PathBuf>,
@@ -43,7 +49,33 @@ impl Target {
     }
 
     pub fn named_server(&self) -> Option<String> {
-        self.server.clone().or_else(|| variable("DROVER_SERVER"))
+        self.server.clone().or_else(|| self.variable("DROVER_SERVER"))
+    }
+
+    /// Flags go before variables, and those before the current context.
+    pub fn named_context(&self) -> Result<Option<Context>> {
+        let is_overruled = self.server.is_some() || self.data.is_some() || variable("DROVER_SERVER").is_some();
+        let name = match (&self.context, variable("DROVER_CONTEXT")) {
+            (Some(name), _) => name.clone(),
+            (None, _) if is_overruled => return Ok(None),
+            (None, Some(name)) => name,
+            (None, None) if self.named_data().is_some() => return Ok(None),
+            (None, None) => match Contexts::read()?.current {
+                Some(name) => name,
+                None => return Ok(None),
+            },
+        };
+        Ok(Contexts::read()?.get(&name)?.cloned())
+    }
+
+    /// What the flags say, with paths that hold in any folder.
+    pub fn to_context(&self) -> Result<Option<Context>> {
+        let (Some(server), Some(token_file)) = (self.server.clone(), self.token_file.clone()) else { return Ok(None) };
+        let mut context = Context { server, token_file, tls: self.tls.clone() };
+        for file in context.tls.files_mut().chain([&mut context.token_file]) {
+            *file = std::path::absolute(&*file)?;
+        }
+        Ok(Some(context))
     }
 
     /// The data folder, if the server at `url` is the one that runs from it.
@@ -53,6 +85,12 @@ impl Target {
 
     /// With no server named and no `up`, it holds the data folder's own system until `leave`.
     pub async fn connect(&self) -> Result<Api> {
+        // DROVER_TOKEN is meant for another server, and so goes to no context's.
+        if let Some(context) = self.named_context()? {
+            let token = text::read_file(self.token_file.as_ref().unwrap_or(&context.token_file), TOKEN_FILE_LIMIT)?;
+            return Api::connect(&context.server, &token, if self.tls.is_given() { &self.tls } else { &context.tls })
+                .await;
+        }
         let (url, tls) = match self.named_server() {
             Some(url) => (url, self.tls.clone()),
             None => (self.local_url().await?, TlsArgs::default()),
@@ -96,11 +134,16 @@ impl Target {
         }
     }
 
+    /// `--context` sets these aside, also when it names the local system.
+    fn variable(&self, name: &str) -> Option<String> {
+        variable(name).filter(|_| self.context.is_none())
+    }
+
     fn token(&self, url: &str) -> Result<String> {
         if let Some(file) = &self.token_file {
             return Ok(text::read_file(file, TOKEN_FILE_LIMIT)?);
         }
-        if let Some(token) = variable("DROVER_TOKEN") {
+        if let Some(token) = self.variable("DROVER_TOKEN") {
             return Ok(token);
         }
         if self.named_data().is_none() && self.data_behind(url).is_none() {

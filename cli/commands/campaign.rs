@@ -6,7 +6,6 @@ use drover::{convert::word, v1};
 use super::{
     Globals,
     submit::{TaskOptions, Urgency},
-    tasks::print_table,
 };
 use crate::{
     api::{all_pages, call},
@@ -67,7 +66,7 @@ impl Campaign {
         let filter = Some(v1::TaskFilter { campaign: campaign.name, ..Default::default() });
         let mut tasks = all_pages!(api.tasks.list_tasks(v1::ListTasksRequest { filter, ..Default::default() }).tasks);
         tasks.sort_by(|one, other| one.project.cmp(&other.project));
-        print_table(&tasks, "It has no task.")
+        output::task::table(&tasks).print_or("It has no task.")
     }
 }
 

@@ -50,7 +50,10 @@ impl Doctor {
         }
         findings.push(("data", writable(&data)));
         self.examine_project(&mut findings);
-        if globals.target.named_server().is_some() || data.running().is_some() {
+        if globals.target.named_server().is_some()
+            || !matches!(globals.target.named_context(), Ok(None))
+            || data.running().is_some()
+        {
             match examine_server(&globals.target).await {
                 Ok(more) => findings.extend(more),
                 Err(error) => findings.push(("server", Err(error))),
@@ -111,19 +114,24 @@ fn writable(data: &DataFolder) -> Result<String> {
     Ok(data.to_string())
 }
 
-/// The server itself, then the forge of each project that has one.
+/// The server itself, then each project's forge and notifications.
 async fn examine_server(target: &Target) -> Result<Vec<Finding>> {
     let api = target.connect().await?;
     let projects = all_pages!(api.projects.list_projects(ListProjectsRequest::default()).projects);
     let mut findings = vec![("server", Ok(format!("{} accepts the token", api.url)))];
     for project in projects {
-        let Some(forge) = Settings::parse(&project.settings).ok().and_then(|settings| settings.forge) else { continue };
+        let Ok(settings) = Settings::parse(&project.settings) else { continue };
+        let (subject, ability) = match (&settings.forge, &settings.notify) {
+            (Some(forge), _) => ("forge", format!("can work on {}", forge.url())),
+            (None, Some(_)) => ("notify", "has its variables on the server".into()),
+            (None, None) => continue,
+        };
         let name = &project.name;
         let problems = api.forge_problems(name).await.unwrap_or_else(|error| vec![error.to_string()]);
         if problems.is_empty() {
-            findings.push(("forge", Ok(format!("project {name} can work on {}", forge.url()))));
+            findings.push((subject, Ok(format!("project {name} {ability}"))));
         }
-        findings.extend(problems.iter().map(|problem| ("forge", Err(anyhow!("project {name}: {problem}")))));
+        findings.extend(problems.iter().map(|problem| (subject, Err(anyhow!("project {name}: {problem}")))));
     }
     Ok(findings)
 }

@@ -2,12 +2,15 @@
 
 mod audit;
 mod campaign;
+mod context;
 mod directive;
 mod doctor;
 mod export;
+mod help;
 mod history;
 mod init;
 mod open;
+mod mcp;
 mod plan;
 mod project;
 mod run;
@@ -17,13 +20,14 @@ mod tasks;
 mod token;
 mod up;
 mod usage;
+mod watch;
 mod worker;
 
 use anyhow::{Result, ensure};
 use directive::Directive;
 
 use crate::{
-    api::Target,
+    api::{Target, contexts::LOCAL},
     exit::{Exit, WrongUsage},
     local, output,
 };
@@ -114,6 +118,15 @@ enum Command {
     /// List and drain workers
     #[command(subcommand)]
     Worker(worker::Worker),
+    /// Name servers, and pick the one that commands go to
+    #[command(subcommand)]
+    Context(context::Context),
+    /// Let an assistant submit, inspect and steer tasks: an MCP server on stdin and stdout
+    Mcp,
+    /// Print a shell's completions
+    Completions(help::Completions),
+    /// Write a manual page for each command
+    Man(help::Man),
     /// Keep the system that `run`s share. Only drover itself starts this.
     #[command(hide = true)]
     Host {
@@ -125,6 +138,11 @@ enum Command {
 }
 
 impl Cli {
+    /// Exits if the arguments are wrong, or ask for help.
+    pub fn from_arguments() -> Self {
+        clap::FromArgMatches::from_arg_matches(&help::command_line().get_matches()).unwrap_or_else(|error| error.exit())
+    }
+
     pub async fn run(self) -> Result<Exit> {
         let exit = self.command.run(&self.globals).await;
         let left = self.globals.target.leave().await;
@@ -159,6 +177,10 @@ impl Command {
             Self::Token(command) => command.run(globals).await,
             Self::Audit(command) => command.run(globals).await,
             Self::Worker(command) => command.run(globals).await,
+            Self::Context(command) => command.run(globals).await,
+            Self::Mcp => mcp::serve(globals).await,
+            Self::Completions(command) => command.run(),
+            Self::Man(command) => command.run(),
             Self::Host { database, sandbox } => {
                 local::shared::host(&globals.target.data()?, database.database_url, sandbox.sandbox).await
             }
@@ -181,8 +203,10 @@ impl Globals {
     /// The data folder, for a command that starts its own server.
     fn own_data(&self, command: &str) -> Result<local::DataFolder> {
         ensure!(
-            self.target.server.is_none(),
-            WrongUsage(format!("`{command}` starts its own server, so drop --server; `drover submit` uses another"))
+            self.target.server.is_none() && self.target.context.as_deref().is_none_or(|name| name == LOCAL),
+            WrongUsage(format!(
+                "`{command}` starts its own server, so drop --server and --context; `drover submit` uses another"
+            ))
         );
         self.target.data()
     }

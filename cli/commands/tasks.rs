@@ -11,11 +11,11 @@ use drover::{
 use tokio::time::timeout;
 use tonic::Code;
 
-use super::Globals;
+use super::{Globals, watch};
 use crate::{
     api::{Api, call},
     exit::Exit,
-    output::{self, Table, format},
+    output,
 };
 
 const TABLE_ROWS: usize = 100;
@@ -35,6 +35,9 @@ pub struct Filter {
     /// Only tasks that are blocked or waiting for this reason, such as TRIES_SPENT
     #[arg(long, value_name = "CODE", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     reason: Option<String>,
+    /// Only tasks that are blocked or paused, or await approval or their merge
+    #[arg(long)]
+    needs_person: bool,
 }
 
 fn state_named(word: String) -> TaskState {
@@ -47,7 +50,8 @@ impl From<Filter> for TaskFilter {
             project: filter.project.unwrap_or_default(),
             campaign: filter.campaign.unwrap_or_default(),
             states: filter.state.into_iter().map(Into::into).collect(),
-            reason: filter.reason.unwrap_or_default().to_uppercase(),
+            reason: filter.reason.unwrap_or_default().to_uppercase().replace('-', "_"),
+            needs_person: filter.needs_person,
         }
     }
 }
@@ -59,6 +63,9 @@ pub struct List {
     /// At most this many [default: 100, or all with --json]
     #[arg(long, value_name = "N")]
     limit: Option<std::num::NonZeroUsize>,
+    /// Keep the list up to date until Ctrl-C. In a pipe, print a line for each change
+    #[arg(long, short)]
+    watch: bool,
 }
 
 impl List {
@@ -68,6 +75,10 @@ impl List {
             true => "No tasks. Submit one with `drover submit --project NAME TITLE`.",
             false => "No task matches.",
         };
+        if self.watch {
+            let rows = self.limit.map_or(TABLE_ROWS, Into::into).min(limits::PAGE_ROWS);
+            return watch::run(&api, self.filter.into(), rows, when_empty, globals).await;
+        }
         let mut wanted = self.limit.map_or(if globals.json { usize::MAX } else { TABLE_ROWS }, Into::into);
         let mut request = ListTasksRequest { filter: Some(self.filter.into()), ..Default::default() };
         let mut tasks = Vec::new();
@@ -86,43 +97,13 @@ impl List {
             }
         };
         if !globals.json {
-            print_table(&tasks, when_empty)?;
+            output::task::table(&tasks).print_or(when_empty)?;
         }
         if has_more && self.limit.is_none() {
             output::note("There are older tasks. Raise --limit to see them.");
         }
         Ok(())
     }
-}
-
-/// The forge's columns appear only when a task has something for them.
-pub fn print_table(tasks: &[Task], when_empty: &str) -> Result<()> {
-    if tasks.iter().all(|task| task.issue_number == 0 && task.pr_number == 0) {
-        let header = ["ID", "PROJECT", "STATE", "PHASE", "REASON", "AGE", "COST", "TITLE"];
-        return Table::new(header, tasks.iter().map(row)).print_or(when_empty);
-    }
-    let number = |number| if number == 0 { String::new() } else { format!("#{number}") };
-    let rows = tasks.iter().map(|task| {
-        let [id, project, state, phase, reason, age, cost, title] = row(task);
-        let (issue, pull, ci) = (number(task.issue_number), number(task.pr_number), output::task::ci(task));
-        [id, project, state, phase, reason, issue, pull, ci, age, cost, title]
-    });
-    let header = ["ID", "PROJECT", "STATE", "PHASE", "REASON", "ISSUE", "PULL", "CI", "AGE", "COST", "TITLE"];
-    Table::new(header, rows).print_or(when_empty)
-}
-
-fn row(task: &Task) -> [String; 8] {
-    let at_least = if task.cost_usd.is_some() && task.jobs_without_cost > 0 { "+" } else { "" };
-    [
-        task.id.clone(),
-        task.project.clone(),
-        output::task::state(task),
-        output::task::phase(task).into(),
-        task.reason_code().into(),
-        format::between(task.create_time, None),
-        format::cost(task.cost_usd, 0) + at_least,
-        task.title.clone(),
-    ]
 }
 
 #[derive(clap::Args)]

@@ -14,7 +14,7 @@ use drover::{text, v1::Task};
 use serde::{Deserialize, Serialize};
 
 use super::lock;
-use crate::output::format::shell_word;
+use crate::{api::contexts::Contexts, output::format::shell_word};
 
 const OWNER_LOCK: &str = "system.lock";
 const RECORD: &str = "system.json";
@@ -105,7 +105,9 @@ impl DataFolder {
 
     /// A `drover` command line that reaches this folder.
     pub fn command(&self, arguments: &str) -> String {
-        if env::var_os("DROVER_DATA").is_none() && Self::usual().is_ok_and(|usual| usual == *self) {
+        let is_redirected = ["DROVER_DATA", "DROVER_CONTEXT"].iter().any(|name| env::var_os(name).is_some())
+            || !Contexts::read().is_ok_and(|contexts| contexts.current.is_none());
+        if !is_redirected && Self::usual().is_ok_and(|usual| usual == *self) {
             return format!("drover {arguments}");
         }
         format!("drover {arguments} --data {}", shell_word(&self.to_string()))

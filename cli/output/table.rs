@@ -1,7 +1,7 @@
 //! Rows in aligned columns, one line each, so that `grep` and `awk` can read them.
 
 use anyhow::Result;
-use comfy_table::{ContentArrangement, Row, presets};
+use comfy_table::{Cell, Color, ContentArrangement, Row, presets};
 
 use super::format;
 
@@ -11,9 +11,11 @@ impl Table {
     pub fn new<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Self {
         let mut table = comfy_table::Table::new();
         table.load_style(presets::NOTHING).set_header(header);
+        if console::colors_enabled() {
+            table.enforce_styling().style_text_only();
+        }
         table.add_rows(rows.into_iter().map(|cells| {
-            let mut row =
-                Row::from(cells.map(|cell| if cell.is_empty() { "-".into() } else { format::one_line(&cell) }));
+            let mut row = Row::from(header.iter().zip(cells).map(|(column, text)| cell(column, &text)));
             row.max_height(1);
             row
         }));
@@ -34,8 +36,25 @@ impl Table {
             super::note(when_empty);
             return Ok(());
         }
+        super::raw(self.text())
+    }
+
+    pub fn text(&self) -> String {
         let text = self.0.trim_fmt();
         let (header, rows) = text.split_once('\n').unwrap_or((&text, ""));
-        super::raw(format!("{}\n{rows}\n", console::style(header).bold()))
+        format!("{}\n{rows}\n", console::style(header).bold())
+    }
+}
+
+/// Only drover's own words for how things stand are coloured, and never in a pipe or under `NO_COLOR`.
+fn cell(column: &str, text: &str) -> Cell {
+    let cell = Cell::new(if text.is_empty() { "-".into() } else { format::one_line(text) });
+    match text.split(' ').next().unwrap_or_default() {
+        _ if !console::colors_enabled() || !["STATE", "OUTCOME", "CI"].contains(&column) => cell,
+        "complete" | "succeeded" | "passed" | "online" => cell.fg(Color::DarkGreen),
+        "blocked" | "failed" | "refused" | "lost" | "unfit" | "offline" => cell.fg(Color::DarkRed),
+        "waiting" | "paused" | "draining" | "limited" | "transient" => cell.fg(Color::DarkYellow),
+        "running" => cell.fg(Color::DarkCyan),
+        _ => cell,
     }
 }

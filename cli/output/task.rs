@@ -8,7 +8,7 @@ use drover::{
     v1::{Change, Ci, Event, PhaseState, Task, TaskState, Verification},
 };
 
-use super::format;
+use super::{Table, format};
 
 pub fn state(task: &Task) -> String {
     let state = word(task.state().as_str_name());
@@ -30,6 +30,36 @@ pub fn status(task: &Task) -> String {
 /// What the forge's CI says: nothing without a pull request.
 pub fn ci(task: &Task) -> String {
     if task.ci() == Ci::Unspecified { String::new() } else { word(task.ci().as_str_name()) }
+}
+
+/// The forge's columns appear only when a task has something for them.
+pub fn table(tasks: &[Task]) -> Table {
+    if tasks.iter().all(|task| task.issue_number == 0 && task.pr_number == 0) {
+        let header = ["ID", "PROJECT", "STATE", "PHASE", "REASON", "AGE", "COST", "TITLE"];
+        return Table::new(header, tasks.iter().map(row));
+    }
+    let number = |number| if number == 0 { String::new() } else { format!("#{number}") };
+    let rows = tasks.iter().map(|task| {
+        let [id, project, state, phase, reason, age, cost, title] = row(task);
+        let (issue, pull, ci) = (number(task.issue_number), number(task.pr_number), ci(task));
+        [id, project, state, phase, reason, issue, pull, ci, age, cost, title]
+    });
+    let header = ["ID", "PROJECT", "STATE", "PHASE", "REASON", "ISSUE", "PULL", "CI", "AGE", "COST", "TITLE"];
+    Table::new(header, rows)
+}
+
+fn row(task: &Task) -> [String; 8] {
+    let at_least = if task.cost_usd.is_some() && task.jobs_without_cost > 0 { "+" } else { "" };
+    [
+        task.id.clone(),
+        task.project.clone(),
+        state(task),
+        phase(task).into(),
+        task.reason_code().into(),
+        format::between(task.create_time, None),
+        format::cost(task.cost_usd, 0) + at_least,
+        task.title.clone(),
+    ]
 }
 
 /// Where delivered work is to be found, for `wait`.

@@ -20,7 +20,7 @@ const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0";
 /// The first byte of a TLS alert.
 const ALERT: u8 = 0x15;
 
-#[derive(Clone, Debug, Default, clap::Args)]
+#[derive(Clone, Debug, Default, clap::Args, serde::Deserialize, serde::Serialize)]
 pub struct TlsArgs {
     /// The PEM authorities that may vouch for the server [default: the system's]
     #[arg(long, global = true, env = "DROVER_TLS_CA", value_name = "FILE")]
@@ -40,7 +40,11 @@ impl TlsArgs {
         self.tls_key.as_ref()
     }
 
-    fn is_given(&self) -> bool {
+    pub fn files_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        [&mut self.tls_ca, &mut self.tls_cert, &mut self.tls_key].into_iter().flatten()
+    }
+
+    pub fn is_given(&self) -> bool {
         self.tls_ca.is_some() || self.tls_cert.is_some() || self.tls_key.is_some()
     }
 

@@ -21,6 +21,8 @@ pub struct ForgeSettings {
     pub bots: Vec<String>,
     pub poll: Span,
     pub ci_wait: Span,
+    pub write_spacing: Option<Span>,
+    pub look_spacing: Option<Span>,
     pub reviewers: Vec<String>,
     pub auto_merge: bool,
     pub merge_method: MergeMethod,
@@ -42,6 +44,8 @@ impl Default for ForgeSettings {
             bots: Vec::new(),
             poll: Span(Duration::from_mins(1)),
             ci_wait: Span(Duration::from_mins(2)),
+            write_spacing: None,
+            look_spacing: None,
             reviewers: Vec::new(),
             auto_merge: false,
             merge_method: MergeMethod::Squash,
@@ -85,6 +89,19 @@ impl ForgeSettings {
             ForgeKind::Github => "GITHUB_TOKEN",
             ForgeKind::Gitea => "GITEA_TOKEN",
         })
+    }
+
+    /// The least time between two writes. GitHub asks for a second, which also keeps creations under its 80 a minute.
+    pub fn write_spacing(&self) -> Duration {
+        let usual = if self.kind == ForgeKind::Github { Duration::from_secs(1) } else { Duration::ZERO };
+        self.write_spacing.map_or(usual, |set| set.0)
+    }
+
+    /// The time between unprompted looks, over all watched pull requests. At 5 requests a look, GitHub's takes 3,000
+    /// of the hour's 5,000.
+    pub fn look_spacing(&self) -> Duration {
+        let usual = if self.kind == ForgeKind::Github { Duration::from_secs(6) } else { Duration::from_millis(200) };
+        self.look_spacing.map_or(usual, |set| set.0)
     }
 
     /// "owner/name": as it is set, or else the last two parts of the project's git URL.

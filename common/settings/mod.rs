@@ -2,6 +2,7 @@
 
 mod agent;
 mod forge;
+mod notify;
 mod parse;
 mod phases;
 mod repository;
@@ -12,6 +13,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 pub use agent::{AgentKind, AgentOutput, AgentSettings};
 pub use forge::{CredentialSource, ForgeKind, ForgeSettings, MergeMethod};
+pub use notify::{NotifyFormat, NotifySettings, Occasion};
 pub use parse::SettingsError;
 pub use phases::{BUILT_IN_PHASES, PhaseKind, PhaseSettings, QUICK_PHASES};
 pub use repository::{CommitSettings, EnvSettings, GitSettings, SandboxSettings};
@@ -44,6 +46,7 @@ pub struct Settings {
     pub overlap: OverlapSettings,
     pub log: LogSettings,
     pub forge: Option<ForgeSettings>,
+    pub notify: Option<NotifySettings>,
 }
 
 impl Default for Settings {
@@ -72,6 +75,7 @@ impl Default for Settings {
             overlap: OverlapSettings::default(),
             log: LogSettings::default(),
             forge: None,
+            notify: None,
         }
     }
 }

@@ -3,13 +3,24 @@
 use std::fmt;
 
 use super::{
-    AgentKind, AgentSettings, BUILT_IN_PHASES, ForgeKind, ForgeSettings, PhaseKind, Settings, SettingsError, forge,
-    globs,
+    AgentKind, AgentSettings, BUILT_IN_PHASES, ForgeKind, ForgeSettings, NotifySettings, PhaseKind, Settings,
+    SettingsError, forge, globs,
 };
 use crate::text;
 
 pub(super) fn validate(settings: &Settings, source: &str) -> Verdict {
     Validation { source, settings }.run()
+}
+
+const VARIABLE_RULE: &str = "give the name of one of the server's variables, in capitals, not the secret itself";
+
+fn is_variable(name: &str) -> bool {
+    (1..=64).contains(&name.len()) && name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
+}
+
+fn is_plain_url(text: &str) -> bool {
+    let url = url::Url::parse(text).ok().filter(|url| ["https", "http"].contains(&url.scheme()));
+    url.is_some_and(|url| url.username().is_empty() && url.password().is_none())
 }
 
 struct Validation<'a> {
@@ -38,6 +49,7 @@ impl Validation<'_> {
             .map_err(|error| SettingsError::at(self.source, &["overlap", "exempt"], error))?;
         self.repository()?;
         self.settings.forge.iter().try_for_each(|forge| self.forge(forge))?;
+        self.settings.notify.iter().try_for_each(|notify| self.notify(notify))?;
         self.phase_list()?;
         self.phase_tables()
     }
@@ -95,23 +107,17 @@ impl Validation<'_> {
     }
 
     fn forge(&self, forge: &ForgeSettings) -> Verdict {
-        let url = url::Url::parse(forge.url()).ok().filter(|url| ["https", "http"].contains(&url.scheme()));
-        let is_plain = url.is_some_and(|url| url.username().is_empty() && url.password().is_none());
-        let is_variable = |name: &str| {
-            name.len() <= 64 && name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
-        };
-        let variable = "give the name of one of the server's variables, in capitals, not the secret itself";
         let rules = [
             (
                 "url",
                 forge.url.is_some() || forge.kind == ForgeKind::Github,
                 "give the instance's root, like https://git.example.com",
             ),
-            ("url", is_plain, "write it like https://git.example.com, with no user or password"),
+            ("url", is_plain_url(forge.url()), "write it like https://git.example.com, with no user or password"),
             ("repo", forge.repo.as_deref().is_none_or(forge::is_repo), "write it like owner/name"),
-            ("token_env", is_variable(forge.token_env()), variable),
-            ("app_key_env", is_variable(&forge.app_key_env), variable),
-            ("webhook_secret_env", forge.webhook_secret_env.as_deref().is_none_or(is_variable), variable),
+            ("token_env", is_variable(forge.token_env()), VARIABLE_RULE),
+            ("app_key_env", is_variable(&forge.app_key_env), VARIABLE_RULE),
+            ("webhook_secret_env", forge.webhook_secret_env.as_deref().is_none_or(is_variable), VARIABLE_RULE),
             (
                 "app_id",
                 forge.app_id.is_none() || forge.kind == ForgeKind::Github,
@@ -122,6 +128,16 @@ impl Validation<'_> {
             ("max_open_pulls", forge.max_open_pulls != Some(0), "make it more than 0"),
         ];
         rules.into_iter().try_for_each(|(key, holds, otherwise)| self.require(holds, &["forge", key], otherwise))
+    }
+
+    fn notify(&self, notify: &NotifySettings) -> Verdict {
+        self.require(is_variable(&notify.url_env), &["notify", "url_env"], VARIABLE_RULE)?;
+        self.require(notify.secret_env().is_none_or(is_variable), &["notify", "secret_env"], VARIABLE_RULE)?;
+        self.require(
+            notify.dashboard_url.as_deref().is_none_or(is_plain_url),
+            &["notify", "dashboard_url"],
+            "write it like https://drover.example.com, with no user or password",
+        )
     }
 
     fn limits(&self) -> Verdict {

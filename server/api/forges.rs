@@ -19,13 +19,14 @@ async fn project(services: &Services, name: &str) -> Result<Arc<Project>, ApiErr
 
 pub async fn problems(services: &Services, name: &str) -> Result<Vec<String>, ApiError> {
     let project = project(services, name).await?;
-    if project.settings.forge.is_none() {
-        return Ok(Vec::new());
+    let mut problems = Vec::from_iter(project.settings.notify.as_ref().and_then(crate::notify::problem));
+    if project.settings.forge.is_some() {
+        problems.extend(match Site::of(services, project) {
+            Ok(site) => site.problems().await,
+            Err(error) => vec![error.to_string()],
+        });
     }
-    Ok(match Site::of(services, project) {
-        Ok(site) => site.problems().await,
-        Err(error) => vec![error.to_string()],
-    })
+    Ok(problems)
 }
 
 /// `task` is running the caller's job.

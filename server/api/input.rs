@@ -116,6 +116,7 @@ pub fn filter(filter: Option<v1::TaskFilter>, caller: &Caller) -> Result<TaskFil
         projects: caller.scope(&filter.project)?,
         reason,
         campaign: filter.campaign,
+        needs_person: filter.needs_person,
     })
 }
 

@@ -163,8 +163,11 @@ fn hand_over(state: &mut State, Offer { task, queue, session, claim }: Offer, ou
         seat.reserved -= 1;
     }
     match outcome {
-        Ok(Applied { task, lease: Some(lease), .. }) => {
-            if let Some(seat) = state.seats.get_mut(&claim.worker) {
+        Ok(Applied { task, lease: Some(mut lease), .. }) => {
+            let (project, worker) = (&task.project, &claim.worker);
+            let span = || tracing::info_span!("lease", project, task = task.id.0, job = task.jobs, worker);
+            lease.traceparent = drover::telemetry::traceparent(span);
+            if let Some(seat) = state.seats.get_mut(worker) {
                 seat.hold(task.id, lease.job.clone().unwrap_or_default(), task.project.clone());
                 seat.send(Message::Lease(*lease));
                 state.note_holder(task.id, &claim.worker);

@@ -168,6 +168,7 @@ impl Session {
                 Some(work_request::Message::Result(result)) => {
                     let job = result.job.clone().unwrap_or_default();
                     let span = tracing::info_span!("result", task = job.task_id, job = job.number);
+                    drover::telemetry::join_trace(&span, &result.traceparent);
                     results.spawn(self.clone().take_result(job, result).instrument(span));
                 }
                 Some(work_request::Message::Hello(_)) | None => {}

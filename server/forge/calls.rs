@@ -16,7 +16,7 @@ use crate::{
 
 impl Site {
     /// Returns when the call wants to run again, if at all.
-    pub(super) async fn call(&self, errand: &Errand) -> Result<Option<Duration>> {
+    pub async fn call(&self, errand: &Errand) -> Result<Option<Duration>> {
         let task = async || self.services.store.task(errand.task).await?.ok_or(EngineError::NoTask(errand.task));
         let is_current = |task: &Task| task.round == errand.round && !task.has_ended();
         match &errand.call {
@@ -25,6 +25,7 @@ impl Site {
             ForgeCall::Status { .. } => self.show_status(&task().await?).await?,
             ForgeCall::Comment { thread, body } => self.comment_once(*thread, body).await?,
             ForgeCall::ClosePull { branch, comment } => self.close_pull(branch, comment).await?,
+            ForgeCall::Notify { .. } => {}
             // What follows is of no use to a round that is over.
             _ if !is_current(&task().await?) => {}
             ForgeCall::Publish { branch, base, commit, title, body } => {

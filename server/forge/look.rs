@@ -109,7 +109,7 @@ impl Site {
     /// and later only as often as the forge's limits allow for all of them.
     async fn next_look(&self, task: &Task) -> Result<Duration> {
         let watched = self.services.store.watched_pull_count().await?;
-        let at_rest = self.forge.look_spacing().saturating_mul(watched.try_into().unwrap_or(u32::MAX));
+        let at_rest = self.settings.look_spacing().saturating_mul(watched.try_into().unwrap_or(u32::MAX));
         let age = Duration::try_from(Timestamp::now().duration_since(task.work.watch.publish_time)).unwrap_or_default();
         let spaced = if task.work.watch.ci == Ci::Pending { at_rest.min(age.max(at_rest / 8)) } else { at_rest };
         let interval = spaced.max(self.settings.poll.0);

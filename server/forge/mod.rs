@@ -1,6 +1,6 @@
 //! Everything that talks to a forge. It runs beside dispatch, so a slow forge never delays a lease.
 //!
-//! `outbox` runs the calls that are owed. `calls` writes to the forge; `poll` and `look` read it, and tell the
+//! The outbox runs the calls that are owed. `calls` writes to the forge; `poll` and `look` read it, and tell the
 //! pipeline. A webhook only makes a look due sooner.
 
 mod calls;
@@ -12,7 +12,6 @@ mod intake;
 mod laws;
 mod look;
 mod model;
-mod outbox;
 mod poll;
 #[cfg(test)]
 mod properties;
@@ -27,7 +26,6 @@ pub use client::{WebhookError, read_webhook};
 use drover::settings::ForgeSettings;
 pub use intake::{Intake, IssueAddress};
 pub use model::{Forge, ForgeError, Hint};
-pub use outbox::run_for_ever;
 use tokio::sync::Notify;
 
 use crate::{Services, engine::EngineError, projects::Project, store::StoreError};
@@ -55,7 +53,7 @@ type Known = ((ForgeSettings, String), Arc<dyn Forge>);
 #[derive(Clone, Default)]
 pub struct Forges {
     clients: Arc<Mutex<HashMap<String, Known>>>,
-    has_errands: Arc<Notify>,
+    pub has_errands: Arc<Notify>,
 }
 
 /// One project on its forge.

@@ -35,8 +35,6 @@ pub trait Forge: Send + Sync {
     async fn git_credential(&self, may_push: bool) -> Result<GitCredential>;
     /// False for a user who does not exist.
     async fn can_write(&self, login: &str) -> Result<bool>;
-    /// How long to leave between unprompted looks, over all watched pull requests, to stay inside the forge's limits.
-    fn look_spacing(&self) -> std::time::Duration;
 
     /// The threads, open or closed, with a comment, label, review or change of state at or after `since`.
     /// Without `since`: the open ones.

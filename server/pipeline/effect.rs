@@ -126,4 +126,8 @@ pub enum ForgeCall {
     },
     /// Finds the threads of a project that have changed.
     Poll,
+    /// Goes to the project's receiver of notifications, and not to its forge.
+    Notify {
+        notification: Box<super::Notification>,
+    },
 }

@@ -172,6 +172,7 @@ impl Step<'_> {
             }),
             timeout: Some(convert::duration(settings.timeout_for(&phase.name))),
             stall_timeout: Some(convert::duration(settings.limits.stall_timeout.0)),
+            traceparent: String::new(),
             timezone: settings.log.timezone.clone(),
             action: Some(action),
         };

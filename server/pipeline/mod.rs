@@ -10,6 +10,7 @@ mod flow;
 mod lease;
 mod naming;
 pub mod news;
+mod notification;
 mod overlap;
 mod prompt;
 #[cfg(test)]
@@ -33,6 +34,7 @@ use drover::{settings::Settings, v1};
 pub use effect::{Effect, Event, ForgeCall, JobEnd, JobStart};
 use jiff::Timestamp;
 pub use lease::Claim;
+pub use notification::Notification;
 pub use overlap::Rival;
 pub use reason::{Code, Reason};
 pub use submit::{Submission, submit};
@@ -147,6 +149,7 @@ pub fn decide(task: &Task, input: &Input, facts: Facts) -> Result<Decision, Refu
     }
     step.update_status_comment(Some(task));
     step.update_ties(task);
+    step.notify(Some(task));
     Ok(step.finish())
 }
 

@@ -80,6 +80,11 @@ impl Step<'_> {
     }
 
     pub(super) fn take_failed_call(&mut self, round: i32, call: &ForgeCall, why: &str) {
+        if let ForgeCall::Notify { notification } = call {
+            let what = format!("The notification was not delivered: {why}");
+            self.record("notification_failed", what).with("occasion", notification.occasion);
+            return;
+        }
         let kind: &str = call.into();
         let what = format!("The forge call {kind} keeps failing: {why}");
         self.record("forge_call_failed", &what).with("call", kind);

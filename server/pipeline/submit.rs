@@ -59,6 +59,7 @@ pub fn submit(id: TaskId, submission: &Submission, facts: Facts) -> Result<Decis
     }
     step.update_status_comment(None);
     step.update_ties(&Task::default());
+    step.notify(None);
     Ok(step.finish())
 }
 

@@ -7,6 +7,7 @@ mod connect;
 mod events;
 mod jobs;
 mod logs;
+mod metrics;
 mod outbox;
 mod projects;
 mod queue;
@@ -32,7 +33,8 @@ use diesel_async::{
 };
 pub use jobs::{LiveJob, UsageGroup};
 pub use logs::JobLog;
-pub use outbox::Errand;
+pub use metrics::Readings;
+pub use outbox::{Errand, LANES};
 pub use projects::ProjectRecord;
 pub use queue::{Candidate, Queue, Standing};
 pub use sessions::SessionKind;

@@ -1,7 +1,7 @@
-//! The outbox: calls that are owed to a forge.
+//! The outbox: calls that are owed to a forge, or to a receiver of notifications.
 //!
-//! A task's calls run one at a time, in order. A call with a key stands outside that order, and is there at most
-//! once: asking for it again only brings it forward.
+//! Within a lane, a task's calls run one at a time, in order. A call with a key stands outside that order, and is
+//! there at most once: asking for it again only brings it forward.
 
 use std::time::Duration;
 
@@ -11,17 +11,26 @@ use diesel::{
 };
 use diesel_async::RunQueryDsl;
 
-use super::{Result, Store, schema::outbox, statement::Statement};
+use super::{
+    Result, Store,
+    schema::outbox,
+    statement::{Statement, column},
+};
 use crate::pipeline::{ForgeCall, TaskId};
 
 /// How long an edit of a status comment that only shows progress waits for the next.
 const STATUS_DELAY: Duration = Duration::from_secs(15);
+
+/// The values of the column `lane`. Writes await their turn at the forge, and a receiver may hang, and neither may
+/// delay the look that starts a task.
+pub const LANES: [&str; 3] = ["read", "write", "notify"];
 
 /// A call that this replica holds for a while.
 #[derive(Debug)]
 pub struct Errand {
     pub id: i64,
     pub project: String,
+    pub lane: String,
     /// 0 for a call that concerns no one task.
     pub task: TaskId,
     pub round: i32,
@@ -61,32 +70,27 @@ impl Store {
         Ok(())
     }
 
-    /// Takes each project's calls that are due, as many as is asked for it, and holds them for `hold`.
-    pub async fn take_errands(&self, projects: &[&str], counts: &[i64], hold: Duration) -> Result<Vec<Errand>> {
-        let query = Statement::<(BigInt, Text, BigInt, Integer, Jsonb, Integer, BigInt)>::new(
+    /// Takes the calls that are due, as many as is asked for each project and lane, and holds them for `hold`.
+    pub async fn take_errands(&self, asked: &[(&str, &str, usize)], hold: Duration) -> Result<Vec<Errand>> {
+        let query = Statement::<(BigInt, Text, Text, BigInt, Integer, Jsonb, Integer, BigInt)>::new(
             "UPDATE outbox SET held_until = now() + make_interval(secs => ?) WHERE id = ANY (ARRAY (
-                SELECT due.id FROM unnest(?, ?) AS asked (project, count), LATERAL (
+                SELECT due.id FROM unnest(?, ?, ?) AS asked (project, lane, count), LATERAL (
                     SELECT id FROM outbox call
-                    WHERE project = asked.project AND due_time <= now() AND held_until <= now()
+                    WHERE project = asked.project AND lane = asked.lane AND due_time <= now() AND held_until <= now()
                         AND (key IS NOT NULL OR NOT EXISTS (
-                            SELECT FROM outbox WHERE task_id = call.task_id AND key IS NULL AND id < call.id))
+                            SELECT FROM outbox
+                            WHERE task_id = call.task_id AND lane = call.lane AND key IS NULL AND id < call.id))
                     ORDER BY kind = 'status', due_time LIMIT asked.count FOR UPDATE SKIP LOCKED) due))
-             RETURNING id, project, task_id, round, payload, tries, version",
+             RETURNING id, project, lane, task_id, round, payload, tries, version",
         )
         .bind::<Double, _>(hold.as_secs_f64())
-        .bind::<Array<Text>, _>(projects)
-        .bind::<Array<BigInt>, _>(counts);
+        .bind::<Array<Text>, _>(column(asked, |(project, ..)| *project))
+        .bind::<Array<Text>, _>(column(asked, |(_, lane, _)| *lane))
+        .bind::<Array<BigInt>, _>(column(asked, |(.., count)| *count as i64));
         let rows = query.load(&mut self.connection().await?).await?;
-        let errand = |(id, project, task, round, payload, tries, version)| {
-            Ok(Errand {
-                id,
-                project,
-                task: TaskId(task),
-                round,
-                call: serde_json::from_value(payload)?,
-                tries,
-                version,
-            })
+        let errand = |(id, project, lane, task, round, payload, tries, version)| {
+            let call = serde_json::from_value(payload)?;
+            Ok(Errand { id, project, lane, task: TaskId(task), round, call, tries, version })
         };
         rows.into_iter().map(errand).collect()
     }

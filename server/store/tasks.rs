@@ -24,6 +24,7 @@ pub struct TaskFilter {
     pub states: Vec<TaskState>,
     pub reason: String,
     pub campaign: String,
+    pub needs_person: bool,
 }
 
 /// Read straight into the task, without a `serde_json::Value` between.
@@ -88,6 +89,10 @@ impl Store {
         }
         if !filter.campaign.is_empty() {
             query = query.filter(tasks::campaign.eq(&filter.campaign));
+        }
+        if filter.needs_person {
+            let awaits_person = tasks::state.eq("waiting").and(tasks::reason.eq_any(convert::WAITS_FOR_PERSON));
+            query = query.filter(tasks::state.eq_any(["blocked", "paused"]).or(awaits_person));
         }
         if !filter.reason.is_empty() {
             query = query.filter(tasks::reason.eq(&filter.reason));

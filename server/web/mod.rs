@@ -1,7 +1,8 @@
-//! Plain HTTP, on the same port as gRPC: the dashboard, and webhooks.
+//! Plain HTTP, on the same port as gRPC: the dashboard, metrics and webhooks.
 
 mod assets;
 mod bridge;
+mod metrics;
 mod session;
 mod webhooks;
 
@@ -45,6 +46,7 @@ pub fn routes(web: Web) -> Router {
         .route("/assets/{*name}", get(assets::asset))
         .route("/session", get(session::show).post(session::begin).delete(session::end))
         .route("/dashboard/{service}/{method}", post(bridge::call))
+        .route("/metrics", get(metrics::scrape))
         .route("/webhooks/{project}", post(webhooks::receive))
         .layer(DefaultBodyLimit::max(limits::GRPC_MESSAGE))
         .layer(map_response(harden))

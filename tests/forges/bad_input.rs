@@ -68,7 +68,7 @@ pub async fn a_missing_label_or_permission_is_named<F: Forge>() {
     assert_has(&blocked.reason.unwrap().message.to_lowercase(), &["write"]);
 
     site.server.env.pop();
-    site.server.restart().await;
+    site.restart_later().await;
     task.direct("retry", &[]).await;
     site.published(&task, 1).await;
     site.catches_up(issue).await;

@@ -9,14 +9,14 @@ use serde_json::{Value, json};
 use crate::harness::{
     QUICK, Scratch, assert_has, assert_lacks, eventually,
     forge::{Forge, GitHub, Person, PullState, Site, WEBHOOK_SECRET},
-    read, source,
+    found, read, source,
 };
 
-/// Whose permissions are the usual ones, but for `differences`.
+/// Whose permissions are the usual ones, but for `differences`. Drover itself lets any file be pushed.
 async fn site_with_app(differences: Value) -> Site<GitHub> {
     let scratch = Scratch::new();
     let github = GitHub::start(&scratch).await.with_app(differences).await;
-    Site::on(scratch, github, "", QUICK, &[]).await
+    Site::on(scratch, github, "", &format!("{QUICK}protected = []"), &[]).await
 }
 
 /// Calls the repository's API with drover's token, and gives the status.
@@ -168,23 +168,38 @@ async fn failures_beyond_the_first_page_reach_the_prompt_with_the_end_of_their_l
 }
 
 #[tokio::test]
-async fn at_the_primary_limit_calls_wait_while_leases_and_heartbeats_go_on() {
-    calls_wait_while_work_goes_on("primary").await;
+async fn writes_await_their_turn_and_no_new_task_waits_for_them() {
+    let site = Site::<GitHub>::start("write_spacing = '3s'", "phases = ['plan']\nrequires.os = 'none'").await;
+    for _ in 0..6 {
+        site.hand_over().await;
+    }
+    let creations = async || {
+        let requests = site.forge.requests().await.into_iter();
+        requests.filter(|request| request.is_creation).map(|request| request.time).collect::<Vec<_>>()
+    };
+    // The status comments of these fill every slot that writes have.
+    let is_queueing = "SELECT 1 FROM outbox WHERE lane = 'write' AND held_until > now() HAVING count(*) = 4";
+    eventually("four writes await their turn", async || !site.database.sql(is_queueing).await.is_empty()).await;
+    let before = creations().await.len();
+    site.hand_over().await;
+    assert!(creations().await.len() <= before + 1, "the look waited for the writes before it");
+    let times = found("two are made", async || Some(creations().await).filter(|times| times.len() > 1)).await;
+    assert!(times[1] - times[0] > 2000, "{times:?}");
 }
 
 #[tokio::test]
-async fn at_a_secondary_limit_calls_wait_while_leases_and_heartbeats_go_on() {
-    calls_wait_while_work_goes_on("secondary").await;
+async fn at_either_rate_limit_calls_wait_while_leases_and_heartbeats_go_on() {
+    tokio::join!(calls_wait_while_work_goes_on("primary"), calls_wait_while_work_goes_on("secondary"));
 }
 
 async fn calls_wait_while_work_goes_on(limit: &str) {
-    let site = Site::<GitHub>::start("poll = '2s'", QUICK).await;
+    let site = Site::<GitHub>::with_short_lease("poll = '1s'\nlook_spacing = '1s'", QUICK).await;
     let pull = site.published(&site.submit().await, 1).await;
     site.is_made_ready(&pull).await;
     let watched = site.watch_copies(pull.number, 100).await;
 
     // It outlasts a lease, so the job below lives only by its heartbeats.
-    let reset: u64 = site.forge.ask("exhaust", json!([limit, 25])).await;
+    let reset: u64 = site.forge.ask("exhaust", json!([limit, 9])).await;
     site.make_due(&watched, Duration::ZERO).await;
     let refused = async || site.forge.requests().await.iter().filter(|request| request.status == 403).count();
     eventually("a call is refused", async || refused().await > 0).await;

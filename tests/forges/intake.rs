@@ -53,6 +53,12 @@ pub async fn only_a_writers_own_words_steer<F: Forge>() {
     assert_eq!(task.route().await, "plan plan");
 }
 
+/// Forges count whole seconds, so within one nothing is before or after.
+async fn a_second_passes() {
+    let second = Timestamp::now().as_second();
+    eventually("the forge's clock moves on", async || Timestamp::now().as_second() > second).await;
+}
+
 pub async fn an_outsiders_edit_reaches_no_prompt<F: Forge>() {
     let mut site = Site::<F>::start("", UNTIL_APPROVAL).await;
     let body = "Write work.txt. <!-- SNEAKED --> ![SNEAKED](x.png) [docs](http://example.invalid \"SNEAKED\")";
@@ -74,12 +80,12 @@ pub async fn an_outsiders_edit_reaches_no_prompt<F: Forge>() {
     site.server.process.kill();
     let edited = site.forge.open_issue(Outsider, "Do more work", "Harmless.").await;
     site.forge.label(edited).await;
-    let labelled = Timestamp::now().as_second();
-    eventually("the forge's clock moves on", async || Timestamp::now().as_second() > labelled).await;
+    a_second_passes().await;
     site.forge.edit_issue(Outsider, edited, "SNEAKED in an edit").await;
-    site.server.restart().await;
+    site.restart_later().await;
     assert_has(&site.says(edited, "Not started").await.body, &["edited", "`/drover start`"]);
     assert_eq!(site.task_count().await, 1);
+    a_second_passes().await;
     assert_has(&site.tell(Maintainer, edited, "/drover start").await, &["Accepted: this is task"]);
 }
 
@@ -116,7 +122,7 @@ pub async fn one_labelling_starts_one_task<F: Forge>() {
     task.blocks("TRIES_SPENT").await;
     assert_has(&site.says(issue, "Why it is blocked").await.body, &["TRIES_SPENT", "`/drover retry`"]);
 
-    site.server.restart().await;
+    site.restart_later().await;
     for delivery in ["first", "second"] {
         assert_eq!(site.deliver("issues", delivery, WEBHOOK_SECRET, &payload).await.0, 202);
     }

@@ -117,7 +117,7 @@ pub async fn what_came_while_the_server_was_down_is_handled_once<F: Forge>() {
     let base = site.push("main", &[("work.txt", "from main\n")]);
     site.forge.review(Maintainer, first.number, Verdict::RequestChanges, "Say it twice.", &[]).await;
     site.forge.set_ci(&first.head_commit, "build", Ci::Failed, "the linker gave up").await;
-    site.server.restart().await;
+    site.restart_later().await;
     site.says(first.number, "Revised in").await;
     let second = site.published(&task, 2).await;
     site.catches_up(first.number).await;

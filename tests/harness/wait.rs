@@ -8,11 +8,15 @@ pub const PATIENCE: Duration = Duration::from_secs(45);
 pub async fn poll<T>(what: &str, mut probe: impl AsyncFnMut() -> Result<T, String>) -> T {
     let start = Instant::now();
     loop {
+        let asked = Instant::now();
         match probe().await {
             Ok(value) => return value,
             Err(last) => assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}\n{last}"),
         }
-        tokio::time::sleep((start.elapsed() / 10).clamp(Duration::from_millis(5), Duration::from_millis(100))).await;
+        // A probe that is dear, such as a call to Gitea, must leave the processor to what it waits for.
+        let rest = (asked.elapsed() * 5).min(Duration::from_millis(200));
+        let pause = (start.elapsed() / 10).clamp(Duration::from_millis(5), Duration::from_millis(100));
+        tokio::time::sleep(pause.max(rest)).await;
     }
 }
 

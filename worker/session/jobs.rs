@@ -77,14 +77,17 @@ impl Jobs {
         self.held.push(Held { id: id.clone(), agent, halt: halt.clone(), result: None, sent: None });
 
         let span = tracing::info_span!("job", task = id.task_id, job = id.number, phase = lease.phase);
+        drover::telemetry::join_trace(&span, &lease.traceparent);
         let (worker, turn) = (self.worker.clone(), self.turns.queue(&id.task_id));
         let run = async move {
             let _turn = turn.await;
             tracing::info!("started");
             // A bug must cost one job, and not leave it in the heartbeats for ever.
             let finished = AssertUnwindSafe(worker.run(&lease, halt)).catch_unwind().await;
-            let finished = finished.unwrap_or_else(|_| Finished::failed(id, "the worker met a bug; see its own log"));
+            let mut finished =
+                finished.unwrap_or_else(|_| Finished::failed(id, "the worker met a bug; see its own log"));
             tracing::info!(outcome = convert::word(finished.result.outcome().as_str_name()), "ended");
+            finished.result.traceparent = drover::telemetry::traceparent(tracing::Span::current);
             Some(finished)
         };
         self.running.spawn(run.instrument(span));

@@ -18,10 +18,11 @@ use super::{
     pace::{Pace, Purpose},
     refusal,
 };
-use crate::forge::model::{ForgeError, Result};
+use crate::{
+    forge::model::{ForgeError, Result},
+    http_client,
+};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const TIMEOUT: Duration = Duration::from_secs(30);
 const MOST_REDIRECTS: usize = 5;
 const LONGEST_REPLY: usize = 32 << 20;
 /// A log is read no further than this in search of its end.
@@ -90,28 +91,16 @@ pub struct Http {
     /// Names the credential, as in "the token in GITHUB_TOKEN".
     pub holder: String,
     pace: Arc<Mutex<Pace>>,
+    write_spacing: Duration,
     by_etag: Mutex<Cache<(String, Reply)>>,
 }
 
 impl Http {
-    pub fn new(root: &str, holder: String, pace: Arc<Mutex<Pace>>) -> Result<Self> {
+    pub fn new(root: &str, holder: String, pace: Arc<Mutex<Pace>>, write_spacing: Duration) -> Result<Self> {
         let root = Url::parse(root).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
         let root = root.ok_or_else(|| ForgeError::Denied("forge.url is no http or https URL; correct it".into()))?;
-        let unusable = |error: &dyn std::error::Error| ForgeError::Unavailable(format!("cannot set up TLS: {error}"));
-        let tls = rustls::ClientConfig::builder_with_provider(drover::tls::provider())
-            .with_safe_default_protocol_versions()
-            .map_err(|error| unusable(&error))?
-            .with_root_certificates(drover::tls::roots(None).map_err(|error| unusable(&error))?)
-            .with_no_client_auth();
-        let client = reqwest::Client::builder()
-            .tls_backend_preconfigured(tls)
-            .user_agent(concat!("drover/", env!("CARGO_PKG_VERSION")))
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(CONNECT_TIMEOUT)
-            .timeout(TIMEOUT)
-            .build()
-            .map_err(|error| unusable(&error))?;
-        Ok(Self { client, root, holder, pace, by_etag: Mutex::new(Cache::new(CACHE_BYTES)) })
+        let client = http_client::shared().map_err(ForgeError::Unavailable)?;
+        Ok(Self { client, root, holder, pace, write_spacing, by_etag: Mutex::new(Cache::new(CACHE_BYTES)) })
     }
 
     /// `path` is below the API's root, and any name in it has been through `segment`.
@@ -133,7 +122,7 @@ impl Http {
     }
 
     pub async fn send(&self, request: &Request, token: Option<&str>) -> Result<Reply, Failure> {
-        let wait = locked(&self.pace).book(request.purpose, Timestamp::now())?;
+        let wait = locked(&self.pace).book(request.purpose, self.write_spacing, Timestamp::now())?;
         if !wait.is_zero() {
             tokio::time::sleep(wait).await;
             locked(&self.pace).check(request.purpose, Timestamp::now())?;
@@ -217,9 +206,7 @@ async fn read(mut response: reqwest::Response, tail: Option<usize>) -> Result<Ve
 
 /// The rest of the URL is left out, since that of a log is signed.
 fn broken(url: &Url, error: reqwest::Error) -> ForgeError {
-    let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-    let cause = causes.last().map(ToString::to_string).unwrap_or_default();
+    let cause = drover::client::root_cause(&error.without_url());
     ForgeError::Unavailable(format!("no answer from {}: {cause}", url.origin().ascii_serialization()))
 }
 
@@ -264,7 +251,7 @@ mod tests {
         let (storage, seen_by_storage) = serve(hops).await;
         let echo = ("401 Unauthorized".into(), r#"{"message": "bad: the-token"}"#);
         let (forge, seen_by_forge) = serve(vec![(format!("302 Found\r\nlocation: {storage}/a"), ""), echo]).await;
-        let http = Http::new(&forge, String::new(), Arc::default()).unwrap();
+        let http = Http::new(&forge, String::new(), Arc::default(), Duration::ZERO).unwrap();
         let request = Request { tail: Some(3), ..Request::get(http.url("log", &[])) };
 
         assert_eq!(&*http.send(&request, Some("the-token")).await.ok().unwrap().body, b"log");
@@ -277,7 +264,7 @@ mod tests {
     #[tokio::test]
     async fn an_unchanged_reply_comes_from_the_cache() {
         let (forge, seen) = serve(vec![("200 OK\r\netag: \"a\"".into(), "1"), ("304 Not Modified".into(), "")]).await;
-        let http = Http::new(&forge, String::new(), Arc::default()).unwrap();
+        let http = Http::new(&forge, String::new(), Arc::default(), Duration::ZERO).unwrap();
         for _ in 0..2 {
             assert_eq!(&*http.send(&Request::get(http.url("it", &[])), None).await.ok().unwrap().body, b"1");
         }
@@ -286,7 +273,7 @@ mod tests {
 
     #[test]
     fn names_stay_inside_their_segment_or_parameter() {
-        let http = Http::new("https://host.example/api/v3/", String::new(), Arc::default()).unwrap();
+        let http = Http::new("https://host.example/api/v3/", String::new(), Arc::default(), Duration::ZERO).unwrap();
         let url = http.url(&format!("users/{}", segment("a/b c?#%+")), &[("head", "ann:x&y#+")]);
         assert_eq!(url.as_str(), "https://host.example/api/v3/users/a%2Fb%20c%3F%23%25%2B?head=ann%3Ax%26y%23%2B");
     }

@@ -14,8 +14,6 @@ use crate::forge::model::{ForgeError, Result};
 
 const SECOND: SignedDuration = SignedDuration::from_secs(1);
 const HOUR: SignedDuration = SignedDuration::from_hours(1);
-/// It also keeps creations under GitHub's 80 a minute.
-const WRITE_SPACING: SignedDuration = SECOND;
 const CREATIONS_PER_HOUR: usize = 500;
 /// A write whose turn is further off is handed back, so that it occupies nobody.
 const LONGEST_QUEUE: SignedDuration = SignedDuration::from_secs(15);
@@ -33,7 +31,7 @@ pub enum Purpose {
 
 #[derive(Default)]
 pub struct Pace {
-    spaces_writes: bool,
+    caps_creations: bool,
     all_resume: Timestamp,
     reads_resume: Timestamp,
     next_write: Timestamp,
@@ -44,9 +42,9 @@ pub struct Pace {
 
 impl Pace {
     /// Projects that use one account share its limits.
-    pub fn of(account: String, spaces_writes: bool) -> Arc<Mutex<Self>> {
+    pub fn of(account: String, caps_creations: bool) -> Arc<Mutex<Self>> {
         static ACCOUNTS: LazyLock<Mutex<HashMap<String, Arc<Mutex<Pace>>>>> = LazyLock::new(Mutex::default);
-        let new = || Arc::new(Mutex::new(Self { spaces_writes, ..Self::default() }));
+        let new = || Arc::new(Mutex::new(Self { caps_creations, ..Self::default() }));
         locked(&ACCOUNTS).entry(account).or_insert_with(new).clone()
     }
 
@@ -56,23 +54,23 @@ impl Pace {
     }
 
     /// Books a request's turn, and returns how long to wait for it.
-    pub fn book(&mut self, purpose: Purpose, now: Timestamp) -> Result<Duration> {
+    pub fn book(&mut self, purpose: Purpose, write_spacing: Duration, now: Timestamp) -> Result<Duration> {
         self.check(purpose, now)?;
-        if !self.spaces_writes || matches!(purpose, Purpose::Read | Purpose::Credential) {
+        if matches!(purpose, Purpose::Read | Purpose::Credential) {
             return Ok(Duration::ZERO);
         }
         let turn = self.next_write.max(now);
         if turn > now + LONGEST_QUEUE {
             return Err(ForgeError::Limited { until: turn });
         }
-        if purpose == Purpose::Create {
+        if purpose == Purpose::Create && self.caps_creations {
             self.creations.retain(|&time| time + HOUR > now);
             if self.creations.len() >= CREATIONS_PER_HOUR {
                 return Err(ForgeError::Limited { until: self.creations[0] + HOUR });
             }
             self.creations.push_back(turn);
         }
-        self.next_write = turn + WRITE_SPACING;
+        self.next_write = turn + write_spacing;
         Ok(turn.duration_since(now).unsigned_abs())
     }
 
@@ -116,6 +114,7 @@ mod tests {
     use super::*;
 
     const START: i64 = 1_800_000_000;
+    const SPACING: Duration = Duration::from_secs(1);
 
     fn at(second: i64) -> Timestamp {
         Timestamp::from_second(START + second).unwrap()
@@ -137,24 +136,24 @@ mod tests {
 
     #[test]
     fn writes_are_a_second_apart_and_creations_stop_at_500_an_hour() {
-        let mut pace = Pace { spaces_writes: true, ..Pace::default() };
-        let waits = [0; 3].map(|second| pace.book(Purpose::Create, at(second)).unwrap().as_secs());
+        let mut pace = Pace { caps_creations: true, ..Pace::default() };
+        let waits = [0; 3].map(|second| pace.book(Purpose::Create, SPACING, at(second)).unwrap().as_secs());
         assert_eq!(waits, [0, 1, 2]);
-        assert!((3..500).all(|second| pace.book(Purpose::Create, at(second)).is_ok()));
-        assert_eq!(end(pace.book(Purpose::Create, at(600))), Some(3600));
-        assert!(pace.book(Purpose::Change, at(600)).is_ok());
-        assert!(pace.book(Purpose::Create, at(3600)).is_ok());
+        assert!((3..500).all(|second| pace.book(Purpose::Create, SPACING, at(second)).is_ok()));
+        assert_eq!(end(pace.book(Purpose::Create, SPACING, at(600))), Some(3600));
+        assert!(pace.book(Purpose::Change, SPACING, at(600)).is_ok());
+        assert!(pace.book(Purpose::Create, SPACING, at(3600)).is_ok());
     }
 
     #[test]
     fn reads_stop_before_writes_and_credentials() {
         let mut pace = Pace::default();
         pace.observe(StatusCode::OK, &allowance(250), "", at(0)).unwrap();
-        let ends = [Purpose::Read, Purpose::Create, Purpose::Credential].map(|it| end(pace.book(it, at(1))));
+        let ends = [Purpose::Read, Purpose::Create, Purpose::Credential].map(|it| end(pace.book(it, SPACING, at(1))));
         assert_eq!(ends, [Some(900), None, None]);
         pace.observe(StatusCode::OK, &allowance(0), "", at(2)).unwrap();
-        assert_eq!(end(pace.book(Purpose::Create, at(3))), Some(900));
-        assert!(pace.book(Purpose::Read, at(900)).is_ok());
+        assert_eq!(end(pace.book(Purpose::Create, SPACING, at(3))), Some(900));
+        assert!(pace.book(Purpose::Read, SPACING, at(900)).is_ok());
     }
 
     #[test]

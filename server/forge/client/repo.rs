@@ -69,7 +69,7 @@ impl Repo {
         let url = settings.url();
         let root = if is_github { url.into() } else { format!("{}/api/v1", url.trim_end_matches("/api/v1")) };
         Ok(Self {
-            http: Http::new(&root, holder, Pace::of(format!("{root} {account}"), is_github))?,
+            http: Http::new(&root, holder, Pace::of(format!("{root} {account}"), is_github), settings.write_spacing())?,
             credential,
             owner: owner.into(),
             name: name.into(),

@@ -130,7 +130,8 @@ impl Forge for Gitea {
     }
 
     fn settings(&self) -> String {
-        format!("kind = 'gitea'\nurl = 'http://{}'\n", INSTANCE.address)
+        // A look at a pull request costs Gitea about a tenth of a second.
+        format!("kind = 'gitea'\nurl = 'http://{}'\npoll = '400ms'\nlook_spacing = '1s'\n", INSTANCE.address)
     }
 
     fn token(&self) -> (&'static str, String) {

@@ -19,6 +19,7 @@ SQLITE_JOURNAL_MODE = WAL
 SQLITE_TIMEOUT = 30000
 [security]
 INSTALL_LOCK = true
+PASSWORD_HASH_ALGO = pbkdf2_v1
 [webhook]
 ALLOWED_HOST_LIST = loopback
 [queue]
@@ -27,13 +28,27 @@ TYPE = channel
 ISSUE_INDEXER_TYPE = db
 [actions]
 ENABLED = false
+[git.config]
+core.hooksPath = $folder/hooks
+core.fsync = none
 [log]
 LEVEL = Warn
 [cron.update_checker]
 ENABLED = false
 INI
 
-export GITEA_WORK_DIR="$folder"
+# Starting Gitea's program is most of what a push costs, and its own hooks start it three times, also for pushes of its
+# own, at which it only exits. These leave those out, and the update hook, which only guards refs/pull/.
+mkdir hooks
+for hook in pre-receive post-receive; do
+  cat >"hooks/$hook" <<HOOK
+#!/bin/sh
+[ "\$GITEA_INTERNAL_PUSH" = true ] || GOGC=off exec "$folder/gitea" hook --config "$folder/app.ini" $hook
+HOOK
+  chmod +x "hooks/$hook"
+done
+
+export GITEA_WORK_DIR="$folder" GOGC=400
 token() { ./gitea --config "$folder/app.ini" admin user "$@" 2>>log | grep -oE '[0-9a-f]{40}$'; }
 user() {
   token create --username "$1" --email "$1@example.invalid" --random-password --must-change-password=false \

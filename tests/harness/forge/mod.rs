@@ -102,7 +102,7 @@ pub trait Forge: Sized {
     /// Where the maintainer's git fetches and pushes.
     fn maintainer_remote(&self) -> String;
     fn issue_url(&self, issue: i32) -> String;
-    /// The lines of `[forge]` that name this forge: `kind` and `url`.
+    /// The lines of `[forge]` that name this forge, and suit its speed.
     fn settings(&self) -> String;
     /// The server's variable for the bot's token, and the token.
     fn token(&self) -> (&'static str, String);

@@ -17,10 +17,13 @@ use crate::harness::{
 };
 
 pub const WEBHOOK_SECRET: &str = "the-secret-of-the-webhook";
-/// What a story's keys of `[forge]` are laid over: quick polls, and no wait for CI.
-const USUAL_KEYS: &str = "poll = '500ms'\nci_wait = '1ms'\nwebhook_secret_env = 'WEBHOOK_SECRET'";
-/// A call that a killed server was making waits this long.
-const LEASE: &str = "10s";
+/// What a story's keys of `[forge]` are laid over: quick polls, looks and writes, and no wait for CI.
+const USUAL_KEYS: &str = "poll = '200ms'\nlook_spacing = '300ms'\nwrite_spacing = '0s'\nci_wait = '1ms'
+    webhook_secret_env = 'WEBHOOK_SECRET'";
+/// So long that a busy machine expires none.
+const LONG_LEASE: &str = "60s";
+/// For the stories that wait for one to pass.
+const SHORT_LEASE: &str = "5s";
 
 pub struct Site<F> {
     pub world: World,
@@ -51,7 +54,13 @@ impl<F: Forge> Site<F> {
 
     /// On a forge that the test has prepared, with more variables for the server.
     pub async fn on(scratch: Scratch, forge: F, forge_keys: &str, settings: &str, env: &[(&str, &str)]) -> Self {
-        Self::build(scratch, forge, forge_keys, settings, env, str::to_owned).await
+        Self::build(scratch, forge, forge_keys, settings, env, LONG_LEASE, str::to_owned).await
+    }
+
+    pub async fn with_short_lease(forge_keys: &str, settings: &str) -> Self {
+        let scratch = Scratch::new();
+        let forge = F::start(&scratch).await;
+        Self::build(scratch, forge, forge_keys, settings, &[], SHORT_LEASE, str::to_owned).await
     }
 
     pub async fn behind_proxy(settings: &str) -> (Self, Proxy) {
@@ -59,7 +68,11 @@ impl<F: Forge> Site<F> {
         let forge = F::start(&scratch).await;
         let address = forge.git_url().split('/').nth(2).unwrap().to_owned();
         let proxy = Proxy::before(&address);
-        (Self::build(scratch, forge, "", settings, &[], |text| text.replace(&address, &proxy.address)).await, proxy)
+        (
+            Self::build(scratch, forge, "", settings, &[], SHORT_LEASE, |text| text.replace(&address, &proxy.address))
+                .await,
+            proxy,
+        )
     }
 
     async fn build(
@@ -68,6 +81,7 @@ impl<F: Forge> Site<F> {
         forge_keys: &str,
         settings: &str,
         env: &[(&str, &str)],
+        lease: &str,
         route: impl Fn(&str) -> String,
     ) -> Self {
         let (agent, origin) = (Agent::new(&scratch, "agent"), Repo::new(&scratch, "origin"));
@@ -77,7 +91,7 @@ impl<F: Forge> Site<F> {
         let (database, (variable, token)) = (Database::new().await, forge.token());
         let usual = [(variable, token.as_str()), ("WEBHOOK_SECRET", WEBHOOK_SECRET)];
         let env = usual.iter().chain(env).map(|(name, value)| (name.to_string(), value.to_string())).collect();
-        let server = Server::start_with(&scratch, "server", &database.url(), LEASE, env).await;
+        let server = Server::start_with(&scratch, "server", &database.url(), lease, env).await;
         let (api, cli) = (server.api(&server.token("admin")).await, server.cli());
 
         let layers = [USUAL_KEYS, &route(&forge.settings()), forge_keys].map(|keys| keys.parse::<Table>().unwrap());
@@ -88,6 +102,13 @@ impl<F: Forge> Site<F> {
         let mut world = World { workers: Vec::new(), server, api, cli, agent, origin, database, scratch };
         world.add_worker("first", &[]).await;
         Self { world, forge }
+    }
+
+    /// Starts the server again as if a lease had passed, after which the calls that it was making are free.
+    pub async fn restart_later(&mut self) {
+        self.server.process.kill();
+        self.database.sql("UPDATE outbox SET held_until = '-infinity'").await;
+        self.server.restart().await;
     }
 
     /// With a long `poll`, all that follows this can reach drover only by webhook.

@@ -22,7 +22,6 @@ use crate::forge::model::{
     Result, Review, Thread,
 };
 
-const LOOK_SPACING: Duration = Duration::from_millis(200);
 /// Gitea's default marks of a draft, in any case.
 const DRAFT_PREFIXES: [&str; 2] = ["WIP:", "[WIP]"];
 /// "Not mergeable" also means "still checking", for about two seconds. It is believed once it has outlasted these.
@@ -98,10 +97,6 @@ impl Forge for Gitea {
 
     async fn can_write(&self, login: &str) -> Result<bool> {
         self.repo.can_write(login, access::can_write(&self.repo, login)).await
-    }
-
-    fn look_spacing(&self) -> Duration {
-        LOOK_SPACING
     }
 
     async fn history(&self, number: i32) -> Result<Vec<IssueEvent>> {

@@ -24,8 +24,6 @@ use crate::forge::model::{
     Result, Review, Thread,
 };
 
-/// At 5 requests a look, that is 3,000 of the hour's 5,000.
-const LOOK_SPACING: Duration = Duration::from_secs(6);
 /// The first request for a pull request only starts the test for conflicts.
 const CONFLICT_TEST: Duration = Duration::from_secs(1);
 
@@ -141,10 +139,6 @@ impl Forge for GitHub {
 
     async fn can_write(&self, login: &str) -> Result<bool> {
         self.repo.can_write(login, self.repo.has_write_role(login)).await
-    }
-
-    fn look_spacing(&self) -> Duration {
-        LOOK_SPACING
     }
 
     async fn history(&self, number: i32) -> Result<Vec<IssueEvent>> {

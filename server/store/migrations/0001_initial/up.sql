@@ -87,6 +87,36 @@ CREATE TABLE jobs (
 CREATE UNIQUE INDEX jobs_one_live_per_task ON jobs (task_id) WHERE end_time IS NULL;
 CREATE INDEX jobs_spend ON jobs (project, end_time) WHERE agent IS NOT NULL AND end_time IS NOT NULL;
 
+-- What all ended jobs add up to, so that metrics need not read them. A job only appends a row, and so waits for no
+-- other; rows of a kind are folded into one later. The sums are exact, because a counter must never fall.
+CREATE TABLE job_totals (
+    project text NOT NULL,
+    phase text NOT NULL,
+    outcome text NOT NULL,
+    -- Each of the jobs took at most 2 to the power of this many seconds.
+    bucket integer NOT NULL,
+    jobs bigint NOT NULL,
+    seconds numeric NOT NULL,
+    cost_usd numeric NOT NULL,
+    input_tokens numeric NOT NULL,
+    output_tokens numeric NOT NULL
+);
+
+-- A superseded job's usage may arrive after its end.
+CREATE FUNCTION add_to_job_totals() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    ends integer := (OLD.end_time IS NULL)::integer;
+    took double precision := greatest(date_part('epoch', NEW.end_time - NEW.start_time), 0);
+BEGIN
+    INSERT INTO job_totals VALUES (NEW.project, NEW.phase, NEW.outcome, ceil(ln(greatest(took, 1)) / ln(2)), ends,
+        ends * took, greatest(NEW.cost_usd - coalesce(OLD.cost_usd, 0), 0),
+        greatest(NEW.input_tokens - coalesce(OLD.input_tokens, 0), 0),
+        greatest(NEW.output_tokens - coalesce(OLD.output_tokens, 0), 0));
+    RETURN NULL;
+END $$;
+CREATE TRIGGER add_to_job_totals AFTER UPDATE OF end_time, cost_usd ON jobs
+    FOR EACH ROW WHEN (NEW.end_time IS NOT NULL) EXECUTE FUNCTION add_to_job_totals();
+
 CREATE TABLE events (
     task_id bigint NOT NULL,
     sequence integer NOT NULL,
@@ -167,6 +197,9 @@ CREATE TABLE outbox (
     task_id bigint NOT NULL,
     round integer NOT NULL,
     kind text NOT NULL,
+    -- No call waits for one in another lane.
+    lane text NOT NULL GENERATED ALWAYS AS (
+        CASE WHEN kind IN ('look', 'poll') THEN 'read' WHEN kind = 'notify' THEN 'notify' ELSE 'write' END) STORED,
     payload jsonb NOT NULL,
     -- Null for a call that keeps its place in its task's order.
     key text UNIQUE,
@@ -177,7 +210,7 @@ CREATE TABLE outbox (
     held_until timestamptz NOT NULL DEFAULT '-infinity',
     create_time timestamptz NOT NULL DEFAULT now()
 );
-CREATE INDEX outbox_due ON outbox (project, due_time);
+CREATE INDEX outbox_due ON outbox (project, lane, due_time);
 CREATE INDEX outbox_order ON outbox (task_id, id) WHERE key IS NULL;
 
 -- The ids of the newest comment and labelling that were acted on.

@@ -1,0 +1,138 @@
+//! What each tool takes. The comments are what an assistant reads.
+
+use drover::v1;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+/// A task's id, like "12".
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "a task's id, like \"12\"")]
+#[schemars(inline)]
+pub enum Id {
+    Text(String),
+    Number(u64),
+}
+
+impl From<Id> for String {
+    fn from(id: Id) -> Self {
+        match id {
+            Id::Text(text) => text,
+            Id::Number(number) => number.to_string(),
+        }
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct OneTask {
+    pub id: Id,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Submit {
+    /// A name from list_projects.
+    pub project: String,
+    /// One line that says what to do.
+    pub title: String,
+    /// The full description. The coding agent sees nothing of this conversation, so say all that it needs.
+    pub body: String,
+    /// An open issue on the project's forge, in place of title and body.
+    pub issue_url: String,
+    /// A plan in Markdown. The task then starts at implement.
+    pub plan: String,
+    /// Only implement, verify and deliver.
+    pub quick: bool,
+    /// The branch to start from, in place of the project's.
+    pub base: String,
+    /// From -100 to 100. Higher runs sooner.
+    pub priority: i32,
+    /// Makes the call safe to repeat: the same key gets the first task.
+    pub key: Option<String>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct List {
+    /// Only this project's tasks.
+    pub project: String,
+    /// Only tasks in one of these states.
+    pub states: Vec<State>,
+    /// Only tasks that are blocked or paused, or await approval or their merge.
+    pub needs_person: bool,
+    /// The nextPageToken of the answer before.
+    pub page_token: String,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[schemars(inline)]
+pub enum State {
+    Queued = v1::TaskState::Queued as isize,
+    Running = v1::TaskState::Running as isize,
+    Waiting = v1::TaskState::Waiting as isize,
+    Blocked = v1::TaskState::Blocked as isize,
+    Paused = v1::TaskState::Paused as isize,
+    Complete = v1::TaskState::Complete as isize,
+    Cancelled = v1::TaskState::Cancelled as isize,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Wait {
+    pub id: Id,
+    /// 30 by default, and 600 at most.
+    pub seconds: Option<u32>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Events {
+    pub id: Id,
+    /// The nextPageToken of the answer before.
+    #[serde(default)]
+    pub page_token: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Artefact {
+    pub id: Id,
+    /// One of the task's artefacts, such as "plan/plan.md", "review/checks.json" or "change.diff".
+    pub name: String,
+    /// The byte to begin at, for a long one.
+    #[serde(default)]
+    pub offset: usize,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Direct {
+    pub id: Id,
+    /// One of the task's allowedDirectives.
+    pub directive: Directive,
+    /// What the coding agent should know. Reply needs it. For pause and cancel: why, for the task's history.
+    #[serde(default)]
+    pub text: String,
+    /// For reply: stop a running agent, which goes on from its work with the text.
+    #[serde(default)]
+    pub now: bool,
+    /// For approve: the planDigest of the task whose plan was read, so that a newer plan is not approved.
+    #[serde(default)]
+    pub plan_digest: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[schemars(inline)]
+pub enum Directive {
+    Approve,
+    Reply,
+    Retry,
+    Refine,
+    Replan,
+    Restart,
+    Pause,
+    Resume,
+    Cancel,
+}

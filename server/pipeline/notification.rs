@@ -1,0 +1,71 @@
+//! When a person is told of a task, and what.
+
+use drover::{settings::Occasion, text};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{ForgeCall, Status, Step, Task, TaskId, Wait, news::Ci};
+
+const LONGEST_MESSAGE: usize = 8 * 1024;
+
+/// The task as it was on the occasion, since it may have moved on by the time that this is sent.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Notification {
+    pub occasion: Occasion,
+    pub time: Timestamp,
+    pub task: TaskId,
+    pub title: String,
+    pub author: String,
+    pub round: i32,
+    pub phase: String,
+    pub code: Option<String>,
+    pub message: Option<String>,
+    pub branch: String,
+    pub issue_url: Option<String>,
+    pub pr_url: Option<String>,
+    pub cost_usd: Option<f64>,
+}
+
+/// It looks beneath a pause, so that resuming tells nobody a second time.
+fn occasion(task: &Task) -> Option<Occasion> {
+    match task.status {
+        Status::Blocked(_) => Some(Occasion::Blocked),
+        Status::Waiting(Wait::Approval) => Some(Occasion::AwaitingApproval),
+        // Until then the pull request is a draft, and needs nobody.
+        Status::Waiting(Wait::Merge) if matches!(task.work.watch.ci, Ci::Passed | Ci::Absent) => {
+            Some(Occasion::AwaitingMerge)
+        }
+        Status::Complete => Some(Occasion::Complete),
+        Status::Cancelled => Some(Occasion::Cancelled),
+        _ => None,
+    }
+}
+
+impl Step<'_> {
+    /// Asks for a notification if the task has come to an occasion since `before`.
+    pub(super) fn notify(&mut self, before: Option<&Task>) {
+        let (Some(settings), task) = (&self.facts.settings.notify, &self.task) else { return };
+        let Some(now) = occasion(task).filter(|now| settings.on.contains(now)) else { return };
+        if before.is_some_and(|before| occasion(before) == Some(now) && before.status == task.status) {
+            return;
+        }
+        let plain = |words: &str| text::cut(&text::printable(words), LONGEST_MESSAGE).into_owned();
+        let reason = task.reason();
+        let notification = Box::new(Notification {
+            occasion: now,
+            time: self.facts.now,
+            task: task.id,
+            title: plain(&task.title),
+            author: plain(&task.author),
+            round: task.round,
+            phase: task.phase().name.clone(),
+            code: reason.as_ref().map(|reason| reason.code.to_string()),
+            message: reason.map(|reason| plain(&reason.message)),
+            branch: task.work.branch.clone(),
+            issue_url: task.issue.as_ref().map(|issue| issue.url.clone()),
+            pr_url: task.pull.as_ref().map(|pull| pull.url.clone()),
+            cost_usd: task.spend.cost_usd,
+        });
+        self.call_forge(ForgeCall::Notify { notification });
+    }
+}

@@ -1,0 +1,99 @@
+//! What metrics are made of. No query here reads a task that has ended, or a job.
+
+use diesel::sql_types::{BigInt, Bool, Double, Integer, Text, Timestamptz};
+use diesel_async::RunQueryDsl;
+use jiff::Timestamp;
+
+use super::{Result, Store, statement::Statement};
+
+/// "totals" in ASCII.
+const FOLD_LOCK: i64 = 0x746f_7461_6c73;
+
+pub struct Readings {
+    /// Each name, and whether it is paused.
+    pub projects: Vec<(String, bool)>,
+    pub tasks: Vec<LiveTasks>,
+    pub jobs: Vec<EndedJobs>,
+    pub outbox: Vec<OwedCalls>,
+}
+
+#[derive(diesel::Queryable)]
+pub struct LiveTasks {
+    pub project: String,
+    pub state: String,
+    pub reason: String,
+    pub count: f64,
+    pub leased: f64,
+    /// Queued, and not in a backoff.
+    pub due: f64,
+    pub longest_wait: f64,
+}
+
+#[derive(diesel::Queryable)]
+pub struct EndedJobs {
+    pub project: String,
+    pub phase: String,
+    pub outcome: String,
+    /// Each took at most 2 to the power of this many seconds.
+    pub bucket: i32,
+    pub count: f64,
+    pub seconds: f64,
+    pub cost_usd: f64,
+    pub input_tokens: f64,
+    pub output_tokens: f64,
+}
+
+#[derive(diesel::Queryable)]
+pub struct OwedCalls {
+    pub project: String,
+    pub lane: String,
+    pub count: f64,
+    pub failing: f64,
+    pub lag: f64,
+}
+
+impl Store {
+    pub async fn readings(&self) -> Result<Readings> {
+        let projects = Statement::<(Text, Bool)>::new("SELECT name, paused FROM projects");
+        let tasks = Statement::<(Text, Text, Text, Double, Double, Double, Double)>::new(
+            "SELECT project, state, reason, count(*)::float8, count(job_stopping)::float8,
+                count(*) FILTER (WHERE state = 'queued' AND not_before <= now)::float8,
+                greatest(max(date_part('epoch', now - not_before)) FILTER (WHERE state = 'queued'), 0)
+             FROM (SELECT ? AS now) clock, tasks WHERE state IN ('queued', 'running', 'waiting', 'blocked', 'paused')
+             GROUP BY 1, 2, 3",
+        );
+        let jobs = Statement::<(Text, Text, Text, Integer, Double, Double, Double, Double, Double)>::new(
+            "SELECT project, phase, outcome, bucket, sum(jobs)::float8, sum(seconds)::float8, sum(cost_usd)::float8,
+                sum(input_tokens)::float8, sum(output_tokens)::float8
+             FROM job_totals GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3, 4",
+        );
+        // A read stays in the outbox for its next turn, so it is owed only once it is due, or while it fails.
+        let outbox = Statement::<(Text, Text, Double, Double, Double)>::new(
+            "SELECT project, lane, count(*)::float8, count(*) FILTER (WHERE tries > 0)::float8,
+                greatest(max(date_part('epoch', now() - CASE lane WHEN 'read' THEN due_time ELSE create_time END)), 0)
+             FROM outbox WHERE lane <> 'read' OR due_time <= now() OR tries > 0 GROUP BY 1, 2",
+        );
+        let connection = &mut self.connection().await?;
+        Ok(Readings {
+            projects: projects.load(connection).await?,
+            tasks: tasks.bind::<Timestamptz, _>(Timestamp::now()).load(connection).await?,
+            jobs: jobs.load(connection).await?,
+            outbox: outbox.load(connection).await?,
+        })
+    }
+
+    /// Makes one row of each kind's, in one statement, so that no reader sees a sum change. One replica does at a time.
+    pub async fn fold_job_totals(&self) -> Result<()> {
+        let query = Statement::<()>::new(
+            "WITH old AS (
+                DELETE FROM job_totals WHERE (SELECT pg_try_advisory_xact_lock(?)) AND (project, phase, outcome, bucket) IN (
+                    SELECT project, phase, outcome, bucket FROM job_totals GROUP BY 1, 2, 3, 4 HAVING count(*) > 1)
+                RETURNING *)
+             INSERT INTO job_totals SELECT project, phase, outcome, bucket, sum(jobs), sum(seconds), sum(cost_usd),
+                sum(input_tokens), sum(output_tokens)
+             FROM old GROUP BY 1, 2, 3, 4",
+        );
+        query.bind::<BigInt, _>(FOLD_LOCK).execute(&mut self.connection().await?).await?;
+        Ok(())
+    }
+}
