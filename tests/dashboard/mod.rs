@@ -22,6 +22,7 @@ fn script(agent: &Agent) {
     let implement = format!(
         r#"for n in 1 2 3; do echo '{{"type":"tool_use","name":"Read","input":{{"file_path":"file'$n'.txt"}}}}'; done
            echo '{MARKUP}' | tee work.txt 'naïve notes.txt'
+           [ $DROVER_TASK_ID = 1 ] || gate never
            gate log; seq -f 'line %.0f' 20000; gate end; result 0.25"#
     );
     agent.on("plan", &plan);
@@ -35,6 +36,11 @@ async fn a_task_goes_through_the_dashboard() {
     let settings = "approve_plan = true\nchecks = ['test -s work.txt']\nagent.output = 'claude'";
     let mut site = Site::<Gitea>::start("", settings).await;
     script(&site.agent);
+    let plain =
+        site.scratch.file("plain.toml", site.agent.settings("approve_plan = true\nphases = ['plan', 'implement']"));
+    for project in ["left", "right"] {
+        site.cli.run(&["project", "add", project, "--repo", site.origin.url(), "--config", &plain]).await.ok();
+    }
     let mut browser = site.server.browse("tests/dashboard/story.mjs", &[("MARKUP", MARKUP)]);
     let mut reaches = async |chapter: &str| drop(browser.prints(&format!("chapter: {chapter}")).await);
 
@@ -47,7 +53,9 @@ async fn a_task_goes_through_the_dashboard() {
     reaches("read the evidence").await;
     site.agent.open("end");
     reaches("replan").await;
-    reaches("fit a phone").await;
+    for chapter in ["see the sums", "override a wait", "keep a schedule", "fit a phone"] {
+        reaches(chapter).await;
+    }
     browser.ends().await.ok();
 
     let task = site.task("1");

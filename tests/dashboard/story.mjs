@@ -191,11 +191,73 @@ const chapters = {
     await button("Restart").waitFor();
   },
 
-  async "see the sums and the fleet"() {
+  async "see the sums"() {
     await go("Insights");
     await sees("$1.50", page.locator(".figures"));
     await page.getByRole("img", { name: "0 completed, 1 cancelled" }).waitFor();
     await sees("Implement", page.locator(".card", { hasText: "Time per phase" }));
+  },
+
+  async "run a campaign"() {
+    await go("Campaigns");
+    await sees("No campaigns yet");
+    await go("New campaign");
+    await page.getByLabel("Name").fill("tidy");
+    await page.getByLabel("Title").fill(MARKUP);
+    await button("Begin campaign").click();
+    await sees("projects", page.getByRole("alert"));
+    for (const project of ["left", "right"]) await page.getByLabel(project).check();
+    await button("Begin campaign").click();
+    await button("Approve 2").click();
+    await button("Approve 2 tasks").click();
+    await sees("2 running");
+    await go("Campaigns");
+    await staysText(page.getByRole("table"));
+  },
+
+  async "override a wait"() {
+    for (const [after, reason] of [
+      ["#2", "It waits for task 2."],
+      ["", "task 2, which also changes work.txt"],
+    ]) {
+      await go("New task");
+      await page.getByLabel("Title").fill("Follow up");
+      await page.locator("[name=project]").selectOption(shown("2").project);
+      await page.getByLabel("After").fill(after);
+      await button("Submit task").click();
+      if (!after) await button("Approve").click();
+      await sees(reason);
+      await staysText(page.getByRole("region", { name: "Waits for" }));
+      await button("Proceed").click();
+      await button("Proceed with task").click();
+      await page.getByRole("region", { name: "Waits for" }).waitFor({ state: "detached" });
+    }
+    await page.goto("/#/campaigns/tidy");
+    await button("Cancel 2").click();
+    await button("Cancel 2 tasks").click();
+    await sees("2 cancelled");
+    assert.deepEqual([shown("4").after, shown("4").state === "TASK_STATE_CANCELLED"], [["2"], false]);
+  },
+
+  async "keep a schedule"() {
+    await go("Schedules");
+    await go("New schedule");
+    await page.getByLabel("Name").fill("weekly");
+    await page.getByLabel("Title").fill(MARKUP);
+    await page.getByLabel("Cron line").fill("61 6 * * MON");
+    await button("Add schedule").click();
+    await sees("cron", page.getByRole("alert"));
+    await page.getByLabel("Cron line").fill("0 6 29 2 *");
+    await button("Add schedule").click();
+    await staysText(page.getByRole("table"));
+    assert.equal(JSON.parse(drover("schedule", "list", "--json")).cron, "0 6 29 2 *");
+    await button("Delete").click();
+    await button("Delete schedule").click();
+    await sees("No schedules yet");
+  },
+
+  async "drain a worker"() {
+    drover("cancel", "5");
     await go("Fleet");
     await sees("0 of 2");
     await button("Drain").click();
@@ -212,6 +274,7 @@ const chapters = {
     const pages = {
       "": ".row",
       fleet: "table",
+      "campaigns/tidy": ".meter",
       insights: ".plot",
       "tasks/1/plan": ".graph",
       "tasks/1/timeline": ".jobs",

@@ -3,8 +3,10 @@
 import { listProjects, session } from "./api/calls.js";
 import { feed, keepFeed, keepFresh } from "./api/live.js";
 import { boardPage } from "./pages/board.js";
+import { campaignsPage } from "./pages/campaigns.js";
 import { fleetPage } from "./pages/fleet.js";
 import { insightsPage } from "./pages/insights.js";
+import { schedulesPage } from "./pages/schedules.js";
 import { submitPage } from "./pages/submit.js";
 import { taskPage } from "./task/page.js";
 import { h, render } from "./ui/dom.js";
@@ -21,7 +23,7 @@ import { empty, toast } from "./ui/widgets.js";
  * @property {boolean} maySteer Only hides buttons: the server does the refusing.
  * @property {User} user
  * @property {AbortSignal} signal Ends when the page is left.
- * @property {(error: Error) => void} fail Shows the error in place of the page.
+ * @property {(error?: Error) => void} showError In place of the page, or with none the page again.
  * @property {(title: string) => void} setTitle
  */
 
@@ -30,6 +32,8 @@ const PAGES = new Map([
   ["", boardPage],
   ["tasks", taskPage],
   ["new", submitPage],
+  ["campaigns", campaignsPage],
+  ["schedules", schedulesPage],
   ["fleet", fleetPage],
   ["insights", insightsPage],
 ]);
@@ -37,6 +41,8 @@ const PAGES = new Map([
 /** @type {[path: string, label: string, mark: IconName][]} */
 const LINKS = [
   ["", "Board", "board"],
+  ["campaigns", "Campaigns", "campaigns"],
+  ["schedules", "Schedules", "waiting"],
   ["fleet", "Fleet", "fleet"],
   ["insights", "Insights", "insights"],
 ];
@@ -85,17 +91,24 @@ export function shell(user, signal) {
       return h("a", { href: `#/${path}`, "aria-current": current, "data-shortcut": key }, icon(mark), label);
     });
     render(nav, links);
-    /** @param {Error} error */
-    const fail = ({ message }) =>
-      main.replaceChildren(empty("Nothing to show", capital(message), h("a", { href: "#/" }, "Go to the board")));
+    const [content, problem] = [h("div"), h("div")];
+    main.replaceChildren(content, problem);
+    /** @param {Error} [error] */
+    const showError = (error) => {
+      content.hidden = Boolean(error);
+      render(
+        problem,
+        error && empty("Nothing to show", capital(error.message), h("a", { href: "#/" }, "Go to the board")),
+      );
+    };
     /** @param {string} title */
     const setTitle = (title) => {
       if (!left.aborted) document.title = `${title} · Drover`;
     };
     setTitle(capital(name || "board"));
     const page = PAGES.get(name);
-    if (page) main.replaceChildren(page({ id, project, maySteer, user, signal: left, fail, setTitle }));
-    else fail(new Error("There is no such page."));
+    if (page) content.append(page({ id, project, maySteer, user, signal: left, showError, setTitle }));
+    else showError(new Error("There is no such page."));
     scrollTo(0, 0);
   }
 
@@ -123,7 +136,7 @@ export function shell(user, signal) {
   feed.addEventListener("lost", lost, { signal });
   feed.addEventListener("open", () => render(outage), { signal });
   keepFeed(signal);
-  keepFresh(loadProjects, { signal, fail: (error) => toast(error.message, "bad") });
+  keepFresh(loadProjects, { signal, showError: (error) => error && toast(error.message, "bad") });
   route();
 
   const sidebar = h(

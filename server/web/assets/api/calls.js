@@ -11,7 +11,9 @@ export class ApiError extends Error {
   }
 
   get passes() {
-    return ["UNREACHABLE", "DATABASE_UNAVAILABLE", "SERVER_STOPPING", "TOO_MANY_STREAMS"].includes(this.reason);
+    return ["UNREACHABLE", "DATABASE_UNAVAILABLE", "SERVER_BUSY", "SERVER_STOPPING", "TOO_MANY_STREAMS"].includes(
+      this.reason,
+    );
   }
 
   get needsLogin() {
@@ -65,9 +67,10 @@ export function call(method, request) {
  */
 export async function listAll(method, request, itemsOf) {
   const items = [];
+  const size = method.includes("/List") ? { pageSize: 1000 } : {};
   let pageToken = "";
   do {
-    const page = await call(method, { ...request, pageSize: 1000, pageToken });
+    const page = await call(method, { ...request, ...size, pageToken });
     items.push(...itemsOf(page));
     pageToken = page.nextPageToken;
   } while (pageToken);

@@ -7,6 +7,8 @@ const SILENCE_MS = 12_000;
 const RETRY_MS = 1000;
 /** Why a task is queued, and how long ago things were, change without a word from the feed. */
 const REFRESH_MS = 10_000;
+/** A hidden tab still refreshes, for the count in its title. */
+const HIDDEN_SLOWDOWN = 6;
 
 /** Sends "task" as one changes, "open" when changes may have been missed, "lost", and "logout". */
 export const feed = new EventTarget();
@@ -79,11 +81,11 @@ export function onTask(listener, signal) {
 
 /**
  * Runs `load` now, at intervals, after an outage, and when the returned function is called, but never twice at once.
- * What is on the page stays through an outage; any other error goes to the page's `fail`.
+ * What is on the page stays through an outage; any other error is shown until a load succeeds.
  * @param {() => Promise<unknown>} load
- * @param {{signal: AbortSignal, fail: (error: Error) => void}} page
+ * @param {{signal: AbortSignal, showError: (error?: Error) => void}} page
  */
-export function keepFresh(load, { signal, fail }, everyMs = REFRESH_MS) {
+export function keepFresh(load, { signal, showError }, everyMs = REFRESH_MS) {
   let [isLoading, isDue] = [false, false];
   const refresh = async () => {
     isDue = true;
@@ -91,14 +93,18 @@ export function keepFresh(load, { signal, fail }, everyMs = REFRESH_MS) {
     isLoading = true;
     while (isDue && !signal.aborted) {
       isDue = false;
-      await load().catch((error) => {
-        if (error instanceof ApiError && error.needsLogin) feed.dispatchEvent(new Event("logout"));
-        else if (!signal.aborted && !(error instanceof ApiError && error.passes)) fail(error);
-      });
+      await load().then(
+        () => showError(),
+        (error) => {
+          if (error instanceof ApiError && error.needsLogin) feed.dispatchEvent(new Event("logout"));
+          else if (!(error instanceof ApiError && error.passes)) showError(error);
+        },
+      );
     }
     isLoading = false;
   };
-  const timer = setInterval(() => document.hidden || refresh(), everyMs);
+  let ticks = 0;
+  const timer = setInterval(() => (!document.hidden || ++ticks % HIDDEN_SLOWDOWN === 0) && refresh(), everyMs);
   signal.addEventListener("abort", () => clearInterval(timer));
   feed.addEventListener("open", refresh, { signal });
   refresh();

@@ -38,6 +38,29 @@ interface Task {
   issueNumber: number;
   issueUrl: string;
   ci: string;
+  after: string[];
+  waitsFor: string[];
+  buildsOn: string[];
+  campaign: string;
+}
+
+interface Campaign {
+  name: string;
+  title: string;
+  author: string;
+  createTime: string;
+  taskCount: number;
+  states: { state: string; count: number }[];
+  costUsd?: number;
+}
+
+interface Schedule {
+  name: string;
+  cron: string;
+  timezone: string;
+  task: { project: string; title: string };
+  nextTime?: string;
+  lastTaskId: string;
 }
 
 interface Change {
@@ -107,10 +130,17 @@ type Paged<T> = T & { nextPageToken: string };
 
 /** What each method answers. */
 interface Answers {
+  "CampaignService/CreateCampaign": Campaign;
+  "CampaignService/GetCampaign": Campaign;
+  "CampaignService/ListCampaigns": Paged<{ campaigns: Campaign[] }>;
   "ProjectService/ListProjects": Paged<{ projects: Project[] }>;
   "ProjectService/PauseProject": Project;
   "ProjectService/ResumeProject": Project;
+  "ScheduleService/CreateSchedule": Schedule;
+  "ScheduleService/DeleteSchedule": Schedule;
+  "ScheduleService/ListSchedules": Paged<{ schedules: Schedule[] }>;
   "TaskService/CreateTask": Task;
+  "TaskService/DirectTasks": Paged<{ tasks: Task[] }>;
   "TaskService/GetArtefact": { content: string };
   "TaskService/GetStats": Stats;
   "TaskService/GetTask": Task;
@@ -148,13 +178,16 @@ interface Artefacts {
     risks?: (string | { risk: string; mitigation?: string })[] | null;
     assumptions?: Remark[] | null;
   };
-  "review/checks.json": {
-    commit: string;
-    checks: { command: string; status: string; seconds: number; output: string; fails_on_base?: boolean | null }[];
-  };
-  "review/review.json": {
-    verdict: string;
-    criteria?: { criterion: string; met: boolean; evidence: string }[] | null;
-    findings?: Remark[] | null;
-  };
+  [ofPhase: `review/${string}`]: Checks | Review;
+}
+
+interface Checks {
+  commit: string;
+  checks: { command: string; status: string; seconds: number; output: string; fails_on_base?: boolean | null }[];
+}
+
+interface Review {
+  verdict: string;
+  criteria?: { criterion: string; met: boolean; evidence: string }[] | null;
+  findings?: Remark[] | null;
 }

@@ -91,7 +91,14 @@ export function boardPage(page) {
       .slice(0, MOST_ROWS);
     tasks = new Map();
     for (const task of [...ended, ...listed, ...recent.values()]) keep(task);
+    // A hidden tab draws no frame.
+    showCount();
     draw();
+  }
+
+  function showCount() {
+    const needing = [...(tasks?.values() ?? [])].filter((task) => statusOf(task).needsYou).length;
+    page.setTitle(needing ? `(${needing}) Board` : "Board");
   }
 
   /** @type {(section: (typeof sections)[number], all: Task[]) => HTMLElement | false} */
@@ -99,7 +106,7 @@ export function boardPage(page) {
     const words = search.value.toLowerCase().split(" ");
     /** @param {Task} task */
     const text = (task) =>
-      `#${task.id} ${task.title} ${task.project} ${task.author} ${statusOf(task).label}`.toLowerCase();
+      `#${task.id} ${task.title} ${task.project} ${task.campaign} ${task.author} ${statusOf(task).label}`.toLowerCase();
     const rows = all.filter((task) => words.every((part) => text(task).includes(part))).sort(inOrder);
     const isCut = section.hasMore || rows.length > section.rows;
     const allClear =
@@ -118,7 +125,7 @@ export function boardPage(page) {
       h(
         "div",
         "rows",
-        rows.length ? rows.slice(0, section.rows).map(taskRow) : allClear,
+        rows.length ? rows.slice(0, section.rows).map((task) => taskRow(task)) : allClear,
         isCut && h("div", "more", more),
       ),
     );
@@ -127,8 +134,7 @@ export function boardPage(page) {
   const draw = oncePerFrame(() => {
     if (!tasks) return;
     const groups = Map.groupBy(tasks.values(), sectionOf);
-    const needing = groups.get("Needs you")?.length;
-    page.setTitle(needing ? `(${needing}) Board` : "Board");
+    showCount();
     const drawn = sections.map((section) => drawSection(section, groups.get(section.name) ?? [])).filter(Boolean);
     const none = empty("No task here matches", "To open any task, type its number and press Enter.");
     render(body, tasks.size ? (drawn.length ? drawn : none) : welcome(page, hasProjects));

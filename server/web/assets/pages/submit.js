@@ -1,100 +1,132 @@
-// The form for a new task. Its draft outlasts a reload and a logout.
+// The forms for a new task, campaign or schedule.
 
 import { call, listProjects } from "../api/calls.js";
 import { keepFresh } from "../api/live.js";
 import { h, render } from "../ui/dom.js";
 import { form } from "../ui/forms.js";
-import { empty, field, heading, toast } from "../ui/widgets.js";
+import { empty, field, heading } from "../ui/widgets.js";
+import { dropDraft, taskFields, taskOf } from "./task-fields.js";
 
 /** @import { Page } from "../shell.js" */
-
-const PLAN_BYTES = 2 * 1024 * 1024;
-
 /**
- * Reads a file as editors save it: UTF-8, UTF-16 with its mark, or Windows-1252.
- * @param {File} file
+ * @typedef {object} Kind
+ * @property {string} label
+ * @property {import("../ui/dom.js").Child} fields
+ * @property {(names: string[]) => void} offer Is given the projects.
+ * @property {(values: Record<string, string>, requestId: string) => Promise<string>} create Gives the page to go to.
  */
-async function textOf(file) {
-  if (file.size > PLAN_BYTES) throw new Error(`${file.name} is over 2 MiB. Shorten the plan.`);
-  const bytes = new Uint8Array(await file.arrayBuffer());
-  const encoding = { "255,254": "utf-16le", "254,255": "utf-16be" }[bytes.slice(0, 2).join()] ?? "utf-8";
-  try {
-    return new TextDecoder(encoding, { fatal: true }).decode(bytes);
-  } catch {
-    return new TextDecoder("windows-1252").decode(bytes);
-  }
+
+const TITLE_HINT = "One line that says what to do.";
+
+const nameField = (/** @type {string} */ placeholder) =>
+  field("Name", h("input", { name: "name", required: true, placeholder }));
+
+/** @param {Page} page */
+function oneProject(page) {
+  const select = h("select", { name: "project", required: true });
+  /** @param {string[]} names */
+  const offer = (names) => {
+    const chosen = select.value || page.project || names[0];
+    render(
+      select,
+      names.map((name) => h("option", {}, name)),
+    );
+    select.value = chosen;
+  };
+  return { choice: field("Project", select), offer };
 }
 
-/** @type {import("../ui/forms.js").Action} */
-async function submit({ project, title, body, plan, base, model, priority, quick }, requestId) {
-  const what = /^https?:\/\/\S+\/issues\/\d+$/.test(title.trim()) ? { issueUrl: title.trim() } : { title };
-  const options = { base: base.trim(), model: model.trim(), priority: Number(priority), quick: Boolean(quick) };
-  const task = await call("TaskService/CreateTask", { project, ...what, body, plan, ...options, requestId });
-  sessionStorage.removeItem("draft");
-  location.hash = `#/tasks/${task.id}`;
+/** @type {(page: Page) => Kind} */
+function task(page) {
+  const { choice, offer } = oneProject(page);
+  const after = field("After", h("input", { name: "after", placeholder: "Tasks to complete first, like 12, 14" }));
+  return {
+    label: "Submit task",
+    fields: [
+      h("div", "columns", choice, after),
+      taskFields("One line that says what to do, or the address of an issue."),
+    ],
+    offer,
+    async create(values, requestId) {
+      const isIssue = /^https?:\/\/\S+\/issues\/\d+\/?$/.test(values.title.trim());
+      const issue = isIssue ? { issueUrl: values.title.trim(), title: "" } : {};
+      const after = values.after.split(/[\s,#]+/).filter(Boolean);
+      const request = { ...taskOf(values), ...issue, project: values.project, after, requestId };
+      return `#/tasks/${(await call("TaskService/CreateTask", request)).id}`;
+    },
+  };
 }
+
+/** @type {() => Kind} */
+function campaign() {
+  const choices = h("div", "choices");
+  /** @param {string} name */
+  const choice = (name) =>
+    h("label", { class: "choice", "data-key": name }, h("input", { type: "checkbox", name: `in ${name}` }), name);
+  return {
+    label: "Begin campaign",
+    fields: [nameField("aware-times"), h("fieldset", {}, h("legend", {}, "Projects"), choices), taskFields(TITLE_HINT)],
+    offer: (names) => render(choices, names.map(choice)),
+    async create(values) {
+      const projects = Object.keys(values)
+        .filter((key) => key.startsWith("in "))
+        .map((key) => key.slice(3));
+      const request = { name: values.name.trim(), projects, task: taskOf(values) };
+      return `#/campaigns/${(await call("CampaignService/CreateCampaign", request)).name}`;
+    },
+  };
+}
+
+/** @type {(page: Page) => Kind} */
+function schedule(page) {
+  const { choice, offer } = oneProject(page);
+  const cron = h("input", { name: "cron", required: true, placeholder: "0 6 * * MON" });
+  const zone = h("input", { name: "timezone", value: Intl.DateTimeFormat().resolvedOptions().timeZone });
+  return {
+    label: "Add schedule",
+    fields: [
+      h("div", "columns", nameField("weekly-updates"), choice),
+      h("div", "columns", field("Cron line", cron, "Minute, hour, day, month and weekday."), field("Time zone", zone)),
+      h(
+        "label",
+        "choice",
+        h("input", { name: "concurrent", type: "checkbox" }),
+        "Submit even while its last task has not ended",
+      ),
+      taskFields(TITLE_HINT),
+    ],
+    offer,
+    async create({ name, cron, timezone, concurrent, project, ...values }) {
+      const when = { cron, timezone: timezone.trim(), concurrent: Boolean(concurrent) };
+      await call("ScheduleService/CreateSchedule", {
+        name: name.trim(),
+        ...when,
+        task: { ...taskOf(values), project },
+      });
+      return "#/schedules";
+    },
+  };
+}
+
+const KINDS = new Map(Object.entries({ task, campaign, schedule }));
 
 /** @param {Page} page */
 export function submitPage(page) {
   if (!page.maySteer) return empty("Your token only reads", "To submit a task, log in with an operator's token.");
-  const projects = h("select", { name: "project", required: true });
-  const title = h("input", { name: "title", required: true, placeholder: "Keep the time zone when parsing dates" });
-  const body = h("textarea", {
-    name: "body",
-    rows: 9,
-    placeholder: "What is wrong, and how to tell that it is mended",
-  });
-  const plan = h("textarea", { name: "plan", rows: 4, class: "mono" });
-  const file = h("input", { type: "file", "aria-label": "Read the plan from a file" });
-  file.onchange = async () => {
-    const chosen = file.files?.[0];
-    if (!chosen) return;
-    plan.value = await textOf(chosen).catch((error) => {
-      toast(error.message, "bad");
-      return plan.value;
-    });
+  const noun = KINDS.has(page.id) ? page.id : "task";
+  const { label, fields, offer, create } = (KINDS.get(noun) ?? task)(page);
+  /** @type {import("../ui/forms.js").Action} */
+  const action = async (values, requestId) => {
+    location.hash = await create(values, requestId);
+    dropDraft();
   };
-  const options = h(
-    "details",
-    {},
-    h("summary", {}, "More options"),
-    h(
-      "div",
-      "form",
-      h(
-        "div",
-        "columns",
-        field("Base branch", h("input", { name: "base", placeholder: "The project's" })),
-        field("Model", h("input", { name: "model", placeholder: "The project's" })),
-        field("Priority", h("input", { name: "priority", type: "number", min: -100, max: 100, value: 0 })),
-      ),
-      field("Plan", plan, "Markdown or a context.json. The task then starts at implement."),
-      file,
-    ),
-  );
-  const element = form(
-    { label: "Submit task", action: submit },
-    field("Project", projects),
-    field("Title", title, "One line that says what to do, or the address of an issue."),
-    field("Description", body),
-    h("label", "choice", h("input", { name: "quick", type: "checkbox" }), "Quick: only implement, verify and deliver"),
-    options,
-  );
-  [title.value = "", body.value = ""] = JSON.parse(sessionStorage.getItem("draft") ?? "[]");
-  for (const input of [title, body]) {
-    input.oninput = () => sessionStorage.setItem("draft", JSON.stringify([title.value, body.value]));
-  }
-
+  const element = form({ label, action }, fields);
   keepFresh(async () => {
-    const [names, chosen] = [(await listProjects()).map(({ name }) => name), projects.value || page.project];
-    if (!names.length) throw new Error("There is no project yet. An admin adds one with drover project add.");
-    render(
-      projects,
-      names.map((name) => h("option", {}, name)),
-    );
-    projects.value = chosen || names[0];
+    const projects = await listProjects();
+    if (!projects.length) throw new Error("There is no project yet. An admin adds one with drover project add.");
+    offer(projects.map(({ name }) => name));
   }, page);
-  queueMicrotask(() => title.focus());
-  page.setTitle("New task");
-  return h("div", "narrow", heading("New task"), h("div", "card", element));
+  queueMicrotask(() => element.querySelector(/** @type {"input"} */ ("input[required]"))?.focus());
+  page.setTitle(`New ${noun}`);
+  return h("div", "narrow", heading(`New ${noun}`), h("div", "card", element));
 }

@@ -30,8 +30,8 @@ function item(status, label, ...content) {
   );
 }
 
-/** @type {(checks: Artefacts["review/checks.json"], task: Task) => HTMLElement} */
-function checksCard({ commit, checks }, task) {
+/** @type {(name: string, checks: Checks, task: Task) => HTMLElement} */
+function checksCard(name, { commit, checks }, task) {
   const items = checks.map(({ command, status, seconds, output, fails_on_base }) => {
     const note = `${capital(status)} in ${duration(seconds)}${fails_on_base ? ". It fails on the base too." : ""}`;
     return item(
@@ -43,30 +43,36 @@ function checksCard({ commit, checks }, task) {
     );
   });
   const isOld = commit !== task.change?.commit && h("p", "notice warn", "These ran on an earlier commit.");
-  return card(`Checks of ${commit.slice(0, 10)}`, isOld, h("ul", "list", items));
+  return card(`${name} of ${commit.slice(0, 10)}`, isOld, h("ul", "list", items));
 }
 
-/** @param {Artefacts["review/review.json"]} review */
-function reviewCard({ criteria, findings }) {
+/** @type {(name: string, review: Review) => HTMLElement} */
+function reviewCard(name, { criteria, findings }) {
   const judged = (criteria ?? []).map(({ criterion, met, evidence }) =>
     item(met ? "passed" : "failed", met ? "met" : "not met", inline(criterion), h("small", {}, inline(evidence))),
   );
   const found = (findings ?? []).map((finding) => item("flaky", "finding", inline(remark(finding))));
   const met = criteria?.filter((criterion) => criterion.met).length ?? 0;
-  return card(`Review: ${met} of ${judged.length} criteria met`, h("ul", "list", judged, found));
+  return card(`${name}: ${met} of ${judged.length} criteria met`, h("ul", "list", judged, found));
 }
 
 /** @type {import("./page.js").Tab} */
 export const checksTab = (panel) => async (task) => {
-  const [checks, review] = await Promise.all([
-    artefact(task, "review/checks.json"),
-    artefact(task, "review/review.json"),
-  ]);
+  // A project's own phases leave files beside checks.json and review.json.
+  const names = task.artefacts.flatMap((path) => /^review\/(.*)\.json$/.exec(path)?.[1] ?? []);
+  const evidence = names.map(async (name) => {
+    const found = await artefact(task, `review/${name}.json`);
+    return (
+      found &&
+      ("verdict" in found
+        ? reviewCard(capital(name), found)
+        : found.checks.length > 0 && checksCard(capital(name), found, task))
+    );
+  });
   const cards = [
     isUnverified(task) &&
       h("p", "notice warn", inline("No check applies to this change. Set `checks` in the project's `drover.toml`.")),
-    checks?.checks.length && checksCard(checks, task),
-    review && reviewCard(review),
+    ...(await Promise.all(evidence)),
   ].filter(Boolean);
   render(
     panel,

@@ -24,6 +24,10 @@ function pathOf(/** @type {string} */ header) {
   return new TextDecoder().decode(Uint8Array.from(bytes, (byte) => byte.charCodeAt(0)));
 }
 
+/** Marks that reorder text could make code read otherwise than it runs. */
+const unmasked = (/** @type {string} */ text) =>
+  text.replace(/[\u202a-\u202e\u2066-\u2069]/g, (mark) => `<U+${mark.charCodeAt(0).toString(16).toUpperCase()}>`);
+
 /** @param {string} diff */
 function parse(diff) {
   /** @type {FileDiff[]} */
@@ -65,7 +69,7 @@ function fileView(file, change, open) {
     const next = file.lines.slice(lines.childElementCount, lines.childElementCount + LINES_AT_ONCE);
     lines.append(
       ...next.map(({ kind, text, before, after }) =>
-        h("div", kind, h("i", {}, before), h("i", {}, after), h("span", {}, text)),
+        h("div", kind, h("i", {}, before), h("i", {}, after), h("span", {}, unmasked(text))),
       ),
     );
     more.hidden = lines.childElementCount === file.lines.length;

@@ -1,8 +1,8 @@
 // The directives that a task allows, as buttons.
 
-import { call, newRequestId } from "../api/calls.js";
+import { call, listAll, newRequestId } from "../api/calls.js";
 import { h } from "../ui/dom.js";
-import { capital, word } from "../ui/format.js";
+import { capital, count, word } from "../ui/format.js";
 import { ask } from "../ui/forms.js";
 import { button, field, report, toast } from "../ui/widgets.js";
 
@@ -10,10 +10,14 @@ import { button, field, report, toast } from "../ui/widgets.js";
  * In the order of their buttons. One with an `effect` asks first.
  * @type {Record<string, {done: string, effect?: string, leads?: boolean, closesPull?: boolean}>}
  */
-export const DIRECTIVES = {
+const DIRECTIVES = {
   approve: { done: "Approved", leads: true },
   retry: { done: "Retried", leads: true },
   resume: { done: "Resumed", leads: true },
+  proceed: {
+    done: "Released",
+    effect: "Goes on now, without the work of the tasks that it waits for. The two may then conflict.",
+  },
   reply: { done: "Replied to", effect: "The next agent that plans or implements gets your text." },
   pause: { done: "Paused" },
   refine: {
@@ -33,10 +37,19 @@ export const DIRECTIVES = {
   cancel: { done: "Cancelled", effect: "Ends the task and stops its agent.", closesPull: true },
 };
 
+/** The verb as it stands before its object. */
+const order = (/** @type {string} */ verb) => ({ reply: "Reply to", proceed: "Proceed with" })[verb] ?? capital(verb);
+
+const hasOpenPull = (/** @type {Task} */ task) => task.prNumber > 0 && !task.endTime;
+
 /** @type {(verb: string) => HTMLElement} */
-export function textField(verb) {
+function textField(verb) {
   const label =
-    verb === "reply" ? "Your reply" : verb === "cancel" ? "Why (optional)" : "What the agent should know (optional)";
+    verb === "reply"
+      ? "Your reply"
+      : ["cancel", "pause"].includes(verb)
+        ? "Why (optional)"
+        : "What the agent should know (optional)";
   return field(label, h("textarea", { name: "text", rows: 4, required: verb === "reply" }));
 }
 
@@ -52,16 +65,16 @@ function direct(task, verb, changed) {
       said,
     );
   }
-  const closes = closesPull && task.prNumber > 0 && !task.endTime;
+  const closes = closesPull && hasOpenPull(task);
   const mayInterrupt = verb === "reply" && word(task.state) === "running";
   return ask(
-    verb === "reply" ? `Reply to task ${task.id}` : `${capital(verb)} task ${task.id}?`,
+    `${order(verb)} task ${task.id}?`,
     {
       label: closes
         ? `${capital(verb)} and close the pull request`
         : verb === "reply"
           ? "Send reply"
-          : `${capital(verb)} task`,
+          : `${order(verb)} task`,
       kind: closes || verb === "cancel" ? "danger" : "primary",
       action: ({ text, now }, requestId) => give({ text, requestId, now: now && true }).then(() => toast(said)),
     },
@@ -81,4 +94,34 @@ export function directiveButtons(task, changed) {
   return verbs.map((verb) =>
     button(capital(verb), () => direct(task, verb, changed), verb === leader ? "primary" : ""),
   );
+}
+
+/** @type {(campaign: string, verb: string, tasks: Task[], changed: () => void) => void} */
+function directAll(campaign, verb, tasks, changed) {
+  const { done, effect, closesPull } = DIRECTIVES[verb];
+  const pulls = closesPull ? tasks.filter(hasOpenPull).length : 0;
+  const label = `${order(verb)} ${count(tasks.length, "task")}`;
+  /** @type {import("../ui/forms.js").Action} */
+  const action = async ({ text }, requestId) => {
+    const request = { filter: { campaign }, directive: verb, text, requestId };
+    const taken = await listAll("TaskService/DirectTasks", request, (answer) => answer.tasks).finally(changed);
+    toast(`${done} ${count(taken.length, "task")}.`);
+  };
+  ask(
+    `${label}?`,
+    { label, action, kind: pulls || verb === "cancel" ? "danger" : "primary" },
+    h("p", "muted", `Goes to every task of the campaign that allows it by then. ${effect ?? ""}`),
+    pulls > 0 && h("p", "notice bad", `This closes ${count(pulls, "pull request")}.`),
+    textField(verb),
+  );
+}
+
+/** @type {(campaign: string, tasks: Task[], changed: () => void) => HTMLElement[]} */
+export function campaignButtons(campaign, tasks, changed) {
+  return Object.keys(DIRECTIVES).flatMap((verb) => {
+    const allowing = tasks.filter((task) => task.allowedDirectives.includes(verb));
+    return allowing.length
+      ? [button(`${capital(verb)} ${allowing.length}`, () => directAll(campaign, verb, allowing, changed))]
+      : [];
+  });
 }

@@ -4,7 +4,7 @@ import { artefact } from "../api/calls.js";
 import { h, render } from "../ui/dom.js";
 import { capital, count, duration, money, secondsBetween, word } from "../ui/format.js";
 import { inline, markdown } from "../ui/markdown.js";
-import { diffstat } from "../ui/status.js";
+import { diffstat, taskLinks } from "../ui/status.js";
 import { badge, card, facts, outsideLink, when } from "../ui/widgets.js";
 
 /** @param {string} value A `Verification` or a `Ci`. */
@@ -23,6 +23,8 @@ function details(task) {
     [task.endTime ? "Took" : "Open for", duration(secondsBetween(task.createTime, task.endTime))],
     ["Issue", task.issueNumber > 0 && outsideLink(task.issueUrl, `#${task.issueNumber}`)],
     ["Pull request", task.prNumber > 0 && outsideLink(task.prUrl, `#${task.prNumber}`)],
+    ["After", taskLinks(task.after)],
+    ["Builds on", taskLinks(task.buildsOn)],
     ["Branch", task.branch && h("span", "mono", task.branch)],
     ["Base", task.base && h("span", "mono", task.base)],
     ["Change", change && [`${count(change.filesChanged, "file")} `, diffstat(change)]],

@@ -6,8 +6,8 @@ import { h, render } from "../ui/dom.js";
 import { capital, money, word } from "../ui/format.js";
 import { icon } from "../ui/icons.js";
 import { inline } from "../ui/markdown.js";
-import { diffstat, isUnverified, statusBadge, statusOf } from "../ui/status.js";
-import { badge, outsideLink } from "../ui/widgets.js";
+import { diffstat, isUnverified, statusBadge, statusOf, taskRow } from "../ui/status.js";
+import { badge, outsideLink, titleBlock } from "../ui/widgets.js";
 import { checksTab } from "./checks.js";
 import { diffTab } from "./diff.js";
 import { directiveButtons } from "./directives.js";
@@ -28,6 +28,14 @@ const TABS = new Map([
   ["checks", checksTab],
   ["timeline", timelineTab],
 ]);
+
+const MOST_AWAITED = 5;
+
+/** The tasks that this one waits for, less any that the token may not see. */
+async function awaitedBy(/** @type {Task} */ task) {
+  const reads = task.waitsFor.slice(0, MOST_AWAITED).map((id) => call("TaskService/GetTask", { id }));
+  return (await Promise.allSettled(reads)).flatMap((read) => (read.status === "fulfilled" ? [read.value] : []));
+}
 
 /** What a person most likely came to see. */
 function firstTab(/** @type {Task} */ task) {
@@ -58,6 +66,7 @@ function header(task, buttons) {
     statusBadge(task),
     isUnverified(task) && badge("warn", "Unverified"),
     `${task.project} #${task.id}`,
+    task.campaign && h("a", { href: `#/campaigns/${task.campaign}` }, `Campaign ${task.campaign}`),
     task.round > 1 && `Round ${task.round}`,
     task.prNumber > 0 && outsideLink(task.prUrl, `Pull request ${task.prNumber}`),
     task.change && diffstat(task.change),
@@ -65,21 +74,7 @@ function header(task, buttons) {
   ];
   const { reason } = task;
   return [
-    h(
-      "header",
-      "heading",
-      h(
-        "div",
-        {},
-        h("h1", { dir: "auto" }, task.title),
-        h(
-          "p",
-          "notes",
-          notes.filter(Boolean).map((note) => h("span", {}, note)),
-        ),
-      ),
-      h("div", { class: "tools", role: "group", "aria-label": "Directives" }, buttons),
-    ),
+    titleBlock(task.title, notes, buttons),
     stepper(task),
     reason && reason.code !== "STARTING" && h("p", `notice ${statusOf(task).tone}`, inline(reason.message)),
   ];
@@ -90,6 +85,8 @@ export function taskPage(page) {
   const [top, tabs, body] = [h("div"), h("nav", { class: "tabs", "aria-label": "Tabs" }), h("div")];
   /** @type {{name: string, show: ReturnType<Tab>, left: AbortController} | undefined} */
   let open;
+  /** @type {Task[]} */
+  let awaited = [];
 
   /** @param {Task} task */
   function openTab(task) {
@@ -120,11 +117,19 @@ export function taskPage(page) {
     page.setTitle(`#${task.id} ${task.title}`);
     // The tab comes first, so that Approve never stands for a newer plan than the one on the page.
     await openTab(task).show(task, jobs);
-    render(top, header(task, page.maySteer && directiveButtons(task, refresh)));
+    awaited = await awaitedBy(task);
+    const others =
+      awaited.length > 0 &&
+      h(
+        "section",
+        { class: "rows", "aria-label": "Waits for" },
+        awaited.map((other) => taskRow(other)),
+      );
+    render(top, header(task, page.maySteer && directiveButtons(task, refresh)), others);
   }
 
   const refresh = keepFresh(load, page);
-  onTask((task) => task.id === page.id && refresh(), page.signal);
+  onTask(({ id }) => (id === page.id || awaited.some((other) => other.id === id)) && refresh(), page.signal);
   addEventListener("hashchange", refresh, { signal: page.signal });
   return h("div", "task", top, tabs, body);
 }

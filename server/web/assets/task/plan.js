@@ -16,13 +16,13 @@ function layOut(steps) {
   /** @type {Map<string, {column: number, row: number}>} */
   const places = new Map();
   for (let [column, left] = [0, steps]; left.length && column < steps.length; column++) {
-    const ready = left.filter((step) => (step.depends_on ?? []).every((id) => places.has(id)));
-    for (const [row, step] of ready.entries()) places.set(step.id, { column, row });
-    left = left.filter((step) => !places.has(step.id));
+    const ready = left.filter((step) => (step.depends_on ?? []).every((id) => places.has(id.trim())));
+    for (const [row, step] of ready.entries()) places.set(step.id.trim(), { column, row });
+    left = left.filter((step) => !places.has(step.id.trim()));
   }
   /** @param {string} id */
   return (id) => {
-    const { column = 0, row = 0 } = places.get(id) ?? {};
+    const { column = 0, row = 0 } = places.get(id.trim()) ?? {};
     return { x: column * (NODE.width + NODE.gapX), y: row * (NODE.height + NODE.gapY) };
   };
 }
@@ -93,12 +93,17 @@ function asides(plan) {
 export function planTab(panel) {
   let shown = "";
   return async (task) => {
-    const version = `${task.planDigest} ${task.artefacts}`;
+    const version = `${task.planDigest} ${task.artefacts} ${task.currentPhase}`;
     if (version === shown) return;
-    const [plan, prose] = await Promise.all([artefact(task, "plan/context.json"), artefactText(task, "plan/plan.md")]);
+    const notes = task.artefacts.filter((name) => /^plan\/.*\.md$/.test(name));
+    const [plan, ...prose] = await Promise.all([
+      artefact(task, "plan/context.json"),
+      ...notes.map((name) => artefactText(task, name)),
+    ]);
     shown = version;
-    const words = prose && card("In the planner's words", markdown(prose));
-    if (!plan) return render(panel, words || empty("No plan yet", "It appears here when the plan phase has run."));
+    const words = notes.map((name, at) => card(name.slice("plan/".length), markdown(prose[at] ?? "")));
+    if (!plan)
+      return render(panel, words.length ? words : empty("No plan yet", "It appears here when the plan phase has run."));
     const steps = card("What each step must achieve", h("ol", "list", plan.steps.map(stepItem)));
     render(
       panel,

@@ -48,13 +48,16 @@ export function progress(task) {
   return h("span", { class: "pips", role: "img", "aria-label": label, title: label }, pips);
 }
 
-/** @param {Task} task */
-export function taskRow(task) {
+export const taskLinks = (/** @type {string[]} */ ids) =>
+  ids.length > 0 && ids.map((id) => [" ", h("a", { href: `#/tasks/${id}` }, `#${id}`)]);
+
+/** @type {(task: Task, title?: string) => HTMLElement} */
+export function taskRow(task, title = task.title) {
   const { tone, mark, label } = statusOf(task);
   // The last of several lines is the remedy.
   const why = !task.endTime && task.reason?.message.replace(/\n.*$/, "").replaceAll("`", "").slice(0, 300);
   const notes = [
-    `${task.project} #${task.id}`,
+    title === task.title ? `${task.project} #${task.id}` : `#${task.id}`,
     task.round > 1 && `round ${task.round}`,
     task.prNumber > 0 && `PR ${task.prNumber}`,
     isUnverified(task) && "unverified",
@@ -64,7 +67,7 @@ export function taskRow(task) {
     "a",
     { class: "row", href: `#/tasks/${task.id}`, "data-key": task.id },
     h("span", `mark ${tone}`, icon(mark)),
-    h("span", "what", h("strong", { dir: "auto" }, task.title), h("small", {}, notes.filter(Boolean).join(" · "))),
+    h("span", "what", h("strong", { dir: "auto" }, title), h("small", {}, notes.filter(Boolean).join(" · "))),
     h("span", "status", badge(tone, label)),
     progress(task),
     h("span", "change", task.change && diffstat(task.change)),

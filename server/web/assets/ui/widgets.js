@@ -19,6 +19,24 @@ export const card = (title, ...content) =>
 /** @type {(title: string, ...tools: Child[]) => HTMLElement} */
 export const heading = (title, ...tools) => h("header", "heading", h("h1", {}, title), h("div", "tools", tools));
 
+/** @type {(title: string, notes: Child[], directives: Child) => HTMLElement} */
+export const titleBlock = (title, notes, directives) =>
+  h(
+    "header",
+    "heading titled",
+    h(
+      "div",
+      {},
+      h("h1", { dir: "auto" }, title),
+      h(
+        "p",
+        "notes",
+        notes.filter(Boolean).map((note) => h("span", {}, note)),
+      ),
+    ),
+    h("div", { class: "tools", role: "group", "aria-label": "Directives" }, directives),
+  );
+
 /** @type {(title: string, ...advice: Child[]) => HTMLElement} */
 export const empty = (title, ...advice) =>
   h(
