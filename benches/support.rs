@@ -21,6 +21,12 @@ pub fn report_times(figure: &str, mut samples: Vec<Duration>) {
     );
 }
 
+pub fn median(samples: &[Duration]) -> Duration {
+    let mut sorted = samples.to_vec();
+    sorted.sort();
+    sorted[(sorted.len() - 1) / 2]
+}
+
 pub fn report(figure: &str, value: f64) {
     println!("{}", json!({"figure": figure, "value": round(value)}));
 }

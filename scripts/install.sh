@@ -64,7 +64,7 @@ install_micromamba() {
   mv "$program.part" "$program"
 }
 
-# conda_tool NAME VERSION: a program from conda-forge. The mark is written last, so a broken-off install is redone.
+# conda_tool NAME VERSION [PROGRAM], from conda-forge. The mark is written last, so a broken-off install is redone.
 conda_tool() {
   local folder=conda/$1-$2
   if [[ ! -e $tools/$folder/.installed ]]; then
@@ -75,7 +75,7 @@ conda_tool() {
       --override-channels --channel conda-forge "$1=$2" >&2
     touch "$tools/$folder/.installed"
   fi
-  link_tool "$folder/bin/$1"
+  link_tool "$folder/bin/${3:-$1}"
 }
 
 # npm_tool PACKAGE VERSION [PROGRAM]

@@ -2,8 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use drover::convert::from_timestamp;
-
 use crate::{
     durable_world,
     harness::{Agent, Repo, Scratch, read},
@@ -43,20 +41,14 @@ async fn between_phases() {
     world
         .agent
         .on("any", &format!("date +%s%N >>{stamps}.$DROVER_TASK_ID; usual; date +%s%N >>{stamps}.$DROVER_TASK_ID"));
-    let (mut jobs_apart, mut agents_apart) = (Vec::new(), Vec::new());
+    let mut agents_apart = Vec::new();
     for _ in 0..20 {
         let task = world.submit().await;
         task.completes().await;
-        let time = |time: Option<prost_types::Timestamp>| from_timestamp(time.unwrap()).unwrap();
-        let jobs = task.jobs().await;
-        jobs_apart.extend(
-            jobs.windows(2).map(|pair| time(pair[1].start_time).duration_since(time(pair[0].end_time)).unsigned_abs()),
-        );
         // Refine, plan and implement follow each other with no other phase between.
         let nanos: Vec<u64> = read(format!("{stamps}.{}", task.id)).lines().map(|line| line.parse().unwrap()).collect();
         agents_apart.extend([nanos[2] - nanos[1], nanos[4] - nanos[3]].map(Duration::from_nanos));
     }
-    report_times("from one job's result to the next job's lease", jobs_apart);
     report_times("from one agent's exit to the next agent's start", agents_apart);
     report("the server's peak memory, MB", world.server.process.peak_memory() as f64 / 1e6);
     report("the worker's peak memory, MB", world.workers[0].process.peak_memory() as f64 / 1e6);

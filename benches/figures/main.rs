@@ -8,17 +8,16 @@ mod forge;
 #[allow(async_fn_in_trait)]
 pub mod harness;
 mod laptop;
-mod recovery;
+mod metrics;
 mod monorepo;
+mod recovery;
 mod safety;
 mod sizes;
-mod metrics;
 mod steering;
+#[path = "../support.rs"]
+pub mod support;
 
-use std::time::Duration;
-
-use harness::{Postgres, World};
-use serde_json::json;
+use support::{durable_world, median, report, report_times, round};
 
 #[tokio::main]
 async fn main() {
@@ -54,33 +53,4 @@ async fn main() {
     if wants("steering") {
         steering::measure().await;
     }
-}
-
-/// A world without workers, whose database has Postgres' default durability.
-async fn durable_world(lease: &str, settings: &str) -> (World, Postgres) {
-    let postgres = Postgres::start_durable();
-    (World::on(postgres.database().await, lease, settings).await, postgres)
-}
-
-fn report_times(figure: &str, mut samples: Vec<Duration>) {
-    samples.sort();
-    let ms = |quantile: f64| round(samples[(quantile * (samples.len() - 1) as f64) as usize].as_secs_f64() * 1e3);
-    println!(
-        "{}",
-        json!({"figure": figure, "samples": samples.len(), "p50_ms": ms(0.5), "p99_ms": ms(0.99), "max_ms": ms(1.0)})
-    );
-}
-
-fn median(samples: &[Duration]) -> Duration {
-    let mut sorted = samples.to_vec();
-    sorted.sort();
-    sorted[(sorted.len() - 1) / 2]
-}
-
-fn report(figure: &str, value: f64) {
-    println!("{}", json!({"figure": figure, "value": round(value)}));
-}
-
-fn round(value: f64) -> f64 {
-    (value * 100.0).round() / 100.0
 }

@@ -9,7 +9,7 @@ pub mod harness;
 mod logs;
 mod overlap;
 #[path = "../support.rs"]
-mod support;
+pub mod support;
 mod worker;
 
 #[tokio::main(flavor = "current_thread")]

@@ -77,7 +77,8 @@ impl BareClone {
     pub(super) async fn fetch_with(&self, git: Git, lender: &impl Lender, what: &[&str]) -> Result<Output> {
         let command = ["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc"];
         let filter = self.is_partial().then(|| format!("--filter={}", self.filter));
-        let arguments = [&command[..], filter.as_deref().as_slice(), &["--no-recurse-submodules", "origin"], what];
+        let filter = filter.as_deref();
+        let arguments = [&command[..], filter.as_slice(), &["--no-recurse-submodules", "origin"], what];
         self.call_origin(git, lender, &arguments.concat()).await
     }
 

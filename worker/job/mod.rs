@@ -113,7 +113,21 @@ impl Worker {
         let log = JobLog::open(&task.meta("agent-runner.log"), &lease.phase, &lease.timezone, secrets.clone());
         let deadline = limit(lease.timeout).and_then(|timeout| Instant::now().checked_add(timeout));
         let (tree, services, base_branch) = Default::default();
-        let job = Job { worker: self, lease, id, source, task, halt, deadline, secrets, log, slot, tree, services, base_branch };
+        let job = Job {
+            worker: self,
+            lease,
+            id,
+            source,
+            task,
+            halt,
+            deadline,
+            secrets,
+            log,
+            slot,
+            tree,
+            services,
+            base_branch,
+        };
         tokio::join!(job.run(), job.ship_log()).0
     }
 }
