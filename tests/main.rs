@@ -17,6 +17,7 @@ mod dashboard;
 mod dependencies;
 mod deploy;
 mod directives;
+mod fallback;
 mod fleet;
 mod forges;
 mod harness;

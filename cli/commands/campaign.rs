@@ -15,7 +15,6 @@ use crate::{
 #[derive(clap::Subcommand)]
 pub enum Campaign {
     /// Submit a task to each of the projects. Run it again to add more
-    #[command(after_help = "Example:\n  drover campaign start node-22 \"Move to Node 22\" --project shop,blog")]
     Start {
         name: String,
         /// One line that says what to do

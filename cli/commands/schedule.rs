@@ -23,9 +23,6 @@ pub enum Schedule {
 }
 
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  drover schedule add bumps \"Update the dependencies\" --project shop --cron '0 6 * * MON'"
-)]
 pub struct Add {
     name: String,
     /// One line that says what to do

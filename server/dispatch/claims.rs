@@ -10,7 +10,8 @@ use drover::v1::work_response::Message;
 use super::{
     Fleet,
     fleet::State,
-    placement::{Load, Needs, Placed, place},
+    placement::{Load, Needs, Placed, limited_agents, place},
+    seat::Seat,
 };
 use crate::{
     Services,
@@ -36,7 +37,13 @@ pub async fn stir_for_ever(services: Services) {
 async fn stir_all(services: &Services) -> Result<(), StoreError> {
     services.projects.refresh(&services.store).await?;
     let queues = services.store.queues().await?;
+    let lacks_an_agent = |seat: &Seat| seat.worker.benches.iter().any(|it| !it.limited && !it.agent.is_empty());
+    let mut workers = Vec::new();
+    if !queues.is_empty() && services.fleet.lock().seats.values().any(lacks_an_agent) {
+        workers = services.store.workers("", i64::MAX, services.lease).await?;
+    }
     let mut state = services.fleet.lock();
+    state.limited_agents = limited_agents(&workers);
     queues.into_iter().for_each(|queue| state.stir(queue));
     services.fleet.wake_claims();
     Ok(())
@@ -74,7 +81,7 @@ impl<'a> Claims<'a> {
     /// Frees the slots of the results among `decided`. Returns the stirred queues that some worker has room for,
     /// with how many tasks to read of each. `own` are the batch's candidates, which need no reading.
     pub fn look<'t>(&mut self, decided: impl IntoIterator<Item = &'t Task>, own: &[Candidate]) -> Vec<(Queue, usize)> {
-        let State { seats, stirred, offered, .. } = &mut *self.fleet.lock();
+        let State { seats, stirred, offered, limited_agents, .. } = &mut *self.fleet.lock();
         for task in decided.into_iter().filter(|task| task.live_job().is_none()) {
             seats.get_mut(&task.worker).into_iter().for_each(|seat| seat.vacate(task.id));
         }
@@ -82,7 +89,7 @@ impl<'a> Claims<'a> {
             if !self.needs.contains_key(queue)
                 && let Some(project) = self.projects.get(&queue.project).filter(|project| !project.record.paused)
             {
-                self.needs.insert(queue.clone(), Needs::of(project, &queue.phase));
+                self.needs.insert(queue.clone(), Needs::of(project, &queue.phase, limited_agents));
             }
         }
         stirred.retain(|queue, _| self.needs.contains_key(queue));

@@ -34,6 +34,8 @@ pub(super) struct State {
     stirs: u64,
     /// The tasks that a batch is claiming.
     pub offered: HashSet<TaskId>,
+    /// On any replica. It is read only while a worker here lacks an agent, since it matters to no other.
+    pub limited_agents: HashSet<String>,
     /// What heartbeats have said since the store was last told.
     pub renewals: Vec<LiveJob>,
     pub heard: BTreeSet<String>,

@@ -1,7 +1,7 @@
 //! Which worker may run what, which task goes first, and why a queued task is not running.
 
 use std::{
-    collections::{BTreeMap, HashMap, VecDeque},
+    collections::{BTreeMap, HashMap, HashSet, VecDeque},
     sync::Arc,
 };
 
@@ -20,6 +20,8 @@ pub struct Needs {
     pub project: Arc<Project>,
     agent: Option<String>,
     fallback: Option<String>,
+    /// The agent's quota is spent on some worker, so one that lacks the agent may run the fallback too.
+    is_limited_somewhere: bool,
 }
 
 pub struct Placed {
@@ -38,10 +40,11 @@ enum Obstacle<'a> {
 pub type Load = HashMap<String, u32>;
 
 impl Needs {
-    pub fn of(project: Arc<Project>, phase: &str) -> Self {
+    pub fn of(project: Arc<Project>, phase: &str, limited: &HashSet<String>) -> Self {
         let settings = &project.settings;
         let agent = settings.phase_kind(phase).runs_agent().then(|| settings.agent_for(phase).key());
-        Self { agent, fallback: settings.fallback_for(phase).map(|agent| agent.key()), project }
+        let is_limited_somewhere = agent.as_ref().is_some_and(|agent| limited.contains(agent));
+        Self { agent, fallback: settings.fallback_for(phase).map(|agent| agent.key()), is_limited_somewhere, project }
     }
 
     fn obstacle<'a>(&self, worker: &'a v1::Worker) -> Option<Obstacle<'a>> {
@@ -55,8 +58,9 @@ impl Needs {
             return Some(Obstacle::Unsuited);
         }
         let bench = bench_of(worker, self.agent.as_ref())?;
-        let can_fall_back =
-            bench.limited && self.fallback.is_some() && bench_of(worker, self.fallback.as_ref()).is_none();
+        let can_fall_back = (bench.limited || self.is_limited_somewhere)
+            && self.fallback.is_some()
+            && bench_of(worker, self.fallback.as_ref()).is_none();
         (!can_fall_back).then_some(Obstacle::Benched(bench))
     }
 
@@ -81,6 +85,12 @@ impl Needs {
             .jobs_per_worker
             .is_some_and(|cap| load.get(worker).is_some_and(|jobs| *jobs >= cap))
     }
+}
+
+/// The agents whose quota is spent on any of these workers that is online.
+pub fn limited_agents(workers: &[v1::Worker]) -> HashSet<String> {
+    let benches = workers.iter().filter(|it| it.state() != WorkerState::Offline).flat_map(|worker| &worker.benches);
+    benches.filter(|bench| bench.limited).map(|bench| bench.agent.clone()).collect()
 }
 
 /// A bench that names no agent bars every job.
@@ -162,7 +172,7 @@ pub fn why_queued(
         );
     }
 
-    let needs = Needs::of(project.clone(), &task.phase().name);
+    let needs = Needs::of(project.clone(), &task.phase().name, &limited_agents(workers));
     if needs.is_project_full(load) {
         return reason(
             "PROJECT_BUSY",

@@ -85,8 +85,8 @@ impl Transaction {
         let query = Statement::<(BigInt, Nullable<Integer>, Nullable<BigInt>, Nullable<Integer>)>::new(
             "SELECT id, issue_number, on_task, on_issue FROM waits JOIN tasks ON id = task_id WHERE project = ?",
         );
-        let rows: Vec<(i64, Option<i32>, Option<i64>, Option<i32>)> =
-            query.bind::<Text, _>(project).load(&mut self.connection()).await?;
+        type Row = (i64, Option<i32>, Option<i64>, Option<i32>);
+        let rows: Vec<Row> = query.bind::<Text, _>(project).load(&mut self.connection()).await?;
         let edge =
             |(task, issue, on_task, on_issue)| Edge { task: TaskId(task), issue, on: dependency(on_task, on_issue) };
         Ok(rows.into_iter().map(edge).collect())

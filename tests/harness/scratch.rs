@@ -30,6 +30,12 @@ struct Folder {
     dead_end: TcpSocket,
 }
 
+impl Default for Scratch {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl Scratch {
     pub fn new() -> Self {
         let dir = tempfile::Builder::new().prefix("drover-test-").tempdir().unwrap();

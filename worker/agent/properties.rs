@@ -68,7 +68,8 @@ proptest! {
     #[test]
     fn any_output_is_read_alike_wherever_reads_end(lines in prop::collection::vec(line(), 0..12), size in 1..300_usize) {
         let output = lines.join(&b'\n');
-        let formats: [fn() -> Option<Box<dyn Format>>; 4] = [
+        type Maker = fn() -> Option<Box<dyn Format>>;
+        let formats: [Maker; 4] = [
             || None,
             || Some(Box::new(claude::Events::default())),
             || Some(Box::new(codex::Events)),

@@ -47,6 +47,8 @@ pub struct Submit {
     pub base: String,
     /// From -100 to 100. Higher runs sooner.
     pub priority: i32,
+    /// Tasks that must be complete before this one starts.
+    pub after: Vec<Id>,
     /// Makes the call safe to repeat: the same key gets the first task.
     pub key: Option<String>,
 }
@@ -56,6 +58,8 @@ pub struct Submit {
 pub struct List {
     /// Only this project's tasks.
     pub project: String,
+    /// Only this campaign's tasks.
+    pub campaign: String,
     /// Only tasks in one of these states.
     pub states: Vec<State>,
     /// Only tasks that are blocked or paused, or await approval or their merge.
@@ -128,6 +132,7 @@ pub struct Direct {
 pub enum Directive {
     Approve,
     Reply,
+    Proceed,
     Retry,
     Refine,
     Replan,

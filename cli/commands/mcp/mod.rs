@@ -82,9 +82,9 @@ impl Tools {
     /// Lists tasks in brief, newest first.
     #[tool(annotations(read_only_hint = true))]
     async fn list_tasks(&self, Parameters(asked): Parameters<arguments::List>) -> Answer {
-        let (api, arguments::List { project, states, needs_person, page_token }) = (&self.api, asked);
+        let (api, arguments::List { project, campaign, states, needs_person, page_token }) = (&self.api, asked);
         let states = states.into_iter().map(|state| state as i32).collect();
-        let filter = Some(v1::TaskFilter { project, states, needs_person, ..Default::default() });
+        let filter = Some(v1::TaskFilter { project, campaign, states, needs_person, ..Default::default() });
         let request = v1::ListTasksRequest { filter, page_size: TASKS_PER_PAGE, page_token };
         let mut page = call!(api.tasks.list_tasks(request)).await?;
         for task in &mut page.tasks {
@@ -154,7 +154,7 @@ impl Tools {
     /// Submits a task, which spends money on a coding agent. It needs a project and a title, or an issue's address.
     #[tool(annotations(read_only_hint = false, destructive_hint = false))]
     async fn submit_task(&self, Parameters(asked): Parameters<arguments::Submit>) -> Answer {
-        let (api, arguments::Submit { project, title, body, issue_url, plan, quick, base, priority, key }) =
+        let (api, arguments::Submit { project, title, body, issue_url, plan, quick, base, priority, after, key }) =
             (&self.api, asked);
         let request_id = key.filter(|key| !key.is_empty()).unwrap_or_else(new_request_id);
         let request = v1::CreateTaskRequest {
@@ -166,6 +166,7 @@ impl Tools {
             quick,
             base,
             priority,
+            after: after.into_iter().map(String::from).collect(),
             request_id,
             ..Default::default()
         };
@@ -173,7 +174,8 @@ impl Tools {
     }
 
     /// Steers a task. Approve lets a plan go on. Reply answers or corrects the agent. Retry runs a blocked phase
-    /// again. Refine goes back to the first phase and keeps the work. Pause and resume keep it too. Replan begins again
+    /// again. Proceed starts it without the tasks that it waits for.
+    /// Refine goes back to the first phase and keeps the work. Pause and resume keep it too. Replan begins again
     /// without the plan, and restart with it; these two and cancel close the task's pull request.
     #[tool(annotations(read_only_hint = false, destructive_hint = true))]
     async fn direct_task(&self, Parameters(asked): Parameters<arguments::Direct>) -> Answer {
@@ -181,6 +183,7 @@ impl Tools {
         let verb = match asked.directive {
             Directive::Approve => Verb::Approve { digest: asked.plan_digest },
             Directive::Reply => Verb::Reply { now: asked.now },
+            Directive::Proceed => Verb::Proceed,
             Directive::Retry => Verb::Retry,
             Directive::Refine => Verb::Refine,
             Directive::Replan => Verb::Replan,
