@@ -27,7 +27,11 @@ services:
       # The server adopts the tokens that it finds in its data folder.
       DROVER_DATA: /run/secrets
       GITHUB_TOKEN:
+      GITHUB_APP_KEY:
+      GITEA_TOKEN:
       WEBHOOK_SECRET:
+      NOTIFY_URL:
+      NOTIFY_SECRET:
     secrets: [admin.token, worker.token]
     networks: [database, default]
     ports:

@@ -70,7 +70,7 @@ pub mod pipeline {
         pub verb: Verb,
         pub text: String,
         pub now: bool,
-        pub plan_digest: String,
+        pub approval_digest: String,
     }
 
     impl Directive {

@@ -3,8 +3,10 @@
 mod api;
 mod bootstrap;
 mod changes;
+mod cron;
 mod dispatch;
 mod engine;
+mod fleet;
 mod forge;
 mod http_client;
 mod metrics;

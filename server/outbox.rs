@@ -24,9 +24,11 @@ const LONGEST_BACKOFF: Duration = Duration::from_mins(5);
 /// With the backoff, these outlast an outage of about 25 minutes.
 const TRIES_WHILE_UNAVAILABLE: i32 = 13;
 const TRIES_WHEN_REFUSED: i32 = 3;
+/// About a week. Nothing else would close the pull request of a task that has ended.
+const TRIES_TO_CLOSE: i32 = 2000;
 
 /// Why a call was not made, which decides when it is tried again, and how often.
-pub enum Setback {
+enum Setback {
     /// It spends no try.
     Limited {
         until: Timestamp,
@@ -48,13 +50,22 @@ impl From<forge::Failure> for Setback {
     }
 }
 
+impl From<notify::SendError> for Setback {
+    fn from(error: notify::SendError) -> Self {
+        match error {
+            notify::SendError::Unavailable(why) => Self::Unavailable(why),
+            notify::SendError::Refused(why) => Self::Refused(why),
+        }
+    }
+}
+
 /// When the call wants to run again, if at all.
 type Outcome = Result<Option<Duration>, Setback>;
 /// The project and lane of each errand that is under way.
 type AtWork = HashMap<tokio::task::Id, (String, String)>;
 
 pub async fn run_for_ever(services: Services) {
-    let (mut running, mut at_work, mut polled_versions) = (JoinSet::new(), AtWork::new(), HashMap::new());
+    let (mut running, mut at_work, mut seen_versions) = (JoinSet::new(), AtWork::new(), HashMap::new());
     loop {
         tokio::select! {
             () = sleep(TICK) => {}
@@ -65,7 +76,7 @@ pub async fn run_for_ever(services: Services) {
         }
         let projects = services.projects.all().into_iter();
         let projects: HashMap<String, Arc<Project>> = projects.map(|it| (it.record.name.clone(), it)).collect();
-        match take(&services, &projects, &at_work, &mut polled_versions).await {
+        match take(&services, &projects, &at_work, &mut seen_versions).await {
             Err(error) => tracing::debug!("cannot read the outbox: {error}"),
             Ok(errands) => errands.into_iter().for_each(|errand| {
                 let (name, lane, kind): (_, _, &str) =
@@ -82,16 +93,21 @@ async fn take(
     services: &Services,
     projects: &HashMap<String, Arc<Project>>,
     at_work: &AtWork,
-    polled_versions: &mut HashMap<String, i64>,
+    seen_versions: &mut HashMap<String, i64>,
 ) -> Result<Vec<Errand>, StoreError> {
     let mut asked = Vec::new();
     for (name, project) in projects {
         let (has_forge, notifies) = (project.settings.forge.is_some(), project.settings.notify.is_some());
-        if has_forge && polled_versions.get(name) != Some(&project.record.version) {
-            services.store.enqueue(name, &ForgeCall::Poll).await?;
-            polled_versions.insert(name.clone(), project.record.version);
+        let (used, unused): (Vec<_>, Vec<_>) =
+            LANES.into_iter().partition(|lane| if *lane == "notify" { notifies } else { has_forge });
+        if seen_versions.get(name) != Some(&project.record.version) {
+            services.store.drop_errands(&project.record, &unused).await?;
+            if has_forge {
+                services.store.enqueue(name, &ForgeCall::Poll).await?;
+            }
+            seen_versions.insert(name.clone(), project.record.version);
         }
-        for lane in LANES.into_iter().filter(|lane| if *lane == "notify" { notifies } else { has_forge }) {
+        for lane in used {
             let busy = at_work.values().filter(|busy| busy.0 == *name && busy.1 == lane).count();
             asked.push((name.as_str(), lane, ERRANDS_AT_ONCE.saturating_sub(busy)));
         }
@@ -118,13 +134,14 @@ async fn run(services: Services, project: Arc<Project>, errand: Errand) {
 
 async fn call(services: &Services, project: Arc<Project>, errand: &Errand) -> Outcome {
     match &errand.call {
-        ForgeCall::Notify { notification } => notify::send(&project, notification).await.map(|()| None),
+        ForgeCall::Notify { notification } => Ok(notify::send(&project, notification).await.map(|()| None)?),
         _ => Ok(Site::of(services, project).map_err(forge::Failure::from)?.call(errand).await?),
     }
 }
 
 async fn conclude(services: &Services, errand: &Errand, outcome: Outcome) -> Result<(), EngineError> {
     let store = &services.store;
+    let is_refused = matches!(outcome, Err(Setback::Refused(_)));
     let (allowed, why) = match outcome {
         Ok(None) => return Ok(store.finish_errand(errand).await?),
         Ok(Some(again)) => return Ok(store.postpone_errand(errand, again, 0).await?),
@@ -138,7 +155,22 @@ async fn conclude(services: &Services, errand: &Errand, outcome: Outcome) -> Res
     };
     tracing::warn!("{why}");
     let tries = errand.tries.saturating_add(1);
-    if tries < allowed || matches!(errand.call, ForgeCall::Poll | ForgeCall::Look { .. }) {
+    let goes_on = match errand.call {
+        _ if tries < allowed => true,
+        ForgeCall::Poll => true,
+        ForgeCall::Look { thread } => {
+            if is_refused && let Some(task) = store.task_of_thread(&errand.project, thread).await? {
+                let (round, call, why) = (task.round, errand.call.clone(), why.clone());
+                services.tell(task.id, News::CallFailed { round, call, why }).await?;
+            }
+            true
+        }
+        ForgeCall::ClosePull { .. } => {
+            tries < TRIES_TO_CLOSE && store.task(errand.task).await?.is_some_and(|task| task.has_ended())
+        }
+        _ => false,
+    };
+    if goes_on {
         let backoff = Duration::from_millis(500 << tries.min(12)).min(LONGEST_BACKOFF);
         return Ok(store.postpone_errand(errand, backoff, tries).await?);
     }

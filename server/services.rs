@@ -6,8 +6,9 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
     changes::Changes,
-    dispatch::{self, Fleet},
+    dispatch,
     engine::{Engine, EngineError},
+    fleet::Fleet,
     forge::Forges,
     metrics, outbox,
     pipeline::{Input, Submission, Task, TaskId, news::News},

@@ -31,7 +31,7 @@ pub fn task(task: &Task) -> v1::Task {
         jobs_without_cost: task.spend.jobs_without_cost,
         priority: task.priority,
         author: task.author.clone(),
-        key: task.key.clone(),
+        request_id: task.key.clone(),
         base: work.base.clone(),
         change: work.change.clone().map(|change| v1::Change {
             base_commit: change.base_commit,
@@ -46,7 +46,7 @@ pub fn task(task: &Task) -> v1::Task {
         delivered_commit: work.delivered_commit.clone(),
         verification: verification(task).into(),
         open_questions: task.open_questions.clone(),
-        plan_digest: task.plan_digest.clone(),
+        approval_digest: task.approval_digest().into(),
         artefacts: task.artefacts.iter().cloned().collect(),
         pending_replies: task.pending_replies().cast_signed(),
         create_time: Some(convert::timestamp(task.create_time)),

@@ -50,7 +50,7 @@ async fn grpcurl_alone_takes_a_task_to_its_branch() {
     let id =
         grpcurl.call("TaskService/CreateTask", json!({"project": "demo", "title": "Do the work"})).await["id"].take();
     let waiting = grpcurl.call("TaskService/WaitTask", json!({"id": id})).await;
-    grpcurl.call("TaskService/ApproveTask", json!({"id": id, "planDigest": waiting["planDigest"]})).await;
+    grpcurl.call("TaskService/ApproveTask", json!({"id": id, "approvalDigest": waiting["approvalDigest"]})).await;
     let done = grpcurl.call("TaskService/WaitTask", json!({"id": id})).await;
 
     assert_eq!((&done["state"], &done["costUsd"]), (&json!("TASK_STATE_COMPLETE"), &json!(1)));

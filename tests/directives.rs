@@ -25,18 +25,18 @@ async fn a_plan_waits_for_approval_when_the_project_asks() {
 async fn a_reply_to_a_plan_plans_again_and_the_old_digest_approves_nothing() {
     let world = World::start("approve_plan = true").await;
     let task = world.submit().await;
-    let old = task.awaits_approval().await.plan_digest;
-    let approve = async |plan_digest: String| {
-        let request = ApproveTaskRequest { id: task.id.clone(), plan_digest, ..Default::default() };
+    let old = task.awaits_approval().await.approval_digest;
+    let approve = async |approval_digest: String| {
+        let request = ApproveTaskRequest { id: task.id.clone(), approval_digest, ..Default::default() };
         world.api.tasks().approve_task(request).await
     };
 
     task.direct("reply", &["Make it two steps"]).await;
-    let new = task.awaits_approval().await.plan_digest;
+    let new = task.awaits_approval().await.approval_digest;
 
     assert_eq!(task.route().await, "refine plan plan");
     assert_has(&task.prompts("plan")[1], &["Make it two steps"]);
-    refusal(approve(old).await, Code::FailedPrecondition, "PLAN_CHANGED");
+    refusal(approve(old).await, Code::FailedPrecondition, "APPROVAL_STALE");
     approve(new).await.unwrap();
     task.completes().await;
 }

@@ -12,9 +12,11 @@ async fn a_protected_change_is_pushed_only_once_a_person_approves_it() {
     assert_has(&task.blocks("PROTECTED_PATH").await, &[".github/workflows/ci.yml", "drover approve"]);
     task.direct("retry", &[]).await;
     task.blocks("PROTECTED_PATH").await;
+    world.cli.run(&["approve", "--all", "--project", "demo"]).await.ok();
+    task.blocks("PROTECTED_PATH").await;
     assert_eq!(world.origin.task_branches(), [""; 0]);
 
-    task.direct("approve", &[]).await;
+    world.cli.run(&["approve", "--all", "--reason", "PROTECTED_PATH"]).await.ok();
     assert_eq!(task.delivers(".github/workflows/ci.yml").await, "on: 1");
     assert_eq!(task.route().await, "implement verify deliver");
 }
@@ -26,8 +28,10 @@ async fn an_approval_covers_that_content_and_no_later_edit() {
     world.agent.on_try("implement", 3, "usual");
     let task = world.submit().await;
     task.blocks("PROTECTED_PATH").await;
-    task.direct("approve", &["Change it once more"]).await;
+    let read = task.get().await.approval_digest;
+    task.direct("approve", &["Change it once more", "--digest", &read]).await;
     task.blocks("PROTECTED_PATH").await;
+    task.drover("approve", &["--digest", &read]).await.refused(&["read it again"]);
     task.direct("approve", &["Now change something else"]).await;
     assert_eq!(task.delivers(".github/workflows/ci.yml").await, "on: 2");
 }

@@ -226,12 +226,12 @@ async fn jobs_on_one_machine_each_get_a_slot_with_ports_and_a_service_that_ends_
     let socket = format!("{agent}/$DROVER_SLOT.socket");
     let settings = format!(
         "{QUICK}limits.jobs_per_worker = 1\nsandbox.write = ['{agent}']\n\
-         before = ['''rm -f {socket}; {serve} {socket} & until test -S {socket}; do sleep 0.02; done; echo ready''']\n\
-         after = ['echo $DROVER_TASK_ID $DROVER_PHASE >>{ended}', 'false']"
+         before_job = ['''rm -f {socket}; {serve} {socket} & until test -S {socket}; do sleep 0.02; done; echo ready''']\n\
+         after_job = ['echo $DROVER_TASK_ID $DROVER_PHASE >>{ended}', 'false']"
     );
     world.configure(&settings).await;
     for name in ["first", "second"] {
-        world.add_worker(name, &[SANDBOXED, ("DROVER_FIRST_PORT", "30000")]).await;
+        world.add_worker(name, &[SANDBOXED, ("DROVER_PORT_BASE", "30000")]).await;
     }
     let connect =
         format!("python3 -c 'import socket, sys; socket.socket(socket.AF_UNIX).connect(sys.argv[1])' {socket}");
@@ -247,9 +247,9 @@ async fn jobs_on_one_machine_each_get_a_slot_with_ports_and_a_service_that_ends_
     tasks[1].completes().await;
     assert_has(
         &tasks[1].log().await,
-        &["implement - ready\n", "Warning: the after command `false` exited with code 1"],
+        &["implement - ready\n", "Warning: the after_job command `false` exited with code 1"],
     );
-    eventually("`after` has run for each job", async || {
+    eventually("`after_job` has run for each job", async || {
         ["1 implement\n", "2 implement\n"].iter().all(|line| read(&ended).contains(line))
     })
     .await;

@@ -38,9 +38,9 @@ pub struct Args {
     pub sandbox: SandboxArgs,
 
     /// Where the jobs' ranges of ports begin. Give all workers of one machine the same
-    #[arg(long, env = "DROVER_FIRST_PORT", default_value_t = 20000, value_name = "PORT")]
+    #[arg(long, env = "DROVER_PORT_BASE", default_value_t = 20000, value_name = "PORT")]
     #[arg(value_parser = clap::value_parser!(u16).range(1024..=60000))]
-    pub first_port: u16,
+    pub port_base: u16,
 
     /// How often to store an agent's unfinished work on the server
     #[arg(long, env = "DROVER_CHECKPOINT_EVERY", default_value = "60s", value_name = "TIME", value_parser = interval)]

@@ -66,6 +66,19 @@ impl Failure {
     }
 }
 
+impl UplinkError {
+    /// `what` completes "cannot …".
+    pub fn into_failure(self, what: &str) -> Failure {
+        let kind = match self {
+            Self::Superseded => return Failure::revoked(),
+            Self::Disk(error) => return error.into(),
+            Self::Away(_) | Self::ServerFault(_) => FailureKind::Transient,
+            Self::Refused(_) => FailureKind::Failed,
+        };
+        kind.because(format!("cannot {what}: {self}"))
+    }
+}
+
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
         Self::local(format!("the worker cannot use the task's folder: {error}"))

@@ -62,7 +62,7 @@ async fn run(args: Args) -> anyhow::Result<()> {
 
     let worker = Worker {
         clones: Clones::new(data.clones()),
-        slots: Slots::new(args.slots, args.first_port, data.root().to_owned()),
+        slots: Slots::new(args.slots, args.port_base, data.root().to_owned()),
         sandbox: sandbox.transpose().context("cannot prepare the sandbox")?,
         data,
         uplink: Uplink::new(&servers, bearer.clone()),
@@ -76,7 +76,9 @@ async fn run(args: Args) -> anyhow::Result<()> {
 /// What no sandbox may show. A token that a server on this machine wrote lies beside the admin's.
 fn own_files(args: &Args, data: &DataFolder) -> Vec<PathBuf> {
     let token = std::path::absolute(&args.token_file).ok();
-    let server = token.as_ref().and_then(|token| token.parent()).filter(|folder| folder.join("admin.token").exists());
+    let admin = token.as_ref().map(|token| token.with_file_name("admin.token")).filter(|admin| admin.exists());
+    // The home is replaced by the task's own anyway.
+    let server = admin.as_ref().and_then(|admin| admin.parent()).filter(|it| Some(*it) != env::home_dir().as_deref());
     let key = args.tls.key_file().and_then(|key| std::path::absolute(key).ok());
-    [Some(data.root().to_owned()), server.map(PathBuf::from), token.clone(), key].into_iter().flatten().collect()
+    [Some(data.root().to_owned()), server.map(PathBuf::from), admin.clone(), token, key].into_iter().flatten().collect()
 }

@@ -19,8 +19,6 @@ use drover::{
 };
 use tonic::{Code, Status};
 
-use crate::failure::{Failure, FailureKind};
-
 const PATIENCE: Duration = Duration::from_secs(10);
 /// How often a call is repeated that the server received and failed at.
 const FAULT_TRIES: usize = 5;
@@ -51,19 +49,6 @@ impl From<Status> for UplinkError {
             | ("", Code::Unknown | Code::Internal | Code::Cancelled | Code::DeadlineExceeded) => Self::Away(message),
             _ => Self::Refused(message),
         }
-    }
-}
-
-impl UplinkError {
-    /// `what` completes "cannot …".
-    pub fn into_failure(self, what: &str) -> Failure {
-        let kind = match self {
-            Self::Superseded => return Failure::revoked(),
-            Self::Disk(error) => return error.into(),
-            Self::Away(_) | Self::ServerFault(_) => FailureKind::Transient,
-            Self::Refused(_) => FailureKind::Failed,
-        };
-        kind.because(format!("cannot {what}: {self}"))
     }
 }
 

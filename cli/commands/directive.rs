@@ -18,7 +18,7 @@ pub enum Directive {
     Approve {
         #[command(flatten)]
         with: TasksAndText,
-        /// The digest of the plan that you read, so that a newer one is not approved
+        /// The digest of the plan or the protected files that you read, so that nothing newer is approved
         #[arg(long, conflicts_with = "all")]
         digest: Option<String>,
     },
@@ -98,8 +98,8 @@ impl Verb {
     ) -> Result<v1::Task, crate::api::ApiError> {
         let (id, text) = (id.to_owned(), text.to_owned());
         match self {
-            Self::Approve { digest: plan_digest } => {
-                call!(api.tasks.approve_task(v1::ApproveTaskRequest { id, request_id, text, plan_digest })).await
+            Self::Approve { digest: approval_digest } => {
+                call!(api.tasks.approve_task(v1::ApproveTaskRequest { id, request_id, text, approval_digest })).await
             }
             Self::Reply { now } => {
                 call!(api.tasks.reply_task(v1::ReplyTaskRequest { id, request_id, text, now })).await

@@ -109,7 +109,7 @@ async fn show(plan: &str, globals: &Globals) -> Result<()> {
         if task.reason_code() == "AWAITING_APPROVAL" && !globals.json {
             output::note(&format!(
                 "To approve exactly this plan: drover approve {plan} --digest {}\n",
-                task.plan_digest
+                task.approval_digest
             ));
         }
         of_task(&api, &task).await?

@@ -45,7 +45,7 @@ impl CampaignService for Api {
             let taken = format!("there is a campaign '{name}' with another title; choose another name");
             return Err(ApiError::AlreadyExists(taken).into());
         }
-        let asked = Submission { key: format!("campaign {name}"), campaign: name.clone(), ..asked };
+        let asked = Submission { key: format!("drover campaign {name}"), campaign: name.clone(), ..asked };
         // A few at a time, since each holds a copy of body and plan.
         for some in Vec::from_iter(projects).chunks(16) {
             let submit =

@@ -8,7 +8,7 @@ use tonic::{Request, Response};
 use super::{Answer, Api, ApiError, auth, input, paging::Page};
 use crate::{
     engine::EngineError,
-    pipeline::{Directive, Input, TaskId, Verb},
+    pipeline::{Directive, Input, Task, TaskId, Verb},
     view,
 };
 
@@ -31,7 +31,7 @@ macro_rules! directive_requests {
 }
 
 directive_requests! {
-    ApproveTaskRequest => Approve { text, plan_digest },
+    ApproveTaskRequest => Approve { text, approval_digest },
     ProceedTaskRequest => Proceed { text },
     ReplyTaskRequest => Reply { text, now },
     RetryTaskRequest => Retry { text },
@@ -75,20 +75,23 @@ impl Api {
             let verbs: Vec<String> = Verb::VARIANTS.iter().map(Verb::to_string).collect();
             ApiError::invalid(format!("there is no such directive; use one of {}", verbs.join(", ")))
         })?;
-        let input =
-            Input::Directive { directive: checked(Directive { text: request.text, ..Directive::new(verb) })?, author };
+        let directive = checked(Directive { text: request.text, ..Directive::new(verb) })?;
+        let input = |task: &Task| {
+            let approval_digest = if verb == Verb::Approve { task.approval_digest().into() } else { String::new() };
+            Input::Directive { directive: Directive { approval_digest, ..directive.clone() }, author: author.clone() }
+        };
+        let filter = input::filter(request.filter, &caller)?;
+        // Whoever approves many plans at once has not read anybody's CI files.
+        let is_unmeant =
+            |task: &Task| verb == Verb::Approve && task.is_blocked_on_protected() && filter.reason.is_empty();
         let request_id = input::request_id(&request.request_id)?;
 
         let page = Page::<i64>::new(TASKS_PER_CALL, &request.page_token)?;
-        let mut matching = self
-            .services
-            .store
-            .tasks(&input::filter(request.filter, &caller)?, page.after.map(TaskId), page.limit())
-            .await?;
+        let mut matching = self.services.store.tasks(&filter, page.after.map(TaskId), page.limit()).await?;
         let next_page_token = page.finish(&mut matching, |task| task.id.to_string());
-        let allowing = matching.iter().filter(|task| task.allows(verb));
+        let allowing = matching.iter().filter(|task| task.allows(verb) && !is_unmeant(task));
         let mut tasks = Vec::new();
-        for outcome in join_all(allowing.map(|task| self.apply(task.id, input.clone(), request_id.clone()))).await {
+        for outcome in join_all(allowing.map(|task| self.apply(task.id, input(task), request_id.clone()))).await {
             match outcome {
                 Ok(task) => tasks.push(task),
                 // It has moved on since it was listed.

@@ -7,6 +7,7 @@ use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, StatusExt};
 
 use crate::{
+    dispatch::SessionError,
     engine::EngineError,
     forge::{Failure, ForgeError},
     pipeline::Refusal,
@@ -49,14 +50,8 @@ pub enum ApiError {
     Plan(#[from] Faults),
     #[error("the checkpoint is refused, and the last good one is kept: {0}")]
     CheckpointInvalid(String),
-    #[error("another worker named '{0}' is connected; give this one its own --name")]
-    WorkerNameTaken(String),
-    #[error(
-        "this worker (release {worker}) speaks protocol {protocol}, but the server (release {}) speaks {}; upgrade the older one",
-        drover::VERSION,
-        drover::PROTOCOL
-    )]
-    ProtocolIncompatible { worker: String, protocol: i32 },
+    #[error(transparent)]
+    Session(SessionError),
     #[error("task {0} did not settle within the timeout")]
     TimedOut(String),
     #[error("the server has more calls than it can take, and has done nothing with this one; call again")]
@@ -67,6 +62,16 @@ pub enum ApiError {
     Forge(#[from] ForgeError),
     #[error(transparent)]
     Engine(#[from] EngineError),
+}
+
+impl From<SessionError> for ApiError {
+    fn from(error: SessionError) -> Self {
+        match error {
+            SessionError::Store(error) => error.into(),
+            SessionError::Engine(error) => error.into(),
+            refusal => Self::Session(refusal),
+        }
+    }
 }
 
 impl ApiError {
@@ -86,13 +91,17 @@ impl ApiError {
             Self::ScopeForbids(_) => (Code::PermissionDenied, "SCOPE_FORBIDS"),
             Self::TooManyStreams(_) => (Code::ResourceExhausted, "TOO_MANY_STREAMS"),
             Self::AlreadyExists(_) => (Code::AlreadyExists, "ALREADY_EXISTS"),
-            Self::Invalid(_) | Self::Engine(RequestReused(_)) => (Code::InvalidArgument, "INVALID_ARGUMENT"),
             Self::TooLarge { .. } => (Code::InvalidArgument, "TOO_LARGE"),
             Self::Settings(_) => (Code::InvalidArgument, "SETTINGS_INVALID"),
             Self::Plan(_) => (Code::InvalidArgument, "PLAN_INVALID"),
             Self::CheckpointInvalid(_) => (Code::InvalidArgument, "CHECKPOINT_INVALID"),
-            Self::WorkerNameTaken(_) => (Code::AlreadyExists, "WORKER_NAME_TAKEN"),
-            Self::ProtocolIncompatible { .. } => (Code::FailedPrecondition, "PROTOCOL_INCOMPATIBLE"),
+            Self::Session(SessionError::NameTaken(_)) => (Code::AlreadyExists, "WORKER_NAME_TAKEN"),
+            Self::Session(SessionError::ProtocolIncompatible { .. }) => {
+                (Code::FailedPrecondition, "PROTOCOL_INCOMPATIBLE")
+            }
+            Self::Invalid(_) | Self::Session(_) | Self::Engine(RequestReused(_)) => {
+                (Code::InvalidArgument, "INVALID_ARGUMENT")
+            }
             Self::TimedOut(_) => (Code::DeadlineExceeded, "TIMED_OUT"),
             Self::Forge(ForgeError::NotFound(_)) => (Code::NotFound, "NOT_FOUND"),
             Self::Forge(ForgeError::Denied(_) | ForgeError::Rejected(_)) => (Code::FailedPrecondition, "FORGE_REFUSED"),
@@ -103,7 +112,7 @@ impl ApiError {
             Self::Engine(Refused(Refusal::Cycle(_))) => (Code::FailedPrecondition, "DEPENDENCY_CYCLE"),
             Self::Stopping => (Code::Unavailable, "SERVER_STOPPING"),
             Self::Engine(Refused(Refusal::NotAllowed(_))) => (Code::FailedPrecondition, "DIRECTIVE_NOT_ALLOWED"),
-            Self::Engine(Refused(Refusal::PlanChanged)) => (Code::FailedPrecondition, "PLAN_CHANGED"),
+            Self::Engine(Refused(Refusal::ApprovalStale)) => (Code::FailedPrecondition, "APPROVAL_STALE"),
             Self::Engine(Refused(Refusal::TooManyReplies)) => (Code::ResourceExhausted, "TOO_MANY_REPLIES"),
             Self::Engine(Refused(Refusal::Superseded | Refusal::NotClaimable | Refusal::NothingNew)) => {
                 (Code::Aborted, "JOB_SUPERSEDED")

@@ -76,6 +76,9 @@ pub fn submission(request: v1::CreateTaskRequest, author: String) -> Result<Subm
     if request.after.len() > limits::DEPENDENCIES {
         return Err(ApiError::invalid(format!("a task can come after {} others at most", limits::DEPENDENCIES)));
     }
+    if request.request_id.trim().starts_with("drover ") {
+        return Err(ApiError::invalid("a request id that begins with 'drover ' is drover's own; choose another"));
+    }
     let after = request.after.iter().map(|id| task_id(id.trim()).map(Dependency::Task));
     Ok(Submission {
         campaign: String::new(),

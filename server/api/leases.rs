@@ -9,7 +9,7 @@ use tonic::{Request, Response, Streaming};
 use super::{Answer, Api, ApiError, Caller, checkpoints, forges, streams::Stream};
 use crate::{
     Services,
-    dispatch::{Sessions, parse_job},
+    dispatch::{Admission, Sessions, parse_job},
     pipeline::{Refusal, Task},
     store::LiveJob,
 };
@@ -31,7 +31,10 @@ impl LeaseService for Api {
 
     async fn work(&self, request: Request<Streaming<v1::WorkRequest>>) -> Answer<Self::WorkStream> {
         let caller = Caller::of(&request)?;
-        Ok(Response::new(Sessions(self.services.clone()).open(&caller, request.into_inner()).await?))
+        let (projects, ended) = (caller.token.projects.clone(), caller.ended.clone());
+        let admission = Admission { projects, ended, permit: caller.open_stream()? };
+        let sessions = Sessions(self.services.clone());
+        Ok(Response::new(sessions.open(admission, request.into_inner()).await.map_err(ApiError::from)?))
     }
 
     async fn append_log(&self, request: Request<v1::AppendLogRequest>) -> Answer<v1::AppendLogResponse> {
@@ -60,7 +63,9 @@ impl LeaseService for Api {
         &self,
         request: Request<Streaming<v1::UploadCheckpointRequest>>,
     ) -> Answer<v1::UploadCheckpointResponse> {
-        checkpoints::upload(&self.services, request.into_inner()).await?;
+        let caller = Caller::of(&request)?;
+        let upload = checkpoints::upload(&self.services, request.into_inner());
+        caller.ended.run_until_cancelled(upload).await.ok_or(ApiError::TokenInvalid)??;
         Ok(Response::new(v1::UploadCheckpointResponse {}))
     }
 

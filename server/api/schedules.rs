@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use tonic::{Request, Response};
 
 use super::{Answer, Api, ApiError, Caller, auth, input, paging::Page};
-use crate::timers;
+use crate::cron;
 
 impl Api {
     async fn schedule(&self, caller: &Caller, name: &str) -> Result<v1::Schedule, ApiError> {
@@ -46,7 +46,7 @@ impl ScheduleService for Api {
             create_time: Some(convert::timestamp(now)),
             ..v1::Schedule::default()
         };
-        let first_time = timers::next_time(&asked, now).map_err(ApiError::Invalid)?;
+        let first_time = cron::next_time(&asked, now).map_err(ApiError::Invalid)?;
         self.services.store.add_schedule(&project, &asked, first_time).await?;
         let stored = self.services.store.schedule(&name).await?.filter(|stored| essence(stored) == essence(&asked));
         let taken =

@@ -16,8 +16,8 @@ use super::{
     streams::{self, Stream},
 };
 use crate::{
-    dispatch::{load_of, why_queued},
     engine::EngineError,
+    fleet::{load_of, why_queued},
     pipeline::{Submission, Task, TaskId},
     store::{StoreError, UsageGroup},
     view,

@@ -7,20 +7,21 @@ use drover::{
     v1::{self, work_request, work_response::Message},
 };
 use futures_util::future::try_join_all;
-use tokio::{sync::mpsc, task::JoinSet, time::timeout};
+use tokio::{
+    sync::{OwnedSemaphorePermit, mpsc},
+    task::JoinSet,
+    time::timeout,
+};
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
 use tonic::{Status, Streaming};
 use tracing::Instrument;
 
-use super::{
-    seat::{Seat, Stage},
-    upkeep,
-};
+use super::upkeep;
 use crate::{
     Services,
-    api::{ApiError, Caller},
     engine::EngineError,
+    fleet::{Seat, Stage},
     pipeline::{Input, JobId, TaskId},
     store::{LiveJob, Registration, StoreError},
 };
@@ -33,6 +34,32 @@ const STORE_RETRY: Duration = Duration::from_millis(500);
 #[derive(Clone)]
 pub struct Sessions(pub Services);
 
+/// What a worker's token allows its stream.
+pub struct Admission {
+    /// None means all.
+    pub projects: Vec<String>,
+    pub ended: CancellationToken,
+    pub permit: OwnedSemaphorePermit,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SessionError {
+    #[error("{0}")]
+    BadHello(String),
+    #[error("another worker named '{0}' is connected; give this one its own --name")]
+    NameTaken(String),
+    #[error(
+        "this worker (release {worker}) speaks protocol {protocol}, but the server (release {}) speaks {}; upgrade the older one",
+        drover::VERSION,
+        drover::PROTOCOL
+    )]
+    ProtocolIncompatible { worker: String, protocol: i32 },
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Engine(#[from] EngineError),
+}
+
 /// The job that a worker names, unless it could never have been leased.
 pub fn parse_job(job: &v1::JobRef) -> Option<LiveJob> {
     Some(LiveJob {
@@ -44,18 +71,18 @@ pub fn parse_job(job: &v1::JobRef) -> Option<LiveJob> {
 impl Sessions {
     pub async fn open(
         &self,
-        caller: &Caller,
+        Admission { projects, ended: token_ended, permit }: Admission,
         mut incoming: Streaming<v1::WorkRequest>,
-    ) -> Result<ReceiverStream<Result<v1::WorkResponse, Status>>, ApiError> {
-        let (services, permit) = (&self.0, caller.open_stream()?);
+    ) -> Result<ReceiverStream<Result<v1::WorkResponse, Status>>, SessionError> {
+        let services = &self.0;
         let first = timeout(services.lease, incoming.message()).await.ok().and_then(Result::ok).flatten();
         let Some(work_request::Message::Hello(hello)) = first.and_then(|first| first.message) else {
-            return Err(ApiError::invalid("a worker's stream must open with Hello"));
+            return Err(SessionError::BadHello("a worker's stream must open with Hello".into()));
         };
-        let worker = v1::Worker { projects: caller.token.projects.clone(), ..describe(&hello)? };
+        let worker = v1::Worker { projects, ..describe(&hello)? };
         let registration = Registration { session: rand::random(), worker };
         if !services.store.register_worker(&registration, &hello.instance, services.lease).await? {
-            return Err(ApiError::WorkerNameTaken(hello.name));
+            return Err(SessionError::NameTaken(hello.name));
         }
         let heartbeat = hello.heartbeat.unwrap_or_default();
         // Before the worker is seated, so that a job leased on this stream cannot be taken for a lost one.
@@ -86,7 +113,7 @@ impl Sessions {
         session.hear(heartbeat);
 
         let span = tracing::info_span!("session", worker = session.name);
-        let (token_ended, ended) = (caller.ended.clone(), session.ended.clone());
+        let ended = session.ended.clone();
         let end_with_token = async move {
             token_ended.cancelled().await;
             ended.cancel();
@@ -99,18 +126,18 @@ impl Sessions {
     }
 }
 
-fn describe(hello: &v1::Hello) -> Result<v1::Worker, ApiError> {
+fn describe(hello: &v1::Hello) -> Result<v1::Worker, SessionError> {
     if hello.protocol != drover::PROTOCOL {
-        return Err(ApiError::ProtocolIncompatible {
+        return Err(SessionError::ProtocolIncompatible {
             worker: text::printable(&hello.version).into(),
             protocol: hello.protocol,
         });
     }
     if !text::is_name(&hello.name) {
-        return Err(ApiError::invalid(format!("that is no name for a worker: {}", text::NAME_RULE)));
+        return Err(SessionError::BadHello(format!("that is no name for a worker: {}", text::NAME_RULE)));
     }
     if !(1..=MOST_SLOTS).contains(&hello.slots) {
-        return Err(ApiError::invalid(format!("a worker has from 1 to {MOST_SLOTS} slots; change --slots")));
+        return Err(SessionError::BadHello(format!("a worker has from 1 to {MOST_SLOTS} slots; change --slots")));
     }
     let mut worker = v1::Worker {
         name: hello.name.clone(),

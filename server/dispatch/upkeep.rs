@@ -2,12 +2,11 @@
 
 use std::{collections::HashSet, mem, time::Duration};
 
-use drover::v1::{WorkerState, work_response::Message};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::seat::Seat;
 use crate::{
     Services,
+    fleet::{Seat, limited_agents},
     store::{Standing, StoreError},
 };
 
@@ -17,6 +16,32 @@ const RENEW_EVERY: Duration = Duration::from_millis(100);
 const LEAST_PATIENCE: Duration = Duration::from_secs(1);
 /// How late a worker may hear of a directive that another replica took.
 const RECONCILE_EVERY: Duration = Duration::from_millis(750);
+/// Finds what other replicas queued, and what has come out of its backoff.
+const STIR_EVERY: Duration = Duration::from_millis(250);
+
+pub async fn stir_for_ever(services: Services) {
+    loop {
+        if let Err(error) = stir_all(&services).await {
+            tracing::debug!("cannot read the queues: {error}");
+        }
+        sleep(STIR_EVERY).await;
+    }
+}
+
+async fn stir_all(services: &Services) -> Result<(), StoreError> {
+    services.projects.refresh(&services.store).await?;
+    let queues = services.store.queues().await?;
+    let lacks_an_agent = |seat: &Seat| seat.worker.benches.iter().any(|it| !it.limited && !it.agent.is_empty());
+    let mut workers = Vec::new();
+    if !queues.is_empty() && services.fleet.lock().seats.values().any(lacks_an_agent) {
+        workers = services.store.workers("", i64::MAX, services.lease).await?;
+    }
+    let mut state = services.fleet.lock();
+    state.limited_agents = limited_agents(&workers);
+    queues.into_iter().for_each(|queue| state.stir(queue));
+    services.fleet.wake_claims();
+    Ok(())
+}
 
 /// A replica that cannot renew sends its workers away, or another replica would expire their jobs.
 pub async fn renew_for_ever(services: Services) {
@@ -91,13 +116,4 @@ async fn pass_on_drains(services: &Services) -> Result<(), StoreError> {
     let requests = services.store.drain_requests().await?;
     requests.into_iter().for_each(|(name, drain)| services.fleet.drain(&name, drain));
     Ok(())
-}
-
-impl super::Fleet {
-    /// Does nothing if the worker is on another replica, which finds the request in the store.
-    pub fn drain(&self, name: &str, drain: drover::v1::Drain) {
-        if let Some(seat) = self.lock().seats.get(name).filter(|seat| seat.worker.state() == WorkerState::Online) {
-            seat.send(Message::Drain(drain));
-        }
-    }
 }

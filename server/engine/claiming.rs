@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::batch::Batch;
 use crate::{
-    dispatch::Claims,
+    fleet::Claims,
     store::{Candidate, StoreError},
 };
 

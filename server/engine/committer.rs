@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::{Command, Order, Outcome, batch::Batch};
+use super::{Command, EngineError, Order, Outcome, batch::Batch};
 use crate::{
     changes::Changes,
-    dispatch::{Claims, Fleet},
+    fleet::{Claimed, Claims, Fleet},
     pipeline::Input,
     projects::Projects,
     store::{Store, StoreError},
@@ -39,7 +39,7 @@ impl Committer {
         };
         outcomes.iter().flatten().for_each(|applied| self.changes.announce(applied.task.id));
         let claimed = outcomes.split_off(commands.len());
-        claims.settle(&outcomes, claimed);
+        claims.settle(outcomes.iter().flatten().map(|applied| &*applied.task), claimed.into_iter().map(claimed_by));
         for (answer, outcome) in answers.into_iter().zip(outcomes) {
             let _ = answer.send(outcome);
         }
@@ -64,4 +64,13 @@ impl Committer {
 fn commands_of(claims: &Claims) -> Vec<Command> {
     let command = |(task, claim)| Command::Apply { task, input: Input::Claim(claim), request_id: String::new() };
     claims.offers().map(command).collect()
+}
+
+fn claimed_by(outcome: Outcome) -> Claimed {
+    match outcome {
+        Ok(applied) => applied.lease.map_or(Claimed::Diverted, Claimed::Leased),
+        Err(EngineError::Refused(_)) => Claimed::Refused,
+        Err(EngineError::Contended) => Claimed::Contended,
+        Err(error) => Claimed::Failed(error.to_string()),
+    }
 }

@@ -17,7 +17,7 @@ use tokio::sync::{Semaphore, mpsc, oneshot};
 
 use crate::{
     changes::Changes,
-    dispatch::Fleet,
+    fleet::Fleet,
     pipeline::{Input, Refusal, Submission, Task, TaskId},
     projects::Projects,
     store::{Store, StoreError},

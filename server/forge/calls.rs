@@ -78,8 +78,7 @@ impl Site {
             Ok(()) => Ok(self.services.tell(task.id, News::PullEnded { number, was_merged: true }).await?),
             // Such as a missing approval. The next look asks again.
             Err(ForgeError::Rejected(why)) => {
-                tracing::debug!("not merged yet: {why}");
-                Ok(())
+                Ok(self.services.tell(task.id, News::MergeRefused { commit: commit.into(), why }).await?)
             }
             Err(error) => Err(error.into()),
         }

@@ -22,6 +22,17 @@ pub enum Command {
 /// The commands in a comment: lines of its own paragraphs that begin with `/drover`. Quoted, fenced, listed and
 /// inline ones do not count. A command's text runs to the next command.
 pub fn commands(markdown: &str) -> Vec<Command> {
+    let starts = command_starts(markdown);
+    let ends = starts.iter().skip(1).copied().chain([markdown.len()]);
+    let texts = starts.iter().zip(ends).map(|(start, end)| &markdown[start + PREFIX.len()..end]);
+    texts.take(COMMANDS_PER_COMMENT).map(command).collect()
+}
+
+pub fn before_commands(markdown: &str) -> &str {
+    command_starts(markdown).first().map_or(markdown, |start| &markdown[..*start])
+}
+
+fn command_starts(markdown: &str) -> Vec<usize> {
     let mut starts = Vec::new();
     let (mut depth, mut html_quotes, mut in_paragraph, mut at_line_start) = (0, 0usize, false, false);
     for (event, range) in Parser::new(markdown).into_offset_iter() {
@@ -50,9 +61,7 @@ pub fn commands(markdown: &str) -> Vec<Command> {
             _ => {}
         }
     }
-    let ends = starts.iter().skip(1).copied().chain([markdown.len()]);
-    let texts = starts.iter().zip(ends).map(|(start, end)| &markdown[start + PREFIX.len()..end]);
-    texts.take(COMMANDS_PER_COMMENT).map(command).collect()
+    starts
 }
 
 fn command(text: &str) -> Command {
@@ -66,7 +75,7 @@ fn command(text: &str) -> Command {
     };
     let mut directive = Directive::new(verb);
     if verb == Verb::Approve && rest.len() == 16 && rest.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-        directive.plan_digest = rest.into();
+        directive.approval_digest = rest.into();
     } else if matches!(verb, Verb::Reply | Verb::Refine | Verb::Replan) {
         // Round the other directives, words are mere conversation, and should cost no revision.
         let after_flag = rest.strip_prefix("--now").filter(|_| verb == Verb::Reply);

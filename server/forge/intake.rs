@@ -68,12 +68,19 @@ impl Site {
         if labelling.id <= store.thread_marks(self.name(), issue.number).await?.labelling {
             return Ok(());
         }
-        let was_served =
-            earlier.and_then(|task| task.end_time).is_some_and(|end| labelling.time.as_second() < end.as_second());
+        let is_before = |time: Timestamp| labelling.time.as_second() < time.as_second();
+        let was_served = earlier.is_some_and(|task| is_before(task.create_time));
         if !was_served && self.may_steer(&labelling.actor).await? {
-            let key = format!("issue-{}-label-{}", issue.number, labelling.id);
+            let key = format!("drover issue {} label {}", issue.number, labelling.id);
             let asked = Submission { key, author: labelling.actor.login, ..Submission::default() };
-            if let Intake::Refused(why) = self.take(issue, comments, asked, Some(labelling.time)).await? {
+            let intake = match earlier.filter(|task| task.end_time.is_some_and(is_before) && task.key != asked.key) {
+                Some(task) => Intake::Refused(format!(
+                    "task {} had not yet ended when the label was put on. To begin another, comment `/drover start`",
+                    task.id
+                )),
+                None => self.take(issue, comments, asked, Some(labelling.time)).await?,
+            };
+            if let Intake::Refused(why) = intake {
                 self.answer(
                     issue.number,
                     comments,
@@ -90,7 +97,7 @@ impl Site {
 
     /// Returns the answer for the thread.
     pub(super) async fn take_started(&self, issue: &Thread, comments: &[Comment], start: &Comment) -> Result<String> {
-        let key = format!("issue-{}-comment-{}", issue.number, start.id);
+        let key = format!("drover issue {} comment {}", issue.number, start.id);
         let asked = Submission { key, author: start.author.login.clone(), ..Submission::default() };
         Ok(match self.take(issue, comments, asked, Some(start.create_time)).await? {
             Intake::Started(task) => format!("Accepted: this is task {}.", task.id),

@@ -110,7 +110,8 @@ impl Site {
     async fn next_look(&self, task: &Task) -> Result<Duration> {
         let watched = self.services.store.watched_pull_count().await?;
         let at_rest = self.settings.look_spacing().saturating_mul(watched.try_into().unwrap_or(u32::MAX));
-        let age = Duration::try_from(Timestamp::now().duration_since(task.work.watch.publish_time)).unwrap_or_default();
+        let age =
+            Duration::try_from(Timestamp::now().duration_since(task.work.watch.last_trigger())).unwrap_or_default();
         let spaced = if task.work.watch.ci == Ci::Pending { at_rest.min(age.max(at_rest / 8)) } else { at_rest };
         let interval = spaced.max(self.settings.poll.0);
         // The end of the wait for CI is announced by nobody.
@@ -135,7 +136,7 @@ impl Site {
     }
 
     async fn read_review(&self, number: i32, review: Review) -> Result<ReviewNews> {
-        let is_directive = self.obey_review(number, &review).await?;
+        self.obey_review(number, &review).await?;
         let comments = self.forge.review_comments(number, review.id).await?.into_iter();
         let threads = comments.filter(|comment| !comment.body.starts_with(MARKER)).map(|comment| {
             let path = text::printable(&comment.path).into_owned();
@@ -143,13 +144,14 @@ impl Site {
         });
         let threads: Vec<_> = threads.collect();
         // "Looks good" asks for nothing.
-        let is_silent = is_directive || review.verdict == ReviewVerdict::Approved || review.body.starts_with(MARKER);
-        let text = if is_silent { String::new() } else { comment::visible(&review.body) };
+        let is_silent = review.verdict == ReviewVerdict::Approved || review.body.starts_with(MARKER);
+        let text = if is_silent { String::new() } else { comment::visible(comment::before_commands(&review.body)) };
         Ok(ReviewNews { id: review.id, author: review.author.login, text, threads })
     }
 
     async fn read_ci(&self, task: &Task, commit: &str) -> Result<CiNews> {
-        let checks = self.forge.ci(commit).await?;
+        let mut checks = self.forge.ci(commit).await?;
+        checks.retain(|check| check.state != CiState::Skipped);
         let failed: Vec<&CiCheck> = checks.iter().filter(|check| check.state == CiState::Failed).collect();
         if failed.is_empty() {
             return Ok(match checks.iter().all(|check| check.state == CiState::Passed) {

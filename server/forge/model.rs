@@ -197,12 +197,14 @@ pub struct CiCheck {
     pub log_id: Option<i64>,
 }
 
-/// A skipped or neutral check has passed. A cancelled or timed-out one has failed.
+/// A neutral check has passed. A cancelled or timed-out one has failed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum CiState {
     Pending,
     Passed,
     Failed,
+    /// It checked nothing.
+    Skipped,
 }
 
 /// What a webhook says is worth a look. Nothing else of it is believed.

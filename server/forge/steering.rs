@@ -11,7 +11,7 @@ use super::{
 use crate::{
     engine::EngineError,
     pipeline::{
-        Directive, Input,
+        Input,
         writeup::{self, MARKER},
     },
     store::ThreadMarks,
@@ -59,9 +59,7 @@ impl Site {
             let request_id = format!("comment-{}-{index}", comment.id);
             answers.push(match (command, issue) {
                 (Command::Start, Some(issue)) => self.take_started(issue, comments, comment).await?,
-                (Command::Start, None) => "Refused: `start` is for issues.".into(),
-                (Command::Direct(directive), _) => self.direct(thread, directive, &author.login, request_id).await?,
-                (Command::Invalid(why), _) => format!("Refused: {why}"),
+                (command, _) => self.obey(thread, command, &author.login, request_id).await?,
             });
         }
         self.answer(thread, comments, &format!("comment={}", comment.id), &answers.join("\n\n")).await?;
@@ -69,26 +67,27 @@ impl Site {
         Ok(self.services.store.advance_thread_marks(self.name(), thread, marks).await?)
     }
 
-    /// Returns whether the review's text was a directive. Its author may steer.
-    pub(super) async fn obey_review(&self, number: i32, review: &Review) -> Result<bool> {
+    /// Its author may steer.
+    pub(super) async fn obey_review(&self, number: i32, review: &Review) -> Result<()> {
         let mut answers = Vec::new();
         for (index, command) in comment::commands(&review.body).into_iter().enumerate() {
-            if let Command::Direct(directive) = command {
-                answers.push(
-                    self.direct(number, directive, &review.author.login, format!("review-{}-{index}", review.id))
-                        .await?,
-                );
-            }
+            let request_id = format!("review-{}-{index}", review.id);
+            answers.push(self.obey(number, command, &review.author.login, request_id).await?);
         }
         if !answers.is_empty() {
             let comments = self.forge.comments(number).await?;
             self.answer(number, &comments, &format!("review={}", review.id), &answers.join("\n\n")).await?;
         }
-        Ok(!answers.is_empty())
+        Ok(())
     }
 
     /// Returns the answer for the thread.
-    async fn direct(&self, thread: i32, directive: Directive, author: &str, request_id: String) -> Result<String> {
+    async fn obey(&self, thread: i32, command: Command, author: &str, request_id: String) -> Result<String> {
+        let directive = match command {
+            Command::Start => return Ok("Refused: `start` is for issues.".into()),
+            Command::Invalid(why) => return Ok(format!("Refused: {why}")),
+            Command::Direct(directive) => directive,
+        };
         let Some(task) = self.services.store.task_of_thread(self.name(), thread).await? else {
             return Ok("Refused: no task belongs to this thread. On an issue, `/drover start` begins one.".into());
         };

@@ -13,9 +13,14 @@ use serde_json::{Value, json};
 use sha2::Sha256;
 use url::Url;
 
-use crate::{http_client, outbox::Setback, pipeline::Notification, projects::Project};
+use crate::{http_client, pipeline::Notification, projects::Project};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
+
+pub enum SendError {
+    Unavailable(String),
+    Refused(String),
+}
 
 struct Receiver {
     url: Url,
@@ -47,9 +52,9 @@ pub fn problem(settings: &NotifySettings) -> Option<String> {
     Receiver::of(settings).err()
 }
 
-pub async fn send(project: &Project, notification: &Notification) -> Result<(), Setback> {
+pub async fn send(project: &Project, notification: &Notification) -> Result<(), SendError> {
     let Some(settings) = &project.settings.notify else { return Ok(()) };
-    let receiver = Receiver::of(settings).map_err(Setback::Refused)?;
+    let receiver = Receiver::of(settings).map_err(SendError::Refused)?;
     let (name, task) = (&project.record.name, notification.task);
     let page = settings.dashboard_url.as_ref().map(|root| format!("{}/#/tasks/{task}", root.trim_end_matches('/')));
     let body = match settings.format {
@@ -61,7 +66,7 @@ pub async fn send(project: &Project, notification: &Notification) -> Result<(), 
     // The same for every try, so that a receiver can tell a repeat.
     let id = format!("task-{task}-{}", notification.time.as_microsecond());
     let second = Timestamp::now().as_second();
-    let mut request = http_client::shared().map_err(Setback::Unavailable)?.post(receiver.url).timeout(TIMEOUT);
+    let mut request = http_client::shared().map_err(SendError::Unavailable)?.post(receiver.url).timeout(TIMEOUT);
     if let Some(key) = receiver.key {
         let mac = Hmac::<Sha256>::new_from_slice(&key).expect("HMAC takes a key of any length");
         let signature = mac.chain_update(format!("{id}.{second}.{body}")).finalize().into_bytes();
@@ -71,13 +76,13 @@ pub async fn send(project: &Project, notification: &Notification) -> Result<(), 
     let receiver = format!("the receiver in {}", settings.url_env);
     let reply = request.header("webhook-timestamp", second).body(body).send().await.map_err(|error| {
         let cause = drover::client::root_cause(&error.without_url());
-        Setback::Unavailable(format!("no answer from {receiver}: {cause}"))
+        SendError::Unavailable(format!("no answer from {receiver}: {cause}"))
     })?;
     let answer = format!("{receiver} answered {}", reply.status());
     match reply.status().as_u16() {
         200..=299 => Ok(()),
-        408 | 429 | 500.. => Err(Setback::Unavailable(answer)),
-        _ => Err(Setback::Refused(format!("{answer}; check its address, its secret and notify.format"))),
+        408 | 429 | 500.. => Err(SendError::Unavailable(answer)),
+        _ => Err(SendError::Refused(format!("{answer}; check its address, its secret and notify.format"))),
     }
 }
 

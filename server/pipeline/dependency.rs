@@ -33,6 +33,7 @@ pub struct Delivery {
     pub task: TaskId,
     /// Empty if a forge has merged it into the base.
     pub commit: String,
+    pub base: String,
 }
 
 /// How the task behind a dependency stands.
@@ -41,6 +42,7 @@ pub struct Other {
     pub id: TaskId,
     pub project: String,
     pub state: TaskState,
+    pub base: String,
     pub delivered_commit: String,
     pub holds_files: bool,
 }
@@ -129,7 +131,7 @@ impl Step<'_> {
         if other.project == self.task.project && !other.delivered_commit.is_empty() {
             let commit = if self.facts.settings.forge.is_some() { "" } else { &other.delivered_commit };
             builds_on.retain(|delivery| delivery.task != other.id);
-            builds_on.push(Delivery { task: other.id, commit: commit.into() });
+            builds_on.push(Delivery { task: other.id, commit: commit.into(), base: other.base.clone() });
         }
         self.record("wait_ended", format!("Task {} is complete", other.id)).with("task", other.id);
     }

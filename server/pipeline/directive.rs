@@ -36,13 +36,13 @@ pub struct Directive {
     pub text: String,
     /// For reply: stop the running agent.
     pub now: bool,
-    /// For approve: the plan that was read, or "" for whichever there is.
-    pub plan_digest: String,
+    /// For approve: what was read, or "" for whatever there is.
+    pub approval_digest: String,
 }
 
 impl Directive {
     pub fn new(verb: Verb) -> Self {
-        Self { verb, text: String::new(), now: false, plan_digest: String::new() }
+        Self { verb, text: String::new(), now: false, approval_digest: String::new() }
     }
 }
 
@@ -81,8 +81,8 @@ impl Step<'_> {
             let id = self.task.id;
             return Err(Refusal::NotAllowed(format!("cannot restart task {id}: its issue has another live task")));
         }
-        if !directive.plan_digest.is_empty() && directive.plan_digest != self.task.plan_digest {
-            return Err(Refusal::PlanChanged);
+        if !directive.approval_digest.is_empty() && directive.approval_digest != self.task.approval_digest() {
+            return Err(Refusal::ApprovalStale);
         }
 
         let said = directive.text.trim();

@@ -36,6 +36,9 @@ impl Step<'_> {
             self.block(Code::JobsSpent, &format!("The task has had {cap} jobs (`limits.jobs`) without a person."));
         } else if self.task.needs_agent() && self.usd_left() <= 0.0 {
             self.block_on_budget(0.0);
+        } else if self.has_lost_its_checks() {
+            let what = format!("The settings no longer give the phase {} any commands.", self.task.phase().name);
+            self.block(Code::SettingsInvalid, &format!("{what} Only a new round, by `restart`, goes without it."));
         } else if self.must_wait_for_room() {
             self.task.status = Status::Waiting(Wait::Room);
             self.record("task_waiting", "The project is at its cap on open pull requests")
@@ -48,6 +51,12 @@ impl Step<'_> {
             }
         }
         Ok(())
+    }
+
+    /// A round keeps its phases, so one that was renamed since would pass without running anything.
+    fn has_lost_its_checks(&self) -> bool {
+        let phase = self.task.phase();
+        phase.kind == PhaseKind::Checks && self.facts.settings.phase_kind(&phase.name) != PhaseKind::Checks
     }
 
     /// The cap holds back only rounds that have yet to begin.
@@ -125,7 +134,11 @@ impl Step<'_> {
             skip_submodules: !self.facts.settings.git.submodules,
             commit: self.task.commit().into(),
             builds_on: (work.builds_on.iter())
-                .map(|delivery| v1::Delivery { task_id: delivery.task.to_string(), commit: delivery.commit.clone() })
+                .map(|delivery| v1::Delivery {
+                    task_id: delivery.task.to_string(),
+                    commit: delivery.commit.clone(),
+                    base: delivery.base.clone(),
+                })
                 .collect(),
             borrow_credential: self
                 .facts
@@ -161,8 +174,8 @@ impl Step<'_> {
             setup_when: settings.setup_when.clone(),
             setup_env: settings.env.setup.clone(),
             checks_env: settings.env.checks.clone(),
-            before: settings.before.clone(),
-            after: settings.after.clone(),
+            before_job: settings.before_job.clone(),
+            after_job: settings.after_job.clone(),
             copy: settings.copy.clone(),
             sandbox: Some(v1::Sandbox {
                 require: settings.sandbox.require,
@@ -181,6 +194,7 @@ impl Step<'_> {
         let task = &mut self.task;
         task.jobs = id.number;
         task.counts.jobs += 1;
+        task.work.stop_fault.clear();
         task.worker.clone_from(&claim.worker);
         task.status = Status::Running(LiveJob {
             id,

@@ -120,8 +120,8 @@ pub struct Decision {
 pub enum Refusal {
     #[error("{0}")]
     NotAllowed(String),
-    #[error("the plan has changed since it was read; read it again with `drover plan show`, then approve")]
-    PlanChanged,
+    #[error("what was read is not what awaits approval now; see `drover show`, read it again, then approve")]
+    ApprovalStale,
     #[error("the task holds too many replies that no agent has had yet; wait for its next job")]
     TooManyReplies,
     #[error("the dependencies form a cycle: {0}; take one of them out")]
@@ -204,6 +204,11 @@ impl<'a> Step<'a> {
     fn update_ties(&mut self, before: &Task) {
         let awaits = self.task.awaits();
         if awaits != before.awaits() {
+            // A poll finds only what changes, and an issue may have been closed while no round waited for it.
+            let is_new = |dependency: &&Dependency| !before.work.awaited.contains(dependency);
+            for thread in awaits.iter().filter(is_new).filter_map(|dependency| dependency.issue()) {
+                self.call_forge(ForgeCall::Look { thread });
+            }
             self.effects.push(Effect::Await(awaits));
         }
         if self.task.work.held_plan.is_empty() && !before.work.held_plan.is_empty() {

@@ -21,6 +21,11 @@ pub enum News {
         call: ForgeCall,
         why: String,
     },
+    /// The forge will not merge `commit` as things stand, as for want of an approval.
+    MergeRefused {
+        commit: String,
+        why: String,
+    },
     Pull(PullNews),
     PullEnded {
         number: i32,
@@ -98,6 +103,10 @@ pub struct Watch {
     pub has_ci: bool,
     /// The pull request was marked ready for `commit`.
     pub is_ready: bool,
+    /// When it first stopped being a draft, which may start checks that skip drafts.
+    pub ready_time: Option<Timestamp>,
+    /// What the forge last said as it refused to merge `commit`.
+    pub merge_refusal: String,
     /// The failure of CI on `commit` has been back to implement.
     pub ci_was_handled: bool,
     /// The base commit whose conflict with `commit` has been back to implement.
@@ -109,6 +118,13 @@ pub struct Watch {
     pub threads: Vec<OwedAnswer>,
     /// What implement has said since the pull request last changed.
     pub last_words: Vec<String>,
+}
+
+impl Watch {
+    /// The last thing that drover did which may start a check.
+    pub fn last_trigger(&self) -> Timestamp {
+        self.publish_time.max(self.ready_time.unwrap_or_default())
+    }
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]

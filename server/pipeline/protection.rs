@@ -8,9 +8,11 @@ use drover::{
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Code, Step};
+use super::{Code, Status, Step, Task};
 
 const FILES_NAMED: usize = 20;
+/// As many as a plan's digest has, so that a person can type it.
+const DIGITS_SHOWN: usize = 16;
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Protected {
@@ -35,24 +37,46 @@ pub(super) fn find(settings: &Settings, committed: &v1::Committed) -> Option<Pro
     (!touched.is_empty()).then(|| Protected { files, digest: hex::encode(digest.finalize()) })
 }
 
-impl Step<'_> {
+impl Protected {
+    fn short_digest(&self) -> &str {
+        self.digest.get(..DIGITS_SHOWN).unwrap_or(&self.digest)
+    }
+}
+
+impl Task {
     fn protected(&self) -> Option<&Protected> {
-        self.task.work.change.as_ref()?.protected.as_ref()
+        self.work.change.as_ref()?.protected.as_ref()
     }
 
+    pub fn is_blocked_on_protected(&self) -> bool {
+        matches!(&self.status, Status::Blocked(reason) if reason.code == Code::ProtectedPath)
+    }
+
+    /// Names what an approval would cover.
+    pub fn approval_digest(&self) -> &str {
+        self.protected().filter(|_| self.is_blocked_on_protected()).map_or(&self.plan_digest, Protected::short_digest)
+    }
+}
+
+impl Step<'_> {
     /// Blocks a push that a person has yet to approve. Returns whether it did.
     pub(super) fn block_if_protected(&mut self) -> bool {
         let is_due = self.task.phase().kind == PhaseKind::Deliver;
-        let Some(unapproved) = self.protected().filter(|it| is_due && it.digest != self.task.work.approved_digest)
+        let Some(unapproved) = self.task.protected().filter(|it| is_due && it.digest != self.task.work.approved_digest)
         else {
             return false;
         };
-        let what = format!("The change touches protected files: {}.", unapproved.files.join(", "));
+        let what = format!(
+            "The change touches protected files: {} (digest {}).",
+            unapproved.files.join(", "),
+            unapproved.short_digest()
+        );
         self.block(Code::ProtectedPath, &what);
         true
     }
 
     pub(super) fn approve_protected(&mut self) {
-        self.task.work.approved_digest = self.protected().map(|protected| protected.digest.clone()).unwrap_or_default();
+        self.task.work.approved_digest =
+            self.task.protected().map(|protected| protected.digest.clone()).unwrap_or_default();
     }
 }

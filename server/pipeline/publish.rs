@@ -66,6 +66,7 @@ impl Step<'_> {
             (watch.commit, watch.publish_time) = (commit.into(), self.facts.now);
             (watch.ci, watch.ci_was_handled) = (Ci::Pending, false);
             watch.conflict_handled.clear();
+            watch.merge_refusal.clear();
         }
         watch.is_ready = false;
         self.call_forge(ForgeCall::Look { thread: pull.number });
@@ -85,14 +86,22 @@ impl Step<'_> {
             self.record("notification_failed", what).with("occasion", notification.occasion);
             return;
         }
+        let is_stuck = matches!(self.task.status, Status::Opening | Status::Waiting(Wait::Merge));
+        let is_own_pull = |thread: &i32| self.task.pull.as_ref().is_some_and(|pull| pull.number == *thread);
+        // A look is tried for ever, so this news repeats.
+        if matches!(call, ForgeCall::Look { thread } if !is_stuck || !is_own_pull(thread)) {
+            return;
+        }
         let kind: &str = call.into();
         let what = format!("The forge call {kind} keeps failing: {why}");
         self.record("forge_call_failed", &what).with("call", kind);
-        let is_stuck = matches!(self.task.status, Status::Opening | Status::Waiting(Wait::Merge));
         match call {
             // The round's own `Publish` comes next, and blocks the task if the fault lasts.
             ForgeCall::ClosePull { .. } => self.task.failed_calls.push(call.clone()),
-            ForgeCall::Publish { .. } | ForgeCall::MarkReady { .. } | ForgeCall::Merge { .. }
+            ForgeCall::Publish { .. }
+            | ForgeCall::MarkReady { .. }
+            | ForgeCall::Merge { .. }
+            | ForgeCall::Look { .. }
                 if round == self.task.round && is_stuck =>
             {
                 self.block(Code::ForgeFailed, &what);

@@ -81,7 +81,9 @@ impl Code {
             Self::DeliveryUnusable => format!(
                 "Merge that work into the base and `drover retry {id}`, or start from the base alone with `drover proceed {id}`."
             ),
-            Self::TooManyPulls => "Merge or close one (see `drover list`), or raise `forge.max_open_pulls`.".into(),
+            Self::TooManyPulls => {
+                "End one of the tasks under way (see `drover list`), or raise `forge.max_open_pulls`.".into()
+            }
             Self::ForgeFailed => then_retry("The work is kept. Mend what `drover doctor` finds"),
             Self::ProtectedPath => format!(
                 "Nothing is pushed. Read `drover diff {id}`; then `drover approve {id}`, or `drover reply {id} TEXT`."
@@ -102,7 +104,7 @@ impl Code {
             Self::ProjectBudgetSpent => then_retry("The work is kept. Raise the cap or wait for its period to end"),
             Self::RepositoryUnusable => then_retry("Mend the project's repository or the worker's access to it"),
             Self::BaseMissing => {
-                format!("Restore it and `drover retry {id}`, or set another `base` and `drover restart {id}`.")
+                format!("Restore it and `drover retry {id}`, or submit the task again with another `--base`.")
             }
             Self::SettingsInvalid => then_retry("Mend the project's settings"),
             Self::Paused => format!("Go on with `drover resume {id}`."),
@@ -118,6 +120,10 @@ impl Task {
         match &self.status {
             Status::Complete => None,
             Status::Cancelled => reason(Code::Cancelled, "The task was cancelled."),
+            _ if self.paused && !self.work.stop_fault.is_empty() => {
+                let what = "The task is paused. Its job did not stop cleanly, so it goes on from the last checkpoint";
+                reason(Code::Paused, &format!("{what}: {}", self.work.stop_fault))
+            }
             _ if self.paused => reason(Code::Paused, "The task is paused, and its work is kept."),
             Status::Queued { .. } | Status::Running(_) | Status::Opening => None,
             Status::Waiting(wait) => {
@@ -130,6 +136,9 @@ impl Task {
 
     pub fn why_waiting(&self, wait: Wait) -> (Code, String) {
         match wait {
+            Wait::Merge if !self.work.watch.merge_refusal.is_empty() => {
+                (Code::AwaitingMerge, format!("The forge refuses the merge: {}", self.work.watch.merge_refusal))
+            }
             Wait::Merge => (Code::AwaitingMerge, "The pull request awaits its merge.".into()),
             Wait::Room => (Code::TooManyPulls, "The project is at its cap on open pull requests.".into()),
             Wait::Approval => (Code::AwaitingApproval, "The plan awaits approval.".into()),

@@ -61,6 +61,9 @@ impl Step<'_> {
             Outcome::Unspecified | Outcome::Revoked => (Outcome::Failed, tidy(&result.message)),
             outcome => (outcome, tidy(&result.message)),
         };
+        if job.stopping && outcome == Outcome::Failed && self.task.phase().kind.commits() {
+            self.task.work.stop_fault.clone_from(&why);
+        }
         // Whatever went wrong with a job that was told to stop, it spends no try.
         let outcome = if job.stopping { Outcome::Stopped } else { outcome };
         self.end_job(&job, end(outcome, &why));

@@ -173,6 +173,9 @@ pub struct Work {
     #[serde(skip_serializing_if = "is_default")]
     pub approved_digest: String,
     pub delivered_commit: String,
+    /// What went wrong as the last job stopped, which may have kept its newest work from the checkpoint.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stop_fault: String,
     /// Why the task is back at implement.
     #[serde(skip_serializing_if = "is_default")]
     pub feedback: Option<Feedback>,

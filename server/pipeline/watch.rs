@@ -6,6 +6,8 @@ use drover::{
     text,
 };
 
+use jiff::Timestamp;
+
 use super::{
     Code, ForgeCall, Refusal, Status, Step, Verification, Wait,
     news::{Ci, CiNews, News, OwedAnswer, PullNews, ReviewNews},
@@ -21,6 +23,7 @@ impl Step<'_> {
             News::CallFailed { round, call, why } => self.take_failed_call(*round, call, why),
             _ if before.has_ended() => {}
             News::Published { round, commit, pull } if *round == before.round => self.take_publication(commit, pull),
+            News::MergeRefused { commit, why } if *commit == before.work.watch.commit => self.note_merge_refusal(why),
             News::Pull(pull) if is_ours(pull.number) => self.watch(pull),
             News::PullEnded { number, was_merged } if is_ours(*number) => self.end_with_pull(*number, *was_merged),
             // Forges count whole seconds. In a later round's first, a close may be the echo of the last round's merge.
@@ -119,7 +122,7 @@ impl Step<'_> {
     }
 
     fn note_ci(&mut self, news: &CiNews, forge: &ForgeSettings) {
-        let has_waited = self.has_waited_for_ci(forge);
+        let has_waited = self.has_waited_for_ci(self.task.work.watch.publish_time, forge);
         let watch = &mut self.task.work.watch;
         watch.has_ci |= *news != CiNews::NoChecks;
         let ci = match news {
@@ -134,8 +137,16 @@ impl Step<'_> {
         }
     }
 
-    fn has_waited_for_ci(&self, forge: &ForgeSettings) -> bool {
-        self.facts.now.duration_since(self.task.work.watch.publish_time).as_secs_f64() >= forge.ci_wait.0.as_secs_f64()
+    fn has_waited_for_ci(&self, since: Timestamp, forge: &ForgeSettings) -> bool {
+        self.facts.now.duration_since(since).as_secs_f64() >= forge.ci_wait.0.as_secs_f64()
+    }
+
+    fn note_merge_refusal(&mut self, why: &str) {
+        let why = text::printable(&text::cut(why, limits::MESSAGE)).into_owned();
+        if std::mem::replace(&mut self.task.work.watch.merge_refusal, why.clone()) != why {
+            self.record("forge_call_failed", format!("The forge refuses the merge: {why}")).with("call", "merge");
+            self.call_forge(ForgeCall::Status { is_urgent: true });
+        }
     }
 
     fn new_faults(&mut self, pull: &PullNews) -> Vec<(Cause, String)> {
@@ -189,10 +200,17 @@ impl Step<'_> {
             if !forge.reviewers.is_empty() {
                 self.call_forge(ForgeCall::RequestReviews { number: pull.number, reviewers: forge.reviewers.clone() });
             }
+            self.task.work.watch.ready_time.get_or_insert(self.facts.now);
+            if forge.auto_merge {
+                self.call_forge(ForgeCall::Look { thread: pull.number });
+            }
+            return;
         }
         let is_checked = ci == Ci::Passed || self.task.work.verification == Verification::Passed;
         // The wait gives a slow check the time to appear beside a quick one that has passed.
-        let is_safe = is_checked && self.has_waited_for_ci(forge) && pull.head_commit == commit;
+        let is_safe = is_checked
+            && self.has_waited_for_ci(self.task.work.watch.last_trigger(), forge)
+            && pull.head_commit == commit;
         if forge.auto_merge && is_safe && !pull.is_objected_to && pull.has_conflict != Some(true) {
             self.call_forge(ForgeCall::Merge { number: pull.number, commit });
         }

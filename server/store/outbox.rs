@@ -12,7 +12,7 @@ use diesel::{
 use diesel_async::RunQueryDsl;
 
 use super::{
-    Result, Store,
+    ProjectRecord, Result, Store,
     schema::outbox,
     statement::{Statement, column},
 };
@@ -67,6 +67,20 @@ impl Store {
     /// For calls that follow from no decision of the pipeline.
     pub async fn enqueue(&self, project: &str, call: &ForgeCall) -> Result<()> {
         enqueue(project, TaskId(0), 0, call)?.execute(&mut self.connection().await?).await?;
+        Ok(())
+    }
+
+    /// Drops what a project owes in `lanes`, unless its settings have changed again. What a task may wait for stays,
+    /// since the forge may come back.
+    pub async fn drop_errands(&self, project: &ProjectRecord, lanes: &[&str]) -> Result<()> {
+        let query = Statement::<()>::new(
+            "DELETE FROM outbox WHERE project = ? AND lane = ANY (?) AND kind IN ('poll', 'notify', 'status')
+                AND EXISTS (SELECT FROM projects WHERE name = project AND projects.version = ?)",
+        )
+        .bind::<Text, _>(&project.name)
+        .bind::<Array<Text>, _>(lanes)
+        .bind::<BigInt, _>(project.version);
+        query.execute(&mut self.connection().await?).await?;
         Ok(())
     }
 

@@ -121,11 +121,10 @@ impl Store {
     }
 }
 
-/// Tasks that are at work count too, or a burst of them would all pass the cap before the first has delivered.
+/// Every task that has begun counts, or a burst of them would all pass the cap before the first has delivered.
 pub(super) async fn open_pulls(mut connection: &diesel_async::AsyncPgConnection, project: &str) -> Result<u32> {
     let query = super::statement::Statement::<diesel::sql_types::BigInt>::new(
-        "SELECT count(*) FROM tasks WHERE project = ? AND end_time IS NULL AND branch <> ''
-            AND (pr_number IS NOT NULL OR state IN ('queued', 'running'))",
+        "SELECT count(*) FROM tasks WHERE project = ? AND end_time IS NULL AND branch <> ''",
     );
     let count: i64 = query.bind::<diesel::sql_types::Text, _>(project).get_result(&mut connection).await?;
     Ok(count.try_into().unwrap_or(u32::MAX))

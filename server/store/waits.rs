@@ -58,8 +58,8 @@ impl Transaction {
         if awaited.is_empty() {
             return Ok(others);
         }
-        let query = Statement::<(Nullable<BigInt>, Nullable<Integer>, BigInt, Text, Text, Text, Bool)>::new(
-            "SELECT on_task, on_issue, id, project, state, delivered_commit,
+        let query = Statement::<(Nullable<BigInt>, Nullable<Integer>, BigInt, Text, Text, Text, Text, Bool)>::new(
+            "SELECT on_task, on_issue, id, project, state, base, delivered_commit,
                 (SELECT 1 FROM held_files WHERE task_id = id LIMIT 1) IS NOT NULL
              FROM unnest(?, ?) AS awaited (on_task, on_issue) JOIN tasks ON id = coalesce(on_task, (
                 SELECT id FROM tasks WHERE project = ? AND issue_number = on_issue AND (end_time IS NULL OR id > ?)
@@ -69,10 +69,11 @@ impl Transaction {
         .bind::<Array<Nullable<Integer>>, _>(column(awaited, |awaited| awaited.issue()))
         .bind::<Text, _>(project)
         .bind::<BigInt, _>(waiter.0);
-        type Row = (Option<i64>, Option<i32>, i64, String, String, String, bool);
+        type Row = (Option<i64>, Option<i32>, i64, String, String, String, String, bool);
         for row in query.load::<Row>(&mut self.connection()).await? {
-            let (task, issue, id, project, state, delivered_commit, holds_files) = row;
-            let other = Other { id: TaskId(id), project, state: task_state(&state), delivered_commit, holds_files };
+            let (task, issue, id, project, state, base, delivered_commit, holds_files) = row;
+            let other =
+                Other { id: TaskId(id), project, state: task_state(&state), base, delivered_commit, holds_files };
             others.found.insert(dependency(task, issue), other);
         }
         if has_issue {

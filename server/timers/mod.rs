@@ -9,5 +9,5 @@ mod waits;
 pub use expiry::expire_for_ever;
 pub use retention::{Retention, tidy_for_ever};
 pub use room::make_room_for_ever;
-pub use schedules::{fire_for_ever, next_time};
+pub use schedules::fire_for_ever;
 pub use waits::end_waits_for_ever;

@@ -283,3 +283,39 @@ async fn each_of_githubs_example_webhooks_makes_the_right_thread_due() {
     assert!(relevant > 80 && ignored > 200, "{relevant} examples were relevant and {ignored} ignored");
     assert_eq!(take_due().await, [""; 0]);
 }
+
+#[tokio::test]
+async fn auto_merge_counts_no_skipped_check_and_shows_the_forges_refusal() {
+    let site = Site::<GitHub>::start("auto_merge = true\nmerge_method = 'merge'", QUICK).await;
+    let task = site.submit().await;
+    let pull = site.published(&task, 1).await;
+    let conclude = async |conclusion: &str| {
+        let run = json!({"commit": pull.head_commit, "name": "build", "conclusion": conclusion});
+        site.forge.act("setCheckRuns", json!([[run]])).await;
+    };
+    conclude("skipped").await;
+    site.is_made_ready(&pull).await;
+    site.catches_up(pull.number).await;
+    assert_eq!(site.pull(pull.number).await.state, PullState::Open);
+
+    site.forge.act("answerOnce", json!(["pulls/merge", 405, {"message": "An approval is required"}])).await;
+    conclude("success").await;
+
+    task.until("completes", |task| task.state() == TaskState::Complete).await;
+    assert_has(&task.events_of("forge_call_failed").await[0].message, &["refuses the merge", "approval is required"]);
+    assert_eq!(site.origin.tip(&format!("{}^2", site.fetch("main"))), pull.head_commit);
+}
+
+#[tokio::test]
+async fn a_pull_request_that_cannot_be_read_blocks_its_task_with_the_permission() {
+    let scratch = Scratch::new();
+    let github = GitHub::start(&scratch).await.with_token(json!({"checks": null})).await;
+    let site = Site::on(scratch, github, "", QUICK, &[]).await;
+
+    let task = site.submit().await;
+
+    let blocked = task.until("is blocked", |task| task.reason_code() == "FORGE_FAILED").await;
+    assert_has(&blocked.reason.unwrap().message, &["checks=read", "drover retry"]);
+    site.forge.close_pull(blocked.pr_number).await;
+    task.until("is cancelled", |task| task.state() == TaskState::Cancelled).await;
+}

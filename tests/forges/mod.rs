@@ -23,6 +23,7 @@ macro_rules! stories {
             watching::each_thread_of_a_review_is_answered,
             watching::only_the_delivered_commits_checks_count,
             watching::what_came_while_the_server_was_down_is_handled_once,
+            watching::spent_revisions_block_until_a_person_or_green_ci_frees_the_task,
             watching::a_conflict_alone_goes_back_to_implement,
             watching::auto_merge_takes_only_the_checked_commit,
             watching::the_cap_on_open_pull_requests_holds_tasks_back,

@@ -131,6 +131,30 @@ pub async fn what_came_while_the_server_was_down_is_handled_once<F: Forge>() {
     site.origin.git(&["merge-base", "--is-ancestor", &base, &second.head_commit]);
 }
 
+pub async fn spent_revisions_block_until_a_person_or_green_ci_frees_the_task<F: Forge>() {
+    let site = Site::<F>::start("ci_wait = '1h'", &format!("{QUICK}limits.revisions = 1")).await;
+    let forge = &site.forge;
+    site.agent.on_try("implement", 2, "true");
+    let (_, task) = site.hand_over().await;
+    let pull = site.published(&task, 1).await;
+    let has_reason = async |code: &str| task.until(code, |task| task.reason_code() == code).await;
+
+    forge.set_ci(&pull.head_commit, "build", Ci::Failed, "a flake").await;
+    has_reason("CI_FAILED").await;
+    forge.set_ci(&pull.head_commit, "build", Ci::Passed, "").await;
+    has_reason("AWAITING_MERGE").await;
+
+    forge.review(Maintainer, pull.number, Verdict::RequestChanges, "Handle NULL too.\n/drover retri", &[]).await;
+    site.says(pull.number, "no such directive").await;
+    site.published(&task, 3).await;
+    assert_has(&task.prompts("implement")[2], &["Handle NULL too."]);
+    forge.review(Maintainer, pull.number, Verdict::RequestChanges, "And zero.", &[]).await;
+    has_reason("REVISIONS_SPENT").await;
+    task.direct("retry", &[]).await;
+    site.published(&task, 4).await;
+    assert_has(&task.prompts("implement")[3], &["And zero."]);
+}
+
 pub async fn a_conflict_alone_goes_back_to_implement<F: Forge>() {
     let site = Site::<F>::start("", QUICK).await;
     site.agent.on_try("implement", 2, RESOLVE);
@@ -178,10 +202,13 @@ pub async fn auto_merge_takes_only_the_checked_commit<F: Forge>() {
 
 pub async fn the_cap_on_open_pull_requests_holds_tasks_back<F: Forge>() {
     let site = Site::<F>::start("max_open_pulls = 1", QUICK).await;
+    site.agent.on_try("implement", 1, "[ $DROVER_TASK_ID = 1 ] || usual");
     let (_, first) = site.hand_over().await;
+    first.blocks("NO_CHANGE").await;
     let (issue, second) = site.hand_over().await;
-    let pull = site.published(&first, 1).await;
     site.says(issue, "fewer open pull requests").await;
+    first.direct("retry", &[]).await;
+    let pull = site.published(&first, 1).await;
     assert_eq!(second.route().await, "");
     site.forge.close_pull(pull.number).await;
     site.published(&second, 1).await;

@@ -126,10 +126,14 @@ impl Worktree {
         Ok(submodules)
     }
 
-    async fn check_out_submodule(&self, lender: &impl Lender, commit: Oid) -> Result<()> {
+    async fn check_out_submodule<L: Lender>(&self, lender: &L, commit: Oid) -> Result<()> {
         let is_new = !self.is_valid();
         if is_new || !self.clone.has(commit).await? {
-            self.clone.fetch_commit(lender, commit).await?;
+            match self.clone.fetch_commit(lender, commit).await {
+                // An App's token is good for the project's own repository alone.
+                Err(GitError::Unusable(_)) => self.clone.fetch_commit(&None::<&L>, commit).await?,
+                fetched => fetched?,
+            }
         }
         self.register()?;
         self.reset(lender, &Work::clean(commit, commit)).await?;

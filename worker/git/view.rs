@@ -82,6 +82,10 @@ impl View {
         let _changing = CHANGING.lock().unwrap_or_else(PoisonError::into_inner);
         let view = self.open()?;
         for (name, commit) in refs {
+            // A branch `release` that is long gone would stand in the way of `release/2`.
+            if let Some(stale) = Path::new(name).ancestors().skip(1).find(|above| self.path.join(above).is_file()) {
+                data::remove(&self.path.join(stale))?;
+            }
             data::remove(&self.path.join(format!("{name}.lock")))?;
             if view.refname_to_id(name) != Ok(*commit) {
                 data::remove(&self.path.join(name))?;

@@ -13,16 +13,14 @@ use crate::{
     data,
     failure::{Failure, FailureKind},
     git::{Work, Worktree},
-    process::{Program, environment},
+    process::Program,
 };
 
 impl Job<'_> {
     pub(super) async fn run_agent(&self, run: &RunAgent, findings: &mut Findings) -> Result<(), Failure> {
         let unknown = || FailureKind::AgentUnfit.because("this worker does not know that kind of agent; upgrade it");
         let agent = agent::for_job(run, &self.task, self.worker.sandbox.is_some()).ok_or_else(unknown)?;
-        for name in run.agent.iter().flat_map(|agent| &agent.env).filter(|name| environment::is_withheld(name)) {
-            self.log.warn(&format!("agent.env names {name}, but an agent gets no git, forge or drover credential"));
-        }
+        self.warn_of_withheld("agent.env", run.agent.iter().flat_map(|agent| &agent.env));
         let conversation = Conversation::new(self, agent.as_ref(), run);
         match &run.commit {
             Some(commit) => self.run_and_commit(agent.as_ref(), &conversation, &run.prompt, commit, findings).await,

@@ -52,6 +52,11 @@ impl Job<'_> {
             &clone.leaks(commit, self.secrets.unguessable()).await?,
             "take it out, and let the code read it from the environment",
         )?;
+        refuse(
+            "the change would publish private files that `copy` brought:",
+            &self.copies_in(worktree, work.base, commit).await?,
+            "delete them, and keep them in .gitignore",
+        )?;
         if !order.check.is_empty() {
             // Tools that were made for git's hooks look at what is staged.
             worktree.show(work.head()).await?;

@@ -9,12 +9,16 @@ use crate::{
 };
 
 impl Job<'_> {
-    /// The base branch's `tip`, with all that the round builds on.
-    pub(super) async fn with_deliveries(&self, clone: &BareClone, tip: Oid) -> Result<Oid, Failure> {
+    /// The `tip` of the base `branch`, with all that the round builds on.
+    pub(super) async fn with_deliveries(&self, clone: &BareClone, branch: &str, tip: Oid) -> Result<Oid, Failure> {
         let refuse = |what: String| FailureKind::Refused(Refusal::DeliveryUnusable).because(what);
         let mut base = tip;
         for delivery in self.source.builds_on.iter().filter(|delivery| !delivery.commit.is_empty()) {
             let (task, commit) = (&delivery.task_id, git::oid(&delivery.commit)?);
+            if delivery.base != branch {
+                self.log.warn(&format!("the work of task {task} is left out, since its base is {}", delivery.base));
+                continue;
+            }
             if !clone.has(commit).await? {
                 return Err(refuse(format!("the work of task {task} ({commit:.12}) is no longer on the remote")));
             }

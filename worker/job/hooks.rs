@@ -1,4 +1,4 @@
-//! The project's `before` and `after` commands. What `before` starts lives until the job ends, and no longer.
+//! The project's `before_job` and `after_job` commands. What `before_job` starts lives until the job ends, and no longer.
 
 use std::{
     sync::{MutexGuard, PoisonError},
@@ -17,7 +17,7 @@ use crate::{
 /// They run when the job is halted or out of time too, so each has a limit of its own.
 const AFTER_LIMIT: Duration = Duration::from_mins(1);
 
-/// Absent until `before` has begun. Dropping one kills what its command started.
+/// Absent until `before_job` has begun. Dropping one kills what its command started.
 pub type Services = Option<Vec<AbortOnDropHandle<()>>>;
 
 impl Job<'_> {
@@ -27,13 +27,13 @@ impl Job<'_> {
 
     pub(super) async fn run_before(&self) -> Result<(), Failure> {
         self.services().get_or_insert_default();
-        for command in &self.lease.before {
+        for command in &self.lease.before_job {
             self.go_on().await?;
-            self.log.write(&format!("[before] {command}"));
+            self.log.write(&format!("[before_job] {command}"));
             let program = Program { lingers: true, ..self.shell_program(Role::Hook, command)? };
             let (run, process) = self.follow(&program, self.interrupted()).await?;
             self.services().get_or_insert_default().push(AbortOnDropHandle::new(tokio::spawn(process.linger())));
-            run.require("before", command)?;
+            run.require("before_job", command)?;
         }
         Ok(())
     }
@@ -41,14 +41,14 @@ impl Job<'_> {
     /// A failure here changes nothing of what the job did, so it is only a warning.
     pub(super) async fn run_after(&self) {
         let Some(services) = self.services().take() else { return };
-        for command in &self.lease.after {
-            self.log.write(&format!("[after] {command}"));
+        for command in &self.lease.after_job {
+            self.log.write(&format!("[after_job] {command}"));
             let timeout = async {
                 sleep(AFTER_LIMIT).await;
                 FailureKind::Failed.because(format!("it took over {}", humantime::format_duration(AFTER_LIMIT)))
             };
             let run = async { self.follow(&self.shell_program(Role::Hook, command)?, timeout).await };
-            if let Err(failure) = run.await.and_then(|(run, _)| run.require("after", command)) {
+            if let Err(failure) = run.await.and_then(|(run, _)| run.require("after_job", command)) {
                 self.log.warn(&failure.message);
             }
         }

@@ -196,6 +196,8 @@ impl Job<'_> {
         self.unless_interrupted(process::wait_until_dead(&self.task.process_lock())).await?;
         data::remove(&self.task.agent_folder())?;
         artefacts::replace(&self.task.root, &self.lease.inputs)?;
+        self.warn_of_withheld("env.setup", &self.lease.setup_env);
+        self.warn_of_withheld("env.checks", &self.lease.checks_env);
         match &self.lease.action {
             Some(Action::RunAgent(run)) => self.run_agent(run, findings).await,
             Some(Action::RunChecks(run)) => self.run_checks(run, findings).await,

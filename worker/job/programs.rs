@@ -8,7 +8,11 @@ use super::Job;
 use crate::{
     agent::Agent,
     git::{Access, Oid},
-    process::{Program, environment::Environment, sandbox::Reach},
+    process::{
+        Program,
+        environment::{Environment, is_withheld},
+        sandbox::Reach,
+    },
 };
 
 /// On whose behalf a shell command runs.
@@ -18,7 +22,7 @@ pub enum Role {
     Check,
     /// `fix` and `commit.check`.
     Commit,
-    /// `before` and `after`, which are never in a sandbox.
+    /// `before_job` and `after_job`, which are never in a sandbox.
     Hook,
 }
 
@@ -55,8 +59,16 @@ impl Job<'_> {
             // Not in the worktree, where `make` or `docker compose` would read what an agent wrote.
             return Ok(Program { folder: self.task.root.clone(), ..program });
         }
-        let is_offline = role == Role::Check && self.lease.sandbox.as_ref().is_some_and(|it| it.checks_offline);
+        let is_offline = role != Role::Setup && self.lease.sandbox.as_ref().is_some_and(|it| it.checks_offline);
         self.enclosed(program, Reach { read, is_offline, ..Reach::default() })
+    }
+
+    pub(super) fn warn_of_withheld<'n>(&self, key: &str, names: impl IntoIterator<Item = &'n String>) {
+        for name in names.into_iter().filter(|name| is_withheld(name)) {
+            let remedy = "if it is meant for something else, give it another name";
+            self.log
+                .warn(&format!("{key} names {name}, but no program gets a git, forge or drover credential; {remedy}"));
+        }
     }
 
     pub(super) fn message_file(&self) -> PathBuf {

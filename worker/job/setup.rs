@@ -16,6 +16,7 @@ use crate::{
 struct Mark {
     commands: Vec<String>,
     copy: Vec<String>,
+    copied: Vec<String>,
     is_sandboxed: bool,
     commit: String,
 }
@@ -42,8 +43,7 @@ impl Job<'_> {
         if commands.is_empty() && self.lease.copy.is_empty() {
             return Ok(None);
         }
-        let earlier = fs::read(&path).ok().and_then(|mark| serde_json::from_slice::<Mark>(&mark).ok());
-        if let Some(mark) = earlier
+        if let Some(mark) = self.mark()
             && (&mark.commands, &mark.copy, mark.is_sandboxed) == (commands, &self.lease.copy, is_sandboxed)
             && let Ok(false) = self.touches_setup(worktree, git::oid(&mark.commit)?, work.files).await
         {
@@ -51,7 +51,7 @@ impl Job<'_> {
         }
         // One that is broken off may have undone the last.
         fs::write(&path, "")?;
-        self.copy_files().await?;
+        let copied = self.copy_files().await?;
         for command in commands {
             self.log.write(&format!("[setup] {command}"));
             let run = self.shell(Role::Setup, command).await?;
@@ -69,9 +69,23 @@ impl Job<'_> {
             self.log.warn(&format!("setup made files that are not ignored, so they were removed: {paths}"));
         }
         let (copy, commit) = (self.lease.copy.clone(), work.files.to_string());
-        let mark = Mark { commands: commands.clone(), copy, is_sandboxed, commit };
+        let mark = Mark { commands: commands.clone(), copy, copied, is_sandboxed, commit };
         fs::write(path, serde_json::to_vec(&mark).map_err(std::io::Error::other)?)?;
         Ok(None)
+    }
+
+    fn mark(&self) -> Option<Mark> {
+        serde_json::from_slice(&fs::read(self.task.setup_mark()).ok()?).ok()
+    }
+
+    /// The files that `copy` brought and that `commit` would publish, because they are no longer ignored.
+    pub(super) async fn copies_in(&self, worktree: &Worktree, base: Oid, commit: Oid) -> Result<Vec<String>, Failure> {
+        let mut copied = self.mark().map(|mark| mark.copied).unwrap_or_default();
+        if !copied.is_empty() {
+            let changed = worktree.clone.changed_paths(base, commit).await?;
+            copied.retain(|copy| changed.iter().any(|path| path == copy));
+        }
+        Ok(copied)
     }
 
     async fn touches_setup(&self, worktree: &Worktree, from: Oid, to: Oid) -> Result<bool, Failure> {
@@ -83,9 +97,9 @@ impl Job<'_> {
         Ok(worktree.clone.changed_paths(from, to).await?.iter().any(|path| listed.is_match(path)))
     }
 
-    async fn copy_files(&self) -> Result<(), Failure> {
+    async fn copy_files(&self) -> Result<Vec<String>, Failure> {
         if self.lease.copy.is_empty() {
-            return Ok(());
+            return Ok(Vec::new());
         }
         self.tree().holds = None;
         let own = self.worker.data.files(&self.source.project);
@@ -93,8 +107,8 @@ impl Job<'_> {
         if copied.is_empty() {
             self.log.warn(&format!("no file matches `copy`; put those that this worker needs in {}", own.display()));
         } else {
-            self.log.write(&format!("[copy] {}", some_of(copied)));
+            self.log.write(&format!("[copy] {}", some_of(&copied)));
         }
-        Ok(())
+        Ok(copied)
     }
 }

@@ -38,7 +38,7 @@ impl Slots {
         let numbers = 0..(u16::MAX - self.first_port) / PORTS_PER_SLOT;
         let mut places = self.folders.iter().flat_map(|folder| numbers.clone().map(move |number| (folder, number)));
         let found = places.find_map(|(folder, number)| Some((number, lock(folder, number)?)));
-        let (number, lock) = found.ok_or_else(|| io::Error::other("no range of ports is free; lower --first-port"))?;
+        let (number, lock) = found.ok_or_else(|| io::Error::other("no range of ports is free; lower --port-base"))?;
         Ok(Slot { number, first_port: self.first_port + number * PORTS_PER_SLOT, _lock: lock, _permit: permit })
     }
 }

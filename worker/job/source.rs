@@ -39,7 +39,7 @@ impl Job<'_> {
         Ok(self.worker.clones.get(&self.source.project, &self.source.repo, &self.source.filter).await?)
     }
 
-    /// Gets or creates the worktree, fetches, runs `before`, and resets the tree to the work that it answers.
+    /// Gets or creates the worktree, fetches, runs `before_job`, and resets the tree to the work that it answers.
     pub(super) async fn prepare(&self, purpose: Purpose, findings: &mut Findings) -> Result<(Worktree, Work), Failure> {
         let clone = self.clone_of_project().await?;
         let worktree =
@@ -70,7 +70,7 @@ impl Job<'_> {
                         Work::clean(commit, commit)
                     }
                     (None, _) => {
-                        let start = self.with_deliveries(&clone, clone.base_tip(base).await?).await?;
+                        let start = self.with_deliveries(&clone, base, clone.base_tip(base).await?).await?;
                         Work::clean(start, start)
                     }
                 };

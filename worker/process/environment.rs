@@ -23,8 +23,9 @@ const WITHHELD: &str = "
     GIT_CONFIG_PARAMETERS GITHUB_TOKEN GH_TOKEN GH_ENTERPRISE_TOKEN GITHUB_ENTERPRISE_TOKEN GITEA_TOKEN GITLAB_TOKEN
     DROVER_TOKEN_FILE DROVER_DATABASE_URL";
 
-const SECRET_WORDS: &str =
-    "KEY APIKEY TOKEN AUTHTOKEN PAT SECRET PASSWORD PGPASSWORD PASSWD PASS CREDENTIALS AUTH HEADERS";
+const SECRET_WORDS: &str = "
+    KEY APIKEY TOKEN AUTHTOKEN PAT SECRET PASSWORD PGPASSWORD PASSWD PASS PASSPHRASE PWD
+    CREDENTIAL CREDENTIALS CREDS AUTH HEADERS";
 
 /// The variables that a program gets.
 #[derive(Clone, Debug, Default)]
@@ -87,7 +88,7 @@ pub fn credential_in(address: &str) -> Option<String> {
 }
 
 fn is_secret(name: &str) -> bool {
-    name.to_ascii_uppercase().split('_').any(|word| matches(SECRET_WORDS.split(' '), word))
+    name.to_ascii_uppercase().split('_').any(|word| matches(SECRET_WORDS.split_whitespace(), word))
 }
 
 fn matches<'a>(mut patterns: impl Iterator<Item = &'a str>, name: &str) -> bool {

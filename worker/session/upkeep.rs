@@ -15,6 +15,8 @@ use crate::{
 const DISK_CHECK: Duration = Duration::from_secs(2);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_BETWEEN_SWEEPS: Duration = Duration::from_secs(10 * 60);
+/// Even on a full disk, a person gets this long to read an ended task's raw output.
+const SHORTEST_KEEP: Duration = Duration::from_mins(10);
 /// The default of `--min-free-disk`, except on a disk so small that this is more than a twentieth.
 const USUAL_MIN_FREE: u64 = 1 << 30;
 
@@ -39,7 +41,7 @@ impl Upkeep {
         let (mut sweep_at, mut was_short) = (Instant::now(), false);
         loop {
             if Instant::now() >= sweep_at {
-                self.sweep().await;
+                self.sweep(self.keep).await;
                 sweep_at = Instant::now() + self.keep.min(LONGEST_BETWEEN_SWEEPS);
             }
             if self.is_short() {
@@ -71,10 +73,9 @@ impl Upkeep {
         is_short
     }
 
-    async fn sweep(&self) {
+    async fn sweep(&self, keep: Duration) {
         for task in self.worker.data.task_folders() {
             let Some(_turn) = self.turns.take_if_idle(&task.id) else { continue };
-            let keep = self.keep;
             blocking(move || {
                 for path in expired(&task, keep) {
                     if let Err(cause) = data::remove(&path) {
@@ -84,10 +85,10 @@ impl Upkeep {
             })
             .await;
         }
-        self.worker.clones.remove_unused(self.keep).await;
+        self.worker.clones.remove_unused(keep).await;
     }
 
-    /// Removes idle worktrees, the longest idle first, and then unused clones, until there is room.
+    /// Removes idle worktrees, the longest idle first, then unused clones and ended tasks' folders, until there is room.
     async fn evict(&self) {
         let mut tasks = self.worker.data.task_folders();
         tasks.retain(|task| task.tree().exists());
@@ -103,6 +104,9 @@ impl Upkeep {
             }
         }
         self.worker.clones.remove_unused(Duration::ZERO).await;
+        if self.is_short() {
+            self.sweep(SHORTEST_KEEP).await;
+        }
     }
 }
 

@@ -121,9 +121,9 @@ pub struct Direct {
     /// For reply: stop a running agent, which goes on from its work with the text.
     #[serde(default)]
     pub now: bool,
-    /// For approve: the planDigest of the task whose plan was read, so that a newer plan is not approved.
+    /// For approve: the approvalDigest of the task as it was read, so that nothing newer is approved.
     #[serde(default)]
-    pub plan_digest: String,
+    pub approval_digest: String,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -57,7 +57,7 @@ async fn approval(task: &Task, what: &str, shown: &str) -> Option<(Verb, String)
     let answer =
         read_answer(&format!("Approve this {what}? y goes on, n leaves it for later, or say what to change: ")).await?;
     match answer.to_lowercase().as_str() {
-        "y" | "yes" => Some((Verb::Approve { digest: task.plan_digest.clone() }, String::new())),
+        "y" | "yes" => Some((Verb::Approve { digest: task.approval_digest.clone() }, String::new())),
         "n" | "no" => None,
         _ => Some((Verb::Reply { now: false }, answer)),
     }

@@ -207,7 +207,8 @@ impl From<Status> for model::CiCheck {
     fn from(status: Status) -> Self {
         Self {
             state: match status.state.as_str() {
-                "success" | "skipped" | "warning" => model::CiState::Passed,
+                "success" | "warning" => model::CiState::Passed,
+                "skipped" => model::CiState::Skipped,
                 "failure" | "error" => model::CiState::Failed,
                 _ => model::CiState::Pending,
             },

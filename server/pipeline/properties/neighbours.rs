@@ -25,7 +25,14 @@ impl Neighbours {
             return;
         }
         let holds_files = !matches!(state, TaskState::Complete | TaskState::Cancelled);
-        let other = Other { id, project: String::new(), state, delivered_commit: format!("work-{id}"), holds_files };
+        let other = Other {
+            id,
+            project: String::new(),
+            base: "main".into(),
+            state,
+            delivered_commit: format!("work-{id}"),
+            holds_files,
+        };
         self.others.found.insert(Dependency::Task(id), other);
         if id == RIVAL {
             self.rivals =

@@ -85,7 +85,7 @@ impl People {
             let (id, request_id, text) = (task.to_owned(), text.to_owned(), text.to_owned());
             match verb {
                 Verb::Approve => {
-                    api.approve_task(ApproveTaskRequest { id, request_id, text, plan_digest: String::new() }).await
+                    api.approve_task(ApproveTaskRequest { id, request_id, text, approval_digest: String::new() }).await
                 }
                 Verb::Reply => api.reply_task(ReplyTaskRequest { id, request_id, text, now: false }).await,
                 Verb::ReplyNow => api.reply_task(ReplyTaskRequest { id, request_id, text, now: true }).await,

@@ -45,7 +45,8 @@ impl CheckRun {
         CiCheck {
             name: self.name.clone(),
             state: match self.conclusion.as_deref().filter(|_| self.status == "completed") {
-                Some("success" | "neutral" | "skipped") => CiState::Passed,
+                Some("success" | "neutral") => CiState::Passed,
+                Some("skipped") => CiState::Skipped,
                 // A person has to act, and no change to the code would help.
                 None | Some("action_required") => CiState::Pending,
                 Some(_) => CiState::Failed,

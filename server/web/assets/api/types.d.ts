@@ -28,7 +28,7 @@ interface Task {
   base: string;
   change?: Change;
   verification: string;
-  planDigest: string;
+  approvalDigest: string;
   artefacts: string[];
   pendingReplies: number;
   createTime: string;
@@ -87,6 +87,7 @@ interface Job {
   round: number;
   phase: string;
   worker: string;
+  agent: string;
   outcome: string;
   message: string;
   usage?: { costUsd?: number };

@@ -23,7 +23,15 @@ const SECTIONS = [
     filters: [filter("BLOCKED"), filter("WAITING", "AWAITING_APPROVAL"), filter("WAITING", "AWAITING_MERGE")],
   },
   { name: "Running", rows: 50, filters: [filter("RUNNING")] },
-  { name: "Waiting", rows: 25, filters: [filter("QUEUED"), filter("WAITING PAUSED")] },
+  {
+    name: "Waiting",
+    rows: 25,
+    filters: [
+      filter("QUEUED"),
+      filter("PAUSED"),
+      ...["AWAITING_DEPENDENCY", "AWAITING_OVERLAP", "TOO_MANY_PULLS"].map((reason) => filter("WAITING", reason)),
+    ],
+  },
   { name: "Ended", rows: 10, filters: [filter("COMPLETE CANCELLED")] },
 ];
 

@@ -61,7 +61,7 @@ function direct(task, verb, changed) {
   const said = `${done} task ${task.id}.`;
   if (!effect) {
     return report(
-      give({ requestId: newRequestId(), planDigest: verb === "approve" ? task.planDigest : undefined }),
+      give({ requestId: newRequestId(), approvalDigest: verb === "approve" ? task.approvalDigest : undefined }),
       said,
     );
   }
@@ -119,7 +119,9 @@ function directAll(campaign, verb, tasks, changed) {
 /** @type {(campaign: string, tasks: Task[], changed: () => void) => HTMLElement[]} */
 export function campaignButtons(campaign, tasks, changed) {
   return Object.keys(DIRECTIVES).flatMap((verb) => {
-    const allowing = tasks.filter((task) => task.allowedDirectives.includes(verb));
+    // The server leaves protected files out of an approval of many.
+    const isLeftOut = (/** @type {Task} */ task) => verb === "approve" && task.reason?.code === "PROTECTED_PATH";
+    const allowing = tasks.filter((task) => task.allowedDirectives.includes(verb) && !isLeftOut(task));
     return allowing.length
       ? [button(`${capital(verb)} ${allowing.length}`, () => directAll(campaign, verb, allowing, changed))]
       : [];

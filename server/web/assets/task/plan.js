@@ -93,7 +93,7 @@ function asides(plan) {
 export function planTab(panel) {
   let shown = "";
   return async (task) => {
-    const version = `${task.planDigest} ${task.artefacts} ${task.currentPhase}`;
+    const version = `${task.approvalDigest} ${task.artefacts} ${task.currentPhase}`;
     if (version === shown) return;
     const notes = task.artefacts.filter((name) => /^plan\/.*\.md$/.test(name));
     const [plan, ...prose] = await Promise.all([

@@ -129,7 +129,8 @@ impl Checker {
 
     fn submissions(&mut self, stories: &[Story], ledger: &Ledger) {
         for (id, key) in &ledger.tasks {
-            let made = Vec::from_iter(stories.iter().filter(|story| story.task.key == *key).map(|it| &it.task.id));
+            let made =
+                Vec::from_iter(stories.iter().filter(|story| story.task.request_id == *key).map(|it| &it.task.id));
             if made != [id] {
                 self.violate(Rule::NothingLost, format!("{key} was answered with task {id}, but made {made:?}"));
             }

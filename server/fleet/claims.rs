@@ -1,53 +1,20 @@
 //! The one claim path. Each of the engine's batches asks here which tasks to lease to whom, and says how that went.
 
-use std::{
-    collections::{BTreeSet, HashMap, HashSet},
-    time::Duration,
-};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use drover::v1::work_response::Message;
+use drover::v1::{Lease, work_response::Message};
 
 use super::{
-    Fleet,
-    fleet::State,
-    placement::{Load, Needs, Placed, limited_agents, place},
-    seat::Seat,
+    Fleet, State,
+    placement::{Load, Needs, Placed, place},
 };
 use crate::{
-    Services,
-    engine::{Applied, EngineError, Outcome},
     pipeline::{Claim, Task, TaskId},
     projects::Projects,
-    store::{Candidate, Queue, StoreError},
+    store::{Candidate, Queue},
 };
 
-/// Finds what other replicas queued, and what has come out of its backoff.
-const POLL: Duration = Duration::from_millis(250);
 const CLAIMS_PER_QUEUE: usize = 256;
-
-pub async fn stir_for_ever(services: Services) {
-    loop {
-        if let Err(error) = stir_all(&services).await {
-            tracing::debug!("cannot read the queues: {error}");
-        }
-        tokio::time::sleep(POLL).await;
-    }
-}
-
-async fn stir_all(services: &Services) -> Result<(), StoreError> {
-    services.projects.refresh(&services.store).await?;
-    let queues = services.store.queues().await?;
-    let lacks_an_agent = |seat: &Seat| seat.worker.benches.iter().any(|it| !it.limited && !it.agent.is_empty());
-    let mut workers = Vec::new();
-    if !queues.is_empty() && services.fleet.lock().seats.values().any(lacks_an_agent) {
-        workers = services.store.workers("", i64::MAX, services.lease).await?;
-    }
-    let mut state = services.fleet.lock();
-    state.limited_agents = limited_agents(&workers);
-    queues.into_iter().for_each(|queue| state.stir(queue));
-    services.fleet.wake_claims();
-    Ok(())
-}
 
 impl Fleet {
     /// Whether some worker has room for a queue that may hold a task.
@@ -64,6 +31,18 @@ pub struct Claims<'a> {
     /// The queues that were read, each with the stir that led to it.
     read: HashMap<Queue, u64>,
     offers: Vec<Offer>,
+}
+
+/// What came of one claim.
+pub enum Claimed {
+    Leased(Box<Lease>),
+    /// The task was made to wait, or was blocked.
+    Diverted,
+    /// It has moved on since it was read.
+    Refused,
+    /// Another transaction is at work on it.
+    Contended,
+    Failed(String),
 }
 
 struct Offer {
@@ -142,20 +121,20 @@ impl<'a> Claims<'a> {
         self.offers.iter().map(|offer| (offer.task, offer.claim.clone()))
     }
 
-    /// Tells the workers what the batch's `commands` did, and then sends the leases that came of its offers.
-    pub fn settle(self, commands: &[Outcome], claimed: Vec<Outcome>) {
+    /// Tells the workers of the tasks that the batch has `changed`, and then sends the leases that came of its offers.
+    pub fn settle<'t>(self, changed: impl Iterator<Item = &'t Task>, claimed: impl Iterator<Item = Claimed>) {
         let mut state = self.fleet.lock();
         let offered: HashSet<TaskId> = self.offers.iter().map(|offer| offer.task).collect();
         let mut may_have_room = false;
-        for Applied { task, .. } in commands.iter().flatten() {
-            state.reconcile((&**task).into());
+        for task in changed {
+            state.reconcile(task.into());
             Queue::of(task).filter(|_| !offered.contains(&task.id)).into_iter().for_each(|queue| state.stir(queue));
             may_have_room = true;
         }
-        for (offer, outcome) in self.offers.into_iter().zip(claimed) {
+        for (offer, claimed) in self.offers.into_iter().zip(claimed) {
             // After contention or an outage the poll tries again, since trying at once would spin.
-            may_have_room |= matches!(outcome, Ok(_) | Err(EngineError::Refused(_)));
-            hand_over(&mut state, offer, outcome);
+            may_have_room |= !matches!(claimed, Claimed::Contended | Claimed::Failed(_));
+            hand_over(&mut state, offer, claimed);
         }
         if may_have_room {
             self.fleet.wake_claims();
@@ -164,24 +143,24 @@ impl<'a> Claims<'a> {
 }
 
 /// A lease whose worker has gone in the meantime is never renewed, and so expires.
-fn hand_over(state: &mut State, Offer { task, queue, session, claim }: Offer, outcome: Outcome) {
+fn hand_over(state: &mut State, Offer { task, queue, session, claim }: Offer, claimed: Claimed) {
     state.offered.remove(&task);
     if let Some(seat) = state.seat(&claim.worker, session) {
         seat.reserved -= 1;
     }
-    match outcome {
-        Ok(Applied { task, lease: Some(mut lease), .. }) => {
-            let (project, worker) = (&task.project, &claim.worker);
-            let span = || tracing::info_span!("lease", project, task = task.id.0, job = task.jobs, worker);
+    match claimed {
+        Claimed::Leased(mut lease) => {
+            let (project, worker, job) = (&queue.project, &claim.worker, lease.job.clone().unwrap_or_default());
+            let span = || tracing::info_span!("lease", project, task = task.0, job = job.number, worker);
             lease.traceparent = drover::telemetry::traceparent(span);
             if let Some(seat) = state.seats.get_mut(worker) {
-                seat.hold(task.id, lease.job.clone().unwrap_or_default(), task.project.clone());
+                seat.hold(task, job, queue.project);
                 seat.send(Message::Lease(*lease));
-                state.note_holder(task.id, &claim.worker);
+                state.note_holder(task, &claim.worker);
             }
         }
-        Ok(_) => {}
-        Err(EngineError::Refused(_) | EngineError::Contended) => state.stir(queue),
-        Err(error) => tracing::warn!(worker = claim.worker, "cannot lease a job: {error}"),
+        Claimed::Diverted => {}
+        Claimed::Refused | Claimed::Contended => state.stir(queue),
+        Claimed::Failed(error) => tracing::warn!(worker = claim.worker, "cannot lease a job: {error}"),
     }
 }

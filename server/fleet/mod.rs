@@ -1,14 +1,22 @@
-//! The workers that are connected to this replica. All of it can be rebuilt from their hellos and the store.
+//! The workers that are connected to this replica, and which task should go to which. All of it can be rebuilt from
+//! their hellos and the store.
+
+mod claims;
+mod placement;
+mod seat;
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     sync::{Arc, Mutex, MutexGuard},
 };
 
-use drover::v1;
+use drover::v1::{self, work_response::Message};
 use tokio::sync::Notify;
 
-use super::seat::Seat;
+pub use claims::{Claimed, Claims};
+pub use placement::{limited_agents, load_of, why_queued};
+pub use seat::{Seat, Stage};
+
 use crate::{
     pipeline::TaskId,
     store::{LiveJob, Queue, Standing},
@@ -25,7 +33,7 @@ struct Shared {
 }
 
 #[derive(Default)]
-pub(super) struct State {
+pub struct State {
     pub seats: HashMap<String, Seat>,
     /// Who has each task's worktree.
     pub holders: HashMap<TaskId, Vec<String>>,
@@ -42,7 +50,7 @@ pub(super) struct State {
 }
 
 impl Fleet {
-    pub(super) fn lock(&self) -> MutexGuard<'_, State> {
+    pub fn lock(&self) -> MutexGuard<'_, State> {
         self.0.state.lock().expect("no holder panics")
     }
 
@@ -60,7 +68,14 @@ impl Fleet {
         }
     }
 
-    pub(super) fn wake_claims(&self) {
+    /// Does nothing if the worker is on another replica, which finds the request in the store.
+    pub fn drain(&self, name: &str, drain: v1::Drain) {
+        if let Some(seat) = self.lock().seats.get(name).filter(|seat| seat.worker.state() == v1::WorkerState::Online) {
+            seat.send(Message::Drain(drain));
+        }
+    }
+
+    pub fn wake_claims(&self) {
         self.0.may_claim.notify_one();
     }
 
@@ -68,11 +83,11 @@ impl Fleet {
         self.0.may_claim.notified().await;
     }
 
-    pub(super) fn wake_renewals(&self) {
+    pub fn wake_renewals(&self) {
         self.0.has_heartbeats.notify_one();
     }
 
-    pub(super) async fn has_heartbeats(&self) {
+    pub async fn has_heartbeats(&self) {
         self.0.has_heartbeats.notified().await;
     }
 }
