@@ -98,6 +98,14 @@ async fn spends_no_try_on_an_overloaded_model<P: Program>() {
 }
 
 async fn goes_on_elsewhere_when_its_worker_is_killed<P: Program>() {
+    goes_on_elsewhere::<P>("off").await;
+}
+
+async fn goes_on_from_one_sandbox_in_another<P: Program>() {
+    goes_on_elsewhere::<P>("require").await;
+}
+
+async fn goes_on_elsewhere<P: Program>(sandbox: &str) {
     let mut world = World::on(Database::new().await, "4s", &settings::<P>(QUICK)).await;
     let writes = |worker: &str, name: &str, content: &str| {
         P::writes(&world.scratch.path(worker).join("tasks/1/tree").join(name), content)
@@ -105,11 +113,13 @@ async fn goes_on_elsewhere_when_its_worker_is_killed<P: Program>() {
     let turns =
         [writes("first", "one.txt", "Early words\n"), stalls(), writes("second", "two.txt", "Late\n"), says("Done.")];
     let model = Model::start(&world.scratch, "model", &turns).await;
-    world.add_worker_for::<P>("first", &model, &[("DROVER_CHECKPOINT_EVERY", "100ms")]).await;
+    world
+        .add_worker_for::<P>("first", &model, &[("DROVER_CHECKPOINT_EVERY", "100ms"), ("DROVER_SANDBOX", sandbox)])
+        .await;
     let task = world.submit().await;
     model.request(2).await;
     world.stores_conversation(if P::RESUMES { "Early words" } else { "" }).await;
-    world.add_worker_for::<P>("second", &model, &[]).await;
+    world.add_worker_for::<P>("second", &model, &[("DROVER_SANDBOX", sandbox)]).await;
 
     world.workers[0].process.kill();
 
@@ -131,7 +141,8 @@ macro_rules! conforms {
             is_benched_when_its_key_is_refused,
             rests_when_it_is_rate_limited,
             spends_no_try_on_an_overloaded_model,
-goes_on_elsewhere_when_its_worker_is_killed
+            goes_on_elsewhere_when_its_worker_is_killed,
+            goes_on_from_one_sandbox_in_another
         );
     };
     ($module:ident, $program:ident, $($test:ident),+) => {

@@ -111,3 +111,36 @@ async fn a_person_overrides_an_overlap_and_a_task_that_is_not_at_work_holds_nobo
         holder = next;
     }
 }
+
+#[tokio::test]
+async fn work_on_another_base_is_waited_for_and_not_merged() {
+    let world = World::start(QUICK).await;
+    world.origin.git(&["branch", "release"]);
+    world.origin.commit(&[("unreleased", "Only on main.")]);
+    world.agent.on("implement", "echo done >task-$DROVER_TASK_ID");
+    let first = world.submit().await;
+
+    let second = world.submit_with(&["--base", "release", "--after", &first.id]).await;
+
+    assert_eq!(world.origin.files(&second.completes().await.branch), [".gitignore", "README.md", "task-2"]);
+    assert_has(&second.log().await, &["the work of task 1 is left out, since its base is main"]);
+}
+
+#[tokio::test]
+async fn two_replicas_let_only_one_of_many_rivals_implement_at_a_time() {
+    let mut world = World::without_workers(&format!("{QUICK}{OVERLAP}")).await;
+    let replica = Server::start(&world.scratch, "replica", &world.database.url(), "60s").await;
+    let _other = Worker::start(&world.scratch, &replica, "second", &[("DROVER_SLOTS", "4")]).await;
+    world.add_worker("first", &[("DROVER_SLOTS", "4")]).await;
+    world.cli.run(&["project", "pause", "demo"]).await.ok();
+    let tasks = futures_util::future::join_all((0..8).map(|_| world.submit_planned(&["work.txt"]))).await;
+
+    world.cli.run(&["project", "resume", "demo"]).await.ok();
+
+    let mut lines = Vec::new();
+    for task in &tasks {
+        lines.push(task.delivers("work.txt").await.lines().count());
+    }
+    lines.sort_unstable();
+    assert_eq!(lines, Vec::from_iter(1..=8), "each starts from the work of all before it");
+}

@@ -126,6 +126,31 @@ async fn lines_are_stored_by_offset_and_a_reader_resumes_where_it_was() {
 }
 
 #[tokio::test]
+async fn of_a_million_lines_a_follower_that_reconnects_misses_none_while_another_never_reads() {
+    let world = World::start(IMPLEMENT_ONLY).await;
+    world.agent.on("implement", "seq 1000000; usual");
+    let task = world.submit().await;
+    let follow = async |start: Option<LogPosition>| {
+        let request = StreamLogRequest { task_id: task.id.clone(), follow: true, start, tail_bytes: 0 };
+        let api = world.server.api(&world.server.token("admin")).await;
+        api.tasks().stream_log(request).await.unwrap().into_inner()
+    };
+    let _idle = follow(None).await;
+
+    let (mut chunks, mut expected, mut has_reconnected) = (follow(None).await, 1, false);
+    while let Some(chunk) = chunks.message().await.unwrap() {
+        for number in chunk.text.lines().filter_map(|line| line.rsplit(' ').next()?.parse::<u32>().ok()) {
+            assert!(number == expected || number == 0, "{number} after {}", expected - 1);
+            expected += u32::from(number != 0);
+        }
+        if expected > 500_000 && !std::mem::replace(&mut has_reconnected, true) {
+            chunks = follow(chunk.next).await;
+        }
+    }
+    assert_eq!(expected, 1_000_001);
+}
+
+#[tokio::test]
 async fn the_server_ends_the_log_of_a_revoked_job() {
     let world = World::start(IMPLEMENT_ONLY).await;
     world.agent.on("implement", "while :; do echo busy; sleep 0.02; done");

@@ -183,3 +183,21 @@ async fn a_rounds_phases_are_fixed_but_other_settings_are_read_per_job() {
     assert_eq!(task.completes().await.verification(), Verification::Passed);
     assert_eq!(task.route().await, "implement verify deliver");
 }
+
+#[tokio::test]
+async fn a_check_phase_that_leaves_the_settings_blocks_the_rounds_that_have_it() {
+    let settings =
+        |name: &str| format!("phases = ['implement', '{name}', 'deliver']\nphase.{name}.commands = ['true']");
+    let world = World::start(&settings("lint")).await;
+    world.agent.on("implement", "gate working; usual");
+    let task = world.submit().await;
+    world.agent.reaches("working").await;
+
+    world.configure(&settings("style")).await;
+    world.agent.open("working");
+
+    assert_has(&task.blocks("SETTINGS_INVALID").await, &["lint", "restart"]);
+    task.direct("restart", &[]).await;
+    task.completes().await;
+    assert_eq!(task.route().await, "implement implement style deliver");
+}

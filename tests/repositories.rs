@@ -49,6 +49,7 @@ async fn submodules_are_there_at_any_depth_and_can_be_moved_but_not_edited() {
     assert_eq!(world.origin.git(&["diff", "--name-only", "main", &branch]), "lib");
     assert!(!world.scratch.path("ran").exists());
 
+    lib.git(&["submodule", "deinit", "inner"]);
     fs::remove_dir_all(&inner.path).unwrap();
     fs::remove_dir_all(world.workers[0].data.join("clones")).unwrap();
     assert_has(
@@ -216,6 +217,12 @@ async fn setup_gets_copied_files_and_runs_again_when_a_lockfile_changes() {
     let task = world.submit().await;
     task.completes().await;
     assert_eq!(task.log().await.matches("verify - workers own v1\n").count(), 1);
+
+    world.agent.on_try("implement", 1, "sed -i /.env/d .gitignore");
+    world.agent.on_try("implement", 2, "echo .env >>.gitignore; rm .env; usual");
+    let task = world.submit().await;
+    assert!(!world.origin.files(&task.completes().await.branch).contains(&".env".into()));
+    assert_has(&task.prompts("implement")[1], &["private files that `copy` brought: .env"]);
 }
 
 #[tokio::test]

@@ -45,7 +45,7 @@ async fn programs_reach_their_task_and_what_is_listed_and_nothing_else() {
         can old-tmp 'cat /tmp/left'; touch /tmp/left
         can history 'git log && git status'; can toolchain 'tool && grep retry ~/.cargo/config.toml'
         can change-toolchain 'touch ~/.nvm/mine'; can listed 'cat listed/data'; can change-listed 'touch listed/mine'
-        can cache 'touch ~/cache/$1'; can network 'curl --silent --max-time 20 {url}'; echo"#,
+        can cache "touch ~/cache/$1"; can network 'curl --silent --max-time 20 {url}'; echo"#,
         root = scratch.arg(""),
         url = world.server.url,
     );

@@ -9,7 +9,7 @@ async fn add(world: &World, name: &str, cron: &str, more: &[&str]) -> Output {
 }
 
 async fn count(world: &World, schedule: &str) -> usize {
-    world.database.sql(&format!("SELECT id FROM tasks WHERE key LIKE 'schedule {schedule} %'")).await.len()
+    world.database.sql(&format!("SELECT id FROM tasks WHERE key LIKE 'drover schedule {schedule} %'")).await.len()
 }
 
 #[tokio::test]
@@ -23,7 +23,7 @@ async fn each_time_fires_once_on_two_replicas_and_waits_for_the_last_task_unless
     assert_eq!(count(&world, "patient").await, 1, "its first task has not ended");
     let twice = "SELECT key FROM tasks GROUP BY key HAVING count(*) > 1";
     assert_eq!(world.database.sql(twice).await, [""; 0]);
-    let early = "SELECT key FROM tasks WHERE split_part(key, ' ', 3)::timestamptz > now() OR key LIKE '%.%'";
+    let early = "SELECT key FROM tasks WHERE split_part(key, ' ', 4)::timestamptz > now() OR key LIKE '%.%'";
     assert_eq!(world.database.sql(early).await, [""; 0], "every key names a whole second that has come");
 
     world.cli.run(&["schedule", "remove", "eager"]).await.ok();

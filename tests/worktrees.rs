@@ -207,6 +207,10 @@ async fn the_base_is_the_tasks_else_the_projects_else_the_remotes_default() {
     world.configure(&format!("{QUICK}base = 'stable'")).await;
     assert_eq!(world.submit().await.delivers("base.txt").await, "stable");
     assert_eq!(world.submit_with(&["--base", "release/2"]).await.delivers("base.txt").await, "release/2");
+
+    // A folder of refs takes the place of a ref that the worker still knows.
+    world.origin.git(&["branch", "--move", "stable", "stable/2"]);
+    assert_eq!(world.submit_with(&["--base", "stable/2"]).await.delivers("base.txt").await, "stable");
 }
 
 #[tokio::test]

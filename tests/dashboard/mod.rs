@@ -36,8 +36,12 @@ async fn a_task_goes_through_the_dashboard() {
     let settings = "approve_plan = true\nchecks = ['test -s work.txt']\nagent.output = 'claude'";
     let mut site = Site::<Gitea>::start("", settings).await;
     script(&site.agent);
-    let plain =
-        site.scratch.file("plain.toml", site.agent.settings("approve_plan = true\nphases = ['plan', 'implement']"));
+    site.workers.clear();
+    site.add_worker("first", &[("DROVER_SLOTS", "3")]).await;
+    let plain = site.scratch.file(
+        "plain.toml",
+        site.agent.settings("approve_plan = true\nphases = ['plan', 'implement']\noverlap.wait = true"),
+    );
     for project in ["left", "right"] {
         site.cli.run(&["project", "add", project, "--repo", site.origin.url(), "--config", &plain]).await.ok();
     }

@@ -259,7 +259,7 @@ const chapters = {
   async "drain a worker"() {
     drover("cancel", "5");
     await go("Fleet");
-    await sees("0 of 2");
+    await sees("0 of 3");
     await button("Drain").click();
     await button("Drain", page.getByRole("dialog")).click();
     await page.getByRole("dialog").waitFor({ state: "detached" });

@@ -109,7 +109,7 @@ async fn an_assistant_submits_inspects_and_steers_within_its_tokens_role() {
         ["list_events", task],
         ["read_artefact", {"id": "1", "name": "change.diff"}],
         ["read_artefact", {"id": "1", "name": "change.diff", "offset": 98_304}],
-        ["read_artefact", {"id": "1", "name": "plan.md"}],
+        ["read_artefact", {"id": "1", "name": "notes.md"}],
         ["direct_task", {"id": "1", "directive": "pause"}],
         ["direct_task", {"id": "1", "directive": "merge"}],
     ]);

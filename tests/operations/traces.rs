@@ -98,9 +98,9 @@ async fn logs_are_json_to_the_last_line_and_a_dead_collector_costs_one_warning()
     let ended = worker.iter().find(|entry| entry["message"] == "ended").unwrap();
     assert_eq!([&ended["level"], &ended["outcome"], &ended["span"]["phase"]], ["INFO", "succeeded", "implement"]);
 
-    let mut second = Server::command(&world.scratch, "second", &world.database.url(), world.server.address());
-    let refused = entries(Output::of(&world.scratch, second.args(["--log-format", "json"])).await.exits(1).stderr);
+    let second = || Server::command(&world.scratch, "second", &world.database.url(), world.server.address());
+    let refused = entries(Output::of(&world.scratch, second().args(["--log-format", "json"])).await.exits(1).stderr);
     assert_has(refused.last().unwrap()["message"].as_str().unwrap(), &["cannot listen"]);
-    let wrong = Output::of(&world.scratch, second.args(["--otlp-endpoint", "collector:4317"])).await;
+    let wrong = Output::of(&world.scratch, second().args(["--otlp-endpoint", "collector:4317"])).await;
     assert_has(&wrong.exits(2).stderr, &["write it like http://"]);
 }

@@ -37,16 +37,17 @@ const PIPELINES: [&str; 9] = [
 fn machine_act() -> impl Strategy<Value = Act> {
     use Outcome::{Failed, Limited, Refused, Stopped, Transient, Unfit};
     let outcome = prop::sample::select(&[Failed, Transient, Limited, Unfit, Refused, Stopped][..]);
-    let refusal = prop::sample::select(&[v1::Refusal::BranchMoved, v1::Refusal::PushRejected][..]);
+    let refusal =
+        prop::sample::select(&[v1::Refusal::BranchMoved, v1::Refusal::PushRejected, v1::Refusal::DeliveryUnusable][..]);
     let work = prop::sample::select(&[Work::Objects, Work::Nothing, Work::WrongCommit, Work::Protected][..]);
     let forge_act = prop_oneof![
         8 => (0..4usize, any::<bool>(), any::<bool>()).prop_map(|(ci, conflict, review)| ForgeAct::Look { ci, conflict, review }),
         1 => Just(ForgeAct::GiveUp),
         1 => Just(ForgeAct::EndEarlierPull),
     ];
-    use TaskState::{Blocked, Cancelled, Complete, Running};
+    use TaskState::{Blocked, Cancelled, Complete, Paused, Running};
     let neighbour = prop::sample::select(&[EARLIER, RIVAL][..]);
-    let state = prop::sample::select(&[Running, Running, Blocked, Complete, Cancelled][..]);
+    let state = prop::sample::select(&[Running, Running, Blocked, Paused, Complete, Cancelled][..]);
     prop_oneof![
         4 => (neighbour, state).prop_map(|(id, state)| Act::Neighbour(id, state)),
         3 => Just(Act::LookAtOthers),
