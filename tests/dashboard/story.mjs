@@ -236,7 +236,7 @@ const chapters = {
     await button("Cancel 2").click();
     await button("Cancel 2 tasks").click();
     await sees("2 cancelled");
-    assert.deepEqual([shown("4").after, shown("4").state === "TASK_STATE_CANCELLED"], [["2"], false]);
+    assert.equal(shown("4").reason.code, "AWAITING_APPROVAL");
   },
 
   async "keep a schedule"() {

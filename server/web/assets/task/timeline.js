@@ -42,7 +42,12 @@ function roundCard(round, jobs, setbackOf) {
     return h(
       "li",
       { title: `Job ${job.number}, started ${moment(job.startTime)}` },
-      h("span", {}, h("strong", {}, capital(job.phase)), h("small", {}, job.agent ? `${job.agent} on ${job.worker}` : job.worker)),
+      h(
+        "span",
+        {},
+        h("strong", {}, capital(job.phase)),
+        h("small", {}, job.agent ? `${job.agent} on ${job.worker}` : job.worker),
+      ),
       h("span", "track", h("i", { class: tone, style })),
       h("span", tone, job.endTime ? setback || capital(outcome) : "Running"),
       h("span", {}, duration(secondsOf(job))),

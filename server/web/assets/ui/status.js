@@ -13,7 +13,8 @@ import { badge, when } from "./widgets.js";
 export function statusOf(task) {
   const [state, code = ""] = [word(task.state), task.reason?.code];
   if (code === "AWAITING_APPROVAL") return { label: "Approve the plan", tone: "warn", mark: "eye", needsYou: true };
-  if (code === "AWAITING_MERGE" && task.ci === "CI_PENDING") return { label: "Awaiting CI", tone: "quiet", mark: "waiting" };
+  if (code === "AWAITING_MERGE" && task.ci === "CI_PENDING")
+    return { label: "Awaiting CI", tone: "quiet", mark: "waiting" };
   if (code === "AWAITING_MERGE") return { label: "Ready to merge", tone: "ready", mark: "merge", needsYou: true };
   switch (state) {
     case "blocked":
