@@ -25,7 +25,6 @@ async fn site(poll: &str) -> Site<GitHub> {
     let keys = format!("poll = '{poll}'\nci_wait = '2m'\nwrite_spacing = '1s'\nlook_spacing = '6s'");
     let site = Site::<GitHub>::start(&keys, QUICK).await;
     site.has_polled().await;
-    site.forge.add_webhook(&site.webhook_url(), WEBHOOK_SECRET).await;
     site
 }
 
@@ -33,6 +32,7 @@ async fn site(poll: &str) -> Site<GitHub> {
 /// earlier tasks are still being written.
 async fn webhook_to_lease() {
     let site = site("1h").await;
+    site.forge.add_webhook(&site.webhook_url(), WEBHOOK_SECRET).await;
     site.agent.on("implement", "sleep 60");
     let mut samples = Vec::new();
     for nth in 1..=20 {
@@ -52,9 +52,12 @@ async fn webhook_to_lease() {
 /// of one window are scaled to an hour. No ETag of a copy is known yet and 304s are counted, so it is an upper bound.
 async fn watching() {
     let site = site("1m").await;
-    site.hand_over().await;
+    let issue = site.forge.open_issue(Person::Maintainer, "Do the work", "Write work.txt.").await;
+    site.forge.label(issue).await;
+    site.database.sql("UPDATE outbox SET due_time = now() WHERE kind = 'poll'").await;
     let pull = site.pull_that("is open", |_| true).await;
     site.forge.set_ci(&pull.head_commit, "tests", Ci::Passed, "").await;
+    site.make_due(&(pull.number..pull.number + 1), Duration::ZERO).await;
     site.is_made_ready(&pull).await;
     let owed = "SELECT 1 FROM outbox WHERE kind NOT IN ('look', 'poll')";
     eventually("nothing is owed to the forge", async || site.database.sql(owed).await.is_empty()).await;

@@ -22,8 +22,8 @@ use super::{
     ApiError,
     admission::Lanes,
     callers::{Caller, Callers},
+    trail::Trail,
 };
-use crate::store::Store;
 
 /// What a method asks of its caller.
 struct Rule {
@@ -100,7 +100,7 @@ pub fn audited<T>(request: &tonic::Request<T>) -> Result<(Arc<Caller>, impl Fn(&
 
 #[derive(Clone)]
 pub struct AuthLayer {
-    pub store: Store,
+    pub trail: Trail,
     pub callers: Callers,
     pub lanes: Arc<Lanes>,
     pub needs_certificate: bool,
@@ -156,9 +156,7 @@ impl AuthLayer {
         if rule.is_audited || status.as_ref().is_some_and(|status| status.code() == Code::PermissionDenied) {
             entry.subject = subject.0.get().cloned().unwrap_or_default();
             entry.outcome = status.map_or("OK".into(), |status| drover::client::reason(&status));
-            if let Err(error) = self.store.audit(&entry).await {
-                tracing::warn!(?entry, "the audit trail lacks this call: {error}");
-            }
+            self.trail.record(entry).await;
         }
         Ok(response)
     }

@@ -18,6 +18,7 @@ mod streams;
 mod tasks;
 mod tls;
 mod tokens;
+mod trail;
 mod workers;
 
 use std::{sync::Arc, time::Duration};
@@ -97,7 +98,7 @@ pub async fn serve(listener: TcpListener, tls: Option<Tls>, services: Services) 
             .add_service(LeaseServiceServer::new(api.clone()).max_decoding_message_size(limits::GRPC_MESSAGE))
     };
     let auth = AuthLayer {
-        store: api.services.store.clone(),
+        trail: trail::Trail::start(api.services.store.clone()),
         callers: api.callers.clone(),
         lanes: Arc::default(),
         needs_certificate,

@@ -25,9 +25,14 @@ pub(super) struct Batch<'a> {
 }
 
 impl<'a> Batch<'a> {
-    pub async fn begin(store: &Store, projects: &'a Projects) -> Result<Self, StoreError> {
-        let transaction = store.begin().await?;
-        let (held, counts, known, answers, writes) = Default::default();
+    /// It waits for the tasks of `commands`, but for those that are only claimed.
+    pub async fn begin(store: &Store, projects: &'a Projects, commands: &[Command]) -> Result<Self, StoreError> {
+        let waited = commands.iter().filter_map(|command| match command {
+            Command::Apply { task, input, .. } if !matches!(input, Input::Claim(_)) => Some(task.0),
+            _ => None,
+        });
+        let (transaction, held) = store.begin(&waited.collect::<Vec<_>>()).await?;
+        let (counts, known, answers, writes) = Default::default();
         Ok(Self { transaction, now: Timestamp::now(), held, counts, projects, known, answers, writes })
     }
 
@@ -42,19 +47,19 @@ impl<'a> Batch<'a> {
     }
 
     pub async fn run(&mut self, commands: &[Command]) -> Result<Vec<Outcome>, StoreError> {
-        let (mut waited, mut claimed, mut requests, mut creations) = (Vec::new(), Vec::new(), Vec::new(), 0);
+        let (mut claimed, mut requests, mut creations) = (Vec::new(), Vec::new(), 0);
         for command in commands {
             match command {
                 Command::Create(_) => creations += 1,
-                Command::Apply { task, .. } if self.held.contains_key(task) => {}
-                Command::Apply { task, input: Input::Claim(_), .. } => claimed.push(task.0),
+                Command::Apply { task, input: Input::Claim(_), .. } if !self.held.contains_key(task) => {
+                    claimed.push(task.0)
+                }
                 Command::Apply { task, request_id, .. } => {
-                    waited.push(task.0);
                     requests.extend((!request_id.is_empty()).then_some((*task, request_id.as_str())));
                 }
             }
         }
-        self.held.extend(self.transaction.lock(&waited, &claimed).await?);
+        self.held.extend(self.transaction.lock_free(&claimed).await?);
         self.answers = self.transaction.answers(&requests).await?;
         let mut new_ids = self.transaction.new_task_ids(creations).await?.into_iter();
         self.now = Timestamp::now();

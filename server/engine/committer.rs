@@ -48,7 +48,7 @@ impl Committer {
     /// Gives the outcomes of the commands, and then those of the claims.
     async fn commit(&self, commands: &[Command], claims: Option<&mut Claims<'_>>) -> Result<Vec<Outcome>, StoreError> {
         let committing = async {
-            let mut batch = Batch::begin(&self.store, &self.projects).await?;
+            let mut batch = Batch::begin(&self.store, &self.projects, commands).await?;
             let mut outcomes = batch.run(commands).await?;
             if let Some(claims) = claims {
                 batch.find_claims(claims).await?;

@@ -51,23 +51,28 @@ pub struct Task {
     pub campaign: String,
     #[serde(skip_serializing_if = "is_default")]
     pub after: Vec<Dependency>,
+    #[serde(skip_serializing_if = "is_default")]
     pub priority: i32,
     #[serde(skip_serializing_if = "is_default")]
     pub options: Options,
     pub create_time: Timestamp,
     pub update_time: Timestamp,
+    #[serde(skip_serializing_if = "is_default")]
     pub end_time: Option<Timestamp>,
 
     pub round: i32,
     pub round_time: Timestamp,
+    #[serde(skip_serializing_if = "is_default")]
     pub replan_attempt: i32,
     /// How many jobs there had been at the last replan. Workers whose last job is among them hold a stale plan.
+    #[serde(skip_serializing_if = "is_default")]
     pub jobs_at_replan: i32,
     /// Never empty.
     pub phases: Vec<Phase>,
     pub current: usize,
     pub status: Status,
     /// Lies over `status`, so that resuming restores whatever the task was at.
+    #[serde(skip_serializing_if = "is_default")]
     pub paused: bool,
     pub work: Work,
     /// Kept in columns of its own.
@@ -79,13 +84,16 @@ pub struct Task {
 
     pub artefacts: BTreeSet<String>,
     /// The plan came with the task, and no agent has made another.
+    #[serde(skip_serializing_if = "is_default")]
     pub plan_given: bool,
+    #[serde(skip_serializing_if = "is_default")]
     pub plan_digest: String,
     #[serde(skip_serializing_if = "is_default")]
     pub open_questions: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub replies: Vec<Reply>,
     /// The number of the newest reply that a job has acted on.
+    #[serde(skip_serializing_if = "is_default")]
     pub replies_heard: u32,
 
     pub counts: Counts,
@@ -168,10 +176,12 @@ pub struct Work {
     pub conversation: Option<Conversation>,
     #[serde(skip_serializing_if = "is_default")]
     pub change: Option<Change>,
+    #[serde(skip_serializing_if = "is_default")]
     pub verification: Verification,
     /// Names the protected files that a person approved.
     #[serde(skip_serializing_if = "is_default")]
     pub approved_digest: String,
+    #[serde(skip_serializing_if = "is_default")]
     pub delivered_commit: String,
     /// What went wrong as the last job stopped, which may have kept its newest work from the checkpoint.
     #[serde(skip_serializing_if = "is_default")]
@@ -260,17 +270,23 @@ pub struct Reply {
 #[serde(default)]
 pub struct Counts {
     /// Failures of the current phase.
+    #[serde(skip_serializing_if = "is_default")]
     pub tries: u32,
     /// Failures and transient faults of the current phase, which the backoff grows with.
+    #[serde(skip_serializing_if = "is_default")]
     pub setbacks: u32,
+    #[serde(skip_serializing_if = "is_default")]
     pub revisions: BTreeMap<Cause, u32>,
     /// Jobs since a person's last directive.
     pub jobs: u32,
     /// When the first of an unbroken run of unsuccessful jobs ended.
+    #[serde(skip_serializing_if = "is_default")]
     pub stuck_since: Option<Timestamp>,
     /// What the current phase's last failure said, for the next try's prompt.
+    #[serde(skip_serializing_if = "is_default")]
     pub failure: String,
     /// The current phase's last job was cut short, and may have left work.
+    #[serde(skip_serializing_if = "is_default")]
     pub interrupted: bool,
 }
 
@@ -280,8 +296,10 @@ pub struct Spend {
     pub cost_usd: Option<f64>,
     pub jobs_without_cost: i32,
     /// Agent jobs that ended without their worker, whose usage may yet arrive.
+    #[serde(skip_serializing_if = "is_default")]
     pub unsettled: Vec<JobId>,
     /// The caps that a warning was given for.
+    #[serde(skip_serializing_if = "is_default")]
     pub warned: BTreeSet<String>,
 }
 

@@ -5,6 +5,7 @@ mod campaigns;
 mod checkpoints;
 mod connect;
 mod events;
+mod job_writes;
 mod jobs;
 mod logs;
 mod metrics;

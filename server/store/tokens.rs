@@ -1,7 +1,11 @@
 //! Tokens, and the trail of what they did. Only their hashes are stored; they are long and random, so a plain hash
 //! is enough.
 
-use diesel::{dsl::now, prelude::*};
+use diesel::{
+    dsl::now,
+    prelude::*,
+    sql_types::{Array, Text},
+};
 use diesel_async::RunQueryDsl;
 use drover::{
     convert,
@@ -13,6 +17,7 @@ use sha2::{Digest, Sha256};
 use super::{
     Result, Store,
     schema::{audit, tokens},
+    statement::{Statement, column},
 };
 
 #[derive(Queryable, Selectable)]
@@ -97,15 +102,16 @@ impl Store {
         Ok(token.optional()?.map(v1::Token::from))
     }
 
-    pub async fn audit(&self, entry: &v1::AuditEntry) -> Result<()> {
-        let row = (
-            audit::token.eq(&entry.token),
-            audit::method.eq(&entry.method),
-            audit::subject.eq(&entry.subject),
-            audit::outcome.eq(&entry.outcome),
-            audit::address.eq(&entry.address),
-        );
-        diesel::insert_into(audit::table).values(row).execute(&mut self.connection().await?).await?;
+    pub async fn audit(&self, entries: &[v1::AuditEntry]) -> Result<()> {
+        let query = Statement::<()>::new(
+            "INSERT INTO audit (token, method, subject, outcome, address) SELECT * FROM unnest(?, ?, ?, ?, ?)",
+        )
+        .bind::<Array<Text>, _>(column(entries, |entry| &entry.token))
+        .bind::<Array<Text>, _>(column(entries, |entry| &entry.method))
+        .bind::<Array<Text>, _>(column(entries, |entry| &entry.subject))
+        .bind::<Array<Text>, _>(column(entries, |entry| &entry.outcome))
+        .bind::<Array<Text>, _>(column(entries, |entry| &entry.address));
+        query.execute(&mut self.connection().await?).await?;
         Ok(())
     }
 

@@ -39,6 +39,15 @@ pub struct Locked {
     pub project_version: i64,
 }
 
+type LockedRow = (TaskRow, String, Option<i64>);
+
+macro_rules! locked_columns {
+    () => {{
+        let project = projects::table.filter(projects::name.eq(tasks::project));
+        (TaskRow::as_select(), tasks::body, project.select(projects::version).single_value())
+    }};
+}
+
 /// The first answer to a directive.
 #[derive(Clone, Debug)]
 pub struct Answer {
@@ -47,10 +56,14 @@ pub struct Answer {
 }
 
 impl Store {
-    pub async fn begin(&self) -> Result<Transaction> {
+    /// Begins by waiting for the locks of these tasks.
+    pub async fn begin(&self, ids: &[i64]) -> Result<(Transaction, HashMap<TaskId, Locked>)> {
         let transaction = Transaction { connection: Some(self.reserved_connection().await?) };
-        transaction.connection().batch_execute(BEGIN).await?;
-        Ok(transaction)
+        // One round trip for both. BEGIN needs no preparing, so its first poll sends it.
+        let mut connection = transaction.connection();
+        let ((), rows) = tokio::try_join!(biased; connection.batch_execute(BEGIN), transaction.wait_for(ids))?;
+        let locked = transaction.complete(rows).await?;
+        Ok((transaction, locked))
     }
 }
 
@@ -65,21 +78,25 @@ impl Transaction {
         self.connection.as_ref().expect("only commit and drop take the connection")
     }
 
-    /// Waits for the tasks in `waited`, in order of id so that no two transactions deadlock. Of those in `claimed`,
-    /// it takes only the ones that nobody holds.
-    pub async fn lock(&self, waited: &[i64], claimed: &[i64]) -> Result<HashMap<TaskId, Locked>> {
-        let version =
-            projects::table.filter(projects::name.eq(tasks::project)).select(projects::version).single_value();
-        let columns = || (TaskRow::as_select(), tasks::body, version);
-        let mut rows: Vec<(TaskRow, String, Option<i64>)> = Vec::new();
-        if !waited.is_empty() {
-            let query = tasks::table.filter(tasks::id.eq_any(waited)).order(tasks::id).select(columns());
-            rows.extend(query.for_update().load::<(TaskRow, String, Option<i64>)>(&mut self.connection()).await?);
+    /// Of these tasks, locks the ones that nobody holds.
+    pub async fn lock_free(&self, ids: &[i64]) -> Result<HashMap<TaskId, Locked>> {
+        if ids.is_empty() {
+            return Ok(HashMap::new());
         }
-        if !claimed.is_empty() {
-            let query = tasks::table.filter(tasks::id.eq_any(claimed)).select(columns()).for_update().skip_locked();
-            rows.extend(query.load::<(TaskRow, String, Option<i64>)>(&mut self.connection()).await?);
+        let query = tasks::table.filter(tasks::id.eq_any(ids)).select(locked_columns!()).for_update().skip_locked();
+        self.complete(query.load(&mut self.connection()).await?).await
+    }
+
+    /// In order of id, so that no two transactions deadlock.
+    async fn wait_for(&self, ids: &[i64]) -> QueryResult<Vec<LockedRow>> {
+        if ids.is_empty() {
+            return Ok(Vec::new());
         }
+        let query = tasks::table.filter(tasks::id.eq_any(ids)).order(tasks::id).select(locked_columns!());
+        query.for_update().load(&mut self.connection()).await
+    }
+
+    async fn complete(&self, rows: Vec<LockedRow>) -> Result<HashMap<TaskId, Locked>> {
         let mut locked = HashMap::new();
         for (row, body, version) in rows {
             let task = Arc::new(Task::from(row));

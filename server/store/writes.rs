@@ -4,13 +4,10 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use diesel::{
     prelude::*,
-    sql_types::{Array, BigInt, Bool, Double, Integer, Nullable, Text, Timestamptz},
+    sql_types::{Array, BigInt, Bool, Integer, Nullable, Text, Timestamptz},
 };
 use diesel_async::{AsyncPgConnection, RunQueryDsl};
-use drover::{
-    convert,
-    v1::{self, lease::Action},
-};
+use drover::convert;
 use futures_util::{
     FutureExt,
     future::{BoxFuture, try_join_all},
@@ -19,22 +16,22 @@ use jiff::Timestamp;
 use prost::Message;
 
 use super::{
-    Answer, Result, outbox,
+    Answer, Result,
+    job_writes::JobWrites,
+    outbox,
     queue::rank,
-    schema::{checkpoints, jobs, requests},
+    schema::{checkpoints, requests},
     statement::{Statement, column},
     storable, waits,
 };
-use crate::pipeline::{Dependency, Effect, Event, ForgeCall, JobEnd, JobStart, Status, Task, TaskId};
+use crate::pipeline::{Dependency, Effect, Event, ForgeCall, Status, Task, TaskId};
 
 #[derive(Default)]
 pub struct Writes {
     /// Each task as its last decision left it, with its body if it is new.
     tasks: BTreeMap<TaskId, (Arc<Task>, Option<String>)>,
     events: Vec<(TaskId, Timestamp, Event)>,
-    started: Vec<Started>,
-    ended: Vec<(TaskId, Timestamp, JobEnd)>,
-    settled: Vec<(TaskId, i32, v1::Usage)>,
+    jobs: JobWrites,
     /// The last word on each: its content, or that it is gone.
     artefacts: BTreeMap<(TaskId, String), Option<String>>,
     dropped_uploads: Vec<(TaskId, i64)>,
@@ -44,38 +41,6 @@ pub struct Writes {
     answers: Vec<(TaskId, String, Answer)>,
 }
 
-struct Started {
-    task: TaskId,
-    project: String,
-    time: Timestamp,
-    job: v1::JobRef,
-    round: i32,
-    phase: String,
-    worker: String,
-    agent: Option<String>,
-    prompt: Option<String>,
-}
-
-impl Started {
-    fn new(task: &Task, JobStart { worker, lease }: &JobStart) -> Self {
-        let agent = lease.action.as_ref().and_then(|action| match action {
-            Action::RunAgent(run) => Some(run),
-            _ => None,
-        });
-        Self {
-            task: task.id,
-            project: task.project.clone(),
-            time: task.update_time,
-            job: lease.job.clone().unwrap_or_default(),
-            round: lease.round,
-            phase: lease.phase.clone(),
-            worker: worker.clone(),
-            agent: agent.and_then(|run| run.agent.as_ref()).map(v1::Agent::key),
-            prompt: agent.map(|run| storable(&run.prompt)),
-        }
-    }
-}
-
 impl Writes {
     /// `body` is given for a new task.
     pub fn add(&mut self, task: Arc<Task>, events: Vec<Event>, effects: Vec<Effect>, body: Option<&str>) {
@@ -83,9 +48,9 @@ impl Writes {
         self.events.extend(events.into_iter().map(|event| (id, now, event)));
         for effect in effects {
             match effect {
-                Effect::StartJob(start) => self.started.push(Started::new(&task, &start)),
-                Effect::EndJob(end) => self.ended.push((id, now, end)),
-                Effect::SettleJob { number, usage } => self.settled.push((id, number, usage)),
+                Effect::StartJob(start) => self.jobs.start(&task, &start),
+                Effect::EndJob(end) => self.jobs.end(&task, end),
+                Effect::SettleJob { number, usage } => self.jobs.settle(id, number, usage),
                 Effect::PutArtefact { name, content } => {
                     drop(self.artefacts.insert((id, name), Some(storable(&content))))
                 }
@@ -108,9 +73,6 @@ impl Writes {
     pub(super) async fn apply(&self, mut connection: &AsyncPgConnection) -> Result<()> {
         let (new, changed): (Vec<_>, Vec<_>) = self.tasks.values().partition(|(_, body)| body.is_some());
         let (put, removed): (Vec<_>, Vec<_>) = self.artefacts.iter().partition(|(_, content)| content.is_some());
-        // A task's next job can start only once its last has ended.
-        let jobs =
-            [(!self.ended.is_empty()).then(|| self.end_jobs()), (!self.started.is_empty()).then(|| self.start_jobs())];
         let alone = [
             (!new.is_empty()).then(|| write_tasks(INSERT_TASKS, &new)).transpose()?,
             (!changed.is_empty()).then(|| write_tasks(UPDATE_TASKS, &changed)).transpose()?,
@@ -118,7 +80,7 @@ impl Writes {
             (!put.is_empty()).then(|| write_artefacts(PUT_ARTEFACTS, &put)),
             (!removed.is_empty()).then(|| write_artefacts(REMOVE_ARTEFACTS, &removed)),
         ];
-        let mut chains = vec![jobs.into_iter().flatten().collect::<Vec<_>>()];
+        let mut chains = vec![self.jobs.statements()];
         chains.extend(alone.into_iter().flatten().map(|statement| vec![statement]));
         if !self.waits.is_empty() {
             chains.push(waits::replace_waits(&self.waits));
@@ -128,15 +90,6 @@ impl Writes {
         }
         let mut pending: Vec<_> = chains.into_iter().map(|chain| in_order(connection, chain)).collect();
 
-        for (task, number, usage) in &self.settled {
-            let usage = (
-                jobs::cost_usd.eq(usage.cost_usd),
-                jobs::input_tokens.eq(usage.input_tokens),
-                jobs::output_tokens.eq(usage.output_tokens),
-            );
-            pending
-                .push(diesel::update(jobs::table.find((task.0, number))).set(usage).execute(&mut connection).boxed());
-        }
         for (task, upload) in &self.dropped_uploads {
             let parts = checkpoints::table.filter(checkpoints::task_id.eq(task.0).and(checkpoints::upload.eq(upload)));
             pending.push(diesel::delete(parts).execute(&mut connection).boxed());
@@ -158,43 +111,6 @@ impl Writes {
             outbox::enqueue(&self.tasks[task].0.project, *task, *round, call)?.execute(&mut connection).await?;
         }
         Ok(())
-    }
-
-    fn start_jobs(&self) -> Statement<'_, ()> {
-        let rows = &self.started;
-        Statement::new(
-            "INSERT INTO jobs (task_id, number, key, project, round, phase, worker, agent, prompt, start_time)
-             SELECT * FROM unnest(?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        )
-        .bind::<Array<BigInt>, _>(column(rows, |row| row.task.0))
-        .bind::<Array<Integer>, _>(column(rows, |row| row.job.number))
-        .bind::<Array<BigInt>, _>(column(rows, |row| row.job.key.cast_signed()))
-        .bind::<Array<Text>, _>(column(rows, |row| &row.project))
-        .bind::<Array<Integer>, _>(column(rows, |row| row.round))
-        .bind::<Array<Text>, _>(column(rows, |row| &row.phase))
-        .bind::<Array<Text>, _>(column(rows, |row| &row.worker))
-        .bind::<Array<Nullable<Text>>, _>(column(rows, |row| row.agent.as_deref()))
-        .bind::<Array<Nullable<Text>>, _>(column(rows, |row| row.prompt.as_deref()))
-        .bind::<Array<Timestamptz>, _>(column(rows, |row| row.time))
-    }
-
-    fn end_jobs(&self) -> Statement<'_, ()> {
-        let rows = &self.ended;
-        Statement::new(
-            "UPDATE jobs SET (end_time, outcome, message, log_footer, cost_usd, input_tokens, output_tokens)
-                = (e.time, e.outcome, e.message, e.footer, e.cost, e.input, e.output)
-             FROM unnest(?, ?, ?, ?, ?, ?, ?, ?, ?) AS e (task_id, number, time, outcome, message, footer, cost, input, output)
-             WHERE (jobs.task_id, jobs.number) = (e.task_id, e.number)",
-        )
-        .bind::<Array<BigInt>, _>(column(rows, |(task, ..)| task.0))
-        .bind::<Array<Integer>, _>(column(rows, |(.., end)| end.number))
-        .bind::<Array<Timestamptz>, _>(column(rows, |(_, time, _)| *time))
-        .bind::<Array<Text>, _>(column(rows, |(.., end)| convert::word(end.outcome.as_str_name())))
-        .bind::<Array<Text>, _>(column(rows, |(.., end)| storable(&end.message)))
-        .bind::<Array<Text>, _>(column(rows, |(.., end)| &end.log_footer))
-        .bind::<Array<Nullable<Double>>, _>(column(rows, |(.., end)| end.usage.cost_usd))
-        .bind::<Array<Nullable<BigInt>>, _>(column(rows, |(.., end)| end.usage.input_tokens))
-        .bind::<Array<Nullable<BigInt>>, _>(column(rows, |(.., end)| end.usage.output_tokens))
     }
 
     fn append_events(&self) -> Result<Statement<'_, ()>> {

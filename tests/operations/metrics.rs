@@ -80,9 +80,18 @@ async fn every_replica_tells_of_the_queue_leases_outcomes_and_spend() {
     eventually("the totals are folded", async || world.database.sql(unfolded).await.is_empty()).await;
     assert_eq!(scrape(&replica, &viewer).await, done);
     // Usage that arrives after its job's end adds to the spend, and is no second job.
-    world.database.sql("UPDATE jobs SET cost_usd = cost_usd + 1 WHERE task_id = 1 AND number = 1").await;
+    world.workers.clear();
+    let mut late = FakeWorker::join(&world.server, "late").await;
+    let task = world.submit().await;
+    let lease = late.lease().await;
+    task.direct("cancel", &[]).await;
+    let usage = Some(drover::v1::Usage { cost_usd: Some(1.0), ..Default::default() });
+    late.report(drover::v1::JobResult { job: lease.job, usage, ..Default::default() }).await;
     let settled = scrape(&replica, &viewer).await;
-    assert_eq!([settled[expected[0].0], settled[expected[2].0]], [3., 3.25]);
+    assert_eq!(
+        [settled["jobs_total{project=demo,phase=implement,outcome=revoked}"], settled[expected[2].0]],
+        [1., 3.25]
+    );
 
     let page = world.scratch.file("page", get(&replica, &viewer).await.1);
     let parse = "import sys; from prometheus_client.openmetrics.parser import text_string_to_metric_families as parse

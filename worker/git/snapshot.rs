@@ -5,6 +5,7 @@ use std::{
     fs,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use git2::Oid;
@@ -17,6 +18,7 @@ use super::{
     submodules::Gitlink,
     view::copy_index,
 };
+use crate::data;
 
 /// What `git add` says of a nested repository, with a commit and without.
 const SIGNS_OF_NESTING: [&str; 2] = ["adding embedded git repository", "does not have a commit checked out"];
@@ -62,6 +64,17 @@ impl Worktree {
         }
         let tree = self.git(&draft)?.args(["write-tree"]).run().await?;
         Ok(Snapshot { tree: oid(String::from_utf8_lossy(&tree).trim())?, nested })
+    }
+
+    /// Git reads every file that is as young as the index, to the second, until the index is written in a later one.
+    /// Answers false if it is too soon for that.
+    pub async fn settle_index(&self) -> Result<bool> {
+        if data::unchanged_for(&self.index()) <= Duration::from_secs(1) {
+            return Ok(false);
+        }
+        let refresh = ["update-index", "-q", "--ignore-submodules", "--unmerged", "--refresh", "--force-write-index"];
+        self.git(&self.index())?.args(refresh).output().await?;
+        Ok(true)
     }
 
     /// Keeps the last snapshot's stat data, so that a reset to it rewrites no file and builds stay fresh.

@@ -69,16 +69,19 @@ pub struct Checkpoints<'a> {
     newest: Oid,
     /// The commit that the server would give the next job. Unknown after an upload that may or may not have landed.
     stored: Option<Oid>,
+    is_index_settled: bool,
 }
 
 impl<'a> Checkpoints<'a> {
     /// `leased` is the work that the lease gave, and `start` the same after any merges.
     pub(super) fn new(job: &'a Job<'a>, worktree: &'a Worktree, leased: &Work, start: &'a Work) -> Self {
-        Self { job, worktree, start, newest: start.files, stored: (leased.base == start.base).then_some(leased.files) }
+        let stored = (leased.base == start.base).then_some(leased.files);
+        Self { job, worktree, start, newest: start.files, stored, is_index_settled: false }
     }
 
     async fn store_snapshot(&mut self) -> Result<(), Failure> {
         let (began, before) = (Instant::now(), self.stored);
+        self.is_index_settled = self.is_index_settled || self.worktree.settle_index().await?;
         let snapshot = self.worktree.snapshot(self.start).await?;
         self.store_unfinished(snapshot.tree, false).await?;
         if self.stored != before {

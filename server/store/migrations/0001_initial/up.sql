@@ -102,21 +102,6 @@ CREATE TABLE job_totals (
     output_tokens numeric NOT NULL
 );
 
--- A superseded job's usage may arrive after its end.
-CREATE FUNCTION add_to_job_totals() RETURNS trigger LANGUAGE plpgsql AS $$
-DECLARE
-    ends integer := (OLD.end_time IS NULL)::integer;
-    took double precision := greatest(date_part('epoch', NEW.end_time - NEW.start_time), 0);
-BEGIN
-    INSERT INTO job_totals VALUES (NEW.project, NEW.phase, NEW.outcome, ceil(ln(greatest(took, 1)) / ln(2)), ends,
-        ends * took, greatest(NEW.cost_usd - coalesce(OLD.cost_usd, 0), 0),
-        greatest(NEW.input_tokens - coalesce(OLD.input_tokens, 0), 0),
-        greatest(NEW.output_tokens - coalesce(OLD.output_tokens, 0), 0));
-    RETURN NULL;
-END $$;
-CREATE TRIGGER add_to_job_totals AFTER UPDATE OF end_time, cost_usd ON jobs
-    FOR EACH ROW WHEN (NEW.end_time IS NOT NULL) EXECUTE FUNCTION add_to_job_totals();
-
 CREATE TABLE events (
     task_id bigint NOT NULL,
     sequence integer NOT NULL,
