@@ -3,6 +3,8 @@
 pub mod artefact;
 pub mod client;
 pub mod convert;
+pub mod derived;
+pub mod directive;
 #[cfg(test)]
 mod laws;
 pub mod limits;

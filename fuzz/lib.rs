@@ -9,6 +9,8 @@ extern crate self as drover;
 mod agent;
 #[path = "../common/artefact/mod.rs"]
 mod artefact;
+#[path = "../common/directive.rs"]
+mod directive;
 mod forge;
 #[path = "../common/laws.rs"]
 mod laws;
@@ -25,4 +27,4 @@ mod text;
 pub use agent::stream_reading;
 pub use forge::comment_reading;
 pub use laws::{masking, plan_reading};
-use stand_ins::{failure, pipeline, process, v1};
+use stand_ins::{failure, process, v1};

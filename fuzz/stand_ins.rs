@@ -51,31 +51,3 @@ pub mod process {
         NotStarted(String),
     }
 }
-
-pub mod pipeline {
-    #[derive(Clone, Copy, Debug, Default, PartialEq, strum::Display, strum::EnumString, strum::VariantArray)]
-    #[strum(serialize_all = "lowercase")]
-    pub enum Verb {
-        Approve,
-        /// For all that take no text.
-        #[default]
-        Cancel,
-        Refine,
-        Replan,
-        Reply,
-    }
-
-    #[derive(Debug, Default, PartialEq)]
-    pub struct Directive {
-        pub verb: Verb,
-        pub text: String,
-        pub now: bool,
-        pub approval_digest: String,
-    }
-
-    impl Directive {
-        pub fn new(verb: Verb) -> Self {
-            Self { verb, ..Self::default() }
-        }
-    }
-}

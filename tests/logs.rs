@@ -126,6 +126,19 @@ async fn lines_are_stored_by_offset_and_a_reader_resumes_where_it_was() {
 }
 
 #[tokio::test]
+async fn lines_whose_commit_fails_are_not_acknowledged() {
+    let world = World::without_workers("").await;
+    let mut worker = FakeWorker::join(&world.server, "fake").await;
+    world.submit().await;
+    let lease = worker.lease().await;
+    let fail_at_commit = "CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''no room''; END';
+        CREATE CONSTRAINT TRIGGER fail AFTER INSERT ON log_chunks INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION fail()";
+    world.database.sql(fail_at_commit).await;
+
+    refusal(worker.append_log(&lease, 0, "one\n").await, tonic::Code::Unavailable, "DATABASE_UNAVAILABLE");
+}
+
+#[tokio::test]
 async fn of_a_million_lines_a_follower_that_reconnects_misses_none_while_another_never_reads() {
     let world = World::start(IMPLEMENT_ONLY).await;
     world.agent.on("implement", "seq 1000000; usual");

@@ -1,6 +1,7 @@
 //! The server as the commands see it. Every call outlasts a short outage, so each write must be safe to repeat.
 
 pub mod contexts;
+mod directives;
 mod feeds;
 mod target;
 

@@ -3,17 +3,20 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
-use drover::{limits, v1};
+use drover::{
+    directive::{Directive, Verb},
+    limits, v1,
+};
 
 use super::{Globals, submit::read_text, tasks::Filter};
 use crate::{
-    api::{Api, call, new_request_id},
+    api::{call, new_request_id},
     exit::WrongUsage,
     output::{self, format},
 };
 
 #[derive(clap::Subcommand)]
-pub enum Directive {
+pub enum Steer {
     /// Let a task that waits for approval go on
     Approve {
         #[command(flatten)]
@@ -73,49 +76,6 @@ pub struct TasksAndText {
     text_file: Option<PathBuf>,
 }
 
-#[derive(strum::Display)]
-#[strum(serialize_all = "lowercase")]
-pub enum Verb {
-    Approve { digest: String },
-    Proceed,
-    Reply { now: bool },
-    Retry,
-    Refine,
-    Replan,
-    Restart,
-    Pause,
-    Resume,
-    Cancel,
-}
-
-impl Verb {
-    pub async fn give(
-        self,
-        api: &Api,
-        id: &str,
-        text: &str,
-        request_id: String,
-    ) -> Result<v1::Task, crate::api::ApiError> {
-        let (id, text) = (id.to_owned(), text.to_owned());
-        match self {
-            Self::Approve { digest: approval_digest } => {
-                call!(api.tasks.approve_task(v1::ApproveTaskRequest { id, request_id, text, approval_digest })).await
-            }
-            Self::Reply { now } => {
-                call!(api.tasks.reply_task(v1::ReplyTaskRequest { id, request_id, text, now })).await
-            }
-            Self::Proceed => call!(api.tasks.proceed_task(v1::ProceedTaskRequest { id, request_id, text })).await,
-            Self::Retry => call!(api.tasks.retry_task(v1::RetryTaskRequest { id, request_id, text })).await,
-            Self::Refine => call!(api.tasks.refine_task(v1::RefineTaskRequest { id, request_id, text })).await,
-            Self::Replan => call!(api.tasks.replan_task(v1::ReplanTaskRequest { id, request_id, text })).await,
-            Self::Restart => call!(api.tasks.restart_task(v1::RestartTaskRequest { id, request_id, text })).await,
-            Self::Pause => call!(api.tasks.pause_task(v1::PauseTaskRequest { id, request_id, text })).await,
-            Self::Resume => call!(api.tasks.resume_task(v1::ResumeTaskRequest { id, request_id, text })).await,
-            Self::Cancel => call!(api.tasks.cancel_task(v1::CancelTaskRequest { id, request_id, text })).await,
-        }
-    }
-}
-
 impl TasksAndText {
     fn read(self) -> Result<(Tasks, String)> {
         let Self { mut tasks, mut text, text_file } = self;
@@ -128,28 +88,32 @@ impl TasksAndText {
     }
 }
 
-impl Directive {
+impl Steer {
     pub async fn run(self, globals: &Globals) -> Result<()> {
-        let (verb, (tasks, text)) = match self {
-            Self::Approve { with, digest } => (Verb::Approve { digest: digest.unwrap_or_default() }, with.read()?),
-            Self::Reply { with, now } => (Verb::Reply { now }, with.read()?),
-            Self::Proceed(with) => (Verb::Proceed, with.read()?),
-            Self::Refine(with) => (Verb::Refine, with.read()?),
-            Self::Replan(with) => (Verb::Replan, with.read()?),
-            Self::Retry(with) => (Verb::Retry, with.read()?),
-            Self::Restart(with) => (Verb::Restart, with.read()?),
-            Self::Pause(with) => (Verb::Pause, with.read()?),
-            Self::Resume(with) => (Verb::Resume, with.read()?),
-            Self::Cancel(with) => (Verb::Cancel, with.read()?),
+        let (directive, with) = match self {
+            Self::Approve { with, digest } => {
+                (Directive { approval_digest: digest.unwrap_or_default(), ..Directive::new(Verb::Approve) }, with)
+            }
+            Self::Reply { with, now } => (Directive { now, ..Directive::new(Verb::Reply) }, with),
+            Self::Proceed(with) => (Directive::new(Verb::Proceed), with),
+            Self::Refine(with) => (Directive::new(Verb::Refine), with),
+            Self::Replan(with) => (Directive::new(Verb::Replan), with),
+            Self::Retry(with) => (Directive::new(Verb::Retry), with),
+            Self::Restart(with) => (Directive::new(Verb::Restart), with),
+            Self::Pause(with) => (Directive::new(Verb::Pause), with),
+            Self::Resume(with) => (Directive::new(Verb::Resume), with),
+            Self::Cancel(with) => (Directive::new(Verb::Cancel), with),
         };
+        let (verb, (tasks, text)) = (directive.verb, with.read()?);
         ensure!(
-            !matches!(verb, Verb::Reply { .. }) || !text.trim().is_empty(),
+            verb != Verb::Reply || !text.trim().is_empty(),
             WrongUsage("a reply needs text, like `drover reply 12 \"Use UTC\"`".into())
         );
         let request_id = tasks.request_id.unwrap_or_else(new_request_id);
         match (tasks.id, tasks.all) {
             (Some(id), false) if tasks.filter == Filter::default() => {
-                let task = verb.give(&globals.target.connect().await?, &id, &text, request_id).await?;
+                let task =
+                    globals.target.connect().await?.direct(&id, Directive { text, ..directive }, request_id).await?;
                 globals.warn_if_stranded(&task).await?;
                 globals.print(&task, &output::task::status(&task))
             }

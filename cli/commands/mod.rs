@@ -24,7 +24,7 @@ mod watch;
 mod worker;
 
 use anyhow::{Result, ensure};
-use directive::Directive;
+use directive::Steer;
 
 use crate::{
     api::{Target, contexts::LOCAL},
@@ -103,7 +103,7 @@ enum Command {
     #[command(subcommand)]
     Plan(plan::Plan),
     #[command(flatten)]
-    Directive(Directive),
+    Directive(Steer),
     /// Submit one task to many projects, and follow it there
     #[command(subcommand)]
     Campaign(campaign::Campaign),

@@ -72,7 +72,9 @@ fn greeting(url: &str, data: &DataFolder, workers: u16, slots: u16) -> String {
         ("Logs", data.join("logs").display().to_string()),
         (
             "Next",
-            [data.command("project add NAME --repo PATH"), data.command("submit --project NAME TITLE")].join("\n"),
+            ["project add NAME --repo PATH", "submit --project NAME TITLE", "open"]
+                .map(|next| data.command(next))
+                .join("\n"),
         ),
     ]);
     format!(

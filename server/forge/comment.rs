@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use drover::{limits, text};
+use drover::{
+    directive::{Directive, Verb},
+    limits, text,
+};
 use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 use strum::VariantArray;
-
-use crate::pipeline::{Directive, Verb};
 
 pub const PREFIX: &str = "/drover";
 const COMMANDS_PER_COMMENT: usize = 5;

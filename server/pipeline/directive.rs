@@ -1,50 +1,17 @@
 //! What each directive does, and in which states.
 
-use drover::{convert, limits, text, v1::TaskState};
+use drover::{
+    convert,
+    directive::{Directive, Verb},
+    limits, text,
+    v1::TaskState,
+};
 use strum::VariantArray;
 
 use super::{Code, Refusal, Status, Step, Task, Wait, evidence, task::Reply};
 
 /// Older replies are dropped past this size. Pending ones never are.
 const REPLIES_KEPT: usize = 4 * limits::REPLY;
-
-#[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::EnumString, strum::VariantArray)]
-#[strum(serialize_all = "lowercase")]
-pub enum Verb {
-    Approve,
-    Proceed,
-    Reply,
-    Retry,
-    Refine,
-    Replan,
-    Restart,
-    Pause,
-    Resume,
-    Cancel,
-}
-
-impl Verb {
-    /// Otherwise its text is only a remark for the history.
-    fn speaks_to_agent(self) -> bool {
-        !matches!(self, Self::Pause | Self::Cancel)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Directive {
-    pub verb: Verb,
-    pub text: String,
-    /// For reply: stop the running agent.
-    pub now: bool,
-    /// For approve: what was read, or "" for whatever there is.
-    pub approval_digest: String,
-}
-
-impl Directive {
-    pub fn new(verb: Verb) -> Self {
-        Self { verb, text: String::new(), now: false, approval_digest: String::new() }
-    }
-}
 
 impl Task {
     pub fn allows(&self, verb: Verb) -> bool {

@@ -29,7 +29,7 @@ use std::collections::BTreeMap;
 
 pub use checkpoint::{Checkpoint, Conversation, Upload};
 pub use dependency::{Delivery, Dependency, Edge, Other, Others};
-pub use directive::{Directive, Verb};
+pub use drover::directive::{Directive, Verb};
 use drover::{settings::Settings, v1};
 pub use effect::{Effect, Event, ForgeCall, JobEnd, JobStart};
 use jiff::Timestamp;

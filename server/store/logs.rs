@@ -43,7 +43,7 @@ impl Store {
             .bind::<BigInt, _>(job.id.key)
             .bind::<BigInt, _>(offset)
             .bind::<Text, _>(text);
-            if let Some(stored) = append.get_result(&mut connection).await.optional()? {
+            if let Some(stored) = append.load(&mut connection).await?.pop() {
                 return Ok(Some(stored));
             }
         }

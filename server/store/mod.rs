@@ -1,10 +1,14 @@
 //! Postgres. Only this folder knows diesel.
+//!
+//! A write outside a transaction is read with `load`, never `get_result`. That answers at the first row, which
+//! Postgres may send ahead of a commit that then fails.
 
 mod address;
 mod campaigns;
 mod checkpoints;
 mod connect;
 mod events;
+mod held_files;
 mod job_writes;
 mod jobs;
 mod logs;

@@ -42,7 +42,7 @@ impl Store {
             projects::update_time.eq(now),
         );
         let query = diesel::update(projects::table.find(name)).set(changes);
-        Ok(query.get_result(&mut self.connection().await?).await.optional()?)
+        Ok(query.load(&mut self.connection().await?).await?.pop())
     }
 
     pub async fn project(&self, name: &str) -> Result<Option<ProjectRecord>> {

@@ -7,7 +7,7 @@ use diesel::{
     sql_types::{Json, Timestamptz},
 };
 use diesel_async::RunQueryDsl;
-use drover::{convert, v1::TaskState};
+use drover::{convert, derived, v1::TaskState};
 use jiff::Timestamp;
 
 use super::{
@@ -91,7 +91,7 @@ impl Store {
             query = query.filter(tasks::campaign.eq(&filter.campaign));
         }
         if filter.needs_person {
-            let awaits_person = tasks::state.eq("waiting").and(tasks::reason.eq_any(convert::WAITS_FOR_PERSON));
+            let awaits_person = tasks::state.eq("waiting").and(tasks::reason.eq_any(derived::WAITS_FOR_PERSON));
             query = query.filter(tasks::state.eq_any(["blocked", "paused"]).or(awaits_person));
         }
         if !filter.reason.is_empty() {

@@ -61,7 +61,7 @@ impl Store {
         );
         let query =
             diesel::insert_into(tokens::table).values(row).on_conflict_do_nothing().returning(TokenRow::as_select());
-        Ok(query.get_result(&mut self.connection().await?).await.optional()?.map(v1::Token::from))
+        Ok(query.load::<TokenRow>(&mut self.connection().await?).await?.pop().map(v1::Token::from))
     }
 
     /// Valid or not.

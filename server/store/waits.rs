@@ -1,17 +1,16 @@
-//! What tasks wait for, and which files they hold.
+//! What tasks wait for.
 
 use std::collections::BTreeMap;
 
 use diesel::sql_types::{Array, BigInt, Bool, Integer, Nullable, Text};
 use diesel_async::RunQueryDsl;
-use drover::limits;
 
 use super::{
     Result, Store, Transaction,
     statement::{Statement, column},
     task_state,
 };
-use crate::pipeline::{Dependency, Edge, Other, Others, Rival, Task, TaskId};
+use crate::pipeline::{Dependency, Edge, Other, Others, TaskId};
 
 fn dependency(task: Option<i64>, issue: Option<i32>) -> Dependency {
     task.map_or(Dependency::Issue(issue.unwrap_or_default()), |task| Dependency::Task(TaskId(task)))
@@ -92,37 +91,6 @@ impl Transaction {
             |(task, issue, on_task, on_issue)| Edge { task: TaskId(task), issue, on: dependency(on_task, on_issue) };
         Ok(rows.into_iter().map(edge).collect())
     }
-
-    /// The tasks at work on the same base that hold one of `paths`, a folder above one, or anything below one.
-    pub async fn rivals(&self, task: &Task, paths: &[String]) -> Result<Vec<Rival>> {
-        let mut with_folders: Vec<&str> = paths
-            .iter()
-            .flat_map(|path| path.match_indices('/').map(|(end, _)| &path[..end]).chain([&**path]))
-            .collect();
-        with_folders.sort_unstable();
-        with_folders.dedup();
-        // "0" follows "/".
-        let query = Statement::<(BigInt, Text)>::new(
-            "SELECT task_id, path FROM (
-                SELECT task_id, min(path) AS path FROM (
-                    SELECT task_id, path FROM held_files WHERE project = ? AND path = ANY (?)
-                    UNION ALL
-                    SELECT below.* FROM unnest(?) AS own, LATERAL (SELECT task_id, path FROM held_files
-                        WHERE project = ? AND path > own || '/' AND path < own || '0' OFFSET 0) below) held
-                GROUP BY task_id) holders JOIN tasks ON id = task_id
-             WHERE id <> ? AND state NOT IN ('blocked', 'paused') AND coalesce(nullif(base, '') = nullif(?, ''), true)
-             ORDER BY task_id LIMIT ?",
-        )
-        .bind::<Text, _>(&task.project)
-        .bind::<Array<Text>, _>(with_folders)
-        .bind::<Array<Text>, _>(paths)
-        .bind::<Text, _>(&task.project)
-        .bind::<BigInt, _>(task.id.0)
-        .bind::<Text, _>(&task.work.base)
-        .bind::<BigInt, _>(limits::DEPENDENCIES as i64);
-        let rows: Vec<(i64, String)> = query.load(&mut self.connection()).await?;
-        Ok(rows.into_iter().map(|(task, path)| Rival { task: TaskId(task), path }).collect())
-    }
 }
 
 /// Replaces what these tasks wait for. The statements run in order.
@@ -136,16 +104,5 @@ pub(super) fn replace_waits(waits: &BTreeMap<TaskId, Vec<Dependency>>) -> Vec<St
             .bind::<Array<BigInt>, _>(column(&rows, |(task, _)| *task))
             .bind::<Array<Nullable<BigInt>>, _>(column(&rows, |(_, on)| on.task().map(|task| task.0)))
             .bind::<Array<Nullable<Integer>>, _>(column(&rows, |(_, on)| on.issue())),
-    ]
-}
-
-/// Replaces the files that a task holds. The statements run in order.
-pub(super) fn replace_held_files<'a>(task: &'a Task, paths: &'a [String]) -> Vec<Statement<'a, ()>> {
-    vec![
-        Statement::new("DELETE FROM held_files WHERE task_id = ?").bind::<BigInt, _>(task.id.0),
-        Statement::new("INSERT INTO held_files SELECT ?, ?, unnest(?)")
-            .bind::<BigInt, _>(task.id.0)
-            .bind::<Text, _>(&task.project)
-            .bind::<Array<Text>, _>(paths),
     ]
 }

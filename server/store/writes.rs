@@ -16,7 +16,7 @@ use jiff::Timestamp;
 use prost::Message;
 
 use super::{
-    Answer, Result,
+    Answer, Result, held_files,
     job_writes::JobWrites,
     outbox,
     queue::rank,
@@ -86,7 +86,7 @@ impl Writes {
             chains.push(waits::replace_waits(&self.waits));
         }
         for (task, paths) in &self.held_files {
-            chains.push(waits::replace_held_files(&self.tasks[task].0, paths));
+            chains.push(held_files::replace(&self.tasks[task].0, paths));
         }
         let mut pending: Vec<_> = chains.into_iter().map(|chain| in_order(connection, chain)).collect();
 

@@ -149,6 +149,13 @@ async fn an_assistant_submits_inspects_and_steers_within_its_tokens_role() {
     let manual = read(source("docs/mcp.md"));
     tools.as_array().unwrap().iter().for_each(|tool| assert_has(&manual, &[tool["name"].as_str().unwrap()]));
 
+    world.agent.on("plan", "gate never");
+    world.submit().await;
+    let later = json!({"project": "demo", "title": "Later", "after": [2]});
+    let calls = json!([["submit_task", later], ["direct_task", {"id": 3, "directive": "proceed"}]]);
+    let (_, answers) = assistant(&world, &["cy", "--role", "operator"], calls).await;
+    holds(answers, &[Ok("AWAITING_DEPENDENCY"), Ok("TASK_STATE_QUEUED")]);
+
     let calls =
         json!([["get_task", task], ["submit_task", submit], ["direct_task", {"id": "1", "directive": "restart"}]]);
     let (_, answers) = assistant(&world, &["bob", "--role", "viewer"], calls).await;

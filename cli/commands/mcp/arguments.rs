@@ -1,6 +1,6 @@
 //! What each tool takes. The comments are what an assistant reads.
 
-use drover::v1;
+use drover::{directive::Verb, v1};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -114,7 +114,7 @@ pub struct Artefact {
 pub struct Direct {
     pub id: Id,
     /// One of the task's allowedDirectives.
-    pub directive: Directive,
+    pub directive: Verb,
     /// What the coding agent should know. Reply needs it. For pause and cancel: why, for the task's history.
     #[serde(default)]
     pub text: String,
@@ -124,20 +124,4 @@ pub struct Direct {
     /// For approve: the approvalDigest of the task as it was read, so that nothing newer is approved.
     #[serde(default)]
     pub approval_digest: String,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-#[schemars(inline)]
-pub enum Directive {
-    Approve,
-    Reply,
-    Proceed,
-    Retry,
-    Refine,
-    Replan,
-    Restart,
-    Pause,
-    Resume,
-    Cancel,
 }

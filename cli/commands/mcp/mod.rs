@@ -6,7 +6,7 @@ mod arguments;
 use std::time::Duration;
 
 use anyhow::Context;
-use drover::{convert, text, v1};
+use drover::{convert, directive::Directive, text, v1};
 use rmcp::{
     ServerHandler, ServiceExt,
     handler::server::wrapper::Parameters,
@@ -15,7 +15,7 @@ use rmcp::{
 };
 use tonic::Code;
 
-use super::{Globals, directive::Verb};
+use super::Globals;
 use crate::{
     api::{Api, all_pages, call, new_request_id},
     output,
@@ -173,26 +173,15 @@ impl Tools {
         task_json(call!(api.tasks.create_task(request)).await?)
     }
 
-    /// Steers a task. Approve lets a plan go on, or a change to protected files. Reply answers or corrects the agent. Retry runs a blocked phase
-    /// again. Proceed starts it without the tasks that it waits for.
+    /// Steers a task. Approve lets a plan go on, or a change to protected files. Reply answers or corrects the agent.
+    /// Retry runs a blocked phase again. Proceed starts it without the tasks that it waits for.
     /// Refine goes back to the first phase and keeps the work. Pause and resume keep it too. Replan begins again
     /// without the plan, and restart with it; these two and cancel close the task's pull request.
     #[tool(annotations(read_only_hint = false, destructive_hint = true))]
     async fn direct_task(&self, Parameters(asked): Parameters<arguments::Direct>) -> Answer {
-        use arguments::Directive;
-        let verb = match asked.directive {
-            Directive::Approve => Verb::Approve { digest: asked.approval_digest },
-            Directive::Reply => Verb::Reply { now: asked.now },
-            Directive::Proceed => Verb::Proceed,
-            Directive::Retry => Verb::Retry,
-            Directive::Refine => Verb::Refine,
-            Directive::Replan => Verb::Replan,
-            Directive::Restart => Verb::Restart,
-            Directive::Pause => Verb::Pause,
-            Directive::Resume => Verb::Resume,
-            Directive::Cancel => Verb::Cancel,
-        };
-        task_json(verb.give(&self.api, &String::from(asked.id), &asked.text, new_request_id()).await?)
+        let arguments::Direct { id, directive: verb, text, now, approval_digest } = asked;
+        let directive = Directive { verb, text, now, approval_digest };
+        task_json(self.api.direct(&String::from(id), directive, new_request_id()).await?)
     }
 }
 

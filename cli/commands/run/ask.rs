@@ -6,13 +6,14 @@ use std::{
 };
 
 use anyhow::Result;
+use drover::directive::{Directive, Verb};
 use drover::v1::Task;
 use tokio::sync::oneshot;
 use tonic::Code;
 
 use crate::{
     api::{Api, new_request_id},
-    commands::{directive::Verb, plan},
+    commands::plan,
     output,
 };
 
@@ -33,8 +34,8 @@ pub async fn person(api: &Api, task: &Task) -> Result<bool> {
         }
         _ => None,
     };
-    let Some((verb, text)) = answer else { return Ok(false) };
-    match verb.give(api, &task.id, &text, new_request_id()).await {
+    let Some(directive) = answer else { return Ok(false) };
+    match api.direct(&task.id, directive, new_request_id()).await {
         // Somebody else steered the task while the question stood.
         Err(error) if error.code == Code::FailedPrecondition => output::warning(&error.to_string()),
         given => drop(given?),
@@ -42,24 +43,26 @@ pub async fn person(api: &Api, task: &Task) -> Result<bool> {
     Ok(true)
 }
 
-async fn answers(task: &Task) -> Option<(Verb, String)> {
+async fn answers(task: &Task) -> Option<Directive> {
     output::note(&format!("\nThe {} phase has questions. Ctrl-D leaves them for later.", task.current_phase));
     let mut reply = Vec::new();
     for question in &task.open_questions {
         output::note(&format!("\n{question}"));
         reply.push(format!("Question: {question}\nAnswer: {}", read_answer("> ").await?));
     }
-    (!reply.is_empty()).then(|| (Verb::Reply { now: false }, reply.join("\n\n")))
+    (!reply.is_empty()).then(|| Directive { text: reply.join("\n\n"), ..Directive::new(Verb::Reply) })
 }
 
-async fn approval(task: &Task, what: &str, shown: &str) -> Option<(Verb, String)> {
+async fn approval(task: &Task, what: &str, shown: &str) -> Option<Directive> {
     output::note(&format!("\n{shown}\n"));
     let answer =
         read_answer(&format!("Approve this {what}? y goes on, n leaves it for later, or say what to change: ")).await?;
     match answer.to_lowercase().as_str() {
-        "y" | "yes" => Some((Verb::Approve { digest: task.approval_digest.clone() }, String::new())),
+        "y" | "yes" => {
+            Some(Directive { approval_digest: task.approval_digest.clone(), ..Directive::new(Verb::Approve) })
+        }
         "n" | "no" => None,
-        _ => Some((Verb::Reply { now: false }, answer)),
+        _ => Some(Directive { text: answer, ..Directive::new(Verb::Reply) }),
     }
 }
 

@@ -3,6 +3,7 @@
 use std::{io, time::Duration};
 
 use anyhow::Result;
+use drover::directive::{Directive, Verb};
 use drover::{
     shutdown::StopSignals,
     v1::{PhaseState, Task, TaskState},
@@ -17,7 +18,6 @@ use tonic::Code;
 use super::{ask, progress::Progress};
 use crate::{
     api::{Api, EventFeed, new_request_id},
-    commands::directive::Verb,
     output,
 };
 
@@ -105,7 +105,7 @@ async fn follow(api: Api, id: &str, seen: i32) -> Result<Task> {
 async fn pause(api: &Api, id: &str, interrupts: &mut Interrupts) -> Result<Task> {
     let mut task = api.task(id).await?;
     if !task.is_delivered() && task.allowed_directives.iter().any(|directive| directive == "pause") {
-        task = match Verb::Pause.give(api, id, "", new_request_id()).await {
+        task = match api.direct(id, Directive::new(Verb::Pause), new_request_id()).await {
             // It came to rest by itself in the meantime.
             Err(error) if error.code == Code::FailedPrecondition => api.task(id).await?,
             paused => paused?,

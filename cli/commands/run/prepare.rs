@@ -9,6 +9,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use drover::{
+    directive::{Directive, Verb},
     settings::{QUICK_PHASES, Settings},
     text,
     v1::{self, CreateTaskRequest, Task, TaskState},
@@ -17,7 +18,7 @@ use tonic::Code;
 
 use crate::{
     api::{Api, call, new_request_id},
-    commands::{directive::Verb, project::warn_of_forge},
+    commands::project::warn_of_forge,
     local::{DataFolder, Keeper, agent},
     output::{self, format},
     repo::{FILE_NAME, Repo, SettingsFile, detect::Detected},
@@ -143,7 +144,7 @@ impl Start {
                     TaskState::Blocked if task.open_questions.is_empty() => Verb::Retry,
                     _ => return Ok((task, seen)),
                 };
-                Ok((verb.give(api, &id, "", new_request_id()).await?, seen))
+                Ok((api.direct(&id, Directive::new(verb), new_request_id()).await?, seen))
             }
         }
     }

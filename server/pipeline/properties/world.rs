@@ -131,6 +131,11 @@ impl World {
                     key,
                     uses_fallback,
                 }));
+                let lease = self.live().filter(|lease| id(lease).key == key);
+                if let Some(v1::lease::Action::RunAgent(run)) = lease.and_then(|lease| lease.action) {
+                    let is_fallback = run.agent.unwrap().kind() == v1::AgentKind::Codex;
+                    assert_eq!(is_fallback, uses_fallback && self.settings.agent.fallback.is_some());
+                }
             }
             (Act::Succeed(work), Some(lease)) => self.succeed(&lease, work),
             (Act::End(outcome, refusal), Some(lease)) => {

@@ -1,0 +1,65 @@
+//! What every side must derive from the API's messages alike.
+
+use crate::{
+    convert::word,
+    v1::{Agent, AgentKind, Task, TaskState},
+};
+
+/// The reasons for waiting that only a person can end.
+pub const WAITS_FOR_PERSON: [&str; 2] = ["AWAITING_APPROVAL", "AWAITING_MERGE"];
+
+impl Agent {
+    /// What a `Bench` calls this agent: its kind, and its program if the project names one.
+    pub fn key(&self) -> String {
+        let kind = word(self.kind().as_str_name());
+        match self.command.first() {
+            Some(program) => format!("{kind}:{program}"),
+            None => kind,
+        }
+    }
+
+    /// What the log's header calls this agent.
+    pub fn title(&self) -> &'static str {
+        match self.kind() {
+            AgentKind::Claude => "Claude",
+            AgentKind::Codex => "Codex",
+            AgentKind::Acp => "ACP",
+            AgentKind::Command | AgentKind::Unspecified => "command",
+        }
+    }
+
+    /// The program that the project names, or else the kind's usual one.
+    pub fn program(&self) -> &str {
+        let usual = if self.kind() == AgentKind::Codex { "codex" } else { "claude" };
+        self.command.first().map_or(usual, String::as_str)
+    }
+
+    /// What installs the kind's usual program.
+    pub fn npm_package(&self) -> Option<&'static str> {
+        match self.kind() {
+            AgentKind::Claude => Some("@anthropic-ai/claude-code"),
+            AgentKind::Codex => Some("@openai/codex"),
+            AgentKind::Acp | AgentKind::Command | AgentKind::Unspecified => None,
+        }
+    }
+}
+
+impl Task {
+    pub fn reason_code(&self) -> &str {
+        self.reason.as_ref().map_or("", |reason| &reason.code)
+    }
+
+    /// Whether the work is delivered: the task is complete, or only waits for the merge.
+    pub fn is_delivered(&self) -> bool {
+        self.state() == TaskState::Complete || self.reason_code() == "AWAITING_MERGE"
+    }
+
+    pub fn needs_person(&self) -> bool {
+        matches!(self.state(), TaskState::Blocked | TaskState::Paused) || WAITS_FOR_PERSON.contains(&self.reason_code())
+    }
+
+    /// Whether nothing more happens until a person acts. `WaitTask` and a followed log end here.
+    pub fn is_settled(&self) -> bool {
+        self.needs_person() || matches!(self.state(), TaskState::Complete | TaskState::Cancelled)
+    }
+}
