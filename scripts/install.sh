@@ -150,7 +150,6 @@ install_basics() {
 install_test_tools() {
   install_basics
   rust_component fmt rustfmt
-  rust_component clippy clippy
   system_tool python3 python3
   system_tool make make
   system_tool bwrap bubblewrap

@@ -33,7 +33,10 @@ impl Site {
                     NewPull { title: title.clone(), body: body.clone(), branch: branch.clone(), base: base.clone() };
                 self.publish(&task().await?, &new, commit).await?;
             }
-            ForgeCall::MarkReady { number } => self.forge.mark_ready(&self.forge.pull(*number).await?).await?,
+            ForgeCall::MarkReady { number } => {
+                self.forge.mark_ready(&self.forge.pull(*number).await?).await?;
+                self.services.tell(errand.task, News::MadeReady { number: *number }).await?;
+            }
             ForgeCall::RequestReviews { number, reviewers } => self.forge.request_reviews(*number, reviewers).await?,
             ForgeCall::Merge { number, commit } => self.merge(&task().await?, *number, commit).await?,
             ForgeCall::Answer { number, thread, body } => {

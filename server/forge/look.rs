@@ -150,14 +150,15 @@ impl Site {
     }
 
     async fn read_ci(&self, task: &Task, commit: &str) -> Result<CiNews> {
-        let mut checks = self.forge.ci(commit).await?;
-        checks.retain(|check| check.state != CiState::Skipped);
+        let checks = self.forge.ci(commit).await?;
         let failed: Vec<&CiCheck> = checks.iter().filter(|check| check.state == CiState::Failed).collect();
         if failed.is_empty() {
-            return Ok(match checks.iter().all(|check| check.state == CiState::Passed) {
-                _ if checks.is_empty() => CiNews::NoChecks,
-                true => CiNews::Passed,
-                false => CiNews::Pending,
+            let any = |state: CiState| checks.iter().any(|check| check.state == state);
+            return Ok(match (any(CiState::Pending), any(CiState::Passed), any(CiState::Skipped)) {
+                (true, _, _) => CiNews::Pending,
+                (_, true, _) => CiNews::Passed,
+                (_, _, true) => CiNews::Skipped,
+                _ => CiNews::NoChecks,
             });
         }
         let mut reports = Vec::new();

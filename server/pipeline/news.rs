@@ -21,6 +21,10 @@ pub enum News {
         call: ForgeCall,
         why: String,
     },
+    /// The pull request is no draft now.
+    MadeReady {
+        number: i32,
+    },
     /// The forge will not merge `commit` as things stand, as for want of an approval.
     MergeRefused {
         commit: String,
@@ -62,6 +66,8 @@ pub struct PullNews {
 pub enum CiNews {
     #[default]
     NoChecks,
+    /// There are checks, and none of them ran.
+    Skipped,
     Pending,
     Passed,
     /// With the failed checks' names and the ends of their logs.

@@ -27,6 +27,7 @@ impl Step<'_> {
     pub(super) fn lose(&mut self, id: JobId, why: &str) -> Result<(), Refusal> {
         let job = self.live(id)?;
         self.end_job_in_absence(&job, Outcome::Lost, why);
+        self.note_stop_fault(&job, why);
         if job.stopping {
             self.go_on_after_stop(&job)
         } else {
@@ -61,8 +62,8 @@ impl Step<'_> {
             Outcome::Unspecified | Outcome::Revoked => (Outcome::Failed, tidy(&result.message)),
             outcome => (outcome, tidy(&result.message)),
         };
-        if job.stopping && outcome == Outcome::Failed && self.task.phase().kind.commits() {
-            self.task.work.stop_fault.clone_from(&why);
+        if matches!(outcome, Outcome::Failed | Outcome::Transient | Outcome::Unfit) {
+            self.note_stop_fault(&job, &why);
         }
         // Whatever went wrong with a job that was told to stop, it spends no try.
         let outcome = if job.stopping { Outcome::Stopped } else { outcome };
@@ -86,6 +87,12 @@ impl Step<'_> {
         self.add_spend(usage.cost_usd);
         self.effects.push(Effect::SettleJob { number: id.number, usage });
         Ok(())
+    }
+
+    fn note_stop_fault(&mut self, job: &LiveJob, why: &str) {
+        if job.stopping && self.task.phase().kind.commits() {
+            self.task.work.stop_fault = why.into();
+        }
     }
 
     fn go_on_after_stop(&mut self, job: &LiveJob) {

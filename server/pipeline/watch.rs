@@ -24,6 +24,7 @@ impl Step<'_> {
             _ if before.has_ended() => {}
             News::Published { round, commit, pull } if *round == before.round => self.take_publication(commit, pull),
             News::MergeRefused { commit, why } if *commit == before.work.watch.commit => self.note_merge_refusal(why),
+            News::MadeReady { number } if is_ours(*number) => self.note_ready(*number),
             News::Pull(pull) if is_ours(pull.number) => self.watch(pull),
             News::PullEnded { number, was_merged } if is_ours(*number) => self.end_with_pull(*number, *was_merged),
             // Forges count whole seconds. In a later round's first, a close may be the echo of the last round's merge.
@@ -127,7 +128,8 @@ impl Step<'_> {
         watch.has_ci |= *news != CiNews::NoChecks;
         let ci = match news {
             CiNews::NoChecks if has_waited && !watch.has_ci => Ci::Absent,
-            CiNews::NoChecks | CiNews::Pending => Ci::Pending,
+            CiNews::Skipped if has_waited => Ci::Absent,
+            CiNews::NoChecks | CiNews::Skipped | CiNews::Pending => Ci::Pending,
             CiNews::Passed => Ci::Passed,
             CiNews::Failed(_) => Ci::Failed,
         };
@@ -139,6 +141,13 @@ impl Step<'_> {
 
     fn has_waited_for_ci(&self, since: Timestamp, forge: &ForgeSettings) -> bool {
         self.facts.now.duration_since(since).as_secs_f64() >= forge.ci_wait.0.as_secs_f64()
+    }
+
+    fn note_ready(&mut self, number: i32) {
+        self.task.work.watch.ready_time.get_or_insert(self.facts.now);
+        if self.facts.settings.forge.as_ref().is_some_and(|forge| forge.auto_merge) {
+            self.call_forge(ForgeCall::Look { thread: number });
+        }
     }
 
     fn note_merge_refusal(&mut self, why: &str) {
@@ -200,17 +209,12 @@ impl Step<'_> {
             if !forge.reviewers.is_empty() {
                 self.call_forge(ForgeCall::RequestReviews { number: pull.number, reviewers: forge.reviewers.clone() });
             }
-            self.task.work.watch.ready_time.get_or_insert(self.facts.now);
-            if forge.auto_merge {
-                self.call_forge(ForgeCall::Look { thread: pull.number });
-            }
-            return;
         }
         let is_checked = ci == Ci::Passed || self.task.work.verification == Verification::Passed;
         // The wait gives a slow check the time to appear beside a quick one that has passed.
-        let is_safe = is_checked
-            && self.has_waited_for_ci(self.task.work.watch.last_trigger(), forge)
-            && pull.head_commit == commit;
+        let watch = &self.task.work.watch;
+        let has_waited = watch.ready_time.is_some() && self.has_waited_for_ci(watch.last_trigger(), forge);
+        let is_safe = is_checked && has_waited && pull.head_commit == commit;
         if forge.auto_merge && is_safe && !pull.is_objected_to && pull.has_conflict != Some(true) {
             self.call_forge(ForgeCall::Merge { number: pull.number, commit });
         }

@@ -17,7 +17,10 @@ const INTERVAL: Duration = Duration::from_millis(500);
 pub async fn fire_for_ever(services: Services) {
     loop {
         tokio::time::sleep(INTERVAL).await;
-        for schedule in services.store.due_schedules(Timestamp::now()).await.unwrap_or_default() {
+        let due = services.store.due_schedules(Timestamp::now()).await;
+        for schedule in
+            due.inspect_err(|error| tracing::debug!("cannot read the schedules: {error}")).unwrap_or_default()
+        {
             if let Err(error) = fire(&services, &schedule).await {
                 tracing::warn!(schedule = schedule.name, "cannot submit the task yet: {error}");
             }

@@ -2,13 +2,13 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use drover::v1::{Outcome, TaskState};
+use drover::v1::{self, Outcome, TaskState};
 use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::harness::{
     QUICK, Scratch, assert_has, assert_lacks, eventually,
-    forge::{Forge, GitHub, Person, PullState, Site, WEBHOOK_SECRET},
+    forge::{Ci, Forge, GitHub, Person, PullState, Site, WEBHOOK_SECRET},
     found, read, source,
 };
 
@@ -289,12 +289,15 @@ async fn auto_merge_counts_no_skipped_check_and_shows_the_forges_refusal() {
     let site = Site::<GitHub>::start("auto_merge = true\nmerge_method = 'merge'", QUICK).await;
     let task = site.submit().await;
     let pull = site.published(&task, 1).await;
+    site.is_made_ready(&pull).await;
+    site.forge.set_ci(&pull.head_commit, "build", Ci::Pending, "").await;
+    task.until("awaits CI", |task| task.ci() == v1::Ci::Pending).await;
     let conclude = async |conclusion: &str| {
         let run = json!({"commit": pull.head_commit, "name": "build", "conclusion": conclusion});
         site.forge.act("setCheckRuns", json!([[run]])).await;
     };
     conclude("skipped").await;
-    site.is_made_ready(&pull).await;
+    task.until("has no CI", |task| task.ci() == v1::Ci::Absent).await;
     site.catches_up(pull.number).await;
     assert_eq!(site.pull(pull.number).await.state, PullState::Open);
 

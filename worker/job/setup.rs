@@ -1,6 +1,6 @@
 //! Makes a worktree ready for agents and checks: once, and again when a file that setup depends on has changed.
 
-use std::fs;
+use std::{fs, path::PathBuf};
 
 use drover::settings;
 use serde::{Deserialize, Serialize};
@@ -16,7 +16,6 @@ use crate::{
 struct Mark {
     commands: Vec<String>,
     copy: Vec<String>,
-    copied: Vec<String>,
     is_sandboxed: bool,
     commit: String,
 }
@@ -43,7 +42,8 @@ impl Job<'_> {
         if commands.is_empty() && self.lease.copy.is_empty() {
             return Ok(None);
         }
-        if let Some(mark) = self.mark()
+        let earlier = fs::read(&path).ok().and_then(|mark| serde_json::from_slice::<Mark>(&mark).ok());
+        if let Some(mark) = earlier
             && (&mark.commands, &mark.copy, mark.is_sandboxed) == (commands, &self.lease.copy, is_sandboxed)
             && let Ok(false) = self.touches_setup(worktree, git::oid(&mark.commit)?, work.files).await
         {
@@ -51,7 +51,7 @@ impl Job<'_> {
         }
         // One that is broken off may have undone the last.
         fs::write(&path, "")?;
-        let copied = self.copy_files().await?;
+        self.copy_files().await?;
         for command in commands {
             self.log.write(&format!("[setup] {command}"));
             let run = self.shell(Role::Setup, command).await?;
@@ -69,18 +69,21 @@ impl Job<'_> {
             self.log.warn(&format!("setup made files that are not ignored, so they were removed: {paths}"));
         }
         let (copy, commit) = (self.lease.copy.clone(), work.files.to_string());
-        let mark = Mark { commands: commands.clone(), copy, copied, is_sandboxed, commit };
+        let mark = Mark { commands: commands.clone(), copy, is_sandboxed, commit };
         fs::write(path, serde_json::to_vec(&mark).map_err(std::io::Error::other)?)?;
         Ok(None)
     }
 
-    fn mark(&self) -> Option<Mark> {
-        serde_json::from_slice(&fs::read(self.task.setup_mark()).ok()?).ok()
+    /// Names what `copy` brought, each ended by NUL.
+    fn list_of_copies(&self) -> PathBuf {
+        self.task.state.join("copies")
     }
 
     /// The files that `copy` brought and that `commit` would publish, because they are no longer ignored.
     pub(super) async fn copies_in(&self, worktree: &Worktree, base: Oid, commit: Oid) -> Result<Vec<String>, Failure> {
-        let mut copied = self.mark().map(|mark| mark.copied).unwrap_or_default();
+        let list = fs::read_to_string(self.list_of_copies()).unwrap_or_default();
+        let mut copied: Vec<String> = list.split_terminator('\0').map(str::to_owned).collect();
+        copied.retain(|copy| self.task.tree().join(copy).symlink_metadata().is_ok());
         if !copied.is_empty() {
             let changed = worktree.clone.changed_paths(base, commit).await?;
             copied.retain(|copy| changed.iter().any(|path| path == copy));
@@ -97,18 +100,19 @@ impl Job<'_> {
         Ok(worktree.clone.changed_paths(from, to).await?.iter().any(|path| listed.is_match(path)))
     }
 
-    async fn copy_files(&self) -> Result<Vec<String>, Failure> {
+    async fn copy_files(&self) -> Result<(), Failure> {
         if self.lease.copy.is_empty() {
-            return Ok(Vec::new());
+            return Ok(());
         }
         self.tree().holds = None;
         let own = self.worker.data.files(&self.source.project);
         let copied = copy::into(self.task.tree(), &self.lease.copy, own.clone(), self.source.repo.as_ref()).await?;
+        fs::write(self.list_of_copies(), copied.iter().map(|copy| format!("{copy}\0")).collect::<String>())?;
         if copied.is_empty() {
             self.log.warn(&format!("no file matches `copy`; put those that this worker needs in {}", own.display()));
         } else {
-            self.log.write(&format!("[copy] {}", some_of(&copied)));
+            self.log.write(&format!("[copy] {}", some_of(copied)));
         }
-        Ok(copied)
+        Ok(())
     }
 }

@@ -15,7 +15,7 @@ use crate::{
 const DISK_CHECK: Duration = Duration::from_secs(2);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_BETWEEN_SWEEPS: Duration = Duration::from_secs(10 * 60);
-/// Even on a full disk, a person gets this long to read an ended task's raw output.
+/// Even on a full disk, a person gets this long to read a released task's raw output.
 const SHORTEST_KEEP: Duration = Duration::from_mins(10);
 /// The default of `--min-free-disk`, except on a disk so small that this is more than a twentieth.
 const USUAL_MIN_FREE: u64 = 1 << 30;
@@ -88,7 +88,7 @@ impl Upkeep {
         self.worker.clones.remove_unused(keep).await;
     }
 
-    /// Removes idle worktrees, the longest idle first, then unused clones and ended tasks' folders, until there is room.
+    /// Removes idle worktrees, the longest idle first, then unused clones and released tasks' folders, until there is room.
     async fn evict(&self) {
         let mut tasks = self.worker.data.task_folders();
         tasks.retain(|task| task.tree().exists());

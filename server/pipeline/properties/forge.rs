@@ -50,6 +50,9 @@ impl World {
         match act {
             ForgeAct::Deliver => {
                 while let Some((round, call)) = self.forge.outbox.pop_front() {
+                    if let ForgeCall::MarkReady { number } = call {
+                        self.apply(Input::Forge(News::MadeReady { number }));
+                    }
                     if let ForgeCall::Publish { branch, commit, .. } = call {
                         let pull = Pull { number: round, branch, url: format!("https://forge/o/r/pull/{round}") };
                         self.apply(Input::Forge(News::Published { round, commit, pull }));
@@ -78,7 +81,8 @@ impl World {
 
     fn look(&mut self, ci: usize, conflict: bool, review: bool) {
         let commit = self.task.work.watch.commit.clone();
-        let ci = [CiNews::NoChecks, CiNews::Pending, CiNews::Passed, CiNews::Failed("log".into())][ci].clone();
+        let ci = [CiNews::NoChecks, CiNews::Pending, CiNews::Passed, CiNews::Failed("log".into()), CiNews::Skipped][ci]
+            .clone();
         if ci == CiNews::Passed {
             self.forge.green.insert(commit.clone());
         }

@@ -41,7 +41,7 @@ fn machine_act() -> impl Strategy<Value = Act> {
         prop::sample::select(&[v1::Refusal::BranchMoved, v1::Refusal::PushRejected, v1::Refusal::DeliveryUnusable][..]);
     let work = prop::sample::select(&[Work::Objects, Work::Nothing, Work::WrongCommit, Work::Protected][..]);
     let forge_act = prop_oneof![
-        8 => (0..4usize, any::<bool>(), any::<bool>()).prop_map(|(ci, conflict, review)| ForgeAct::Look { ci, conflict, review }),
+        8 => (0..5usize, any::<bool>(), any::<bool>()).prop_map(|(ci, conflict, review)| ForgeAct::Look { ci, conflict, review }),
         1 => Just(ForgeAct::GiveUp),
         1 => Just(ForgeAct::EndEarlierPull),
     ];

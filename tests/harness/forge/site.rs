@@ -18,7 +18,7 @@ use crate::harness::{
 
 pub const WEBHOOK_SECRET: &str = "the-secret-of-the-webhook";
 /// What a story's keys of `[forge]` are laid over: quick polls, looks and writes, and no wait for CI.
-const USUAL_KEYS: &str = "poll = '200ms'\nlook_spacing = '300ms'\nwrite_spacing = '0s'\nci_wait = '1ms'
+const USUAL_KEYS: &str = "poll = '400ms'\nlook_spacing = '600ms'\nwrite_spacing = '0s'\nci_wait = '1ms'
     webhook_secret_env = 'WEBHOOK_SECRET'";
 /// So long that a busy machine expires none.
 const LONG_LEASE: &str = "60s";
