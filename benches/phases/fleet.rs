@@ -64,7 +64,10 @@ pub async fn thousand() {
         let mut offset = 0;
         while began.elapsed() < span {
             let request = AppendLogRequest { job: Some(job.clone()), offset, text: "Still at it.\n".into() };
-            offset = api.leases().append_log(request).await.unwrap().into_inner().stored_bytes;
+            match api.leases().append_log(request).await {
+                Ok(answer) => offset = answer.into_inner().stored_bytes,
+                Err(status) => assert_eq!(client::reason(&status), "SERVER_BUSY"),
+            }
             sleep(Duration::from_secs(5)).await;
         }
     };
