@@ -2,7 +2,7 @@
 
 use git2::{Oid, Signature};
 
-use super::{BareClone, Result};
+use super::{BareClone, Result, history::write_commit};
 
 impl BareClone {
     /// Merges without a worktree, so that every worker gets the very same commit. The error names the conflicts.
@@ -25,7 +25,8 @@ impl BareClone {
             let (name, email) =
                 (String::from_utf8_lossy(worker.name_bytes()), String::from_utf8_lossy(worker.email_bytes()));
             let author = Signature::new(&name, &email, &ours.time().max(theirs.time()))?;
-            Ok(Ok(repo.commit(None, &author, &author, &message, &tree, &[&ours, &theirs])?))
+            let content = repo.commit_create_buffer(&author, &author, &message, &tree, &[&ours, &theirs])?;
+            write_commit(repo, &content).map(Ok)
         })
         .await
     }

@@ -99,7 +99,11 @@ impl BareClone {
         self.with(move |repo| {
             let parents = find_commits(repo, &parents)?;
             let parents: Vec<&Commit> = parents.iter().collect();
-            Ok(repo.commit(None, &author.now()?, &committer.now()?, &message, &repo.find_tree(tree)?, &parents)?)
+            let tree = repo.find_tree(tree)?;
+            write_commit(
+                repo,
+                &repo.commit_create_buffer(&author.now()?, &committer.now()?, &message, &tree, &parents)?,
+            )
         })
         .await
     }
@@ -128,4 +132,9 @@ impl BareClone {
 
 pub(super) fn find_commits<'r>(repo: &'r Repository, ids: &[Oid]) -> Result<Vec<Commit<'r>>> {
     ids.iter().map(|id| Ok(repo.find_commit(*id)?)).collect()
+}
+
+/// `Repository::commit` answers with an id also when it could not write, as on a full disk.
+pub(super) fn write_commit(repo: &git2::Repository, content: &[u8]) -> Result<Oid> {
+    Ok(repo.odb()?.write(git2::ObjectType::Commit, content)?)
 }
