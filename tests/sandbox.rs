@@ -31,6 +31,8 @@ async fn programs_reach_their_task_and_what_is_listed_and_nothing_else() {
     scratch.file("home/.npmrc", "//registry.test/:_authToken=the-users-own\n");
     scratch.file("home/.nvm/versions/node/v1/lib/main", "#!/bin/sh\n");
     scratch.file("home/.nvm/versions/node/v1/bin/tool", "#!/bin/sh\nexec \"${0%/*}/../lib/main\"\n");
+    scratch.file("pyenv/libexec/main", "#!/bin/sh\n");
+    scratch.file("pyenv/shims/shim", "#!/bin/sh\nexec \"${0%/*}/../libexec/main\"\n");
     let probe = format!(
         r#"
         cd {root}; can() {{ (eval "$2") >/dev/null 2>&1 && printf ' %s' "$1"; }}
@@ -43,7 +45,7 @@ async fn programs_reach_their_task_and_what_is_listed_and_nothing_else() {
         can worker 'grep -a "drover-superviso[r]" /proc/*/cmdline'
         can commit 'git commit --allow-empty -m mine'; can branch 'git branch mine'; can hook 'git config core.pager id'
         can old-tmp 'cat /tmp/left'; touch /tmp/left
-        can history 'git log && git status'; can toolchain 'tool && grep retry ~/.cargo/config.toml'
+        can history 'git log && git status'; can toolchain 'tool && shim && grep retry ~/.cargo/config.toml'
         can change-toolchain 'touch ~/.nvm/mine'; can listed 'cat listed/data'; can change-listed 'touch listed/mine'
         can cache "touch ~/cache/$1"; can network 'curl --silent --max-time 20 {url}'; echo"#,
         root = scratch.arg(""),
@@ -67,7 +69,8 @@ async fn programs_reach_their_task_and_what_is_listed_and_nothing_else() {
     let task = world.submit().await;
     assert_has(&task.queues("NO_WORKER").await, &["--sandbox require"]);
 
-    let path = format!("{}:/usr/local/bin:/usr/bin:/bin", scratch.arg("home/.nvm/versions/node/v1/bin"));
+    let [nvm, pyenv] = ["home/.nvm/versions/node/v1/bin", "pyenv/shims"].map(|folder| scratch.arg(folder));
+    let path = format!("{nvm}:{pyenv}:/usr/local/bin:/usr/bin:/bin");
     world.add_worker("first", &[SANDBOXED, ("PATH", &path)]).await;
 
     assert_eq!(task.delivers("work.txt").await, "try 1");

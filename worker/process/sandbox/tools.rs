@@ -82,6 +82,8 @@ pub fn toolchains(home: &Path) -> Vec<PathBuf> {
     paths.extend(INSTALLED_AT.split_whitespace().flat_map(paths_in));
     for folder in paths_in("PATH") {
         paths.extend(installation(&folder, home));
+        // A version manager such as pyenv, wherever it lies.
+        paths.extend(folder.parent().filter(|_| folder.ends_with("shims")).map(Path::to_owned));
         // A system's own folders hold a thousand links, and only to each other.
         if !["/usr/bin", "/usr/sbin", "/bin", "/sbin"].iter().any(|system| folder == Path::new(system)) {
             let entries = fs::read_dir(&folder).into_iter().flatten().flatten();
