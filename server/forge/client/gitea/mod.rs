@@ -240,7 +240,12 @@ impl Forge for Gitea {
     }
 
     async fn pull(&self, number: i32) -> Result<Pull> {
-        self.repo.pull(number).await.map(Pull::from)
+        let read = async || self.repo.pull(number).await.map(Pull::from);
+        match read().await? {
+            // Gitea reads "merged" and "closed" apart, so an answer that straddles a merge shows it as only closed.
+            pull if pull.state == PullState::Closed => read().await,
+            pull => Ok(pull),
+        }
     }
 
     async fn set_pull_body(&self, number: i32, body: &str) -> Result<()> {
