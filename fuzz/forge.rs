@@ -2,6 +2,8 @@
 
 #[path = "../server/forge/comment.rs"]
 mod comment;
+#[path = "../server/forge/hidden.rs"]
+mod hidden;
 #[path = "../server/forge/laws.rs"]
 mod laws;
 

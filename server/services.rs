@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use tokio::sync::Notify;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
@@ -13,7 +14,7 @@ use crate::{
     metrics, outbox,
     pipeline::{Input, Submission, Task, TaskId, news::News},
     projects::Projects,
-    store::{LiveJob, Store},
+    store::{JobRef, Store},
     timers,
 };
 
@@ -25,6 +26,8 @@ pub struct Services {
     pub fleet: Fleet,
     pub engine: Engine,
     pub forges: Forges,
+    /// Wakes the outbox before its next tick.
+    pub has_calls: Arc<Notify>,
     pub lease: Duration,
     /// Ends every stream and background task.
     pub stopping: CancellationToken,
@@ -37,8 +40,8 @@ impl Services {
         let (projects, changes, fleet) = (Projects::default(), Changes::default(), Fleet::default());
         let engine = Engine::start(store.clone(), projects.clone(), changes.clone(), fleet.clone());
         let (stopping, tasks) = (CancellationToken::new(), TaskTracker::new());
-        let services =
-            Self { store, projects, changes, fleet, engine, forges: Forges::default(), lease, stopping, tasks };
+        let (forges, has_calls) = Default::default();
+        let services = Self { store, projects, changes, fleet, engine, forges, has_calls, lease, stopping, tasks };
         services.spawn(dispatch::stir_for_ever(services.clone()));
         services.spawn(dispatch::renew_for_ever(services.clone()));
         services.spawn(dispatch::reconcile_for_ever(services.clone()));
@@ -71,7 +74,7 @@ impl Services {
     }
 
     /// Ends `job` as lost, unless it has ended already.
-    pub async fn lose(&self, job: LiveJob, why: String) -> Result<(), EngineError> {
+    pub async fn lose(&self, job: JobRef, why: String) -> Result<(), EngineError> {
         self.offer(job.task, Input::Lost { job: job.id, why }).await
     }
 

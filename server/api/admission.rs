@@ -1,6 +1,6 @@
 //! Bounds the calls in flight, before their bodies are read, so that overload costs time and not memory.
 //!
-//! Each kind of call has a lane of its own. A worker's stream, which carries heartbeats and results, has none to wait in.
+//! Each kind of call has a gate of its own. A worker's stream, which carries heartbeats and results, has none to wait in.
 
 use std::time::Duration;
 
@@ -11,28 +11,28 @@ use super::ApiError;
 /// How long a call waits for a place before it is told to come back.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-pub struct Lanes {
+pub struct Gates {
     logs: Semaphore,
     uploads: Semaphore,
     calls: Semaphore,
 }
 
-impl Default for Lanes {
+impl Default for Gates {
     fn default() -> Self {
         Self { logs: Semaphore::new(32), uploads: Semaphore::new(32), calls: Semaphore::new(256) }
     }
 }
 
-impl Lanes {
+impl Gates {
     pub async fn enter(&self, path: &str) -> Result<Option<SemaphorePermit<'_>>, ApiError> {
-        let lane = match path.rsplit('/').next().unwrap_or_default() {
+        let gate = match path.rsplit('/').next().unwrap_or_default() {
             // These last long, and count against their token's streams.
             "Work" | "WaitTask" => return Ok(None),
             "AppendLog" => &self.logs,
             "UploadCheckpoint" => &self.uploads,
             _ => &self.calls,
         };
-        let place = tokio::time::timeout(PATIENCE, lane.acquire()).await;
+        let place = tokio::time::timeout(PATIENCE, gate.acquire()).await;
         place.ok().and_then(Result::ok).map(Some).ok_or(ApiError::Busy)
     }
 }

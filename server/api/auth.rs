@@ -20,7 +20,7 @@ use tower::{Layer, Service};
 
 use super::{
     ApiError,
-    admission::Lanes,
+    admission::Gates,
     callers::{Caller, Callers},
     trail::Trail,
 };
@@ -102,7 +102,7 @@ pub fn audited<T>(request: &tonic::Request<T>) -> Result<(Arc<Caller>, impl Fn(&
 pub struct AuthLayer {
     pub trail: Trail,
     pub callers: Callers,
-    pub lanes: Arc<Lanes>,
+    pub gates: Arc<Gates>,
     pub needs_certificate: bool,
 }
 
@@ -138,7 +138,7 @@ impl AuthLayer {
             Ok(caller) => caller,
             Err(error) => return Ok(Status::from(error).into_http()),
         };
-        let _place = match self.lanes.enter(request.uri.path()).await {
+        let _place = match self.gates.enter(request.uri.path()).await {
             Ok(place) => place,
             Err(error) => return Ok(Status::from(error).into_http()),
         };

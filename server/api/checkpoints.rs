@@ -12,7 +12,7 @@ use super::{
 use crate::{
     Services,
     pipeline::{Checkpoint, Conversation, Input, Upload},
-    store::LiveJob,
+    store::JobRef,
 };
 
 fn invalid(why: &str) -> Status {
@@ -76,7 +76,7 @@ pub async fn upload(services: &Services, mut parts: Streaming<v1::UploadCheckpoi
 pub async fn download(
     services: &Services,
     caller: &Caller,
-    job: LiveJob,
+    job: JobRef,
     of_conversation: bool,
 ) -> Result<Stream<v1::DownloadCheckpointResponse>, ApiError> {
     let work = task_of(services, job).await?.work;

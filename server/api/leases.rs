@@ -11,15 +11,15 @@ use crate::{
     Services,
     dispatch::{Admission, Sessions, parse_job},
     pipeline::{Refusal, Task},
-    store::LiveJob,
+    store::JobRef,
 };
 
-pub fn job(job: Option<&v1::JobRef>) -> Result<LiveJob, ApiError> {
+pub fn job(job: Option<&v1::JobRef>) -> Result<JobRef, ApiError> {
     Ok(job.and_then(parse_job).ok_or(Refusal::Superseded)?)
 }
 
 /// The task, if `job` is its live job.
-pub async fn task_of(services: &Services, job: LiveJob) -> Result<Task, ApiError> {
+pub async fn task_of(services: &Services, job: JobRef) -> Result<Task, ApiError> {
     let task = services.store.task(job.task).await?;
     Ok(task.filter(|task| task.live_job().is_some_and(|live| live.id == job.id)).ok_or(Refusal::Superseded)?)
 }

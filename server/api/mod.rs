@@ -100,7 +100,7 @@ pub async fn serve(listener: TcpListener, tls: Option<Tls>, services: Services) 
     let auth = AuthLayer {
         trail: trail::Trail::start(api.services.store.clone()),
         callers: api.callers.clone(),
-        lanes: Arc::default(),
+        gates: Arc::default(),
         needs_certificate,
     };
     let web = Web { services: api.services.clone(), grpc: auth.layer(add_api(Routes::default())), auth: auth.clone() };

@@ -23,7 +23,7 @@ use crate::{
     engine::EngineError,
     fleet::{Seat, Stage},
     pipeline::{Input, JobId, TaskId},
-    store::{LiveJob, Registration, StoreError},
+    store::{JobRef, Registration, StoreError},
 };
 
 const MOST_SLOTS: i32 = 1024;
@@ -61,8 +61,8 @@ pub enum SessionError {
 }
 
 /// The job that a worker names, unless it could never have been leased.
-pub fn parse_job(job: &v1::JobRef) -> Option<LiveJob> {
-    Some(LiveJob {
+pub fn parse_job(job: &v1::JobRef) -> Option<JobRef> {
+    Some(JobRef {
         task: TaskId(job.task_id.parse().ok()?),
         id: JobId { number: job.number, key: job.key.cast_signed() },
     })
@@ -160,10 +160,10 @@ fn update(worker: &mut v1::Worker, heartbeat: v1::Heartbeat) {
 async fn give_up_lost_jobs(
     services: &Services,
     worker: &str,
-    live: &[(LiveJob, String)],
+    live: &[(JobRef, String)],
     held: &[v1::JobRef],
 ) -> Result<(), EngineError> {
-    let held: Vec<LiveJob> = held.iter().filter_map(parse_job).collect();
+    let held: Vec<JobRef> = held.iter().filter_map(parse_job).collect();
     let lost = live.iter().map(|(job, _)| *job).filter(|job| !held.contains(job));
     try_join_all(lost.map(|job| services.lose(job, format!("worker {worker} came back without this job")))).await?;
     Ok(())
@@ -253,7 +253,7 @@ impl Session {
     }
 
     /// Returns once the result needs no repeating.
-    async fn store_result(&self, job: LiveJob, mut result: v1::JobResult) {
+    async fn store_result(&self, job: JobRef, mut result: v1::JobResult) {
         let mut is_substitute = false;
         loop {
             let input = Input::Result { job: job.id, result: Box::new(result.clone()) };

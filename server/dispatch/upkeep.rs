@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::{
     Services,
     fleet::{Seat, limited_agents},
-    store::{Standing, StoreError},
+    store::{Queue, Standing, StoreError},
 };
 
 /// Heartbeats that arrive within this time share a write.
@@ -33,7 +33,10 @@ async fn stir_all(services: &Services) -> Result<(), StoreError> {
     let queues = services.store.queues().await?;
     let lacks_an_agent = |seat: &Seat| seat.worker.benches.iter().any(|it| !it.limited && !it.agent.is_empty());
     let mut workers = Vec::new();
-    if !queues.is_empty() && services.fleet.lock().seats.values().any(lacks_an_agent) {
+    let has_fallback = |queue: &Queue| {
+        services.projects.get(&queue.project).is_some_and(|it| it.settings.fallback_for(&queue.phase).is_some())
+    };
+    if queues.iter().any(has_fallback) && services.fleet.lock().seats.values().any(lacks_an_agent) {
         workers = services.store.workers("", i64::MAX, services.lease).await?;
     }
     let mut state = services.fleet.lock();

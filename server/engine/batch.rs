@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use jiff::{Timestamp, tz::TimeZone};
 
-use super::{Applied, Command, EngineError, Outcome, caps::Counts, secrets};
+use super::{Applied, Command, EngineError, EngineResult, caps::CapUse, secrets};
 use crate::{
     pipeline::{self, Artefacts, Decision, Effect, Facts, Input, Others, ProjectFacts, Refusal, Submission, TaskId},
     projects::{Project, Projects},
@@ -17,7 +17,7 @@ pub(super) struct Batch<'a> {
     pub now: Timestamp,
     /// The tasks that it has locked, as its decisions have left them.
     pub held: HashMap<TaskId, Locked>,
-    pub counts: HashMap<String, Counts>,
+    pub cap_use: HashMap<String, CapUse>,
     projects: &'a Projects,
     known: HashMap<String, (Arc<Project>, ProjectFacts)>,
     answers: HashMap<(TaskId, String), Answer>,
@@ -32,8 +32,8 @@ impl<'a> Batch<'a> {
             _ => None,
         });
         let (transaction, held) = store.begin(&waited.collect::<Vec<_>>()).await?;
-        let (counts, known, answers, writes) = Default::default();
-        Ok(Self { transaction, now: Timestamp::now(), held, counts, projects, known, answers, writes })
+        let (cap_use, known, answers, writes) = Default::default();
+        Ok(Self { transaction, now: Timestamp::now(), held, cap_use, projects, known, answers, writes })
     }
 
     /// Writes what was decided so far, so that the next query sees it.
@@ -46,7 +46,7 @@ impl<'a> Batch<'a> {
         self.transaction.commit().await
     }
 
-    pub async fn run(&mut self, commands: &[Command]) -> Result<Vec<Outcome>, StoreError> {
+    pub async fn run(&mut self, commands: &[Command]) -> Result<Vec<EngineResult>, StoreError> {
         let (mut claimed, mut requests, mut creations) = (Vec::new(), Vec::new(), 0);
         for command in commands {
             match command {
@@ -86,7 +86,7 @@ impl<'a> Batch<'a> {
         Ok(outcomes)
     }
 
-    async fn create(&mut self, id: TaskId, submission: &Submission) -> Outcome {
+    async fn create(&mut self, id: TaskId, submission: &Submission) -> EngineResult {
         let (project, project_facts) = self.project(&submission.project, None).await?;
         let Submission { project: name, after, issue, body, .. } = submission;
         let others = self.transaction.others(id, name, after, issue.is_some()).await?;
@@ -102,7 +102,7 @@ impl<'a> Batch<'a> {
         Ok(applied)
     }
 
-    async fn apply(&mut self, locked: &mut Locked, input: &Input, request_id: &str) -> Outcome {
+    async fn apply(&mut self, locked: &mut Locked, input: &Input, request_id: &str) -> EngineResult {
         let task = locked.task.clone();
         #[cfg(debug_assertions)]
         let input = &*unfenced(&task, input);

@@ -9,7 +9,7 @@ use crate::{
 
 /// A capped project's open pull requests and running jobs, with those that this batch has added.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Counts {
+pub(super) struct CapUse {
     pulls: u32,
     jobs: u32,
 }
@@ -26,21 +26,21 @@ impl Batch<'_> {
         let name = &project.record.name;
         let caps_pulls = project.settings.forge.as_ref().is_some_and(|forge| forge.max_open_pulls.is_some());
         let caps_jobs = project.settings.limits.running_jobs.is_some();
-        if (caps_pulls || caps_jobs) && !self.counts.contains_key(name) {
+        if (caps_pulls || caps_jobs) && !self.cap_use.contains_key(name) {
             self.lock_project(name).await?;
             let pulls = if caps_pulls { self.transaction.open_pulls(name).await? } else { 0 };
             let jobs = if caps_jobs { self.transaction.running_jobs(name).await?.values().sum() } else { 0 };
-            self.counts.insert(name.clone(), Counts { pulls, jobs });
+            self.cap_use.insert(name.clone(), CapUse { pulls, jobs });
         }
-        let Counts { pulls, jobs } = self.counts.get(name).copied().unwrap_or_default();
+        let CapUse { pulls, jobs } = self.cap_use.get(name).copied().unwrap_or_default();
         (facts.open_pulls, facts.running_jobs) = (pulls, jobs);
         Ok(())
     }
 
     pub(super) fn count_claim(&mut self, before: &Task, after: &Task) {
-        if let Some(counts) = self.counts.get_mut(&before.project).filter(|_| after.live_job().is_some()) {
-            counts.pulls += u32::from(before.work.branch.is_empty());
-            counts.jobs += 1;
+        if let Some(cap_use) = self.cap_use.get_mut(&before.project).filter(|_| after.live_job().is_some()) {
+            cap_use.pulls += u32::from(before.work.branch.is_empty());
+            cap_use.jobs += 1;
         }
     }
 

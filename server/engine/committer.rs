@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Command, EngineError, Order, Outcome, batch::Batch};
+use super::{Command, EngineError, EngineResult, Order, batch::Batch};
 use crate::{
     changes::Changes,
     fleet::{Claimed, Claims, Fleet},
@@ -46,7 +46,11 @@ impl Committer {
     }
 
     /// Gives the outcomes of the commands, and then those of the claims.
-    async fn commit(&self, commands: &[Command], claims: Option<&mut Claims<'_>>) -> Result<Vec<Outcome>, StoreError> {
+    async fn commit(
+        &self,
+        commands: &[Command],
+        claims: Option<&mut Claims<'_>>,
+    ) -> Result<Vec<EngineResult>, StoreError> {
         let committing = async {
             let mut batch = Batch::begin(&self.store, &self.projects, commands).await?;
             let mut outcomes = batch.run(commands).await?;
@@ -66,7 +70,7 @@ fn commands_of(claims: &Claims) -> Vec<Command> {
     claims.offers().map(command).collect()
 }
 
-fn claimed_by(outcome: Outcome) -> Claimed {
+fn claimed_by(outcome: EngineResult) -> Claimed {
     match outcome {
         Ok(applied) => applied.lease.map_or(Claimed::Diverted, Claimed::Leased),
         Err(EngineError::Refused(_)) => Claimed::Refused,

@@ -59,8 +59,8 @@ pub struct Applied {
     pub first_answer: Option<Box<v1::Task>>,
 }
 
-pub type Outcome = Result<Applied, EngineError>;
-type Order = (Command, oneshot::Sender<Outcome>);
+pub type EngineResult = Result<Applied, EngineError>;
+type Order = (Command, oneshot::Sender<EngineResult>);
 
 #[derive(Clone)]
 pub struct Engine {
@@ -74,20 +74,20 @@ impl Engine {
         Self { orders }
     }
 
-    pub async fn create(&self, submission: Submission) -> Outcome {
+    pub async fn create(&self, submission: Submission) -> EngineResult {
         self.run(Command::Create(Box::new(submission))).await
     }
 
-    pub async fn apply(&self, task: TaskId, input: Input) -> Outcome {
+    pub async fn apply(&self, task: TaskId, input: Input) -> EngineResult {
         self.apply_once(task, input, String::new()).await
     }
 
     /// A directive with a `request_id` that the task has seen changes nothing, and gets the first answer.
-    pub async fn apply_once(&self, task: TaskId, input: Input, request_id: String) -> Outcome {
+    pub async fn apply_once(&self, task: TaskId, input: Input, request_id: String) -> EngineResult {
         self.run(Command::Apply { task, input, request_id }).await
     }
 
-    async fn run(&self, command: Command) -> Outcome {
+    async fn run(&self, command: Command) -> EngineResult {
         let stopped = || StoreError::Unavailable("the transaction was cut short".into());
         let (answer, answered) = oneshot::channel();
         self.orders.send((command, answer)).await.map_err(|_| stopped())?;

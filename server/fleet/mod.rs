@@ -19,7 +19,7 @@ pub use seat::{Seat, Stage};
 
 use crate::{
     pipeline::TaskId,
-    store::{LiveJob, Queue, Standing},
+    store::{JobRef, Queue, Standing},
 };
 
 #[derive(Clone, Default)]
@@ -45,7 +45,7 @@ pub struct State {
     /// On any replica. It is read only while a worker here lacks an agent, since it matters to no other.
     pub limited_agents: HashSet<String>,
     /// What heartbeats have said since the store was last told.
-    pub renewals: Vec<LiveJob>,
+    pub renewals: Vec<JobRef>,
     pub heard: BTreeSet<String>,
 }
 

@@ -10,22 +10,20 @@ use super::{
 };
 use crate::{
     engine::EngineError,
-    pipeline::{self, ForgeCall, Status, Task, Wait, news::News, writeup},
-    store::Errand,
+    pipeline::{self, ForgeCall, Status, Task, TaskId, Wait, news::News, writeup},
 };
 
 impl Site {
     /// Returns when the call wants to run again, if at all.
-    pub async fn call(&self, errand: &Errand) -> Result<Option<Duration>> {
-        let task = async || self.services.store.task(errand.task).await?.ok_or(EngineError::NoTask(errand.task));
-        let is_current = |task: &Task| task.round == errand.round && !task.has_ended();
-        match &errand.call {
+    pub async fn call(&self, id: TaskId, round: i32, call: &ForgeCall) -> Result<Option<Duration>> {
+        let task = async || self.services.store.task(id).await?.ok_or(EngineError::NoTask(id));
+        let is_current = |task: &Task| task.round == round && !task.has_ended();
+        match call {
             ForgeCall::Poll => return self.poll().await.map(|()| Some(self.settings.poll.0)),
             ForgeCall::Look { thread } => return self.look(*thread).await,
             ForgeCall::Status { .. } => self.show_status(&task().await?).await?,
             ForgeCall::Comment { thread, body } => self.comment_once(*thread, body).await?,
             ForgeCall::ClosePull { branch, comment } => self.close_pull(branch, comment).await?,
-            ForgeCall::Notify { .. } => {}
             // What follows is of no use to a round that is over.
             _ if !is_current(&task().await?) => {}
             ForgeCall::Publish { branch, base, commit, title, body } => {
@@ -35,7 +33,7 @@ impl Site {
             }
             ForgeCall::MarkReady { number } => {
                 self.forge.mark_ready(&self.forge.pull(*number).await?).await?;
-                self.services.tell(errand.task, News::MadeReady { number: *number }).await?;
+                self.services.tell(id, News::MadeReady { number: *number }).await?;
             }
             ForgeCall::RequestReviews { number, reviewers } => self.forge.request_reviews(*number, reviewers).await?,
             ForgeCall::Merge { number, commit } => self.merge(&task().await?, *number, commit).await?,

@@ -6,7 +6,7 @@ use drover::{limits, settings::ForgeSettings, text};
 use jiff::Timestamp;
 
 use super::{
-    Result, Site, comment,
+    Result, Site, comment, hidden,
     model::{Comment, IssueEventKind, Thread},
 };
 use crate::{
@@ -139,7 +139,7 @@ impl Site {
                 "the issue's author may have edited it since it was handed to drover. Read it again, then comment `/drover start`".into(),
             ));
         }
-        let title = comment::without_hidden_characters(&issue.title).replace('\n', " ");
+        let title = hidden::without_hidden_characters(&issue.title).replace('\n', " ");
         let body = text::cut(&self.describe(issue, comments).await?, limits::BODY).into_owned();
         let after = match self.dependencies(&body).await? {
             Ok(named) => BTreeSet::from_iter(named.into_iter().chain(asked.after.clone())).into_iter().collect(),
@@ -171,9 +171,9 @@ impl Site {
 
     /// The issue's text, and what people with write access have said of it.
     async fn describe(&self, issue: &Thread, comments: &[Comment]) -> Result<String> {
-        let mut text = comment::visible(&issue.body);
+        let mut text = hidden::visible(&issue.body);
         for comment in comments.iter().filter(|comment| !comment.body.starts_with(MARKER)) {
-            let said = comment::visible(&comment.body);
+            let said = hidden::visible(&comment.body);
             if said != format!("{} start", comment::PREFIX) && self.may_steer(&comment.author).await? {
                 text += &format!("\n\n---\n{} commented:\n\n{said}", comment.author.login);
             }

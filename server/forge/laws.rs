@@ -1,6 +1,9 @@
 //! What holds for any comment. The property test and the fuzzer both call this, and a breach panics.
 
-use super::comment::{Command, PREFIX, commands, visible, without_hidden_characters};
+use super::{
+    comment::{Command, PREFIX, commands},
+    hidden::{visible, without_hidden_characters},
+};
 
 /// Only a line of the author's own gives a directive, and its text is fit for a prompt.
 pub fn comment_reading(comment: &str) {

@@ -6,7 +6,7 @@ use drover::text;
 use jiff::Timestamp;
 
 use super::{
-    Failure, ForgeError, Result, Site, comment,
+    Failure, ForgeError, Result, Site, comment, hidden,
     model::{CiCheck, CiState, IssueEventKind, Pull, PullState, Review, ReviewVerdict, User},
 };
 use crate::pipeline::{
@@ -140,12 +140,12 @@ impl Site {
         let comments = self.forge.review_comments(number, review.id).await?.into_iter();
         let threads = comments.filter(|comment| !comment.body.starts_with(MARKER)).map(|comment| {
             let path = text::printable(&comment.path).into_owned();
-            (ReviewThread { id: comment.thread_id, path, line: comment.line }, comment::visible(&comment.body))
+            (ReviewThread { id: comment.thread_id, path, line: comment.line }, hidden::visible(&comment.body))
         });
         let threads: Vec<_> = threads.collect();
         // "Looks good" asks for nothing.
         let is_silent = review.verdict == ReviewVerdict::Approved || review.body.starts_with(MARKER);
-        let text = if is_silent { String::new() } else { comment::visible(comment::before_commands(&review.body)) };
+        let text = if is_silent { String::new() } else { hidden::visible(comment::before_commands(&review.body)) };
         Ok(ReviewNews { id: review.id, author: review.author.login, text, threads })
     }
 

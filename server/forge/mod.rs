@@ -7,6 +7,7 @@ mod calls;
 mod client;
 mod comment;
 mod dependencies;
+mod hidden;
 mod intake;
 #[cfg(test)]
 mod laws;
@@ -26,7 +27,6 @@ pub use client::{WebhookError, read_webhook};
 use drover::settings::ForgeSettings;
 pub use intake::{Intake, IssueAddress};
 pub use model::{Forge, ForgeError, Hint};
-use tokio::sync::Notify;
 
 use crate::{Services, engine::EngineError, projects::Project, store::StoreError};
 
@@ -53,7 +53,6 @@ type Known = ((ForgeSettings, String), Arc<dyn Forge>);
 #[derive(Clone, Default)]
 pub struct Forges {
     clients: Arc<Mutex<HashMap<String, Known>>>,
-    pub has_errands: Arc<Notify>,
 }
 
 /// One project on its forge.
@@ -62,12 +61,6 @@ pub struct Site {
     project: Arc<Project>,
     settings: ForgeSettings,
     pub forge: Arc<dyn Forge>,
-}
-
-impl Forges {
-    pub fn wake(&self) {
-        self.has_errands.notify_one();
-    }
 }
 
 impl Site {

@@ -26,56 +26,60 @@ pub type Result<T, E = ForgeError> = std::result::Result<T, E>;
 ///
 /// Issues and pull requests share their numbers, and either is called a thread.
 #[async_trait]
-pub trait Forge: Send + Sync {
-    /// The login that drover's comments appear under.
-    async fn login(&self) -> Result<String>;
+pub trait Forge: CommonCalls {
     /// What would keep drover from working here, each with its remedy: a permission, the label, the repository.
     async fn problems(&self, label: &str) -> Vec<String>;
-    /// For one fetch or push over HTTP, and as narrow as the forge allows.
-    async fn git_credential(&self, may_push: bool) -> Result<GitCredential>;
     /// False for a user who does not exist.
     async fn can_write(&self, login: &str) -> Result<bool>;
 
-    /// The threads, open or closed, with a comment, label, review or change of state at or after `since`.
-    /// Without `since`: the open ones.
-    async fn changed_threads(&self, since: Option<Timestamp>) -> Result<Vec<Thread>>;
-    /// The threads with a comment that holds `text` and was made at or after `since`.
-    async fn threads_mentioning(&self, text: &str, since: Timestamp) -> Result<Vec<i32>>;
-    async fn thread(&self, number: i32) -> Result<Thread>;
     /// Who labelled and closed an issue, oldest first.
     async fn history(&self, number: i32) -> Result<Vec<IssueEvent>>;
     /// Whether the issue's title or body has changed since `time`. True if the forge leaves that open.
     async fn may_be_edited_since(&self, issue: &Thread, time: Timestamp) -> Result<bool>;
-
-    /// The conversation, oldest first, without reviews.
-    async fn comments(&self, thread: i32) -> Result<Vec<Comment>>;
-    async fn create_comment(&self, thread: i32, body: &str) -> Result<()>;
-    async fn edit_comment(&self, id: i64, body: &str) -> Result<()>;
 
     /// The open pull request from this branch of this repository.
     async fn open_pull_of(&self, branch: &str) -> Result<Option<Pull>>;
     async fn pull(&self, number: i32) -> Result<Pull>;
     /// As a draft, where the repository has drafts.
     async fn create_pull(&self, pull: &NewPull) -> Result<Pull>;
-    async fn set_pull_body(&self, number: i32, body: &str) -> Result<()>;
     /// Ends the draft, if it is one.
     async fn mark_ready(&self, pull: &Pull) -> Result<()>;
-    /// A name like "org/team" is a team.
-    async fn request_reviews(&self, number: i32, reviewers: &[String]) -> Result<()>;
-    async fn close_pull(&self, number: i32) -> Result<()>;
     /// Merges only if the head is `commit`. `Rejected` if it is not, or if the forge's own rules forbid it for now.
     async fn merge(&self, number: i32, commit: &str, method: drover::settings::MergeMethod) -> Result<()>;
     /// Whether an open pull request conflicts with its base. Nothing if the forge cannot tell at present.
     async fn has_conflict(&self, pull: &Pull) -> Result<Option<bool>>;
 
-    /// The submitted reviews, oldest first. Pending ones are left out.
-    async fn reviews(&self, number: i32) -> Result<Vec<Review>>;
     async fn review_comments(&self, number: i32, review: i64) -> Result<Vec<InlineComment>>;
     /// Answers in the thread of an inline comment, unless that thread already holds this very `body`.
     async fn answer(&self, number: i32, comment: &InlineComment, body: &str) -> Result<()>;
 
     /// The newest state of every check and status on exactly this commit.
     async fn ci(&self, commit: &str) -> Result<Vec<CiCheck>>;
+}
+
+/// The calls of a `Forge` that GitHub and Gitea spell alike, and so implement once.
+#[async_trait]
+pub trait CommonCalls: Send + Sync {
+    /// The login that drover's comments appear under.
+    async fn login(&self) -> Result<String>;
+    /// For one fetch or push over HTTP, and as narrow as the forge allows.
+    async fn git_credential(&self, may_push: bool) -> Result<GitCredential>;
+    /// The threads, open or closed, with a comment, label, review or change of state at or after `since`.
+    /// Without `since`: the open ones.
+    async fn changed_threads(&self, since: Option<Timestamp>) -> Result<Vec<Thread>>;
+    /// The threads with a comment that holds `text` and was made at or after `since`.
+    async fn threads_mentioning(&self, text: &str, since: Timestamp) -> Result<Vec<i32>>;
+    async fn thread(&self, number: i32) -> Result<Thread>;
+    /// The conversation, oldest first, without reviews.
+    async fn comments(&self, thread: i32) -> Result<Vec<Comment>>;
+    async fn create_comment(&self, thread: i32, body: &str) -> Result<()>;
+    async fn edit_comment(&self, id: i64, body: &str) -> Result<()>;
+    async fn set_pull_body(&self, number: i32, body: &str) -> Result<()>;
+    /// A name like "org/team" is a team.
+    async fn request_reviews(&self, number: i32, reviewers: &[String]) -> Result<()>;
+    async fn close_pull(&self, number: i32) -> Result<()>;
+    /// The submitted reviews, oldest first. Pending ones are left out.
+    async fn reviews(&self, number: i32) -> Result<Vec<Review>>;
     /// The end of a failed check's log, of at most `limit` bytes, or "" if the forge does not have it.
     async fn ci_log(&self, check: &CiCheck, limit: usize) -> Result<String>;
 }

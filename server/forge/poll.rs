@@ -20,7 +20,7 @@ impl Site {
         let changed = self.forge.changed_threads(stored.map(|cursor| cursor.since)).await?;
         if !changed.is_empty() {
             for thread in self.worth_a_look(&changed, cursor.since).await? {
-                store.enqueue(self.name(), &ForgeCall::Look { thread }).await?;
+                store.enqueue(self.name(), ForgeCall::Look { thread }).await?;
             }
         }
 

@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 
 use drover::v1;
-use serde::{Deserialize, Serialize};
 
-use super::{Dependency, news::ReviewThread};
+use super::{Call, Dependency};
 
 #[derive(Clone, Debug)]
 pub struct Event {
@@ -56,9 +55,9 @@ pub enum Effect {
     Await(Vec<Dependency>),
     /// All the files that it now holds.
     HoldFiles(Vec<String>),
-    CallForge {
+    Call {
         round: i32,
-        call: ForgeCall,
+        call: Call,
     },
 }
 
@@ -76,58 +75,4 @@ pub struct JobEnd {
     pub usage: v1::Usage,
     /// The log's last line, when the worker could not write one.
     pub log_footer: String,
-}
-
-/// An entry of the outbox. Each is safe to repeat.
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize, strum::IntoStaticStr)]
-#[serde(rename_all = "snake_case", tag = "kind")]
-#[strum(serialize_all = "snake_case")]
-pub enum ForgeCall {
-    /// If the branch has an open pull request: comment on it, then close it.
-    ClosePull {
-        branch: String,
-        comment: String,
-    },
-    /// Opens the branch's pull request, or brings its body up to date.
-    Publish {
-        branch: String,
-        base: String,
-        commit: String,
-        title: String,
-        body: String,
-    },
-    MarkReady {
-        number: i32,
-    },
-    RequestReviews {
-        number: i32,
-        reviewers: Vec<String>,
-    },
-    Merge {
-        number: i32,
-        commit: String,
-    },
-    Comment {
-        thread: i32,
-        body: String,
-    },
-    Answer {
-        number: i32,
-        thread: ReviewThread,
-        body: String,
-    },
-    /// Brings the status comment up to date. An edit that is not urgent waits a little, to be merged with the next.
-    Status {
-        is_urgent: bool,
-    },
-    /// Reads an issue or pull request, and goes on doing so while it is a live task's pull request.
-    Look {
-        thread: i32,
-    },
-    /// Finds the threads of a project that have changed.
-    Poll,
-    /// Goes to the project's receiver of notifications, and not to its forge.
-    Notify {
-        notification: Box<super::Notification>,
-    },
 }

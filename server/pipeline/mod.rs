@@ -1,6 +1,7 @@
 //! The rules: what an input does to a task. No I/O, no clock and no database: all of that arrives as `Facts`.
 
 mod budget;
+mod call;
 mod checkpoint;
 mod dependency;
 mod directive;
@@ -27,11 +28,16 @@ pub mod writeup;
 
 use std::collections::BTreeMap;
 
+pub use call::{Call, ForgeCall};
 pub use checkpoint::{Checkpoint, Conversation, Upload};
 pub use dependency::{Delivery, Dependency, Edge, Other, Others};
 pub use drover::directive::{Directive, Verb};
-use drover::{settings::Settings, v1};
-pub use effect::{Effect, Event, ForgeCall, JobEnd, JobStart};
+use drover::{
+    limits,
+    settings::{Occasion, Settings},
+    text, v1,
+};
+pub use effect::{Effect, Event, JobEnd, JobStart};
 use jiff::Timestamp;
 pub use lease::Claim;
 pub use notification::Notification;
@@ -71,6 +77,13 @@ pub enum Input {
     },
     /// Something may have happened to a task that this one waits for.
     Others,
+    /// The project is below its cap on open pull requests.
+    Room,
+    /// The outbox has given up on a notification.
+    NotificationFailed {
+        occasion: Occasion,
+        why: String,
+    },
     /// Retention has ended for the checkpoint of a task that ended at this time.
     Retire {
         end_time: Timestamp,
@@ -146,6 +159,9 @@ pub fn decide(task: &Task, input: &Input, facts: Facts) -> Result<Decision, Refu
         Input::Retire { end_time } => step.retire(*end_time)?,
         Input::Forge(news) => step.hear(news)?,
         Input::Others => step.look_at_others()?,
+        Input::Room if task.status == Status::Waiting(Wait::Room) => step.enqueue(),
+        Input::Room => return Err(Refusal::NothingNew),
+        Input::NotificationFailed { occasion, why } => step.note_failed_notification(*occasion, why),
     }
     step.update_status_comment(Some(task));
     step.update_ties(task);
@@ -186,12 +202,15 @@ impl<'a> Step<'a> {
     }
 
     fn call_forge(&mut self, call: ForgeCall) {
-        self.effects.push(Effect::CallForge { round: self.task.round, call });
+        self.effects.push(Effect::Call { round: self.task.round, call: Call::Forge(call) });
     }
 
     /// Asks for an edit if what the comment shows has changed since `before`.
     fn update_status_comment(&mut self, before: Option<&Task>) {
-        let news = |task: &Task| (task.round, task.reason().map(|reason| reason.code), task.has_ended());
+        let news = |task: &Task| {
+            let code = task.reason().map(|reason| reason.code);
+            (task.round, code, task.has_ended(), task.work.watch.merge_refusal.clone())
+        };
         let progress = |task: &Task| (task.current, task.work.watch.ci, task.awaits());
         let is_urgent = before.map(news) != Some(news(&self.task));
         let has_thread = self.task.status_thread().is_some() && self.facts.settings.forge.is_some();
@@ -225,4 +244,9 @@ impl<'a> Step<'a> {
         let stale = self.task.artefacts.extract_if(.., |name| is_stale(name));
         self.effects.extend(stale.map(Effect::RemoveArtefact));
     }
+}
+
+/// Words from a worker or a forge, fit for an event or a reason.
+fn tidy(message: &str) -> String {
+    text::printable(&text::cut(message.trim(), limits::MESSAGE)).into_owned()
 }

@@ -41,8 +41,6 @@ pub enum News {
     },
     /// An issue that the task depends on is closed.
     DependencyClosed(i32),
-    /// The project is below its cap on open pull requests.
-    Room,
 }
 
 /// An open pull request as it stood at one look. The same news twice changes nothing.

@@ -4,7 +4,7 @@ use drover::{settings::Occasion, text};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{ForgeCall, Status, Step, Task, TaskId, Wait, news::Ci};
+use super::{Call, Effect, Status, Step, Task, TaskId, Wait, news::Ci};
 
 const LONGEST_MESSAGE: usize = 8 * 1024;
 
@@ -66,6 +66,11 @@ impl Step<'_> {
             pr_url: task.pull.as_ref().map(|pull| pull.url.clone()),
             cost_usd: task.spend.cost_usd,
         });
-        self.call_forge(ForgeCall::Notify { notification });
+        self.effects.push(Effect::Call { round: self.task.round, call: Call::Notify { notification } });
+    }
+
+    pub(super) fn note_failed_notification(&mut self, occasion: Occasion, why: &str) {
+        let what = format!("The notification was not delivered: {why}");
+        self.record("notification_failed", what).with("occasion", occasion);
     }
 }

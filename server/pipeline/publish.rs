@@ -81,11 +81,6 @@ impl Step<'_> {
     }
 
     pub(super) fn take_failed_call(&mut self, round: i32, call: &ForgeCall, why: &str) {
-        if let ForgeCall::Notify { notification } = call {
-            let what = format!("The notification was not delivered: {why}");
-            self.record("notification_failed", what).with("occasion", notification.occasion);
-            return;
-        }
         let is_stuck = matches!(self.task.status, Status::Opening | Status::Waiting(Wait::Merge));
         let is_own_pull = |thread: &i32| self.task.pull.as_ref().is_some_and(|pull| pull.number == *thread);
         // A look is tried for ever, so this news repeats.

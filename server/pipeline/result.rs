@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use drover::{
-    limits,
     settings::PhaseKind,
     text,
     v1::{self, Outcome},
@@ -14,6 +13,7 @@ use super::{
     evidence::{self, Evidence, Finding},
     flow::hears_replies,
     task::{Cause, Feedback, LiveJob},
+    tidy,
 };
 
 const LONGEST_BACKOFF: Duration = Duration::from_mins(15);
@@ -229,10 +229,6 @@ impl Step<'_> {
             self.block(Code::NoChange, &with_last_words(&what, result));
         }
     }
-}
-
-fn tidy(message: &str) -> String {
-    text::printable(&text::cut(message.trim(), limits::MESSAGE)).into_owned()
 }
 
 fn with_last_words(what: &str, result: &v1::JobResult) -> String {

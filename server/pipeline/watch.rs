@@ -5,14 +5,13 @@ use drover::{
     settings::{ForgeSettings, PhaseKind},
     text,
 };
-
 use jiff::Timestamp;
 
 use super::{
     Code, ForgeCall, Refusal, Status, Step, Verification, Wait,
     news::{Ci, CiNews, News, OwedAnswer, PullNews, ReviewNews},
     task::{Cause, Feedback},
-    writeup,
+    tidy, writeup,
 };
 
 impl Step<'_> {
@@ -34,7 +33,6 @@ impl Step<'_> {
                 self.cancel(by, &format!("{by} closed the issue"));
             }
             News::DependencyClosed(number) => self.take_closed_dependency(*number),
-            News::Room if before.status == Status::Waiting(Wait::Room) => self.enqueue(),
             _ => {}
         }
         if self.task == before && self.effects.is_empty() { Err(Refusal::NothingNew) } else { Ok(()) }
@@ -151,10 +149,9 @@ impl Step<'_> {
     }
 
     fn note_merge_refusal(&mut self, why: &str) {
-        let why = text::printable(&text::cut(why, limits::MESSAGE)).into_owned();
+        let why = tidy(why);
         if std::mem::replace(&mut self.task.work.watch.merge_refusal, why.clone()) != why {
             self.record("forge_call_failed", format!("The forge refuses the merge: {why}")).with("call", "merge");
-            self.call_forge(ForgeCall::Status { is_urgent: true });
         }
     }
 

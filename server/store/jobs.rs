@@ -17,13 +17,14 @@ use super::{
 };
 use crate::pipeline::{JobId, TaskId};
 
+/// A job and its fence, as `v1::JobRef` names it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct LiveJob {
+pub struct JobRef {
     pub task: TaskId,
     pub id: JobId,
 }
 
-impl From<(i64, i32, i64)> for LiveJob {
+impl From<(i64, i32, i64)> for JobRef {
     fn from((task, number, key): (i64, i32, i64)) -> Self {
         Self { task: TaskId(task), id: JobId { number, key } }
     }
@@ -98,7 +99,7 @@ impl Store {
     }
 
     /// Each with its project.
-    pub async fn live_jobs_of(&self, worker: &str) -> Result<Vec<(LiveJob, String)>> {
+    pub async fn live_jobs_of(&self, worker: &str) -> Result<Vec<(JobRef, String)>> {
         let query = jobs::table.filter(jobs::end_time.is_null().and(jobs::worker.eq(worker)));
         let query = query.select(((jobs::task_id, jobs::number, jobs::key), jobs::project));
         let rows: Vec<((i64, i32, i64), String)> = query.load(&mut self.connection().await?).await?;
@@ -111,7 +112,7 @@ impl Store {
     }
 
     /// A row that is locked is being ended, or renewed by its log. Waiting for it could deadlock with the engine.
-    pub async fn renew(&self, held: &[LiveJob]) -> Result<()> {
+    pub async fn renew(&self, held: &[JobRef]) -> Result<()> {
         let query = Statement::<()>::new(
             "UPDATE jobs SET renew_time = now() WHERE (task_id, number) IN (
                 SELECT task_id, number FROM jobs JOIN unnest(?, ?, ?) AS held (task_id, number, key) USING (task_id, number, key)
@@ -125,7 +126,7 @@ impl Store {
     }
 
     /// The live jobs that have gone unrenewed for `lease` by the database's clock, with their workers.
-    pub async fn unrenewed(&self, lease: Duration) -> Result<Vec<(LiveJob, String)>> {
+    pub async fn unrenewed(&self, lease: Duration) -> Result<Vec<(JobRef, String)>> {
         let query = Statement::<((BigInt, Integer, BigInt), Text)>::new(
             "SELECT task_id, number, key, worker FROM jobs
              WHERE end_time IS NULL AND renew_time < now() - make_interval(secs => ?) LIMIT 1000",

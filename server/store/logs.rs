@@ -8,7 +8,7 @@ use diesel_async::RunQueryDsl;
 use drover::v1;
 
 use super::{
-    LiveJob, Result, Store,
+    JobRef, Result, Store,
     schema::{jobs, log_chunks},
     statement::Statement,
 };
@@ -27,7 +27,7 @@ pub struct JobLog {
 impl Store {
     /// Stores `text` if the job is live and its log is `offset` long: one statement, so the fence and the write
     /// commit together. Returns the log's length, or nothing if the job is not live.
-    pub async fn append_log(&self, job: LiveJob, offset: i64, text: &str) -> Result<Option<i64>> {
+    pub async fn append_log(&self, job: JobRef, offset: i64, text: &str) -> Result<Option<i64>> {
         let mut connection = self.connection().await?;
         if !text.is_empty() {
             let append = Statement::<BigInt>::new(

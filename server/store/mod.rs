@@ -36,10 +36,10 @@ use diesel_async::{
     AsyncPgConnection,
     pooled_connection::deadpool::{Object, Pool, PoolError},
 };
-pub use jobs::{LiveJob, UsageGroup};
+pub use jobs::{JobRef, UsageGroup};
 pub use logs::JobLog;
 pub use metrics::Readings;
-pub use outbox::{Errand, LANES};
+pub use outbox::{HeldCall, LANES};
 pub use projects::ProjectRecord;
 pub use queue::{Candidate, Queue, Standing};
 pub use sessions::SessionKind;

@@ -16,7 +16,7 @@ use super::{
     schema::outbox,
     statement::{Statement, column},
 };
-use crate::pipeline::{ForgeCall, TaskId};
+use crate::pipeline::{Call, ForgeCall, TaskId};
 
 /// How long an edit of a status comment that only shows progress waits for the next.
 const STATUS_DELAY: Duration = Duration::from_secs(15);
@@ -27,26 +27,26 @@ pub const LANES: [&str; 3] = ["read", "write", "notify"];
 
 /// A call that this replica holds for a while.
 #[derive(Debug)]
-pub struct Errand {
+pub struct HeldCall {
     pub id: i64,
     pub project: String,
     pub lane: String,
     /// 0 for a call that concerns no one task.
     pub task: TaskId,
     pub round: i32,
-    pub call: ForgeCall,
+    pub call: Call,
     /// Failures in a row.
     pub tries: i32,
     version: i64,
 }
 
-pub(super) fn enqueue<'a>(project: &'a str, task: TaskId, round: i32, call: &ForgeCall) -> Result<Statement<'a, ()>> {
+pub(super) fn enqueue<'a>(project: &'a str, task: TaskId, round: i32, call: &Call) -> Result<Statement<'a, ()>> {
     let (key, delay) = match call {
-        ForgeCall::Status { is_urgent } => {
+        Call::Forge(ForgeCall::Status { is_urgent }) => {
             (Some(format!("status {task}")), if *is_urgent { Duration::ZERO } else { STATUS_DELAY })
         }
-        ForgeCall::Look { thread } => (Some(format!("look {project} {thread}")), Duration::ZERO),
-        ForgeCall::Poll => (Some(format!("poll {project}")), Duration::ZERO),
+        Call::Forge(ForgeCall::Look { thread }) => (Some(format!("look {project} {thread}")), Duration::ZERO),
+        Call::Forge(ForgeCall::Poll) => (Some(format!("poll {project}")), Duration::ZERO),
         _ => (None, Duration::ZERO),
     };
     Ok(Statement::new(
@@ -57,7 +57,7 @@ pub(super) fn enqueue<'a>(project: &'a str, task: TaskId, round: i32, call: &For
     .bind::<Text, _>(project)
     .bind::<BigInt, _>(task.0)
     .bind::<Integer, _>(round)
-    .bind::<Text, &str>(call.into())
+    .bind::<Text, _>(call.kind())
     .bind::<Jsonb, _>(serde_json::to_value(call)?)
     .bind::<Nullable<Text>, _>(key)
     .bind::<Double, _>(delay.as_secs_f64()))
@@ -65,14 +65,14 @@ pub(super) fn enqueue<'a>(project: &'a str, task: TaskId, round: i32, call: &For
 
 impl Store {
     /// For calls that follow from no decision of the pipeline.
-    pub async fn enqueue(&self, project: &str, call: &ForgeCall) -> Result<()> {
-        enqueue(project, TaskId(0), 0, call)?.execute(&mut self.connection().await?).await?;
+    pub async fn enqueue(&self, project: &str, call: ForgeCall) -> Result<()> {
+        enqueue(project, TaskId(0), 0, &Call::Forge(call))?.execute(&mut self.connection().await?).await?;
         Ok(())
     }
 
     /// Drops what a project owes in `lanes`, unless its settings have changed again. What a task may wait for stays,
     /// since the forge may come back.
-    pub async fn drop_errands(&self, project: &ProjectRecord, lanes: &[&str]) -> Result<()> {
+    pub async fn drop_calls(&self, project: &ProjectRecord, lanes: &[&str]) -> Result<()> {
         let query = Statement::<()>::new(
             "DELETE FROM outbox WHERE project = ? AND lane = ANY (?) AND kind IN ('poll', 'notify', 'status')
                 AND EXISTS (SELECT FROM projects WHERE name = project AND projects.version = ?)",
@@ -85,7 +85,7 @@ impl Store {
     }
 
     /// Takes the calls that are due, as many as is asked for each project and lane, and holds them for `hold`.
-    pub async fn take_errands(&self, asked: &[(&str, &str, usize)], hold: Duration) -> Result<Vec<Errand>> {
+    pub async fn take_calls(&self, asked: &[(&str, &str, usize)], hold: Duration) -> Result<Vec<HeldCall>> {
         let query = Statement::<(BigInt, Text, Text, BigInt, Integer, Jsonb, Integer, BigInt)>::new(
             "UPDATE outbox SET held_until = now() + make_interval(secs => ?) WHERE id = ANY (ARRAY (
                 SELECT due.id FROM unnest(?, ?, ?) AS asked (project, lane, count), LATERAL (
@@ -102,42 +102,42 @@ impl Store {
         .bind::<Array<Text>, _>(column(asked, |(_, lane, _)| *lane))
         .bind::<Array<BigInt>, _>(column(asked, |(.., count)| *count as i64));
         let rows = query.load(&mut self.connection().await?).await?;
-        let errand = |(id, project, lane, task, round, payload, tries, version)| {
+        let held = |(id, project, lane, task, round, payload, tries, version)| {
             let call = serde_json::from_value(payload)?;
-            Ok(Errand { id, project, lane, task: TaskId(task), round, call, tries, version })
+            Ok(HeldCall { id, project, lane, task: TaskId(task), round, call, tries, version })
         };
-        rows.into_iter().map(errand).collect()
+        rows.into_iter().map(held).collect()
     }
 
-    pub async fn hold_errand(&self, errand: &Errand, hold: Duration) -> Result<()> {
+    pub async fn hold_call(&self, held: &HeldCall, hold: Duration) -> Result<()> {
         let query =
             Statement::<()>::new("UPDATE outbox SET held_until = now() + make_interval(secs => ?) WHERE id = ?");
         query
             .bind::<Double, _>(hold.as_secs_f64())
-            .bind::<BigInt, _>(errand.id)
+            .bind::<BigInt, _>(held.id)
             .execute(&mut self.connection().await?)
             .await?;
         Ok(())
     }
 
     /// Lets go of it until `delay` has passed, or only until now if it was asked for again in the meantime.
-    pub async fn postpone_errand(&self, errand: &Errand, delay: Duration, tries: i32) -> Result<()> {
+    pub async fn postpone_call(&self, held: &HeldCall, delay: Duration, tries: i32) -> Result<()> {
         let query = Statement::<()>::new(
             "UPDATE outbox SET held_until = '-infinity', tries = ?,
                 due_time = CASE WHEN version = ? THEN now() + make_interval(secs => ?) ELSE due_time END
              WHERE id = ?",
         )
         .bind::<Integer, _>(tries)
-        .bind::<BigInt, _>(errand.version)
+        .bind::<BigInt, _>(held.version)
         .bind::<Double, _>(delay.as_secs_f64())
-        .bind::<BigInt, _>(errand.id);
+        .bind::<BigInt, _>(held.id);
         query.execute(&mut self.connection().await?).await?;
         Ok(())
     }
 
-    pub async fn finish_errand(&self, errand: &Errand) -> Result<()> {
-        let unchanged = outbox::table.find(errand.id).filter(outbox::version.eq(errand.version));
+    pub async fn finish_call(&self, held: &HeldCall) -> Result<()> {
+        let unchanged = outbox::table.find(held.id).filter(outbox::version.eq(held.version));
         let removed = diesel::delete(unchanged).execute(&mut self.connection().await?).await?;
-        if removed == 0 { self.postpone_errand(errand, Duration::ZERO, 0).await } else { Ok(()) }
+        if removed == 0 { self.postpone_call(held, Duration::ZERO, 0).await } else { Ok(()) }
     }
 }

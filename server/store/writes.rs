@@ -24,7 +24,7 @@ use super::{
     statement::{Statement, column},
     storable, waits,
 };
-use crate::pipeline::{Dependency, Effect, Event, ForgeCall, Status, Task, TaskId};
+use crate::pipeline::{Call, Dependency, Effect, Event, Status, Task, TaskId};
 
 #[derive(Default)]
 pub struct Writes {
@@ -37,7 +37,7 @@ pub struct Writes {
     dropped_uploads: Vec<(TaskId, i64)>,
     waits: BTreeMap<TaskId, Vec<Dependency>>,
     held_files: BTreeMap<TaskId, Vec<String>>,
-    calls: Vec<(TaskId, i32, ForgeCall)>,
+    calls: Vec<(TaskId, i32, Call)>,
     answers: Vec<(TaskId, String, Answer)>,
 }
 
@@ -58,7 +58,7 @@ impl Writes {
                 Effect::DropUpload(upload) => self.dropped_uploads.push((id, upload)),
                 Effect::Await(awaited) => drop(self.waits.insert(id, awaited)),
                 Effect::HoldFiles(paths) => drop(self.held_files.insert(id, paths)),
-                Effect::CallForge { round, call } => self.calls.push((id, round, call)),
+                Effect::Call { round, call } => self.calls.push((id, round, call)),
             }
         }
         let body = self.tasks.remove(&id).and_then(|(_, body)| body).or(body.map(storable));

@@ -5,7 +5,7 @@ use std::{collections::HashMap, time::Duration};
 use crate::{
     Services,
     engine::EngineError,
-    pipeline::{Code, news::News},
+    pipeline::{Code, Input},
 };
 
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -33,7 +33,7 @@ async fn make_room(services: &Services) -> Result<(), EngineError> {
         }
         if let Some(places) = room.get_mut(&project).filter(|places| **places > 0) {
             *places -= 1;
-            services.tell(task, News::Room).await?;
+            services.offer(task, Input::Room).await?;
         }
     }
     Ok(())

@@ -58,9 +58,9 @@ async fn accept(services: &Services, name: &str, headers: &HeaderMap, body: Body
 
     let threads = threads(services, name, &hints).await.map_err(unavailable)?;
     for &thread in &threads {
-        services.store.enqueue(name, &ForgeCall::Look { thread }).await.map_err(unavailable)?;
+        services.store.enqueue(name, ForgeCall::Look { thread }).await.map_err(unavailable)?;
     }
-    services.forges.wake();
+    services.has_calls.notify_one();
     Ok((
         StatusCode::ACCEPTED,
         if threads.is_empty() { "ignored: nothing here concerns drover" } else { "accepted" }.into(),

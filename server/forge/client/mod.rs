@@ -1,9 +1,10 @@
 //! The forges' clients.
 //!
-//! `http` sends requests, within the limits that `pace` keeps. `repo` holds the calls that both forges spell alike,
-//! and `gitea` and `github` the rest.
+//! `http` sends requests, within the limits that `pace` keeps. `repo` adds a repository's credential and paging.
+//! `common` holds the calls that both forges spell alike, and `gitea` and `github` the rest.
 
 mod cache;
+mod common;
 mod gitea;
 mod github;
 mod http;

@@ -1,16 +1,15 @@
-//! One repository's API: its credential, its paging, and the calls that GitHub and Gitea spell alike.
+//! One repository's API: its credential, its paging, and the steps that both forges' calls are made of.
 
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::HashSet,
     sync::Mutex,
     time::{Duration, Instant},
 };
 
 use drover::settings::{ForgeKind, ForgeSettings};
 use http::{Method, StatusCode};
-use jiff::Timestamp;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::OnceCell;
 use url::Url;
 
@@ -22,7 +21,7 @@ use super::{
     pace::Pace,
     wire,
 };
-use crate::forge::model::{CiCheck, Comment, ForgeError, GitCredential, Pull, PullState, Result, Review, Thread};
+use crate::forge::model::{ForgeError, Pull, Result};
 
 const MOST_PAGES: usize = 400;
 const GITHUB_PAGE: usize = 100;
@@ -169,15 +168,6 @@ impl Repo {
         self.login.get_or_try_init(ask).await.cloned()
     }
 
-    pub async fn git_credential(&self, may_push: bool) -> Result<GitCredential> {
-        let password = match &self.credential {
-            Credential::Token(token) => token.clone(),
-            Credential::App(app) => app.git_token(&self.http, may_push).await?,
-        };
-        // GitHub wants this name of an App. With a token, both forges ignore it.
-        Ok(GitCredential { username: "x-access-token".into(), password })
-    }
-
     /// Awaits `ask` unless its answer is still fresh.
     pub async fn can_write(&self, login: &str, ask: impl Future<Output = Result<bool>>) -> Result<bool> {
         if login.is_empty() {
@@ -234,46 +224,6 @@ impl Repo {
         }
     }
 
-    pub async fn changed_threads(&self, since: Option<Timestamp>) -> Result<Vec<Thread>> {
-        let issues: Vec<wire::Issue> = match since {
-            Some(since) => self.list("issues", &[("state", "all"), ("since", &format!("{since:.0}"))]).await?,
-            None => self.list("issues", &[("state", "open")]).await?,
-        };
-        Ok(issues.into_iter().map(Thread::from).collect())
-    }
-
-    pub async fn threads_mentioning(&self, text: &str, since: Timestamp) -> Result<Vec<i32>> {
-        let comments: Vec<wire::Comment> = self.list("issues/comments", &[("since", &format!("{since:.0}"))]).await?;
-        let text = text.to_lowercase();
-        let mentions = comments
-            .iter()
-            .filter(|it| it.created_at.as_second() >= since.as_second() && it.body.to_lowercase().contains(&text));
-        Ok(mentions.filter_map(wire::Comment::thread).collect::<BTreeSet<_>>().into_iter().collect())
-    }
-
-    pub async fn thread(&self, number: i32) -> Result<Thread> {
-        let thread = Thread::from(self.get::<wire::Issue>(&format!("issues/{number}"), &[]).await?);
-        // An issue that was moved to another repository redirects there.
-        if thread.number == number { Ok(thread) } else { Err(ForgeError::NotFound(format!("issue {number}"))) }
-    }
-
-    pub async fn comments(&self, thread: i32) -> Result<Vec<Comment>> {
-        let comments = self.list::<wire::Comment>(&format!("issues/{thread}/comments"), &[]).await?;
-        let mut comments: Vec<Comment> = comments.into_iter().map(Comment::from).collect();
-        comments.sort_by_key(|comment| comment.id);
-        Ok(comments)
-    }
-
-    pub async fn create_comment(&self, thread: i32, body: &str) -> Result<()> {
-        self.write(Method::POST, &format!("issues/{thread}/comments"), json!({ "body": body })).await?;
-        Ok(())
-    }
-
-    pub async fn edit_comment(&self, id: i64, body: &str) -> Result<()> {
-        self.write(Method::PATCH, &format!("issues/comments/{id}"), json!({ "body": body })).await?;
-        Ok(())
-    }
-
     pub async fn open_pull_of(&self, branch: &str, query: &[(&str, &str)]) -> Result<Option<Pull>> {
         let pulls: Vec<wire::Pull> = self.list("pulls", &[&[("state", "open")], query].concat()).await?;
         Ok(pulls.into_iter().find(|pull| pull.is_from(branch)).map(Pull::from))
@@ -286,64 +236,6 @@ impl Repo {
     pub async fn edit_pull(&self, number: i32, change: Value) -> Result<()> {
         self.write(Method::PATCH, &format!("pulls/{number}"), change).await?;
         Ok(())
-    }
-
-    pub async fn close_pull(&self, number: i32) -> Result<()> {
-        match self.edit_pull(number, json!({ "state": "closed" })).await {
-            // It may have been merged a moment ago.
-            Err(ForgeError::Rejected(_)) if Pull::from(self.pull(number).await?).state != PullState::Open => Ok(()),
-            closed => closed,
-        }
-    }
-
-    pub async fn request_reviews(&self, number: i32, reviewers: &[String]) -> Result<()> {
-        let ask = async |reviewers: &[String]| {
-            let names = reviewers.iter().map(|name| name.trim_start_matches('@'));
-            let people: Vec<&str> = names.clone().filter(|name| !name.contains('/')).collect();
-            let teams: Vec<&str> = names.filter_map(|name| Some(name.split_once('/')?.1)).collect();
-            let body = json!({ "reviewers": people, "team_reviewers": teams });
-            match self.write(Method::POST, &format!("pulls/{number}/requested_reviewers"), body).await {
-                Ok(_) => Ok(()),
-                Err(Failure { error: ForgeError::NotFound(_), .. }) => Err(ForgeError::Rejected(format!(
-                    "it cannot ask {} for a review; correct forge.reviewers",
-                    reviewers.join(", ")
-                ))),
-                Err(failure) => Err(failure.error),
-            }
-        };
-        if reviewers.is_empty() {
-            return Ok(());
-        }
-        match ask(reviewers).await {
-            // One wrong name fails them all.
-            Err(ForgeError::Rejected(_)) if reviewers.len() > 1 => {
-                let mut outcome = Ok(());
-                for reviewer in reviewers.chunks(1) {
-                    match ask(reviewer).await {
-                        refusal @ Err(ForgeError::Rejected(_)) => outcome = refusal,
-                        other => other?,
-                    }
-                }
-                outcome
-            }
-            asked => asked,
-        }
-    }
-
-    pub async fn reviews(&self, number: i32) -> Result<Vec<Review>> {
-        let reviews: Vec<wire::Review> = self.list(&format!("pulls/{number}/reviews"), &[]).await?;
-        Ok(reviews.into_iter().filter_map(wire::Review::submitted).collect())
-    }
-
-    pub async fn ci_log(&self, check: &CiCheck, limit: usize) -> Result<String> {
-        let Some(job) = check.log_id else { return Ok(String::new()) };
-        let request = Request { tail: Some(limit), ..Request::get(self.url(&format!("actions/jobs/{job}/logs"), &[])) };
-        match self.send(&request).await.map_err(ForgeError::from) {
-            // Dropping what is no UTF-8, such as half a character at the cut, keeps it within the limit.
-            Ok(reply) => Ok(reply.body.utf8_chunks().map(|chunk| chunk.valid()).collect()),
-            Err(ForgeError::NotFound(_)) => Ok(String::new()),
-            Err(error) => Err(error),
-        }
     }
 }
 

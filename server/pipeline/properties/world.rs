@@ -299,7 +299,7 @@ impl World {
                 Effect::PutArtefact { name, content } if name != artefact::DIFF => {
                     drop(self.artefacts.insert(name, content))
                 }
-                Effect::CallForge { round, call } => self.forge.queue(&task, round, call),
+                Effect::Call { round, call: Call::Forge(call) } => self.forge.queue(&task, round, call),
                 Effect::Await(awaits) => self.neighbours.awaits = awaits,
                 Effect::HoldFiles(paths) => self.neighbours.hold(&paths, &before),
                 Effect::RemoveArtefact(name) => drop(self.artefacts.remove(&name)),

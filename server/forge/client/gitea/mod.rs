@@ -18,8 +18,8 @@ use super::{
     wire,
 };
 use crate::forge::model::{
-    CiCheck, CiState, Comment, Forge, ForgeError, GitCredential, InlineComment, IssueEvent, NewPull, Pull, PullState,
-    Result, Review, Thread,
+    CiCheck, CiState, CommonCalls, Forge, ForgeError, InlineComment, IssueEvent, NewPull, Pull, PullState, Result,
+    Thread,
 };
 
 /// Gitea's default marks of a draft, in any case.
@@ -70,6 +70,12 @@ impl Gitea {
             }
         }
         Ok(None)
+    }
+}
+
+impl AsRef<Repo> for Gitea {
+    fn as_ref(&self) -> &Repo {
+        &self.repo
     }
 }
 
@@ -207,38 +213,6 @@ impl Forge for Gitea {
         Ok(checks)
     }
 
-    async fn login(&self) -> Result<String> {
-        self.repo.login().await
-    }
-
-    async fn git_credential(&self, may_push: bool) -> Result<GitCredential> {
-        self.repo.git_credential(may_push).await
-    }
-
-    async fn changed_threads(&self, since: Option<Timestamp>) -> Result<Vec<Thread>> {
-        self.repo.changed_threads(since).await
-    }
-
-    async fn threads_mentioning(&self, text: &str, since: Timestamp) -> Result<Vec<i32>> {
-        self.repo.threads_mentioning(text, since).await
-    }
-
-    async fn thread(&self, number: i32) -> Result<Thread> {
-        self.repo.thread(number).await
-    }
-
-    async fn comments(&self, thread: i32) -> Result<Vec<Comment>> {
-        self.repo.comments(thread).await
-    }
-
-    async fn create_comment(&self, thread: i32, body: &str) -> Result<()> {
-        self.repo.create_comment(thread, body).await
-    }
-
-    async fn edit_comment(&self, id: i64, body: &str) -> Result<()> {
-        self.repo.edit_comment(id, body).await
-    }
-
     async fn pull(&self, number: i32) -> Result<Pull> {
         let read = async || self.repo.pull(number).await.map(Pull::from);
         match read().await? {
@@ -246,26 +220,6 @@ impl Forge for Gitea {
             pull if pull.state == PullState::Closed => read().await,
             pull => Ok(pull),
         }
-    }
-
-    async fn set_pull_body(&self, number: i32, body: &str) -> Result<()> {
-        self.repo.edit_pull(number, json!({ "body": body })).await
-    }
-
-    async fn request_reviews(&self, number: i32, reviewers: &[String]) -> Result<()> {
-        self.repo.request_reviews(number, reviewers).await
-    }
-
-    async fn close_pull(&self, number: i32) -> Result<()> {
-        self.repo.close_pull(number).await
-    }
-
-    async fn reviews(&self, number: i32) -> Result<Vec<Review>> {
-        self.repo.reviews(number).await
-    }
-
-    async fn ci_log(&self, check: &CiCheck, limit: usize) -> Result<String> {
-        self.repo.ci_log(check, limit).await
     }
 }
 

@@ -20,8 +20,7 @@ use super::{
     wire,
 };
 use crate::forge::model::{
-    CiCheck, Comment, Forge, ForgeError, GitCredential, InlineComment, IssueEvent, IssueEventKind, NewPull, Pull,
-    Result, Review, Thread,
+    CiCheck, Forge, ForgeError, InlineComment, IssueEvent, IssueEventKind, NewPull, Pull, Result, Thread,
 };
 
 /// The first request for a pull request only starts the test for conflicts.
@@ -119,6 +118,12 @@ impl GitHub {
         ];
         let refusals = tries.into_iter().flatten().filter(|error| matches!(error, ForgeError::Denied(_)));
         refusals.map(|error| error.to_string()).collect()
+    }
+}
+
+impl AsRef<Repo> for GitHub {
+    fn as_ref(&self) -> &Repo {
+        &self.repo
     }
 }
 
@@ -236,59 +241,7 @@ impl Forge for GitHub {
         checks::of(&self.repo, commit).await
     }
 
-    async fn login(&self) -> Result<String> {
-        self.repo.login().await
-    }
-
-    async fn git_credential(&self, may_push: bool) -> Result<GitCredential> {
-        self.repo.git_credential(may_push).await
-    }
-
-    async fn changed_threads(&self, since: Option<Timestamp>) -> Result<Vec<Thread>> {
-        self.repo.changed_threads(since).await
-    }
-
-    async fn threads_mentioning(&self, text: &str, since: Timestamp) -> Result<Vec<i32>> {
-        self.repo.threads_mentioning(text, since).await
-    }
-
-    async fn thread(&self, number: i32) -> Result<Thread> {
-        self.repo.thread(number).await
-    }
-
-    async fn comments(&self, thread: i32) -> Result<Vec<Comment>> {
-        self.repo.comments(thread).await
-    }
-
-    async fn create_comment(&self, thread: i32, body: &str) -> Result<()> {
-        self.repo.create_comment(thread, body).await
-    }
-
-    async fn edit_comment(&self, id: i64, body: &str) -> Result<()> {
-        self.repo.edit_comment(id, body).await
-    }
-
     async fn pull(&self, number: i32) -> Result<Pull> {
         self.repo.pull(number).await.map(Pull::from)
-    }
-
-    async fn set_pull_body(&self, number: i32, body: &str) -> Result<()> {
-        self.repo.edit_pull(number, json!({ "body": body })).await
-    }
-
-    async fn request_reviews(&self, number: i32, reviewers: &[String]) -> Result<()> {
-        self.repo.request_reviews(number, reviewers).await
-    }
-
-    async fn close_pull(&self, number: i32) -> Result<()> {
-        self.repo.close_pull(number).await
-    }
-
-    async fn reviews(&self, number: i32) -> Result<Vec<Review>> {
-        self.repo.reviews(number).await
-    }
-
-    async fn ci_log(&self, check: &CiCheck, limit: usize) -> Result<String> {
-        self.repo.ci_log(check, limit).await
     }
 }

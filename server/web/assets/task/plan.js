@@ -36,10 +36,10 @@ function graph(steps) {
     const [x, y, bend] = [start.x + NODE.width, start.y + NODE.height / 2, NODE.gapX / 2];
     const endY = end.y + NODE.height / 2;
     // An edge that skips a column runs in the gap between two rows, and so behind no step.
-    const lane = start.y + NODE.height + NODE.gapY / 2;
+    const track = start.y + NODE.height + NODE.gapY / 2;
     const turn = end.x - NODE.gapX;
-    const detour = turn > x ? `C${x + bend} ${y} ${x + bend} ${lane} ${x + NODE.gapX} ${lane}H${turn}` : "";
-    const arrival = `C${turn + bend} ${detour ? lane : y} ${turn + bend - 6} ${endY} ${end.x - 2} ${endY}`;
+    const detour = turn > x ? `C${x + bend} ${y} ${x + bend} ${track} ${x + NODE.gapX} ${track}H${turn}` : "";
+    const arrival = `C${turn + bend} ${detour ? track : y} ${turn + bend - 6} ${endY} ${end.x - 2} ${endY}`;
     return svg("path", { d: `M${x} ${y}${detour}${arrival}m-5 -4l5 4l-5 4` });
   };
   const nodes = steps.map((step, at) => {
