@@ -2,6 +2,7 @@
 
 mod api;
 mod commands;
+mod contexts;
 mod exit;
 mod local;
 mod output;

@@ -1,5 +1,7 @@
 //! What every side must derive from the API's messages alike.
 
+use sha2::{Digest, Sha256};
+
 use crate::{
     convert::word,
     v1::{Agent, AgentKind, Task, TaskState},
@@ -8,13 +10,23 @@ use crate::{
 /// The reasons for waiting that only a person can end.
 pub const WAITS_FOR_PERSON: [&str; 2] = ["AWAITING_APPROVAL", "AWAITING_MERGE"];
 
+/// What a kind of agent runs unless the project names a program.
+pub struct UsualProgram {
+    pub name: &'static str,
+    pub npm_package: &'static str,
+}
+
 impl Agent {
-    /// What a `Bench` calls this agent: its kind, and its program if the project names one.
+    /// What a `Bench` calls this agent: its kind, and its program if the project names one. A digest of the arguments
+    /// tells apart what one launcher, such as `npx`, starts.
     pub fn key(&self) -> String {
         let kind = word(self.kind().as_str_name());
-        match self.command.first() {
-            Some(program) => format!("{kind}:{program}"),
-            None => kind,
+        match &self.command[..] {
+            [] => kind,
+            [program] => format!("{kind}:{program}"),
+            [program, arguments @ ..] => {
+                format!("{kind}:{program}#{:.6}", hex::encode(Sha256::digest(arguments.join("\0"))))
+            }
         }
     }
 
@@ -30,15 +42,14 @@ impl Agent {
 
     /// The program that the project names, or else the kind's usual one.
     pub fn program(&self) -> &str {
-        let usual = if self.kind() == AgentKind::Codex { "codex" } else { "claude" };
-        self.command.first().map_or(usual, String::as_str)
+        let usual = self.usual_program().map(|usual| usual.name);
+        self.command.first().map(String::as_str).or(usual).unwrap_or_default()
     }
 
-    /// What installs the kind's usual program.
-    pub fn npm_package(&self) -> Option<&'static str> {
+    pub fn usual_program(&self) -> Option<UsualProgram> {
         match self.kind() {
-            AgentKind::Claude => Some("@anthropic-ai/claude-code"),
-            AgentKind::Codex => Some("@openai/codex"),
+            AgentKind::Claude => Some(UsualProgram { name: "claude", npm_package: "@anthropic-ai/claude-code" }),
+            AgentKind::Codex => Some(UsualProgram { name: "codex", npm_package: "@openai/codex" }),
             AgentKind::Acp | AgentKind::Command | AgentKind::Unspecified => None,
         }
     }

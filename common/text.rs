@@ -90,6 +90,14 @@ pub fn is_branch(name: &str) -> bool {
         && name.split('/').all(|part| !part.is_empty() && !part.starts_with('.') && !part.ends_with(".lock"))
 }
 
+/// Puts a backslash before each of the `special` characters.
+pub fn escape(text: &str, special: &str) -> String {
+    text.chars().flat_map(|c| special.contains(c).then_some('\\').into_iter().chain([c])).collect()
+}
+
+/// In the `meta/` of a task's folder.
+pub const RUNNER_LOG: &str = "agent-runner.log";
+
 /// One entry of `agent-runner.log`: every line of `text`, each behind the time and the phase.
 pub fn log_entry(time: &jiff::ZonedDateTime, phase: &str, text: &str) -> String {
     let time = time.strftime("%Y-%m-%d %H:%M:%S");

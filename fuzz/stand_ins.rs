@@ -13,8 +13,12 @@ pub mod v1 {
         BudgetSpent,
     }
 
+    pub struct UsualProgram {
+        pub npm_package: &'static str,
+    }
+
     pub trait Program {
-        fn npm_package(&self) -> Option<&str>;
+        fn usual_program(&self) -> Option<UsualProgram>;
         fn program(&self) -> &str;
     }
 

@@ -142,7 +142,7 @@ install_basics() {
   system_tool cc build-essential
   system_tool git git
   # Drover also runs without a sandbox, and says so.
-  if has apt-get; then system_tool bwrap bubblewrap; fi
+  if has apt-get; then (system_tool bwrap bubblewrap) || true; fi
   has initdb || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || apt_install postgresql
   install_rust
 }

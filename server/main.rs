@@ -9,6 +9,7 @@ mod engine;
 mod fleet;
 mod forge;
 mod http_client;
+mod listen;
 mod metrics;
 mod notify;
 mod outbox;
@@ -16,6 +17,7 @@ mod pipeline;
 mod projects;
 mod services;
 mod store;
+mod submission;
 mod timers;
 mod view;
 mod web;
@@ -54,7 +56,7 @@ struct Args {
     lease: Duration,
 
     #[command(flatten)]
-    tls: api::TlsArgs,
+    tls: listen::TlsArgs,
 
     #[command(flatten)]
     retention: timers::Retention,
@@ -93,13 +95,13 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     let mut signals = StopSignals::listen()?;
     let services = Services::start(store, args.lease, args.retention);
     println!("listening on {}://{}", if tls.is_some() { "https" } else { "http" }, listener.local_addr()?);
-    let mut serving = tokio::spawn(api::serve(listener, tls, services.clone()));
+    let mut serving = tokio::spawn(listen::serve(listener, tls, services.clone()));
     tokio::select! {
         served = &mut serving => return served?.context("cannot serve"),
         _ = signals.next() => tracing::info!("stopping"),
     }
     services.stopping.cancel();
-    services.tasks.close();
-    let _ = tokio::time::timeout(SHUTDOWN_DEADLINE, async { tokio::join!(serving, services.tasks.wait()) }).await;
+    services.background.close();
+    let _ = tokio::time::timeout(SHUTDOWN_DEADLINE, async { tokio::join!(serving, services.background.wait()) }).await;
     Ok(())
 }

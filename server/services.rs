@@ -32,16 +32,16 @@ pub struct Services {
     /// Ends every stream and background task.
     pub stopping: CancellationToken,
     /// What shutdown waits for.
-    pub tasks: TaskTracker,
+    pub background: TaskTracker,
 }
 
 impl Services {
     pub fn start(store: Store, lease: Duration, retention: timers::Retention) -> Self {
         let (projects, changes, fleet) = (Projects::default(), Changes::default(), Fleet::default());
         let engine = Engine::start(store.clone(), projects.clone(), changes.clone(), fleet.clone());
-        let (stopping, tasks) = (CancellationToken::new(), TaskTracker::new());
+        let (stopping, background) = (CancellationToken::new(), TaskTracker::new());
         let (forges, has_calls) = Default::default();
-        let services = Self { store, projects, changes, fleet, engine, forges, has_calls, lease, stopping, tasks };
+        let services = Self { store, projects, changes, fleet, engine, forges, has_calls, lease, stopping, background };
         services.spawn(dispatch::stir_for_ever(services.clone()));
         services.spawn(dispatch::renew_for_ever(services.clone()));
         services.spawn(dispatch::reconcile_for_ever(services.clone()));
@@ -57,19 +57,19 @@ impl Services {
 
     /// Runs `work` until it ends or the server stops.
     pub fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
-        self.tasks.spawn(self.stopping.clone().run_until_cancelled_owned(work));
+        self.background.spawn(self.stopping.clone().run_until_cancelled_owned(work));
     }
 
-    /// Makes the task, unless its key has one already.
+    /// Makes the task, unless its request id has one already.
     pub async fn submit_once(&self, submission: Submission) -> Result<Arc<Task>, EngineError> {
-        let (project, key) = (submission.project.clone(), submission.key.clone());
-        if let Some(first) = self.store.task_with_key(&project, &key).await? {
+        let (project, request_id) = (submission.project.clone(), submission.request_id.clone());
+        if let Some(first) = self.store.task_of_request(&project, &request_id).await? {
             return Ok(Arc::new(first));
         }
         match self.engine.create(submission).await {
             Ok(applied) => Ok(applied.task),
-            // A twin that arrived at the same moment may have taken the key.
-            Err(error) => self.store.task_with_key(&project, &key).await?.map(Arc::new).ok_or(error),
+            // A twin that arrived at the same moment may have taken the id.
+            Err(error) => self.store.task_of_request(&project, &request_id).await?.map(Arc::new).ok_or(error),
         }
     }
 

@@ -31,7 +31,7 @@ pub fn task(task: &Task) -> v1::Task {
         jobs_without_cost: task.spend.jobs_without_cost,
         priority: task.priority,
         author: task.author.clone(),
-        request_id: task.key.clone(),
+        request_id: task.request_id.clone(),
         base: work.base.clone(),
         change: work.change.clone().map(|change| v1::Change {
             base_commit: change.base_commit,
@@ -41,6 +41,7 @@ pub fn task(task: &Task) -> v1::Task {
             deletions: change.deletions,
             unplanned_files: change.unplanned_files,
             edited_tests: change.edited_tests,
+            protected_file_count: change.protected.as_ref().map_or(0, |protected| protected.count),
             protected_files: change.protected.map(|protected| protected.files).unwrap_or_default(),
         }),
         delivered_commit: work.delivered_commit.clone(),

@@ -12,7 +12,7 @@
 use std::{
     fs::{self, DirBuilder, File, Permissions, TryLockError},
     io,
-    os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt},
+    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
@@ -115,6 +115,10 @@ pub struct TaskFolder {
 }
 
 impl TaskFolder {
+    pub fn artefact_folders(&self) -> Vec<PathBuf> {
+        drover::artefact::FOLDERS.iter().map(|folder| self.root.join(folder)).collect()
+    }
+
     pub fn tree(&self) -> PathBuf {
         self.root.join("tree")
     }
@@ -176,6 +180,11 @@ pub fn move_aside(path: &Path) -> io::Result<Option<PathBuf>> {
     let aside = names.find(|name| name.symlink_metadata().is_err()).ok_or(io::ErrorKind::AlreadyExists)?;
     fs::rename(path, &aside)?;
     Ok(Some(aside))
+}
+
+/// Opens a file that another may have replaced: it follows no link, and does not wait on a pipe.
+pub fn open_warily(options: &mut fs::OpenOptions, path: &Path) -> io::Result<File> {
+    options.custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path)
 }
 
 pub fn is_aside(path: &Path) -> bool {

@@ -67,7 +67,7 @@ async fn store_tasks(world: &mut World) {
     let copy = format!(
         "CREATE TEMP TABLE copies AS SELECT tasks.*, n FROM generate_series(5, {TASKS}) n
             JOIN tasks ON id = CASE WHEN n < 500 THEN 3 WHEN n > {TASKS} - 2000 THEN 4 ELSE 1 END;
-         UPDATE copies SET id = n, key = NULL, change_time = change_time - interval '1 hour';
+         UPDATE copies SET id = n, request_id = NULL, change_time = change_time - interval '1 hour';
          ALTER TABLE copies DROP n;
          INSERT INTO tasks SELECT * FROM copies ORDER BY id"
     );

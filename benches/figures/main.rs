@@ -19,38 +19,27 @@ pub mod support;
 
 use support::{durable_world, median, report, report_times, round};
 
+const ALL: &str = "chaos dashboard forge laptop recovery monorepo safety sizes metrics steering";
+
 #[tokio::main]
 async fn main() {
-    let names: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    let wants = |name: &str| names.is_empty() || names.iter().any(|wanted| wanted == name);
-    if wants("chaos") {
-        chaos::measure().await;
+    let mut names: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    if names.is_empty() {
+        names.extend(ALL.split(' ').map(String::from));
     }
-    if wants("dashboard") {
-        dashboard::measure().await;
-    }
-    if wants("forge") {
-        forge::measure().await;
-    }
-    if wants("laptop") {
-        laptop::measure().await;
-    }
-    if wants("recovery") {
-        recovery::measure().await;
-    }
-    if wants("monorepo") {
-        monorepo::measure().await;
-    }
-    if wants("safety") {
-        safety::measure().await;
-    }
-    if wants("sizes") {
-        sizes::measure().await;
-    }
-    if wants("metrics") {
-        metrics::measure().await;
-    }
-    if wants("steering") {
-        steering::measure().await;
+    for name in names {
+        match name.as_str() {
+            "chaos" => chaos::measure().await,
+            "dashboard" => dashboard::measure().await,
+            "forge" => forge::measure().await,
+            "laptop" => laptop::measure().await,
+            "recovery" => recovery::measure().await,
+            "monorepo" => monorepo::measure().await,
+            "safety" => safety::measure().await,
+            "sizes" => sizes::measure().await,
+            "metrics" => metrics::measure().await,
+            "steering" => steering::measure().await,
+            _ => panic!("name some of: {ALL}"),
+        }
     }
 }

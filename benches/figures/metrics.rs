@@ -21,7 +21,7 @@ pub async fn measure() {
     let copies = |of: i64, first: i64, count: i64| {
         format!(
             "INSERT INTO tasks SELECT copy.* FROM tasks, generate_series({first}, {first} + {count} - 1) nth,
-                 json_populate_record(tasks, json_build_object('id', nth, 'key', NULL)) copy WHERE tasks.id = {of};"
+                 json_populate_record(tasks, json_build_object('id', nth, 'request_id', NULL)) copy WHERE tasks.id = {of};"
         )
     };
     world.database.sql(&(copies(1, 10, ENDED_TASKS) + &copies(2, 10 + ENDED_TASKS, QUEUED_TASKS - 1))).await;

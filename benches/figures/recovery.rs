@@ -9,7 +9,7 @@ use std::{
 use crate::{
     durable_world,
     harness::{IMPLEMENT_ONLY, Repo, found, write},
-    report, report_times,
+    median, report, report_times,
 };
 
 const LEASE: Duration = Duration::from_secs(3);
@@ -69,12 +69,8 @@ async fn checkpoint() {
         Repo::at(&world.scratch, &tree).git(&["status", "--short"]);
         statuses.push(start.elapsed());
     }
-    let mut checkpoints = stored();
-    let median = |times: &mut Vec<Duration>| {
-        times.sort();
-        times[times.len() / 2]
-    };
-    let ratio = median(&mut checkpoints).div_duration_f64(median(&mut statuses));
+    let checkpoints = stored();
+    let ratio = median(&checkpoints).div_duration_f64(median(&statuses));
     report_times("git status with 5 of 20,000 files changed", statuses);
     report_times("a checkpoint of those 5 files, until it is stored", checkpoints);
     report("that checkpoint, in git statuses", ratio);

@@ -24,7 +24,9 @@ fn masking() {
     let masker = Masker::new(&secrets);
     report("preparing a masker of 100 secrets, ms", start.elapsed().as_secs_f64() * 1e3);
 
-    let text = ["Cargo.lock", "tests/directives.rs", "docs/fleet.md"].map(|name| read(source(name))).concat();
+    let text = ["Cargo.lock", "tests/pipeline/directives.rs", "docs/fleet.md"]
+        .map(|name| std::fs::read_to_string(source(name)).unwrap())
+        .concat();
     let reads = text.as_bytes().chunks(64 * 1024).cycle().zip(secrets.iter().cycle()).take(2000);
     let reads: Vec<Vec<u8>> = reads.map(|(read, secret)| [read, secret.as_bytes()].concat()).collect();
     let (mut stream, start) = (masker.stream(), Instant::now());
@@ -43,7 +45,7 @@ async fn sandbox() {
     let mut times = [Vec::new(), Vec::new()];
     for (turn, mode) in modes.into_iter().cycle().take(60).enumerate() {
         let agent = "agent.command = ['sh', '-c', 'echo done >work.txt']";
-        world.configure(&format!("{IMPLEMENT_ONLY}{agent}\nrequires.sandbox = '{mode}'")).await;
+        world.configure(&format!("{IMPLEMENT_ONLY}{agent}\nworker_labels.sandbox = '{mode}'")).await;
         let task = world.submit_many(1).await.remove(0);
         assert_eq!(task.completes().await.worker, mode);
         let job = task.jobs().await.remove(0);

@@ -7,7 +7,8 @@ use hmac::{Hmac, KeyInit, Mac};
 use serde_json::json;
 
 use crate::{
-    harness::{IMPLEMENT_ONLY, World, forge::http_client},
+    durable_world,
+    harness::{IMPLEMENT_ONLY, Postgres, World, forge::http_client},
     median, round,
 };
 
@@ -47,7 +48,9 @@ const USUAL: [(Thing, usize); 11] = [
 pub async fn measure() {
     for (thing, usual) in USUAL {
         // A new world for each, since peak memory never falls.
-        let world = world_for(thing).await;
+        let (world, _postgres) = world_for(thing).await;
+        // The first task also makes the clone.
+        time(&world, thing, usual).await;
         for size in [usual, 10 * usual] {
             let mut times = Vec::new();
             for _ in 0..RUNS {
@@ -64,12 +67,13 @@ pub async fn measure() {
     }
 }
 
-async fn world_for(thing: Thing) -> World {
-    let mut world = World::start(IMPLEMENT_ONLY).await;
+async fn world_for(thing: Thing) -> (World, Postgres) {
+    let (mut world, postgres) = durable_world("60s", IMPLEMENT_ONLY).await;
+    world.add_worker("first", &[]).await;
     match thing {
         Thing::Artefact => world.configure("phases = ['plan', 'implement']").await,
         Thing::PageRows | Thing::Streams => {
-            world.configure("requires.worker = 'absent'").await;
+            world.configure("worker_labels.worker = 'absent'").await;
             world.submit_many(if thing == Thing::Streams { 1 } else { 1000 }).await;
         }
         Thing::Webhook => {
@@ -80,7 +84,7 @@ async fn world_for(thing: Thing) -> World {
         }
         _ => {}
     }
-    world
+    (world, postgres)
 }
 
 /// Of a whole task, for what a task brings or makes; otherwise of the calls.
@@ -109,7 +113,7 @@ async fn time(world: &World, thing: Thing, size: usize) -> Duration {
 
 async fn call(world: &World, thing: Thing, size: usize) -> Duration {
     let check = |n: usize| format!("{{ run = 'make test-{n:05}', paths = ['part-{n:05}/'] }},");
-    let settings = world.agent.settings(&format!("checks = [{}]", String::from_iter((0..size / 80).map(check))));
+    let settings = world.agent.settings(&format!("checks = [{}]", String::from_iter((0..size / 54).map(check))));
     let comments = vec![json!({"body": "Some words".repeat(9)}); size / 100];
     let payload = json!({"issue": {"number": 1}, "comments": comments}).to_string();
     let signature = Hmac::<sha2::Sha256>::new_from_slice(WEBHOOK_SECRET.as_bytes()).unwrap().chain_update(&payload);

@@ -102,7 +102,7 @@ async fn start_workers(world: &World) -> mpsc::UnboundedReceiver<Vec<Duration>> 
 /// Copies rows, to make 100,000 queued tasks that need a label which no worker has, and 200,000 complete ones with a
 /// million jobs.
 async fn add_backlog(world: &World, settings: &str) {
-    let settings = world.agent.settings(&format!("requires.gpu = 'yes'\n{settings}"));
+    let settings = world.agent.settings(&format!("worker_labels.gpu = 'yes'\n{settings}"));
     let project = CreateProjectRequest { name: "unmatched".into(), repo: world.origin.url().into(), settings };
     world.api.projects().create_project(project).await.unwrap();
     submit(world, "unmatched").await;

@@ -11,7 +11,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{sync::mpsc, time::sleep};
 
 use crate::{
-    harness::{Api, IMPLEMENT_ONLY, World, read},
+    harness::{Api, IMPLEMENT_ONLY, World, read, source},
     support::{durable_world, report},
     worker,
 };
@@ -38,15 +38,18 @@ async fn fill_fleet(world: &World, slots: usize) -> Vec<(Api, JobRef)> {
 async fn report_leases(world: &World) {
     let counts = world.database.sql("SELECT count(*) - count(end_time), count(end_time) FROM jobs").await;
     let (held, lost) = counts[0].split_once('|').unwrap();
-    report("jobs held at the end", held.parse().unwrap());
-    report("leases lost", lost.parse().unwrap());
+    assert_eq!(lost, "0", "leases were lost");
+    report("jobs held at the end, with no lease lost", held.parse().unwrap());
     report("the server's peak memory, MB", world.server.process.peak_memory() as f64 / 1e6);
 }
 
+/// With its children, live or ended.
 fn cpu_seconds(pid: &str) -> f64 {
     let stat = read(format!("/proc/{pid}/stat"));
-    let ticks = stat.rsplit_once(") ").into_iter().flat_map(|(_, rest)| rest.split(' ').skip(11).take(2));
+    let ticks = stat.rsplit_once(") ").into_iter().flat_map(|(_, rest)| rest.split(' ').skip(11).take(4));
+    let children = read(format!("/proc/{pid}/task/{pid}/children"));
     ticks.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / 100.0
+        + children.split_whitespace().map(cpu_seconds).sum::<f64>()
 }
 
 /// Each worker holds ten jobs, and sends a line of log every five seconds.
@@ -55,9 +58,8 @@ pub async fn thousand() {
         .map_or(Duration::from_mins(10), |text| humantime::parse_duration(&text).unwrap());
     let (world, _postgres) = durable_world("30s", IMPLEMENT_ONLY).await;
     let uplinks = fill_fleet(&world, 10).await;
-    let backends = world.database.sql("SELECT pid FROM pg_stat_activity").await;
-    let cpu =
-        || [cpu_seconds(&world.server.process.id().to_string()), backends.iter().map(|pid| cpu_seconds(pid)).sum()];
+    let postmaster = &world.database.sql(r"SELECT split_part(pg_read_file('postmaster.pid'), E'\n', 1)").await[0];
+    let cpu = || [cpu_seconds(&world.server.process.id().to_string()), cpu_seconds(postmaster)];
     let (began, before) = (Instant::now(), cpu());
     let talk = async |(nth, (api, job)): (usize, &(Api, JobRef))| {
         sleep(Duration::from_millis(5 * nth as u64)).await;
@@ -83,7 +85,9 @@ pub async fn thousand() {
 pub async fn flood() {
     let (world, _postgres) = durable_world("10s", IMPLEMENT_ONLY).await;
     let uplinks = fill_fleet(&world, 1).await;
-    let text = format!("{}\n", "x".repeat(1023)).repeat(limits::LOG_BATCH / 1024);
+    // Real text, since Postgres would compress a run of one letter to nothing.
+    let lines = read(source("Cargo.lock")) + &read(source("docs/fleet.md"));
+    let text = lines.repeat(limits::LOG_BATCH / lines.len());
     let began = Instant::now();
     let shout = async |(nth, (api, job)): (usize, &(Api, JobRef))| {
         sleep(Duration::from_millis(2 * nth as u64)).await;

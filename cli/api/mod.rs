@@ -1,6 +1,5 @@
 //! The server as the commands see it. Every call outlasts a short outage, so each write must be safe to repeat.
 
-pub mod contexts;
 mod directives;
 mod feeds;
 mod target;
@@ -170,7 +169,10 @@ impl Outage {
         let broken = matches!(status.code(), Code::Unknown | Code::Cancelled | Code::Internal)
             && client::reason(status).is_empty();
         let lasted = self.since.get_or_insert_with(Instant::now).elapsed();
-        let is_away = status.code() == Code::Unavailable || client::reason(status) == "SERVER_BUSY";
+        let is_away = match client::reason(status).as_str() {
+            "FORGE_UNAVAILABLE" => false,
+            reason => status.code() == Code::Unavailable || reason == "SERVER_BUSY",
+        };
         if !(broken || is_away) || lasted > api.patience {
             return Err(api.explain(status));
         }

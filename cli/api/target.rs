@@ -1,4 +1,5 @@
-//! Finds the server and the token. The local admin token goes to no server but the data folder's own.
+//! Finds the server and the token. The local admin token goes to no server but the data folder's own, unless
+//! `--data` names the folder.
 
 use std::{env, path::PathBuf};
 
@@ -6,14 +7,14 @@ use anyhow::{Result, bail, ensure};
 use drover::{client::TlsArgs, text, v1::Task};
 use tokio::sync::OnceCell;
 
-use super::{
-    Api,
+use super::Api;
+use crate::{
     contexts::{Context, Contexts},
-};
-use crate::local::{
-    DataFolder, Keeper,
-    postgres::Postgres,
-    shared::{Need, Share},
+    local::{
+        DataFolder, Keeper,
+        postgres::Postgres,
+        shared::{Need, Share},
+    },
 };
 
 const TOKEN_FILE_LIMIT: usize = 4096;
@@ -30,18 +31,27 @@ pub struct Target {
     /// A server that `drover context add` has named [default: $DROVER_CONTEXT, else that of `drover context use`]
     #[arg(long, global = true, value_name = "NAME", conflicts_with = "server")]
     pub context: Option<String>,
-    /// A file that holds the token [default: $DROVER_TOKEN, else admin.token in the data folder]
+    /// A file that holds the token [default: $DROVER_TOKEN, else $DROVER_TOKEN_FILE, else admin.token in the data folder]
     #[arg(long, global = true, value_name = "FILE")]
     token_file: Option<PathBuf>,
     #[command(flatten)]
     tls: TlsArgs,
     #[arg(skip)]
     share: OnceCell<Share>,
+    #[arg(skip)]
+    starts_nothing: bool,
 }
 
 impl Target {
     pub fn data(&self) -> Result<DataFolder> {
         self.named_data().map_or_else(DataFolder::usual, |path| DataFolder::at(&path))
+    }
+
+    /// For a command that lasts for days. A system of its own would have no worker, and keep `up` out of the folder.
+    pub fn starting_nothing(&self) -> Self {
+        let (data, server, context) = (self.data.clone(), self.server.clone(), self.context.clone());
+        let (token_file, tls) = (self.token_file.clone(), self.tls.clone());
+        Self { data, server, context, token_file, tls, share: OnceCell::new(), starts_nothing: true }
     }
 
     fn named_data(&self) -> Option<PathBuf> {
@@ -103,6 +113,7 @@ impl Target {
         if let Some(system) = data.running().filter(|system| system.keeper == Keeper::Up) {
             return Ok(system.url);
         }
+        ensure!(!self.starts_nothing, "no server runs from {data}; start one with `{}`", data.command("up"));
         let database_url = variable("DROVER_DATABASE_URL").filter(|_| !data.is_owned());
         let has_database = data.admin_token().is_ok() && (database_url.is_some() || Postgres::exists_in(&data));
         ensure!(
@@ -126,6 +137,12 @@ impl Target {
         }
     }
 
+    /// The command that keeps the system running, if this one has started it only for the moment.
+    pub fn lack_of_up(&self) -> Result<Option<String>> {
+        let is_passing = self.share.get().is_some_and(|share| !share.is_lasting());
+        Ok(is_passing.then(|| self.data()).transpose()?.map(|data| data.command("up")))
+    }
+
     /// Stops what `connect` started, unless another command uses it.
     pub async fn leave(self) -> Result<()> {
         match self.share.into_inner() {
@@ -146,7 +163,10 @@ impl Target {
         if let Some(token) = self.variable("DROVER_TOKEN") {
             return Ok(token);
         }
-        if self.named_data().is_none() && self.data_behind(url).is_none() {
+        if let Some(file) = self.variable("DROVER_TOKEN_FILE") {
+            return Ok(text::read_file(file.as_ref(), TOKEN_FILE_LIMIT)?);
+        }
+        if self.data.is_none() && self.data_behind(url).is_none() {
             bail!(
                 "no token for {url}; set DROVER_TOKEN, or give --token-file (the server writes admin.token in its --data)"
             );

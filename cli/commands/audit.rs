@@ -13,7 +13,7 @@ use crate::{
 pub struct Audit {
     /// Only the calls of the token with this name
     #[arg(long, value_name = "NAME")]
-    by: Option<String>,
+    author: Option<String>,
     /// How many to show, newest first
     #[arg(long, default_value_t = 100, value_name = "N")]
     limit: usize,
@@ -23,8 +23,11 @@ impl Audit {
     pub async fn run(self, globals: &Globals) -> Result<()> {
         let api = globals.target.connect().await?;
         let page_size = self.limit.clamp(1, drover::limits::PAGE_ROWS) as i32;
-        let mut request =
-            v1::ListAuditEntriesRequest { token: self.by.unwrap_or_default(), page_size, page_token: String::new() };
+        let mut request = v1::ListAuditEntriesRequest {
+            token: self.author.unwrap_or_default(),
+            page_size,
+            page_token: String::new(),
+        };
         let mut entries = Vec::new();
         loop {
             let page = call!(api.tokens.list_audit_entries(request.clone())).await?;

@@ -48,7 +48,9 @@ impl Campaign {
                     projects.extend(all.into_iter().map(|project| project.name));
                 }
                 let request = v1::CreateCampaignRequest { name, projects, task: Some(task) };
-                call!(api.campaigns.create_campaign(request)).await?
+                let campaign = call!(api.campaigns.create_campaign(request)).await?;
+                globals.warn_unless_up("its tasks run")?;
+                campaign
             }
             Self::Show { name } => call!(api.campaigns.get_campaign(v1::GetCampaignRequest { name })).await?,
             Self::List => {

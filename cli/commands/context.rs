@@ -6,10 +6,8 @@ use serde_json::json;
 
 use super::Globals;
 use crate::{
-    api::{
-        call,
-        contexts::{Contexts, LOCAL},
-    },
+    api::call,
+    contexts::{Contexts, LOCAL},
     exit::WrongUsage,
     output::{self, Table},
 };

@@ -60,9 +60,9 @@ pub struct Tasks {
     all: bool,
     #[command(flatten)]
     filter: Filter,
-    /// Makes the directive safe to repeat: the same id changes nothing more
-    #[arg(long, value_name = "KEY", value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    request_id: Option<String>,
+    /// Makes the directive safe to repeat: the same key changes nothing more
+    #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    key: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -77,11 +77,19 @@ pub struct TasksAndText {
 }
 
 impl TasksAndText {
-    fn read(self) -> Result<(Tasks, String)> {
+    fn read(self, verb: Verb) -> Result<(Tasks, String)> {
         let Self { mut tasks, mut text, text_file } = self;
         // With --all the one word is the text. A number there is an id that was meant to narrow it.
         if tasks.all && text.is_none() && text_file.is_none() {
             text = tasks.id.take_if(|word| word.parse::<u64>().is_err());
+            let drops_work = matches!(verb, Verb::Cancel | Verb::Replan | Verb::Restart);
+            ensure!(
+                !(drops_work && text.is_some() && tasks.filter == Filter::default()),
+                WrongUsage(format!(
+                    "that would {verb} every task of every project, with your word as its text; pick tasks with \
+                     --project, --campaign, --state or --reason, or give the text with --text-file"
+                ))
+            );
         }
         let from_file = text_file.map(|path| read_text(&path, limits::REPLY)).transpose()?;
         Ok((tasks, text.or(from_file).unwrap_or_default()))
@@ -104,12 +112,12 @@ impl Steer {
             Self::Resume(with) => (Directive::new(Verb::Resume), with),
             Self::Cancel(with) => (Directive::new(Verb::Cancel), with),
         };
-        let (verb, (tasks, text)) = (directive.verb, with.read()?);
+        let (verb, (tasks, text)) = (directive.verb, with.read(directive.verb)?);
         ensure!(
             verb != Verb::Reply || !text.trim().is_empty(),
             WrongUsage("a reply needs text, like `drover reply 12 \"Use UTC\"`".into())
         );
-        let request_id = tasks.request_id.unwrap_or_else(new_request_id);
+        let request_id = tasks.key.unwrap_or_else(new_request_id);
         match (tasks.id, tasks.all) {
             (Some(id), false) if tasks.filter == Filter::default() => {
                 let task =

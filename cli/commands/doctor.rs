@@ -12,7 +12,7 @@ use drover::{
 };
 use rustix::fs::{Access, access};
 
-use super::{Database, Globals, run::agents_of};
+use super::{Database, Globals};
 use crate::{
     api::{Target, all_pages},
     exit::Exit,
@@ -100,7 +100,7 @@ impl Doctor {
                 findings.push(("git-lfs", repo::git(["lfs", "version"]).map_err(missing)));
             }
         }
-        for one in agents_of(&settings, false, false) {
+        for one in agent::agents_of(&settings, false, false) {
             let program = agent::check(&one, repo.as_ref().and_then(Repo::checkout));
             findings.push(("agent", program.map(|path| path.display().to_string())));
         }

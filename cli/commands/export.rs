@@ -69,7 +69,8 @@ async fn fill(folder: &Path, api: &Api, task: &Task, on_worker: Option<PathBuf>)
     let events = all_pages!(api.tasks.list_events(request).events);
     fs::write(folder.join("meta/events.jsonl"), events.iter().map(output::to_json).collect::<Result<String>>()?)?;
 
-    let (mut log, mut file) = (LogFeed::new(api, &task.id, false), File::create(folder.join("meta/agent-runner.log"))?);
+    let (mut log, mut file) =
+        (LogFeed::new(api, &task.id, false), File::create(folder.join("meta").join(drover::text::RUNNER_LOG))?);
     while let Some(chunk) = log.next().await? {
         file.write_all(chunk.text.as_bytes())?;
     }

@@ -102,6 +102,9 @@ impl Diff {
             output::note(&format!("Task {} has committed no change in this round.", task.id));
             return Ok(());
         };
+        if content.ends_with(artefact::DIFF_CUT_MARK.as_bytes()) {
+            output::warning("the diff is cut, since it is too large; the task's commit is whole");
+        }
         if globals.json {
             output::json(&v1::Artefact { name: artefact::DIFF.into(), content })
         } else {

@@ -3,7 +3,6 @@
 use std::fs;
 
 use anyhow::{Context, Result, ensure};
-use jiff::tz::TimeZone;
 
 use super::Globals;
 use crate::{
@@ -32,9 +31,8 @@ impl Init {
             "{shown} already exists; edit it, or replace it with --force"
         );
 
-        let (detected, zone) = (Detected::in_folder(root), TimeZone::system());
-        let zone = zone.iana_name().filter(|name| TimeZone::get(name).is_ok()).unwrap_or("UTC");
-        fs::write(&path, detected.to_toml(Some(zone))).with_context(|| format!("cannot write {shown}"))?;
+        let detected = Detected::in_folder(root);
+        fs::write(&path, detected.to_toml()).with_context(|| format!("cannot write {shown}"))?;
 
         let Detected { setup, checks } = detected;
         if globals.json {

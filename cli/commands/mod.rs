@@ -27,7 +27,8 @@ use anyhow::{Result, ensure};
 use directive::Steer;
 
 use crate::{
-    api::{Target, contexts::LOCAL},
+    api::Target,
+    contexts::LOCAL,
     exit::{Exit, WrongUsage},
     local, output,
 };
@@ -198,6 +199,11 @@ impl Globals {
     /// Says so if no worker is there to take `task` further, and answers whether that is the case.
     async fn warn_if_stranded(&self, task: &drover::v1::Task) -> Result<bool> {
         Ok(self.target.lack_of_worker(task).await?.inspect(|remedy| output::warning(remedy)).is_some())
+    }
+
+    fn warn_unless_up(&self, what: &str) -> Result<()> {
+        self.target.lack_of_up()?.inspect(|up| output::warning(&format!("{what} only while `{up}` runs; start it")));
+        Ok(())
     }
 
     /// The data folder, for a command that starts its own server.

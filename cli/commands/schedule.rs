@@ -55,6 +55,7 @@ impl Schedule {
                 let task = Some(v1::CreateTaskRequest { project, request_id, priority, ..options.request(&title)? });
                 let request = v1::CreateScheduleRequest { name, cron, timezone, task, concurrent };
                 let schedule = call!(api.schedules.create_schedule(request)).await?;
+                globals.warn_unless_up("it fires on time")?;
                 let next = format::local_time(schedule.next_time);
                 globals.print(&schedule, &format!("Schedule {} fires next at {next}, local time", schedule.name))
             }

@@ -42,7 +42,7 @@ impl Usage {
         let rows = report.rows.into_iter().map(|row| {
             let usage = row.usage.unwrap_or_default();
             let (input, output) = (format::tokens(usage.input_tokens), format::tokens(usage.output_tokens));
-            [row.group, row.jobs.to_string(), input, output, format::cost(usage.cost_usd, row.jobs_without_cost)]
+            [row.group, row.job_count.to_string(), input, output, format::cost(usage.cost_usd, row.jobs_without_cost)]
         });
         Table::new([&group, "JOBS", "TOKENS IN", "TOKENS OUT", "COST"], rows)
             .print_or("No agent job ended in this period.")

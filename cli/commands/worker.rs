@@ -30,7 +30,7 @@ impl Worker {
         if let Self::Drain { name, timeout } = self {
             let request = v1::DrainWorkerRequest { name, timeout: timeout.map(convert::duration) };
             let worker = call!(api.workers.drain_worker(request)).await?;
-            let (state, jobs) = (convert::word(worker.state().as_str_name()), format::count(worker.jobs, "job"));
+            let (state, jobs) = (convert::word(worker.state().as_str_name()), format::count(worker.job_count, "job"));
             return globals.print(&worker, &format!("Worker {} is {state}, with {jobs}", worker.name));
         }
         let workers = all_pages!(api.workers.list_workers(v1::ListWorkersRequest::default()).workers);
@@ -58,7 +58,7 @@ fn row(worker: &v1::Worker) -> [String; 8] {
     [
         worker.name.clone(),
         convert::word(worker.state().as_str_name()),
-        format!("{}/{}", worker.jobs, worker.slots),
+        format!("{}/{}", worker.job_count, worker.slots),
         if worker.sandboxed { "yes" } else { "no" }.into(),
         format!("{:.1} GiB", worker.free_disk_bytes as f64 / f64::from(1 << 30)),
         format!("{} ago", format::between(worker.seen_time, None)),

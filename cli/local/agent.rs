@@ -7,7 +7,10 @@ use std::{
 };
 
 use anyhow::{Result, anyhow, ensure};
-use drover::v1::{Agent, AgentKind};
+use drover::{
+    settings::{QUICK_PHASES, Settings},
+    v1::{Agent, AgentKind},
+};
 
 const LOGIN_VARIABLES: [&str; 6] = [
     "ANTHROPIC_API_KEY",
@@ -18,6 +21,19 @@ const LOGIN_VARIABLES: [&str; 6] = [
     "CLAUDE_CODE_USE_FOUNDRY",
 ];
 
+/// The distinct agents that a task will run.
+pub fn agents_of(settings: &Settings, quick: bool, has_plan: bool) -> Vec<Agent> {
+    let phases = if quick { QUICK_PHASES.map(String::from).into() } else { settings.phases.clone() };
+    let mut agents: Vec<Agent> = Vec::new();
+    for phase in phases {
+        let (kind, agent) = (settings.phase_kind(&phase), settings.agent_for(&phase));
+        if kind.runs_agent() && !(has_plan && kind.plans()) && agents.iter().all(|known| known.key() != agent.key()) {
+            agents.push(agent);
+        }
+    }
+    agents
+}
+
 /// Gives the agent's program. An agent starts in the worktree, so a relative path is looked for in `checkout`.
 pub fn check(agent: &Agent, checkout: Option<&Path>) -> Result<PathBuf> {
     let name = agent.program();
@@ -26,7 +42,7 @@ pub fn check(agent: &Agent, checkout: Option<&Path>) -> Result<PathBuf> {
         None if name.contains('/') && !name.starts_with('/') => Ok(name.into()),
         None => which::which(name),
     };
-    let program = found.map_err(|_| match agent.npm_package().filter(|_| agent.command.is_empty()) {
+    let program = found.map_err(|_| match agent.usual_program().map(|usual| usual.npm_package).filter(|_| agent.command.is_empty()) {
         Some(package) => anyhow!(
             "the agent's program `{name}` is not on the PATH; install it with `npm install -g {package}`, or name \
              another agent in drover.toml"
@@ -38,7 +54,8 @@ pub fn check(agent: &Agent, checkout: Option<&Path>) -> Result<PathBuf> {
     match agent.kind() {
         AgentKind::Claude => ensure!(
             has_claude_login(),
-            "Claude Code has no login here; run `claude` once and log in, or set ANTHROPIC_API_KEY"
+            "Claude Code has no login here; run `{}` once and log in, or set ANTHROPIC_API_KEY",
+            program.display()
         ),
         AgentKind::Codex => {
             ensure!(has_codex_login(), "Codex has no login here; run `codex login`, or set CODEX_API_KEY");
@@ -50,7 +67,7 @@ pub fn check(agent: &Agent, checkout: Option<&Path>) -> Result<PathBuf> {
 }
 
 fn is_set(variable: &str) -> bool {
-    env::var_os(variable).is_some_and(|value| !value.is_empty())
+    env::var(variable).is_ok_and(|value| !["", "0", "false"].contains(&value.as_str()))
 }
 
 /// Its settings may name a keyring, or a provider with a login of its own.
@@ -82,4 +99,18 @@ fn has_claude_login() -> bool {
         || mentions(folder.join("settings.json"), &[&LOGIN_VARIABLES[..], &["apiKeyHelper"]].concat())
         || mentions(own_folder.unwrap_or(home).join(".claude.json"), &["primaryApiKey"])
         || (cfg!(target_os = "macos") && in_keychain())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_agents_of_phases_that_run_are_needed() {
+        let settings = Settings::parse("agent.command = ['fix']\nphase.plan.agent.kind = 'claude'").unwrap();
+        let keys = |quick, has_plan| agents_of(&settings, quick, has_plan).iter().map(Agent::key).collect::<Vec<_>>();
+        assert_eq!(keys(false, false), ["command:fix", "claude"]);
+        assert_eq!(keys(true, false), ["command:fix"]);
+        assert_eq!(keys(false, true), ["command:fix"]);
+    }
 }

@@ -14,7 +14,7 @@ use drover::{text, v1::Task};
 use serde::{Deserialize, Serialize};
 
 use super::lock;
-use crate::{api::contexts::Contexts, output::format::shell_word};
+use crate::{contexts::Contexts, output::format::shell_word};
 
 const OWNER_LOCK: &str = "system.lock";
 const RECORD: &str = "system.json";
@@ -132,7 +132,9 @@ impl DataFolder {
                         "`drover up` already runs from {self}, at {url} (process {pid}); use it, or give another --data"
                     )
                 }
-                _ => bail!("another drover is using {self}; wait for it to end, or give another --data"),
+                _ => bail!(
+                    "another drover is using {self}, such as `run`, `open` or `list --watch`; end it or wait, or give another --data"
+                ),
             }
         };
         let ownership = Ownership { record: self.join(RECORD), _lock: lock };

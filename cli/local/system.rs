@@ -147,8 +147,10 @@ impl System {
 fn own_program(name: &str) -> Result<Command> {
     let mut command = Command::new(program::sibling(name)?);
     command.stdin(Stdio::null()).env_remove("DROVER_TOKEN").env_remove("DROVER_DATABASE_URL");
-    // These are for a remote server. The local one would take them for its own.
-    command.env_remove("DROVER_TLS_CA").env_remove("DROVER_TLS_CERT").env_remove("DROVER_TLS_KEY");
+    // The local system speaks no TLS, so these are meant for another.
+    for part in ["CA", "CERT", "KEY", "CLIENT_CA", "CLIENT_CERT", "CLIENT_KEY"] {
+        command.env_remove(format!("DROVER_TLS_{part}"));
+    }
     program::die_with_parent(&mut command, Signal::KILL);
     Ok(command)
 }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use drover::{limits, text};
+use jiff::tz::TimeZone;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Detected {
@@ -131,17 +132,18 @@ impl Detected {
             .extend(["test", "check"].iter().find(|name| targets.contains(name)).map(|name| format!("make {name}")));
     }
 
-    pub fn to_toml(&self, timezone: Option<&str>) -> String {
+    pub fn to_toml(&self) -> String {
         let list = |commands: &[String]| toml::Value::from(commands.to_vec());
-        let log = timezone.map(|zone| format!("\n[log]\ntimezone = {}\n", toml::Value::from(zone)));
+        let zone = TimeZone::system();
+        let zone = zone.iana_name().filter(|name| TimeZone::get(name).is_ok()).unwrap_or("UTC");
         format!(
             "# Drover's settings for this repository. Every key is optional.\n\n\
              # Shell commands that prepare a new worktree.\nsetup = {}\n\n\
              # Shell commands that a change must pass. With none, tasks are delivered as \"unverified\".\nchecks = {}\n\n\
-             # Wait for a person to approve each plan.\napprove_plan = false\n{}",
+             # Wait for a person to approve each plan.\napprove_plan = false\n\n[log]\ntimezone = {}\n",
             list(&self.setup),
             list(&self.checks),
-            log.unwrap_or_default(),
+            toml::Value::from(zone),
         )
     }
 }
@@ -208,7 +210,7 @@ mod tests {
     #[test]
     fn what_is_written_reads_back() {
         let found = Detected { setup: vec![], checks: vec!["echo \"it's\"".into()] };
-        let settings = Settings::parse(&found.to_toml(Some("Asia/Tokyo"))).unwrap();
-        assert_eq!((settings.checks[0].run.as_str(), settings.log.timezone.as_str()), ("echo \"it's\"", "Asia/Tokyo"));
+        let settings = Settings::parse(&found.to_toml()).unwrap();
+        assert_eq!(settings.checks[0].run, "echo \"it's\"");
     }
 }

@@ -38,7 +38,7 @@ impl SettingsFile {
     }
 
     pub fn detected(detected: &Detected, path: Option<PathBuf>) -> Result<Self> {
-        let text = detected.to_toml(None);
+        let text = detected.to_toml();
         Ok(Self { settings: Settings::parse(&text)?, text, path })
     }
 }

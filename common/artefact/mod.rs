@@ -20,6 +20,8 @@ pub const CHECKS: &str = "review/checks.json";
 pub const REVIEW: &str = "review/review.json";
 /// Kept by the server for people to read, and brought to no worker.
 pub const DIFF: &str = "change.diff";
+/// The last line of a diff that is over its limit.
+pub const DIFF_CUT_MARK: &str = "[cut: the rest of the diff is too large to show; read it on the branch]\n";
 
 /// The folders of a task that hold artefacts.
 pub const FOLDERS: [&str; 2] = ["plan", "review"];

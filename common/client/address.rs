@@ -27,37 +27,39 @@ pub struct TlsArgs {
     tls_ca: Option<PathBuf>,
 
     /// A PEM certificate chain, for a server that demands one
-    #[arg(long, global = true, env = "DROVER_TLS_CERT", value_name = "FILE")]
-    tls_cert: Option<PathBuf>,
+    #[arg(long, global = true, env = "DROVER_TLS_CLIENT_CERT", value_name = "FILE")]
+    tls_client_cert: Option<PathBuf>,
 
     /// The certificate's private key
-    #[arg(long, global = true, env = "DROVER_TLS_KEY", value_name = "FILE")]
-    tls_key: Option<PathBuf>,
+    #[arg(long, global = true, env = "DROVER_TLS_CLIENT_KEY", value_name = "FILE")]
+    tls_client_key: Option<PathBuf>,
 }
 
 impl TlsArgs {
     pub fn key_file(&self) -> Option<&PathBuf> {
-        self.tls_key.as_ref()
+        self.tls_client_key.as_ref()
     }
 
     pub fn files_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
-        [&mut self.tls_ca, &mut self.tls_cert, &mut self.tls_key].into_iter().flatten()
+        [&mut self.tls_ca, &mut self.tls_client_cert, &mut self.tls_client_key].into_iter().flatten()
     }
 
     pub fn is_given(&self) -> bool {
-        self.tls_ca.is_some() || self.tls_cert.is_some() || self.tls_key.is_some()
+        self.tls_ca.is_some() || self.tls_client_cert.is_some() || self.tls_client_key.is_some()
     }
 
     fn load(&self) -> io::Result<TlsConnector> {
         let builder = ClientConfig::builder_with_provider(tls::provider()).with_safe_default_protocol_versions();
         let builder = builder.map_err(io::Error::other)?.with_root_certificates(tls::roots(self.tls_ca.as_deref())?);
-        let mut config = match (&self.tls_cert, &self.tls_key) {
+        let mut config = match (&self.tls_client_cert, &self.tls_client_key) {
             (None, None) => builder.with_no_client_auth(),
             (Some(chain), Some(key)) => builder
                 .with_client_auth_cert(tls::certificates(chain)?, tls::private_key(key)?)
-                .map_err(|error| format!("--tls-key must be the key of the first certificate in --tls-cert: {error}"))
+                .map_err(|error| {
+                    format!("--tls-client-key must be the key of the first certificate in --tls-client-cert: {error}")
+                })
                 .map_err(io::Error::other)?,
-            _ => return Err(io::Error::other("give both --tls-cert and --tls-key, or neither")),
+            _ => return Err(io::Error::other("give both --tls-client-cert and --tls-client-key, or neither")),
         };
         config.alpn_protocols = vec![b"h2".into()];
         Ok(Arc::new(config).into())
@@ -147,7 +149,7 @@ impl Address {
                 "it does not speak TLS; write its address with http://, or give it --tls-cert".into()
             }
             rustls::Error::AlertReceived(alert) => {
-                format!("it refused the handshake ({alert:?}); give a valid --tls-cert from its --tls-client-ca")
+                format!("it refused the handshake ({alert:?}); give a valid --tls-client-cert from its --tls-client-ca")
             }
             other => other.to_string(),
         })

@@ -3,10 +3,8 @@
 mod address;
 mod servers;
 
-use std::time::Duration;
-
 pub use address::TlsArgs;
-pub use servers::{Route, Servers, Turn};
+pub use servers::{Route, Servers, Stay};
 use tonic::{
     Request, Status,
     metadata::{Ascii, MetadataValue},
@@ -27,9 +25,7 @@ pub enum ClientError {
     Unreachable { url: String, cause: String },
     #[error("cannot connect to the server at {url}: {cause}")]
     Handshake { url: String, cause: String },
-    #[error(
-        "{0} is not encrypted, but a TLS flag is given; write https://, or drop --tls-ca, --tls-cert and --tls-key"
-    )]
+    #[error("{0} is not encrypted, but a TLS flag is given; write https://, or drop the --tls flags")]
     Plain(String),
     #[error(transparent)]
     TlsFiles(#[from] std::io::Error),
@@ -66,11 +62,6 @@ impl Interceptor for Bearer {
         request.metadata_mut().insert("authorization", self.0.clone());
         Ok(request)
     }
-}
-
-/// `Servers::connect`, with no TLS flag.
-pub async fn connect(urls: &str, bearer: Bearer, patience: Duration) -> Result<Connection, ClientError> {
-    Servers::new(urls, &TlsArgs::default())?.connect(bearer, patience).await
 }
 
 /// The stable reason that the server put in an error, or "" if it came from elsewhere.

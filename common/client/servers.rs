@@ -19,12 +19,12 @@ use super::{Bearer, ClientError, Connection, TlsArgs, address::Address, reason, 
 
 /// One stay with one replica. However many calls fail in it, the program moves on once.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Turn(usize);
+pub struct Stay(usize);
 
 #[derive(Clone)]
 pub struct Servers {
     addresses: Arc<[Address]>,
-    turn: watch::Sender<Turn>,
+    stay: watch::Sender<Stay>,
 }
 
 impl Servers {
@@ -35,26 +35,26 @@ impl Servers {
         if addresses.is_empty() {
             return Err(ClientError::Address(list.to_owned()));
         }
-        Ok(Self { turn: watch::Sender::new(Turn(rand::random_range(0..addresses.len()))), addresses })
+        Ok(Self { stay: watch::Sender::new(Stay(rand::random_range(0..addresses.len()))), addresses })
     }
 
-    pub fn turn(&self) -> Turn {
-        *self.turn.borrow()
+    pub fn stay(&self) -> Stay {
+        *self.stay.borrow()
     }
 
-    pub fn url(&self, turn: Turn) -> &str {
-        &self.address(turn).url
+    pub fn url(&self, stay: Stay) -> &str {
+        &self.address(stay).url
     }
 
-    fn address(&self, turn: Turn) -> &Address {
-        &self.addresses[turn.0 % self.addresses.len()]
+    fn address(&self, stay: Stay) -> &Address {
+        &self.addresses[stay.0 % self.addresses.len()]
     }
 
-    /// Does nothing if the turn is over already.
-    pub fn move_on(&self, from: Turn) {
-        self.turn.send_if_modified(|turn| {
-            let is_current = *turn == from;
-            turn.0 += usize::from(is_current);
+    /// Does nothing if the stay is over already.
+    pub fn move_on(&self, from: Stay) {
+        self.stay.send_if_modified(|stay| {
+            let is_current = *stay == from;
+            stay.0 += usize::from(is_current);
             is_current
         });
     }
@@ -66,26 +66,26 @@ impl Servers {
 
     /// A connection of its own to the first replica that answers. Each is given `patience`, once.
     pub async fn connect(&self, bearer: Bearer, patience: Duration) -> Result<Connection, ClientError> {
-        let (first, mut errors) = (self.turn(), Vec::new());
-        for turn in (first.0..).take(self.addresses.len()).map(Turn) {
-            match reach(self.address(turn), patience).await {
+        let (first, mut errors) = (self.stay(), Vec::new());
+        for stay in (first.0..).take(self.addresses.len()).map(Stay) {
+            match reach(self.address(stay), patience).await {
                 Ok(channel) => {
-                    let open = Arc::new(Mutex::new(Some((turn, channel))));
+                    let open = Arc::new(Mutex::new(Some((stay, channel))));
                     return Ok(InterceptedService::new(Route { servers: self.clone(), patience, open }, bearer));
                 }
                 Err(error) => errors.push(error),
             }
-            self.move_on(turn);
+            self.move_on(stay);
         }
         Err(if errors.len() == 1 { errors.remove(0) } else { ClientError::Each(errors) })
     }
 
     /// `fields` are a reply's headers or trailers.
-    fn move_on_if_unavailable(&self, turn: Turn, fields: &HeaderMap) {
+    fn move_on_if_unavailable(&self, stay: Stay, fields: &HeaderMap) {
         // Every replica has the same forge.
         let is_its_own = |status: Status| status.code() == Code::Unavailable && reason(&status) != "FORGE_UNAVAILABLE";
         if Status::from_header_map(fields).is_some_and(is_its_own) {
-            self.move_on(turn);
+            self.move_on(stay);
         }
     }
 }
@@ -107,20 +107,20 @@ async fn reach(address: &Address, patience: Duration) -> Result<Channel, ClientE
     Err(ClientError::Unreachable { url, cause })
 }
 
-/// Sends each call to the replica whose turn it is.
+/// Sends each call to the replica whose stay it is.
 #[derive(Clone)]
 pub struct Route {
     servers: Servers,
     patience: Duration,
-    open: Arc<Mutex<Option<(Turn, Channel)>>>,
+    open: Arc<Mutex<Option<(Stay, Channel)>>>,
 }
 
 impl Route {
-    fn channel(&self) -> (Turn, Channel) {
+    fn channel(&self) -> (Stay, Channel) {
         let mut open = self.open.lock().expect("no holder panics");
-        let turn = self.servers.turn();
-        open.take_if(|(opened_in, _)| *opened_in != turn);
-        open.get_or_insert_with(|| (turn, self.servers.address(turn).channel(self.patience))).clone()
+        let stay = self.servers.stay();
+        open.take_if(|(opened_in, _)| *opened_in != stay);
+        open.get_or_insert_with(|| (stay, self.servers.address(stay).channel(self.patience))).clone()
     }
 }
 
@@ -134,25 +134,25 @@ impl Service<Request<Body>> for Route {
     }
 
     fn call(&mut self, request: Request<Body>) -> Self::Future {
-        let ((turn, channel), servers) = (self.channel(), self.servers.clone());
-        let mut turns = servers.turn.subscribe();
+        let ((stay, channel), servers) = (self.channel(), self.servers.clone());
+        let mut turns = servers.stay.subscribe();
         Box::pin(async move {
             let reply = tokio::select! {
                 biased;
                 reply = channel.oneshot(request) => {
-                    reply.inspect_err(|_| servers.move_on(turn)).map_err(|error| Status::from_error(error.into()))?
+                    reply.inspect_err(|_| servers.move_on(stay)).map_err(|error| Status::from_error(error.into()))?
                 }
-                _ = turns.wait_for(|now| *now != turn) => return Err(Status::unavailable("another call to it has failed")),
+                _ = turns.wait_for(|now| *now != stay) => return Err(Status::unavailable("another call to it has failed")),
             };
-            servers.move_on_if_unavailable(turn, reply.headers());
+            servers.move_on_if_unavailable(stay, reply.headers());
             let on_break = servers.clone();
             Ok(reply.map(|body| {
                 let body = body.map_frame(move |frame| {
-                    frame.trailers_ref().inspect(|trailers| servers.move_on_if_unavailable(turn, trailers));
+                    frame.trailers_ref().inspect(|trailers| servers.move_on_if_unavailable(stay, trailers));
                     frame
                 });
                 Body::new(body.map_err(move |error| {
-                    on_break.move_on(turn);
+                    on_break.move_on(stay);
                     error
                 }))
             }))

@@ -2,8 +2,9 @@
 
 use serde::Deserialize;
 
-/// CI's definitions run with the repository's secrets, and `drover.toml` steers drover itself.
-pub(super) const PROTECTED: [&str; 11] = [
+/// CI's definitions run with the repository's secrets, and `drover.toml` steers drover itself. The last two name what
+/// a worker fetches, with its own credentials, for a task that builds on this one.
+pub(super) const PROTECTED: [&str; 13] = [
     ".github/workflows/",
     ".github/actions/",
     ".gitea/workflows/",
@@ -15,6 +16,8 @@ pub(super) const PROTECTED: [&str; 11] = [
     "azure-pipelines.yml",
     "Jenkinsfile",
     "drover.toml",
+    ".gitmodules",
+    ".lfsconfig",
 ];
 
 #[derive(Clone, Debug, Deserialize, PartialEq)]

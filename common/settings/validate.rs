@@ -3,8 +3,8 @@
 use std::fmt;
 
 use super::{
-    AgentKind, AgentSettings, BUILT_IN_PHASES, ForgeKind, ForgeSettings, NotifySettings, PhaseKind, Settings,
-    SettingsError, forge, globs,
+    AgentSettings, BUILT_IN_PHASES, ForgeKind, ForgeSettings, NotifySettings, PhaseKind, Settings, SettingsError,
+    forge, globs,
 };
 use crate::text;
 
@@ -57,7 +57,7 @@ impl Validation<'_> {
     fn agent(&self, agent: &AgentSettings, table: &[&str]) -> Verdict {
         let names_program = agent.command.first().is_some_and(|program| !program.is_empty());
         self.require(
-            names_program || (matches!(agent.kind(), AgentKind::Claude | AgentKind::Codex) && agent.command.is_empty()),
+            names_program || (agent.to_proto().usual_program().is_some() && agent.command.is_empty()),
             &[table, &["command"]].concat(),
             "name the program, like command = [\"/path/to/program\"]",
         )?;
@@ -68,7 +68,7 @@ impl Validation<'_> {
         self.require(
             fallback.to_proto().key() != agent.to_proto().key(),
             table,
-            "a spent quota rests the whole program, so give the fallback another kind or program",
+            "a spent quota rests the program whatever its model, so give the fallback another kind or command",
         )?;
         self.agent(fallback, table)
     }
@@ -144,7 +144,7 @@ impl Validation<'_> {
         let limits = &self.settings.limits;
         let above_zero = [
             ("tries", limits.tries > 0),
-            ("jobs", limits.jobs > 0),
+            ("task_jobs", limits.task_jobs > 0),
             ("running_jobs", limits.running_jobs != Some(0)),
             ("jobs_per_worker", limits.jobs_per_worker != Some(0)),
             ("phase_timeout", !limits.phase_timeout.0.is_zero()),

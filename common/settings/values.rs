@@ -71,11 +71,22 @@ impl<'de> Deserialize<'de> for Check {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum PatternError {
+    #[error(transparent)]
+    Glob(#[from] globset::Error),
+    #[error("`{0}` is negated, which no pattern can be; list the paths that are meant")]
+    Negated(String),
+}
+
 /// Compiles path patterns as `.gitignore` reads them: one with no slash matches at any depth, and a folder
 /// stands for all that it holds.
-pub fn globs(patterns: &[String]) -> Result<GlobSet, globset::Error> {
+pub fn globs(patterns: &[String]) -> Result<GlobSet, PatternError> {
     let mut set = GlobSetBuilder::new();
     for pattern in patterns {
+        if pattern.starts_with('!') {
+            return Err(PatternError::Negated(pattern.clone()));
+        }
         let pattern = pattern.trim_end_matches('/');
         let anchored = match pattern.contains('/') {
             true => pattern.trim_start_matches("./").trim_start_matches('/').to_owned(),
@@ -85,5 +96,5 @@ pub fn globs(patterns: &[String]) -> Result<GlobSet, globset::Error> {
             set.add(GlobBuilder::new(&glob).literal_separator(true).build()?);
         }
     }
-    set.build()
+    Ok(set.build()?)
 }

@@ -11,6 +11,7 @@ use drover::{
 };
 use futures_util::future::BoxFuture;
 use http::request::Parts;
+use tokio::task::JoinError;
 use tonic::{
     Code, Status,
     body::Body,
@@ -211,6 +212,7 @@ where
         }
         // In a task of its own, so that a caller cannot dodge the trail by hanging up.
         let guarded = tokio::spawn(guarded);
-        Box::pin(async { guarded.await.unwrap_or_else(|_| Ok(Status::from(ApiError::Stopping).into_http())) })
+        let broken = |error: JoinError| if error.is_panic() { ApiError::Panicked } else { ApiError::Stopping };
+        Box::pin(async move { guarded.await.unwrap_or_else(|error| Ok(Status::from(broken(error)).into_http())) })
     }
 }

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::ApiError;
 use crate::{
     engine::EngineError,
-    store::{SessionKind, Store, StoreError},
+    store::{LoginKind, Store, StoreError},
 };
 
 /// How long a token may outlive its revocation on another replica, or its expiry.
@@ -116,8 +116,8 @@ impl Callers {
         Ok(caller)
     }
 
-    pub async fn of_session(&self, secret: &str, kind: SessionKind) -> Result<Arc<Caller>, ApiError> {
-        self.admit(self.store.token_of_session(secret, kind).await?)
+    pub async fn of_login(&self, secret: &str, kind: LoginKind) -> Result<Arc<Caller>, ApiError> {
+        self.admit(self.store.token_of_login(secret, kind).await?)
     }
 
     pub async fn recheck(&self) -> Result<(), StoreError> {

@@ -10,17 +10,24 @@ use futures_util::future::try_join_all;
 use tonic::{Request, Response};
 
 use super::{Answer, Api, ApiError, Caller, auth, input, paging::Page};
-use crate::pipeline::Submission;
+use crate::{pipeline::Submission, store::TaskFilter};
 
 impl Api {
-    async fn find_campaign(&self, projects: &[String], name: &str) -> Result<Option<v1::Campaign>, ApiError> {
-        let from_there = self.services.store.campaigns(projects, input::name("campaign", name)?, 1).await?;
-        Ok(from_there.into_iter().find(|campaign| campaign.name == name))
+    pub(super) async fn campaign(&self, caller: &Caller, name: &str) -> Result<v1::Campaign, ApiError> {
+        let from_there =
+            self.services.store.campaigns(&caller.token.projects, input::name("campaign", name)?, 1).await?;
+        let unknown = || ApiError::NotFound(format!("there is no campaign '{name}'; see `drover campaign list`"));
+        from_there.into_iter().find(|campaign| campaign.name == name).ok_or_else(unknown)
     }
 
-    async fn campaign(&self, caller: &Caller, name: &str) -> Answer<v1::Campaign> {
-        let unknown = || ApiError::NotFound(format!("there is no campaign '{name}'; see `drover campaign list`"));
-        Ok(Response::new(self.find_campaign(&caller.token.projects, name).await?.ok_or_else(unknown)?))
+    /// Whether the campaign is new, or began with the same task. A plan is not compared, since a replan replaces it.
+    async fn fits_campaign(&self, asked: &Submission) -> Result<bool, ApiError> {
+        let filter = TaskFilter { campaign: asked.campaign.clone(), ..TaskFilter::default() };
+        let Some(task) = self.services.store.tasks(&filter, None, 1).await?.pop() else { return Ok(true) };
+        let options = &task.options;
+        Ok((&task.title, options.quick, &options.base, &options.model)
+            == (&asked.title, asked.quick, &asked.base, &asked.model)
+            && self.services.store.body(task.id).await? == asked.body)
     }
 }
 
@@ -41,22 +48,24 @@ impl CampaignService for Api {
         for project in &projects {
             self.require_project(&caller, project).await?;
         }
-        if self.find_campaign(&[], &name).await?.is_some_and(|campaign| campaign.title != asked.title) {
-            let taken = format!("there is a campaign '{name}' with another title; choose another name");
+        let campaign = input::name("campaign", &name)?.into();
+        let asked = Submission { request_id: format!("drover campaign {name}"), campaign, ..asked };
+        if !self.fits_campaign(&asked).await? {
+            let taken =
+                format!("there is a campaign '{name}' with another title, body or options; choose another name");
             return Err(ApiError::AlreadyExists(taken).into());
         }
-        let asked = Submission { key: format!("drover campaign {name}"), campaign: name.clone(), ..asked };
         // A few at a time, since each holds a copy of body and plan.
         for some in Vec::from_iter(projects).chunks(16) {
             let submit =
                 |project: &String| self.services.submit_once(Submission { project: project.clone(), ..asked.clone() });
             try_join_all(some.iter().map(submit)).await?;
         }
-        self.campaign(&caller, &name).await
+        Ok(Response::new(self.campaign(&caller, &name).await?))
     }
 
     async fn get_campaign(&self, request: Request<v1::GetCampaignRequest>) -> Answer<v1::Campaign> {
-        self.campaign(&*Caller::of(&request)?, &request.get_ref().name).await
+        Ok(Response::new(self.campaign(&*Caller::of(&request)?, &request.get_ref().name).await?))
     }
 
     async fn list_campaigns(&self, request: Request<v1::ListCampaignsRequest>) -> Answer<v1::ListCampaignsResponse> {

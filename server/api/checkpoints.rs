@@ -61,7 +61,7 @@ pub async fn upload(services: &Services, mut parts: Streaming<v1::UploadCheckpoi
         }
         if !data.is_empty() {
             digest.update(&data);
-            services.store.put_checkpoint_part(job.task, id, number, &data).await?;
+            services.store.put_upload_part(job.task, id, number, &data).await?;
             number += 1;
         }
         next = parts.message().await?.map(|part| part.data);
@@ -86,7 +86,7 @@ pub async fn download(
     let store = services.store.clone();
     streams::produce(services, caller, move |out| async move {
         let mut number = 0;
-        while let Some(data) = store.checkpoint_part(job.task, upload.id, number).await? {
+        while let Some(data) = store.upload_part(job.task, upload.id, number).await? {
             out.send(v1::DownloadCheckpointResponse { data }).await;
             number += 1;
         }

@@ -1,6 +1,6 @@
 //! Passes people's directives to the engine, for one task or for many.
 
-use drover::{limits, v1};
+use drover::{convert, limits, v1};
 use futures_util::future::join_all;
 use strum::VariantArray;
 use tonic::{Request, Response};
@@ -9,6 +9,7 @@ use super::{Answer, Api, ApiError, auth, input, paging::Page};
 use crate::{
     engine::EngineError,
     pipeline::{Directive, Input, Task, TaskId, Verb},
+    store::TaskFilter,
     view,
 };
 
@@ -51,6 +52,29 @@ fn checked(mut directive: Directive) -> Result<Directive, ApiError> {
     }
 }
 
+/// Whoever approves many plans has not read anybody's CI files, and whoever restarts many tasks does not mean those that
+/// are done. The filter must name these.
+fn is_meant(task: &Task, verb: Verb, filter: &TaskFilter) -> bool {
+    match verb {
+        Verb::Approve if task.is_blocked_on_protected() => !filter.reason.is_empty(),
+        _ => !task.has_ended() || !filter.states.is_empty() || !filter.reason.is_empty(),
+    }
+}
+
+fn describe(filter: &TaskFilter) -> String {
+    let states: Vec<String> = filter.states.iter().map(|state| convert::word(state.as_str_name())).collect();
+    let needs = if filter.needs_person { "a person" } else { "" };
+    let (projects, states) = (filter.projects.join(" "), states.join(" "));
+    let parts = [
+        ("project", &*projects),
+        ("campaign", &filter.campaign),
+        ("state", &states),
+        ("reason", &filter.reason),
+        ("needing", needs),
+    ];
+    parts.iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| format!(", {name} {value}")).collect()
+}
+
 impl Api {
     pub(super) async fn direct(&self, request: Request<impl DirectiveRequest>) -> Answer<v1::Task> {
         let (caller, name_subject) = auth::audited(&request)?;
@@ -80,16 +104,15 @@ impl Api {
             let approval_digest = if verb == Verb::Approve { task.approval_digest().into() } else { String::new() };
             Input::Directive { directive: Directive { approval_digest, ..directive.clone() }, author: author.clone() }
         };
-        let filter = input::filter(request.filter, &caller)?;
-        // Whoever approves many plans at once has not read anybody's CI files.
-        let is_unmeant =
-            |task: &Task| verb == Verb::Approve && task.is_blocked_on_protected() && filter.reason.is_empty();
+        let every = || ApiError::invalid("give a filter; an empty one, {}, means every task of every project");
+        let filter = input::filter(Some(request.filter.ok_or_else(every)?), &caller)?;
+        name_subject(&format!("{verb} of all tasks{}", describe(&filter)));
         let request_id = input::request_id(&request.request_id)?;
 
         let page = Page::<i64>::new(TASKS_PER_CALL, &request.page_token)?;
-        let mut matching = self.services.store.tasks(&filter, page.after.map(TaskId), page.limit()).await?;
+        let mut matching = self.matching(&caller, &filter, &page).await?;
         let next_page_token = page.finish(&mut matching, |task| task.id.to_string());
-        let allowing = matching.iter().filter(|task| task.allows(verb) && !is_unmeant(task));
+        let allowing = matching.iter().filter(|task| task.allows(verb) && is_meant(task, verb, &filter));
         let mut tasks = Vec::new();
         for outcome in join_all(allowing.map(|task| self.apply(task.id, input(task), request_id.clone()))).await {
             match outcome {
@@ -99,10 +122,6 @@ impl Api {
                 Err(error) => return Err(error.into()),
             }
         }
-        name_subject(&format!(
-            "{verb} of tasks {}",
-            tasks.iter().map(|task| task.id.as_str()).collect::<Vec<_>>().join(" ")
-        ));
         Ok(Response::new(v1::DirectTasksResponse { tasks, next_page_token }))
     }
 

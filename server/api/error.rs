@@ -22,7 +22,7 @@ const LONGEST_MESSAGE: usize = 2000;
 pub enum ApiError {
     #[error("this call needs a token: send `authorization: Bearer TOKEN`, or set DROVER_TOKEN for the CLI")]
     TokenMissing,
-    #[error("this server also needs a client certificate; give --tls-cert and --tls-key")]
+    #[error("this server also needs a client certificate; give --tls-client-cert and --tls-client-key")]
     CertificateMissing,
     #[error("only the dashboard's own page may call this; other programs use gRPC")]
     CrossSite,
@@ -58,6 +58,8 @@ pub enum ApiError {
     Busy,
     #[error("the server is stopping; call again")]
     Stopping,
+    #[error("the server met a fault of its own; its log says more")]
+    Panicked,
     #[error(transparent)]
     Forge(#[from] ForgeError),
     #[error(transparent)]
@@ -118,7 +120,7 @@ impl ApiError {
                 (Code::Aborted, "JOB_SUPERSEDED")
             }
             Self::Engine(Store(StoreError::Unavailable(_))) => (Code::Unavailable, "DATABASE_UNAVAILABLE"),
-            Self::Engine(Store(StoreError::Refused(_))) => (Code::Internal, "INTERNAL"),
+            Self::Panicked | Self::Engine(Store(StoreError::Refused(_))) => (Code::Internal, "INTERNAL"),
         }
     }
 }

@@ -24,6 +24,9 @@ impl Api {
         caller: &Caller,
         request: v1::StreamTasksRequest,
     ) -> Result<Stream<v1::TaskChange>, ApiError> {
+        if !request.project.is_empty() {
+            self.require_project(caller, &request.project).await?;
+        }
         let projects = caller.scope(&request.project)?;
         let resumed = match request.resume_token.as_str() {
             "" => None,

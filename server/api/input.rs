@@ -1,17 +1,17 @@
 //! Checks what callers send, before anything is stored.
 
-use std::collections::BTreeSet;
-
-use drover::{artefact::SubmittedPlan, limits, text, v1};
+use drover::{limits, text, v1};
 use strum::VariantNames;
 
 use super::{ApiError, Caller};
 use crate::{
-    pipeline::{Code, Dependency, Submission, TaskId},
+    pipeline::{Code, TaskId},
     store::TaskFilter,
 };
 
 const PRIORITIES: std::ops::RangeInclusive<i32> = -100..=100;
+/// A URL's user of this length is a forge's token. Some hosts put an ordinary name there.
+const SHORTEST_TOKEN: usize = 26;
 
 pub fn task_id(id: &str) -> Result<TaskId, ApiError> {
     let unknown = || {
@@ -54,7 +54,8 @@ pub fn request_id(id: &str) -> Result<String, ApiError> {
     line("the request id", id, limits::REQUEST_ID)
 }
 
-pub fn submission(request: v1::CreateTaskRequest, author: String) -> Result<Submission, ApiError> {
+/// The request with its text made clean. Its plan is checked as it becomes a submission.
+pub fn task(request: v1::CreateTaskRequest) -> Result<v1::CreateTaskRequest, ApiError> {
     let title = line("the title", &request.title, limits::TITLE)?;
     let has_issue = !request.issue_url.is_empty();
     if has_issue && !(title.is_empty() && request.body.is_empty()) {
@@ -69,31 +70,25 @@ pub fn submission(request: v1::CreateTaskRequest, author: String) -> Result<Subm
     if !PRIORITIES.contains(&request.priority) {
         return Err(ApiError::invalid(format!("give a priority from {} to {}", PRIORITIES.start(), PRIORITIES.end())));
     }
-    let plan = match document("the plan", &request.plan, limits::ARTEFACT)? {
-        text if text.is_empty() => None,
-        text => Some((SubmittedPlan::parse(&text)?, text)),
-    };
     if request.after.len() > limits::DEPENDENCIES {
         return Err(ApiError::invalid(format!("a task can come after {} others at most", limits::DEPENDENCIES)));
     }
-    if request.request_id.trim().starts_with("drover ") {
+    let request_id = request_id(&request.request_id)?;
+    if request_id.starts_with("drover ") {
         return Err(ApiError::invalid("a request id that begins with 'drover ' is drover's own; choose another"));
     }
-    let after = request.after.iter().map(|id| task_id(id.trim()).map(Dependency::Task));
-    Ok(Submission {
-        campaign: String::new(),
-        after: after.collect::<Result<BTreeSet<_>, _>>()?.into_iter().collect(),
-        project: if has_issue && request.project.is_empty() { "" } else { name("project", &request.project)? }.into(),
-        issue: None,
+    if !(has_issue && request.project.is_empty()) {
+        name("project", &request.project)?;
+    }
+    Ok(v1::CreateTaskRequest {
         title,
+        request_id,
+        after: request.after.iter().map(|id| Ok(task_id(id.trim())?.to_string())).collect::<Result<_, ApiError>>()?,
         body: document("the body", &request.body, limits::BODY)?,
-        author,
-        key: request_id(&request.request_id)?,
-        priority: request.priority,
-        quick: request.quick,
+        plan: document("the plan", &request.plan, limits::ARTEFACT)?,
         base: line("the base", &request.base, limits::TITLE)?,
         model: line("the model", &request.model, limits::TITLE)?,
-        plan,
+        ..request
     })
 }
 
@@ -136,9 +131,10 @@ pub fn repo(repo: &str) -> Result<String, ApiError> {
             "the repository must be an absolute path, or a git URL like https://host/owner/name.git",
         ));
     }
-    if url.is_some_and(|url| url.password().is_some()) {
+    let is_token = |url: &url::Url| url.scheme().starts_with("http") && url.username().len() >= SHORTEST_TOKEN;
+    if url.is_some_and(|url| url.password().is_some() || is_token(&url)) {
         return Err(ApiError::invalid(
-            "the repository's URL holds a password, which agents could read; give the workers ssh or a credential helper",
+            "the repository's URL holds a password or a token, which agents could read; give the workers ssh or a credential helper",
         ));
     }
     Ok(repo)

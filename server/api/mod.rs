@@ -16,12 +16,11 @@ mod projects;
 mod schedules;
 mod streams;
 mod tasks;
-mod tls;
 mod tokens;
 mod trail;
 mod workers;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 pub use auth::{AuthLayer, Peer};
 pub use callers::Caller;
@@ -35,24 +34,9 @@ use drover::{
     },
 };
 pub use error::ApiError;
-pub use input::submission;
-pub use tls::{Tls, TlsArgs};
-pub use tokens::new_secret;
-use tokio::net::TcpListener;
-use tonic::{
-    service::Routes,
-    transport::{Server, server::TcpIncoming},
-};
-use tower::Layer;
+use tonic::service::Routes;
 
-use crate::{
-    Services,
-    web::{self, Web},
-};
-
-const PING_INTERVAL: Duration = Duration::from_secs(30);
-/// What one connection may send ahead of the server's reading. It bounds what a thousand waiting senders cost.
-const UNREAD_BYTES: u32 = 256 * 1024;
+use crate::Services;
 
 /// The gRPC services behind the layer that checks tokens.
 pub type Guarded = auth::Authenticated<Routes>;
@@ -61,17 +45,35 @@ type Answer<T> = Result<tonic::Response<T>, tonic::Status>;
 
 /// Implements every service.
 #[derive(Clone)]
-struct Api {
+pub struct Api {
     services: Services,
     callers: callers::Callers,
 }
 
-/// Serves until the server is stopping.
-pub async fn serve(listener: TcpListener, tls: Option<Tls>, services: Services) -> anyhow::Result<()> {
-    let needs_certificate = tls.as_ref().is_some_and(|tls| tls.is_mutual);
-    let api = Api { callers: callers::Callers::new(services.store.clone()), services };
-    api.services.spawn(api.callers.clone().recheck_for_ever());
+impl Api {
+    /// Also gives the layer that must guard its routes.
+    pub fn start(services: Services, needs_certificate: bool) -> (Self, AuthLayer) {
+        let (callers, trail) =
+            (callers::Callers::new(services.store.clone()), trail::Trail::start(services.store.clone()));
+        services.spawn(callers.clone().recheck_for_ever());
+        let auth = AuthLayer { trail, callers: callers.clone(), gates: Arc::default(), needs_certificate };
+        (Self { services, callers }, auth)
+    }
 
+    pub fn add_to(&self, routes: Routes) -> Routes {
+        routes
+            .add_service(TaskServiceServer::new(self.clone()).max_decoding_message_size(limits::GRPC_MESSAGE))
+            .add_service(ProjectServiceServer::new(self.clone()))
+            .add_service(CampaignServiceServer::new(self.clone()).max_decoding_message_size(limits::GRPC_MESSAGE))
+            .add_service(ScheduleServiceServer::new(self.clone()).max_decoding_message_size(limits::GRPC_MESSAGE))
+            .add_service(TokenServiceServer::new(self.clone()))
+            .add_service(WorkerServiceServer::new(self.clone()))
+            .add_service(LeaseServiceServer::new(self.clone()).max_decoding_message_size(limits::GRPC_MESSAGE))
+    }
+}
+
+/// Adds health and reflection, which need no token.
+pub async fn add_open_services(routes: Routes) -> anyhow::Result<Routes> {
     let (health, health_service) = tonic_health::server::health_reporter();
     health.set_serving::<TaskServiceServer<Api>>().await;
     health.set_serving::<ProjectServiceServer<Api>>().await;
@@ -86,40 +88,8 @@ pub async fn serve(listener: TcpListener, tls: Option<Tls>, services: Services) 
         let builder = tonic_reflection::server::Builder::configure();
         descriptors.into_iter().fold(builder, |builder, set| builder.register_encoded_file_descriptor_set(set))
     };
-
-    let add_api = |routes: Routes| {
-        routes
-            .add_service(TaskServiceServer::new(api.clone()).max_decoding_message_size(limits::GRPC_MESSAGE))
-            .add_service(ProjectServiceServer::new(api.clone()))
-            .add_service(CampaignServiceServer::new(api.clone()).max_decoding_message_size(limits::GRPC_MESSAGE))
-            .add_service(ScheduleServiceServer::new(api.clone()).max_decoding_message_size(limits::GRPC_MESSAGE))
-            .add_service(TokenServiceServer::new(api.clone()))
-            .add_service(WorkerServiceServer::new(api.clone()))
-            .add_service(LeaseServiceServer::new(api.clone()).max_decoding_message_size(limits::GRPC_MESSAGE))
-    };
-    let auth = AuthLayer {
-        trail: trail::Trail::start(api.services.store.clone()),
-        callers: api.callers.clone(),
-        gates: Arc::default(),
-        needs_certificate,
-    };
-    let web = Web { services: api.services.clone(), grpc: auth.layer(add_api(Routes::default())), auth: auth.clone() };
-    let routes = add_api(Routes::from(web::routes(web)))
+    Ok(routes
         .add_service(health_service)
         .add_service(reflection().build_v1()?)
-        .add_service(reflection().build_v1alpha()?);
-
-    let router = Server::builder()
-        .accept_http1(true)
-        .http2_keepalive_interval(Some(PING_INTERVAL))
-        .initial_connection_window_size(UNREAD_BYTES)
-        .layer(auth)
-        .add_routes(routes);
-    let (incoming, stopped) =
-        (TcpIncoming::from(listener).with_nodelay(Some(true)), api.services.stopping.cancelled_owned());
-    match tls {
-        Some(tls) => router.serve_with_incoming_shutdown(tls.accept(incoming), stopped).await?,
-        None => router.serve_with_incoming_shutdown(incoming, stopped).await?,
-    }
-    Ok(())
+        .add_service(reflection().build_v1alpha()?))
 }

@@ -30,7 +30,7 @@ impl ScheduleService for Api {
         let (caller, name_subject) = auth::audited(&request)?;
         let v1::CreateScheduleRequest { name, cron, timezone, task, concurrent } = request.into_inner();
         name_subject(&format!("schedule {name}"));
-        let (task, now) = (task.unwrap_or_default(), Timestamp::now());
+        let (task, now) = (input::task(task.unwrap_or_default())?, Timestamp::now());
         if !(task.request_id.is_empty() && task.issue_url.is_empty() && task.after.is_empty()) {
             return Err(ApiError::invalid("leave request_id, issue_url and after out of a schedule's task").into());
         }
@@ -49,8 +49,7 @@ impl ScheduleService for Api {
         let first_time = cron::next_time(&asked, now).map_err(ApiError::Invalid)?;
         self.services.store.add_schedule(&project, &asked, first_time).await?;
         let stored = self.services.store.schedule(&name).await?.filter(|stored| essence(stored) == essence(&asked));
-        let taken =
-            || format!("there is another schedule '{name}'; choose another name, or `drover schedule remove {name}`");
+        let taken = || format!("there is another schedule '{name}', perhaps in another project; choose another name");
         Ok(Response::new(stored.ok_or_else(|| ApiError::AlreadyExists(taken()))?))
     }
 

@@ -17,10 +17,10 @@ use super::{
 };
 use crate::{
     engine::EngineError,
-    fleet::{load_of, why_queued},
+    fleet::why_queued,
     pipeline::{Submission, Task, TaskId},
-    store::{StoreError, UsageGroup},
-    view,
+    store::{StoreError, TaskFilter, UsageGroup},
+    submission, view,
 };
 
 impl Api {
@@ -48,10 +48,11 @@ impl Api {
         for task in tasks {
             let view = views.push_mut(view::task(task));
             if let Some(project) = services.projects.get(&task.project).filter(|_| is_queued(task)) {
-                if !loads.contains_key(&task.project) {
-                    loads.insert(&task.project, load_of(&services.store, &project).await?);
+                if project.caps_jobs() && !loads.contains_key(&task.project) {
+                    loads.insert(&task.project, services.store.running_jobs(&task.project).await?);
                 }
-                view.reason = Some(why_queued(task, &project, &loads[&task.project], &workers, now));
+                let load = loads.entry(&task.project).or_default();
+                view.reason = Some(why_queued(task, &project, load, &workers, now));
             }
         }
         Ok(views)
@@ -68,7 +69,7 @@ impl Api {
         caller: &Caller,
         request: v1::CreateTaskRequest,
     ) -> Result<Submission, ApiError> {
-        let submission = input::submission(request, caller.token.name.clone())?;
+        let submission = submission::of(input::task(request)?, caller.token.name.clone())?;
         for earlier in submission.after.iter().filter_map(|dependency| dependency.task()) {
             self.task(caller, &earlier.to_string()).await?;
         }
@@ -78,6 +79,25 @@ impl Api {
     pub(super) async fn require_project(&self, caller: &Caller, name: &str) -> Result<(), ApiError> {
         caller.require(input::name("project", name)?)?;
         self.services.store.project(name).await?.map(drop).ok_or_else(|| EngineError::NoProject(name.into()).into())
+    }
+
+    /// A mistyped name is an error, lest it read as "no such tasks".
+    pub(super) async fn matching(
+        &self,
+        caller: &Caller,
+        filter: &TaskFilter,
+        page: &Page<i64>,
+    ) -> Result<Vec<Task>, ApiError> {
+        let tasks = self.services.store.tasks(filter, page.after.map(TaskId), page.limit()).await?;
+        if tasks.is_empty() {
+            if let [project] = &filter.projects[..] {
+                self.require_project(caller, project).await?;
+            }
+            if !filter.campaign.is_empty() {
+                self.campaign(caller, &filter.campaign).await?;
+            }
+        }
+        Ok(tasks)
     }
 
     async fn submit(&self, caller: &Caller, request: v1::CreateTaskRequest) -> Answer<v1::Task> {
@@ -135,13 +155,7 @@ impl TaskService for Api {
         let request = request.into_inner();
         let (filter, page) =
             (input::filter(request.filter, &caller)?, Page::<i64>::new(request.page_size, &request.page_token)?);
-        let mut tasks = self.services.store.tasks(&filter, page.after.map(TaskId), page.limit()).await?;
-        if tasks.is_empty()
-            && let [project] = &filter.projects[..]
-            && self.services.store.project(project).await?.is_none()
-        {
-            return Err(EngineError::NoProject(project.clone()).into());
-        }
+        let mut tasks = self.matching(&caller, &filter, &page).await?;
         let next_page_token = page.finish(&mut tasks, |task| task.id.to_string());
         Ok(Response::new(v1::ListTasksResponse { tasks: self.views(&tasks).await?, next_page_token }))
     }

@@ -8,14 +8,12 @@ use jiff::Timestamp;
 use tonic::{Request, Response};
 
 use super::{Answer, Api, ApiError, Caller, auth, input, paging::Page};
-use crate::{engine::EngineError, store::SessionKind};
+use crate::{
+    engine::EngineError,
+    store::{LoginKind, new_secret},
+};
 
 const LOGIN_LIFETIME: std::time::Duration = std::time::Duration::from_mins(1);
-
-/// The prefix lets secret scanners recognise one.
-pub fn new_secret() -> String {
-    format!("drover_{}", hex::encode(rand::random::<[u8; 24]>()))
-}
 
 impl Api {
     async fn valid_token(&self, request: v1::CreateTokenRequest) -> Result<v1::Token, ApiError> {
@@ -82,7 +80,7 @@ impl TokenService for Api {
 
     async fn create_login(&self, request: Request<v1::CreateLoginRequest>) -> Answer<v1::Login> {
         let (caller, code) = (Caller::of(&request)?, new_secret());
-        self.services.store.create_session(&code, SessionKind::Code, &caller.token.name, LOGIN_LIFETIME).await?;
+        self.services.store.create_login(&code, LoginKind::Code, &caller.token.name, LOGIN_LIFETIME).await?;
         Ok(Response::new(v1::Login { code }))
     }
 

@@ -3,7 +3,7 @@
 use drover::v1::{self, worker_service_server::WorkerService};
 use tonic::{Request, Response};
 
-use super::{Answer, Api, ApiError, auth, input, paging::Page};
+use super::{Answer, Api, ApiError, Caller, auth, input, paging::Page};
 
 #[tonic::async_trait]
 impl WorkerService for Api {
@@ -14,6 +14,12 @@ impl WorkerService for Api {
         workers.retain(|worker| worker.name != after);
         self.services.fleet.freshen(&mut workers);
         let next_page_token = page.finish(&mut workers, |worker| worker.name.clone());
+        let caller = Caller::of(&request)?;
+        workers.retain_mut(|worker| {
+            let serves_all = worker.projects.is_empty();
+            worker.projects.retain(|project| caller.sees(project));
+            serves_all || !worker.projects.is_empty()
+        });
         Ok(Response::new(v1::ListWorkersResponse { workers, next_page_token }))
     }
 

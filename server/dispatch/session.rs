@@ -105,7 +105,7 @@ impl Sessions {
             seat.hold(held.task, job.clone(), project.unwrap_or_default());
         }
         seat.send(Message::Welcome(v1::Welcome {
-            lease: Some(convert::duration(services.lease)),
+            lease_duration: Some(convert::duration(services.lease)),
             heartbeat_interval: Some(convert::duration(services.lease / HEARTBEATS_PER_LEASE)),
         }));
         let tasks: Vec<i64> = seat.worktrees.keys().map(|task| task.0).collect();
@@ -119,7 +119,7 @@ impl Sessions {
             ended.cancel();
             std::future::pending().await
         };
-        services.tasks.spawn(async move {
+        services.background.spawn(async move {
             tokio::select! { () = session.run(incoming, tasks).instrument(span) => drop(permit), () = end_with_token => {} }
         });
         Ok(ReceiverStream::new(to_send))
@@ -253,18 +253,22 @@ impl Session {
     }
 
     /// Returns once the result needs no repeating.
-    async fn store_result(&self, job: JobRef, mut result: v1::JobResult) {
-        let mut is_substitute = false;
+    async fn store_result(&self, job: JobRef, result: v1::JobResult) {
+        let store =
+            |result| self.services.engine.apply(job.task, Input::Result { job: job.id, result: Box::new(result) });
         loop {
-            let input = Input::Result { job: job.id, result: Box::new(result.clone()) };
-            match self.services.engine.apply(job.task, input).await {
+            let mut stored = store(result.clone()).await;
+            if let Err(EngineError::Store(error @ StoreError::Refused(_))) = &stored {
+                let (outcome, message) = (v1::Outcome::Failed.into(), format!("the result cannot be stored: {error}"));
+                stored = store(v1::JobResult { outcome, message, usage: result.usage, ..Default::default() }).await;
+            }
+            match stored {
                 Ok(_) => return,
                 Err(EngineError::Store(StoreError::Unavailable(_))) => tokio::time::sleep(STORE_RETRY).await,
-                Err(EngineError::Store(error)) if !is_substitute => {
-                    is_substitute = true;
-                    let (outcome, message) =
-                        (v1::Outcome::Failed.into(), format!("the result cannot be stored: {error}"));
-                    result = v1::JobResult { outcome, message, usage: result.usage, ..v1::JobResult::default() };
+                // Refused twice, the fault is not the result's: a newer replica may have written the task.
+                Err(EngineError::Store(error @ StoreError::Refused(_))) => {
+                    tracing::warn!("keeping the result until it can be stored: {error}");
+                    tokio::time::sleep(10 * STORE_RETRY).await;
                 }
                 Err(error) => return tracing::info!("ignoring the result: {error}"),
             }

@@ -120,8 +120,8 @@ impl<'a> Batch<'a> {
         let (project, mut project_facts) = self.project(&task.project, Some(locked.project_version)).await?;
         let (mut others, mut rivals) = (Others::default(), Vec::new());
         let is_claim = matches!(input, Input::Claim(_));
-        if is_claim {
-            self.count(&project, &mut project_facts).await?;
+        if let Input::Claim(claim) = input {
+            self.count(&project, &claim.worker, &mut project_facts).await?;
             let paths = task.files_to_hold(&project.settings, &locked.artefacts).unwrap_or_default();
             rivals = self.rivals(&task, &paths).await?;
         } else if matches!(input, Input::Others) {

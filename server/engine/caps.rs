@@ -1,6 +1,8 @@
 //! The facts of a claim that concern the project's other tasks. They are read under the project's lock, so that two
 //! replicas cannot both take the last place, or the same file.
 
+use std::collections::HashMap;
+
 use super::{EngineError, batch::Batch};
 use crate::{
     pipeline::{ProjectFacts, Rival, Task},
@@ -8,10 +10,10 @@ use crate::{
 };
 
 /// A capped project's open pull requests and running jobs, with those that this batch has added.
-#[derive(Clone, Copy, Default)]
 pub(super) struct CapUse {
     pulls: u32,
-    jobs: u32,
+    /// By worker.
+    jobs: HashMap<String, u32>,
 }
 
 impl Batch<'_> {
@@ -22,25 +24,33 @@ impl Batch<'_> {
         Ok(self.flush().await?)
     }
 
-    pub(super) async fn count(&mut self, project: &Project, facts: &mut ProjectFacts) -> Result<(), EngineError> {
+    pub(super) async fn count(
+        &mut self,
+        project: &Project,
+        worker: &str,
+        facts: &mut ProjectFacts,
+    ) -> Result<(), EngineError> {
         let name = &project.record.name;
         let caps_pulls = project.settings.forge.as_ref().is_some_and(|forge| forge.max_open_pulls.is_some());
-        let caps_jobs = project.settings.limits.running_jobs.is_some();
+        let caps_jobs = project.caps_jobs();
         if (caps_pulls || caps_jobs) && !self.cap_use.contains_key(name) {
             self.lock_project(name).await?;
             let pulls = if caps_pulls { self.transaction.open_pulls(name).await? } else { 0 };
-            let jobs = if caps_jobs { self.transaction.running_jobs(name).await?.values().sum() } else { 0 };
+            let jobs = if caps_jobs { self.transaction.running_jobs(name).await? } else { HashMap::new() };
             self.cap_use.insert(name.clone(), CapUse { pulls, jobs });
         }
-        let CapUse { pulls, jobs } = self.cap_use.get(name).copied().unwrap_or_default();
-        (facts.open_pulls, facts.running_jobs) = (pulls, jobs);
+        if let Some(CapUse { pulls, jobs }) = self.cap_use.get(name) {
+            (facts.open_pulls, facts.running_jobs) = (*pulls, jobs.values().sum());
+            facts.jobs_on_worker = jobs.get(worker).copied().unwrap_or_default();
+        }
         Ok(())
     }
 
     pub(super) fn count_claim(&mut self, before: &Task, after: &Task) {
-        if let Some(cap_use) = self.cap_use.get_mut(&before.project).filter(|_| after.live_job().is_some()) {
-            cap_use.pulls += u32::from(before.work.branch.is_empty());
-            cap_use.jobs += 1;
+        if let Some(cap_use) = self.cap_use.get_mut(&before.project) {
+            // A task that is sent to wait for another has begun all the same.
+            cap_use.pulls += u32::from(before.work.branch.is_empty() && !after.work.branch.is_empty());
+            *cap_use.jobs.entry(after.worker.clone()).or_default() += u32::from(after.live_job().is_some());
         }
     }
 

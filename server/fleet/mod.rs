@@ -2,6 +2,7 @@
 //! their hellos and the store.
 
 mod claims;
+mod holdup;
 mod placement;
 mod seat;
 
@@ -14,7 +15,8 @@ use drover::v1::{self, work_response::Message};
 use tokio::sync::Notify;
 
 pub use claims::{Claimed, Claims};
-pub use placement::{limited_agents, load_of, why_queued};
+pub use holdup::why_queued;
+pub use placement::limited_agents;
 pub use seat::{Seat, Stage};
 
 use crate::{

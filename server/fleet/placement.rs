@@ -1,4 +1,4 @@
-//! Which worker may run what, which task goes first, and why a queued task is not running.
+//! Which worker may run what, and which task goes first.
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet, VecDeque},
@@ -6,13 +6,11 @@ use std::{
 };
 
 use drover::v1::{self, WorkerState};
-use jiff::Timestamp;
 
 use super::seat::Seat;
 use crate::{
-    pipeline::{Status, Task},
     projects::Project,
-    store::{Candidate, Queue, Store, StoreError},
+    store::{Candidate, Queue},
 };
 
 /// What a queue's jobs ask of a worker.
@@ -30,7 +28,7 @@ pub struct Placed {
     pub uses_fallback: bool,
 }
 
-enum Obstacle<'a> {
+pub(super) enum Obstacle<'a> {
     NotOnline,
     Unsuited,
     Benched(&'a v1::Bench),
@@ -47,13 +45,13 @@ impl Needs {
         Self { agent, fallback: settings.fallback_for(phase).map(|agent| agent.key()), is_limited_somewhere, project }
     }
 
-    fn obstacle<'a>(&self, worker: &'a v1::Worker) -> Option<Obstacle<'a>> {
+    pub(super) fn obstacle<'a>(&self, worker: &'a v1::Worker) -> Option<Obstacle<'a>> {
         if worker.state() != WorkerState::Online {
             return Some(Obstacle::NotOnline);
         }
         let settings = &self.project.settings;
         let is_barred = !worker.projects.is_empty() && !worker.projects.contains(&self.project.record.name);
-        let lacks_label = settings.requires.iter().any(|(label, value)| worker.labels.get(label) != Some(value));
+        let lacks_label = settings.worker_labels.iter().any(|(label, value)| worker.labels.get(label) != Some(value));
         if is_barred || lacks_label || (settings.sandbox.require && !worker.sandboxed) {
             return Some(Obstacle::Unsuited);
         }
@@ -74,11 +72,11 @@ impl Needs {
         Some(seat.free_slots()).filter(|free| *free > 0 && self.obstacle(&seat.worker).is_none()).unwrap_or_default()
     }
 
-    fn is_project_full(&self, load: &Load) -> bool {
+    pub(super) fn is_project_full(&self, load: &Load) -> bool {
         self.project.settings.limits.running_jobs.is_some_and(|cap| load.values().sum::<u32>() >= cap)
     }
 
-    fn is_worker_full(&self, load: &Load, worker: &str) -> bool {
+    pub(super) fn is_worker_full(&self, load: &Load, worker: &str) -> bool {
         self.project
             .settings
             .limits
@@ -145,74 +143,4 @@ pub fn place(
         }
     }
     (placed, left)
-}
-
-/// `workers` is the whole fleet, on every replica.
-pub fn why_queued(
-    task: &Task,
-    project: &Arc<Project>,
-    load: &Load,
-    workers: &[v1::Worker],
-    now: Timestamp,
-) -> v1::Reason {
-    let reason = |code: &str, message: String| v1::Reason { code: code.into(), message };
-    if project.record.paused {
-        return reason(
-            "PROJECT_PAUSED",
-            format!("The project is paused. Go on with `drover project resume {}`.", task.project),
-        );
-    }
-    if let Status::Queued { not_before } = task.status
-        && not_before > now
-    {
-        let wait = not_before.duration_since(now).as_secs() + 1;
-        return reason(
-            "BACKOFF",
-            format!("The last job did not succeed; the next starts in {wait} s. See `drover logs {}`.", task.id),
-        );
-    }
-
-    let needs = Needs::of(project.clone(), &task.phase().name, &limited_agents(workers));
-    if needs.is_project_full(load) {
-        return reason(
-            "PROJECT_BUSY",
-            "The project runs as many jobs as it may. Wait, or raise `limits.running_jobs`.".into(),
-        );
-    }
-    let able: Vec<&v1::Worker> = workers.iter().filter(|worker| needs.obstacle(worker).is_none()).collect();
-    if able.iter().any(|worker| worker.jobs < worker.slots && !needs.is_worker_full(load, &worker.name)) {
-        return reason("STARTING", "A worker has room, and will take it shortly.".into());
-    }
-    if !able.is_empty() {
-        return reason(
-            "NO_FREE_SLOT",
-            "Every worker that could run it is busy, or at `limits.jobs_per_worker`. Wait, or add workers or slots."
-                .into(),
-        );
-    }
-    let benched = workers.iter().filter_map(|worker| match needs.obstacle(worker)? {
-        Obstacle::Benched(bench) => Some((worker, bench)),
-        Obstacle::NotOnline | Obstacle::Unsuited => None,
-    });
-    // A quota passes by itself, so that is the better news.
-    match benched.max_by_key(|(_, bench)| bench.limited) {
-        Some((worker, bench)) => {
-            let code = if bench.limited { "AGENT_LIMITED" } else { "AGENT_UNAVAILABLE" };
-            reason(code, format!("No worker can run it at present. On {}: {}", worker.name, bench.reason))
-        }
-        None => {
-            let labels = project.settings.requires.iter().map(|(label, value)| format!(" --label {label}={value}"));
-            let flags: String =
-                labels.chain(project.settings.sandbox.require.then(|| " --sandbox require".into())).collect();
-            let or_up = if flags.is_empty() { ", or `drover up`" } else { "" };
-            reason(
-                "NO_WORKER",
-                format!("No worker that may run it is online. Start one with `drover-worker{flags}`{or_up}."),
-            )
-        }
-    }
-}
-
-pub async fn load_of(store: &Store, project: &Project) -> Result<Load, StoreError> {
-    if project.caps_jobs() { store.running_jobs(&project.record.name).await } else { Ok(Load::new()) }
 }

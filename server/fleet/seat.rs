@@ -100,7 +100,7 @@ impl Seat {
     pub fn registration(&self) -> Registration {
         Registration {
             session: self.session,
-            worker: v1::Worker { jobs: self.jobs.len() as i32, ..self.worker.clone() },
+            worker: v1::Worker { job_count: self.jobs.len() as i32, ..self.worker.clone() },
         }
     }
 

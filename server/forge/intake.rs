@@ -71,9 +71,11 @@ impl Site {
         let is_before = |time: Timestamp| labelling.time.as_second() < time.as_second();
         let was_served = earlier.is_some_and(|task| is_before(task.create_time));
         if !was_served && self.may_steer(&labelling.actor).await? {
-            let key = format!("drover issue {} label {}", issue.number, labelling.id);
-            let asked = Submission { key, author: labelling.actor.login, ..Submission::default() };
-            let intake = match earlier.filter(|task| task.end_time.is_some_and(is_before) && task.key != asked.key) {
+            let request_id = format!("drover issue {} label {}", issue.number, labelling.id);
+            let asked = Submission { request_id, author: labelling.actor.login, ..Submission::default() };
+            let intake = match earlier
+                .filter(|task| task.end_time.is_some_and(is_before) && task.request_id != asked.request_id)
+            {
                 Some(task) => Intake::Refused(format!(
                     "task {} had not yet ended when the label was put on. To begin another, comment `/drover start`",
                     task.id
@@ -97,8 +99,8 @@ impl Site {
 
     /// Returns the answer for the thread.
     pub(super) async fn take_started(&self, issue: &Thread, comments: &[Comment], start: &Comment) -> Result<String> {
-        let key = format!("drover issue {} comment {}", issue.number, start.id);
-        let asked = Submission { key, author: start.author.login.clone(), ..Submission::default() };
+        let request_id = format!("drover issue {} comment {}", issue.number, start.id);
+        let asked = Submission { request_id, author: start.author.login.clone(), ..Submission::default() };
         Ok(match self.take(issue, comments, asked, Some(start.create_time)).await? {
             Intake::Started(task) => format!("Accepted: this is task {}.", task.id),
             Intake::Taken(task) => format!("Refused: task {task} is at work on this issue."),
@@ -125,7 +127,7 @@ impl Site {
         asked: Submission,
         seen: Option<Timestamp>,
     ) -> Result<Intake> {
-        if let Some(existing) = self.existing(issue, &asked.key).await? {
+        if let Some(existing) = self.existing(issue, &asked.request_id).await? {
             return Ok(existing);
         }
         if issue.is_pull || !issue.is_open {
@@ -157,12 +159,12 @@ impl Site {
             Ok(applied) => Ok(Intake::Started(Box::new((*applied.task).clone()))),
             Err(EngineError::Refused(refusal)) => Ok(Intake::Refused(refusal.to_string())),
             // A unique index may have let a twin through first.
-            Err(error) => Ok(self.existing(issue, &submission.key).await?.ok_or::<EngineError>(error)?),
+            Err(error) => Ok(self.existing(issue, &submission.request_id).await?.ok_or::<EngineError>(error)?),
         }
     }
 
-    async fn existing(&self, issue: &Thread, key: &str) -> Result<Option<Intake>> {
-        if let Some(task) = self.services.store.task_with_key(self.name(), key).await? {
+    async fn existing(&self, issue: &Thread, request_id: &str) -> Result<Option<Intake>> {
+        if let Some(task) = self.services.store.task_of_request(self.name(), request_id).await? {
             return Ok(Some(Intake::Started(Box::new(task))));
         }
         let task = self.services.store.task_of_thread(self.name(), issue.number).await?;

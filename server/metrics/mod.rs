@@ -25,7 +25,7 @@ pub async fn scrape(services: &Services, sees: impl Fn(&str) -> bool) -> Result<
     let workers = services.store.workers("", i64::MAX, services.lease).await?;
 
     let mut sheet = Sheet::default();
-    sheet.gauge("version", "The release of the replica that answers").add(&[("version", drover::VERSION)], 1.0);
+    sheet.gauge("build_info", "The release of the replica that answers").add(&[("version", drover::VERSION)], 1.0);
     tasks(&mut sheet, &readings);
     jobs(&mut sheet, &readings);
     outbox(&mut sheet, &readings);
@@ -39,7 +39,9 @@ fn tasks(sheet: &mut Sheet, Readings { projects, tasks, .. }: &Readings) {
         let own = || tasks.iter().filter(|row| row.project == *name);
         // No number of workers would shorten a paused project's queue.
         let awaiting = || own().filter(|_| !is_paused);
-        sheet.gauge("queued_tasks", "Tasks that await only a worker").add(&labels, awaiting().map(|row| row.due).sum());
+        sheet
+            .gauge("queued_tasks", "Tasks that await a worker, or room under the project's caps")
+            .add(&labels, awaiting().map(|row| row.due).sum());
         sheet
             .gauge("queue_age_seconds", "The longest that one of the queued tasks has awaited a worker")
             .add(&labels, awaiting().map(|row| row.longest_wait).fold(0.0, f64::max));
@@ -64,7 +66,7 @@ fn jobs(sheet: &mut Sheet, Readings { jobs, .. }: &Readings) {
         tokens.add(&[project, ("direction", "output")], row.output_tokens);
         if row.outcome == "succeeded" {
             let times = sheet.histogram("phase_seconds", "How long successful jobs took");
-            times.observe(&[phase], row.bucket, row.count, row.seconds);
+            times.observe(&[project, phase], row.bucket, row.count, row.seconds);
         }
     }
 }

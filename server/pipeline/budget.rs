@@ -7,8 +7,8 @@ const WARN_AT: f64 = 0.8;
 struct Cap {
     setting: &'static str,
     code: Code,
-    /// Says what is counted, and tells this period from the next.
-    scope: String,
+    /// The day or month that is counted, or "" for the whole task.
+    period: String,
     limit: f64,
     spent: f64,
 }
@@ -17,20 +17,15 @@ impl Step<'_> {
     fn caps(&self, unrecorded_usd: f64) -> Vec<Cap> {
         let (limits, project, now) = (&self.facts.settings.limits, self.facts.project, self.facts.now);
         let spent = self.task.spend.cost_usd.unwrap_or_default();
-        let task = Cap {
-            setting: "task_usd",
-            code: Code::BudgetSpent,
-            scope: "The task".into(),
-            limit: limits.task_usd,
-            spent,
-        };
+        let task =
+            Cap { setting: "task_usd", code: Code::BudgetSpent, period: String::new(), limit: limits.task_usd, spent };
         let periods = [
-            ("day_usd", limits.day_usd, project.day_usd, "On %Y-%m-%d (UTC) the project"),
-            ("month_usd", limits.month_usd, project.month_usd, "In %Y-%m (UTC) the project"),
+            ("day_usd", limits.day_usd, project.day_usd, "%Y-%m-%d"),
+            ("month_usd", limits.month_usd, project.month_usd, "%Y-%m"),
         ];
-        let periods = periods.into_iter().filter_map(|(setting, limit, spent, scope)| {
-            let (limit, scope) = (limit?, now.strftime(scope).to_string());
-            Some(Cap { setting, code: Code::ProjectBudgetSpent, scope, limit, spent: spent + unrecorded_usd })
+        let periods = periods.into_iter().filter_map(|(setting, limit, spent, period)| {
+            let (limit, period) = (limit?, now.strftime(period).to_string());
+            Some(Cap { setting, code: Code::ProjectBudgetSpent, period, limit, spent: spent + unrecorded_usd })
         });
         [task].into_iter().chain(periods).collect()
     }
@@ -59,7 +54,7 @@ impl Step<'_> {
         };
         *self.task.spend.cost_usd.get_or_insert_default() += cost;
         for cap in self.caps(cost).into_iter().filter(|cap| cap.spent >= WARN_AT * cap.limit) {
-            if self.task.spend.warned.insert(format!("{} {}", cap.scope, cap.limit)) {
+            if self.task.spend.warned.insert(format!("{}/{}/{}", cap.setting, cap.period, cap.limit)) {
                 let message = format!("Past {:.0}% of the budget. {}", WARN_AT * 100.0, cap.describe());
                 self.record("budget_warning", message).with("cap", cap.setting);
             }
@@ -69,6 +64,9 @@ impl Step<'_> {
 
 impl Cap {
     fn describe(&self) -> String {
-        format!("{} has spent ${:.2} of ${:.2} (`limits.{}`)", self.scope, self.spent, self.limit, self.setting)
+        let Self { setting, period, limit, spent, .. } = self;
+        let (who, when) =
+            if period.is_empty() { ("task", String::new()) } else { ("project", format!(" for {period}, UTC")) };
+        format!("The {who} has spent ${spent:.2} of ${limit:.2} (`limits.{setting}`{when})")
     }
 }

@@ -7,6 +7,7 @@ use super::{Effect, JobId, Refusal, Step};
 
 /// Bytes in the store.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
 pub struct Upload {
     pub id: i64,
     pub size_bytes: i64,
@@ -14,6 +15,7 @@ pub struct Upload {
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
 pub struct Checkpoint {
     pub pack: Upload,
     pub base_commit: String,
@@ -22,6 +24,7 @@ pub struct Checkpoint {
 
 /// It lasts only as long as one try at one phase goes on, over however many jobs.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
 pub struct Conversation {
     pub transcript: Upload,
     pub agent: String,

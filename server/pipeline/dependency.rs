@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque, btree_map::Entry};
 use drover::v1::TaskState;
 use serde::{Deserialize, Serialize};
 
-use super::{Code, Refusal, Status, Step, Task, TaskId, Wait};
+use super::{Code, Refusal, Status, Step, Task, TaskId, Wait, reason::Block};
 
 #[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
@@ -29,6 +29,7 @@ impl Dependency {
 
 /// The work of a task that this round starts from.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
 pub struct Delivery {
     pub task: TaskId,
     /// Empty if a forge has merged it into the base.
@@ -94,6 +95,12 @@ impl Step<'_> {
         match self.task.status {
             Status::Waiting(Wait::Dependencies) => self.look_at_dependencies(),
             Status::Waiting(Wait::Overlap) => self.look_at_rivals(),
+            // Every task of a cycle is blocked, and one `proceed` frees them all.
+            Status::Blocked(Block { code: Code::DependencyCycle, .. })
+                if before.hindrance.and_then(|hindrance| self.cycle_through(hindrance)).is_none() =>
+            {
+                self.look_at_dependencies();
+            }
             _ => {}
         }
         if self.task.work == before && self.events.is_empty() { Err(Refusal::NothingNew) } else { Ok(()) }
@@ -133,7 +140,8 @@ impl Step<'_> {
             builds_on.retain(|delivery| delivery.task != other.id);
             builds_on.push(Delivery { task: other.id, commit: commit.into(), base: other.base.clone() });
         }
-        self.record("wait_ended", format!("Task {} is complete", other.id)).with("task", other.id);
+        let caveat = if other.delivered_commit.is_empty() { ", and delivered nothing to build on" } else { "" };
+        self.record("wait_ended", format!("Task {} is complete{caveat}", other.id)).with("task", other.id);
     }
 
     /// An issue that the task depends on was closed without a task.

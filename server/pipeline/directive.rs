@@ -175,6 +175,16 @@ impl Step<'_> {
         }
     }
 
+    /// "Nothing to do" is a usual end for a recurring task, and must not stop its schedule.
+    pub(super) fn give_way(&mut self, schedule: &str) -> Result<(), Refusal> {
+        let found_nothing = matches!(&self.task.status, Status::Blocked(block) if block.code == Code::NoChange);
+        if !found_nothing || !self.task.work.delivered_commit.is_empty() {
+            return Err(Refusal::NothingNew);
+        }
+        self.cancel("", &format!("The task found nothing to change, and schedule {schedule} is due again"));
+        Ok(())
+    }
+
     pub(super) fn cancel(&mut self, author: &str, why: &str) {
         self.revoke(why);
         self.close_pull(&format!("Closing this pull request: {why}."));

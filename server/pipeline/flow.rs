@@ -1,4 +1,4 @@
-//! How a task moves between phases and rounds. Every change of `status` is made here, or by a lease.
+//! How a task moves between phases and rounds.
 
 use std::time::Duration;
 
@@ -9,7 +9,8 @@ use drover::{
 };
 
 use super::{
-    Code, Effect, ForgeCall, JobEnd, Reason, Status, Step, Wait,
+    Code, Effect, ForgeCall, JobEnd, Status, Step, Wait,
+    reason::Block,
     task::{Cause, Counts, Feedback, LiveJob, Phase, Work},
     writeup,
 };
@@ -154,9 +155,8 @@ impl Step<'_> {
     }
 
     pub(super) fn block(&mut self, code: Code, what: &str) {
-        let reason = Reason::new(code, what, self.task.id);
         self.record("task_blocked", what).with("code", code);
-        self.task.status = Status::Blocked(reason);
+        self.task.status = Status::Blocked(Block { code, what: what.into() });
     }
 
     pub(super) fn block_on_questions(&mut self, questions: Vec<String>) {

@@ -26,14 +26,15 @@ pub struct Claim {
 impl Step<'_> {
     pub(super) fn claim(&mut self, claim: &Claim) -> Result<(), Refusal> {
         let is_due = matches!(self.task.status, Status::Queued { not_before } if not_before <= self.facts.now);
-        let is_full = self.facts.settings.limits.running_jobs.is_some_and(|cap| self.facts.project.running_jobs >= cap);
-        if !is_due || is_full || self.task.paused || self.facts.project.paused || self.task.phase().name != claim.phase
-        {
+        let (limits, project) = (&self.facts.settings.limits, self.facts.project);
+        let is_full = limits.running_jobs.is_some_and(|cap| project.running_jobs >= cap)
+            || limits.jobs_per_worker.is_some_and(|cap| project.jobs_on_worker >= cap);
+        if !is_due || is_full || self.task.paused || project.paused || self.task.phase().name != claim.phase {
             return Err(Refusal::NotClaimable);
         }
-        let cap = self.facts.settings.limits.jobs;
+        let cap = limits.task_jobs;
         if self.task.counts.jobs >= cap {
-            self.block(Code::JobsSpent, &format!("The task has had {cap} jobs (`limits.jobs`) without a person."));
+            self.block(Code::JobsSpent, &format!("The task has had {cap} jobs (`limits.task_jobs`) without a person."));
         } else if self.task.needs_agent() && self.usd_left() <= 0.0 {
             self.block_on_budget(0.0);
         } else if self.has_lost_its_checks() {
@@ -131,7 +132,7 @@ impl Step<'_> {
             branch: work.branch.clone(),
             sparse: self.facts.settings.git.sparse.clone(),
             filter: self.facts.settings.git.filter.clone().unwrap_or_default(),
-            skip_submodules: !self.facts.settings.git.submodules,
+            submodules: self.facts.settings.git.submodules,
             commit: self.task.commit().into(),
             builds_on: (work.builds_on.iter())
                 .map(|delivery| v1::Delivery {
@@ -181,7 +182,7 @@ impl Step<'_> {
                 require: settings.sandbox.require,
                 read: settings.sandbox.read.clone(),
                 write: settings.sandbox.write.clone(),
-                checks_offline: !settings.sandbox.checks_network,
+                checks_network: settings.sandbox.checks_network,
             }),
             timeout: Some(convert::duration(settings.timeout_for(&phase.name))),
             stall_timeout: Some(convert::duration(settings.limits.stall_timeout.0)),
@@ -204,9 +205,14 @@ impl Step<'_> {
             stopping: false,
             overtaken: false,
         });
-        let agent = if claim.uses_fallback && task.needs_agent() { ", with the fallback agent" } else { "" };
-        self.record("job_started", format!("{} started on {}{agent}", phase.name, claim.worker))
+        let uses_fallback = claim.uses_fallback && task.needs_agent();
+        let agent = if uses_fallback { ", with the fallback agent" } else { "" };
+        let event = self
+            .record("job_started", format!("{} started on {}{agent}", phase.name, claim.worker))
             .of_job(id.number, &phase.name)
             .with("worker", &claim.worker);
+        if uses_fallback {
+            event.with("fallback", true);
+        }
     }
 }

@@ -20,6 +20,8 @@ mod protection;
 mod publish;
 mod reason;
 mod result;
+#[cfg(test)]
+mod stored;
 mod submit;
 mod task;
 mod templates;
@@ -42,7 +44,7 @@ use jiff::Timestamp;
 pub use lease::Claim;
 pub use notification::Notification;
 pub use overlap::Rival;
-pub use reason::{Code, Reason};
+pub use reason::Code;
 pub use submit::{Submission, submit};
 pub use task::{JobId, Pull, Status, Task, TaskId, Verification, Wait};
 pub use templates::check_templates;
@@ -79,6 +81,10 @@ pub enum Input {
     Others,
     /// The project is below its cap on open pull requests.
     Room,
+    /// The schedule that submitted the task is due again.
+    Due {
+        schedule: String,
+    },
     /// The outbox has given up on a notification.
     NotificationFailed {
         occasion: Occasion,
@@ -117,6 +123,8 @@ pub struct ProjectFacts {
     pub open_pulls: u32,
     /// Only filled in when there is a cap.
     pub running_jobs: u32,
+    /// Those of them on the worker that claims.
+    pub jobs_on_worker: u32,
 }
 
 /// What to commit, in one transaction.
@@ -161,6 +169,7 @@ pub fn decide(task: &Task, input: &Input, facts: Facts) -> Result<Decision, Refu
         Input::Others => step.look_at_others()?,
         Input::Room if task.status == Status::Waiting(Wait::Room) => step.enqueue(),
         Input::Room => return Err(Refusal::NothingNew),
+        Input::Due { schedule } => step.give_way(schedule)?,
         Input::NotificationFailed { occasion, why } => step.note_failed_notification(*occasion, why),
     }
     step.update_status_comment(Some(task));

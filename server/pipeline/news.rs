@@ -83,6 +83,7 @@ pub struct ReviewNews {
 
 /// Where an inline comment stands.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
 pub struct ReviewThread {
     pub id: i64,
     pub path: String,
@@ -90,6 +91,7 @@ pub struct ReviewThread {
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
 pub struct Issue {
     pub number: i32,
     pub url: String,
@@ -97,7 +99,7 @@ pub struct Issue {
 
 /// A round's dealings with its pull request.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct Watch {
     /// The commit that the pull request last described, and since when.
     pub commit: String,
@@ -132,6 +134,7 @@ impl Watch {
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
 pub struct OwedAnswer {
     pub thread: ReviewThread,
     pub answer: String,

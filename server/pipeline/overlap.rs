@@ -18,6 +18,7 @@ const LONGEST_PATH: usize = 2000;
 
 /// A task that holds a file of this one's plan.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
 pub struct Rival {
     pub task: TaskId,
     /// One such file or folder.

@@ -15,9 +15,11 @@ const FILES_NAMED: usize = 20;
 const DIGITS_SHOWN: usize = 16;
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
 pub struct Protected {
     /// The first few.
     pub files: Vec<String>,
+    pub count: i32,
     /// Of all their paths and contents.
     pub digest: String,
 }
@@ -27,14 +29,18 @@ pub(super) fn find(settings: &Settings, committed: &v1::Committed) -> Option<Pro
     let patterns = globs(&settings.protected).ok().filter(|patterns| !patterns.is_empty())?;
     if committed.files.len() >= limits::CHANGED_FILES {
         let files = vec![format!("perhaps any, since it changes {} files or more", limits::CHANGED_FILES)];
-        return Some(Protected { files, digest: committed.commit.clone() });
+        return Some(Protected { files, count: 1, digest: committed.commit.clone() });
     }
     let touched: Vec<_> = committed.files.iter().filter(|file| patterns.is_match(&file.path)).collect();
     let digest = touched
         .iter()
         .fold(Sha256::new(), |digest, file| digest.chain_update(format!("{}\0{}\0", file.path, file.object)));
     let files = touched.iter().take(FILES_NAMED).map(|file| text::printable(&file.path).into_owned()).collect();
-    (!touched.is_empty()).then(|| Protected { files, digest: hex::encode(digest.finalize()) })
+    (!touched.is_empty()).then(|| Protected {
+        files,
+        count: touched.len() as i32,
+        digest: hex::encode(digest.finalize()),
+    })
 }
 
 impl Protected {
@@ -49,7 +55,7 @@ impl Task {
     }
 
     pub fn is_blocked_on_protected(&self) -> bool {
-        matches!(&self.status, Status::Blocked(reason) if reason.code == Code::ProtectedPath)
+        matches!(&self.status, Status::Blocked(block) if block.code == Code::ProtectedPath)
     }
 
     /// Names what an approval would cover.
@@ -66,8 +72,12 @@ impl Step<'_> {
         else {
             return false;
         };
+        let more = match unapproved.count - unapproved.files.len() as i32 {
+            0 => String::new(),
+            more => format!(" and {more} more"),
+        };
         let what = format!(
-            "The change touches protected files: {} (digest {}).",
+            "The change touches protected files: {}{more} (digest {}).",
             unapproved.files.join(", "),
             unapproved.short_digest()
         );

@@ -4,10 +4,18 @@ use serde::{Deserialize, Serialize};
 
 use super::{Status, Task, TaskId, Wait};
 
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Reason {
     pub code: Code,
+    /// What happened, followed by the remedy that goes with `code`.
     pub message: String,
+}
+
+/// Stored without its remedy, so that a later release can give a better one.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Block {
+    pub code: Code,
+    pub what: String,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize, strum::Display, strum::VariantNames)]
@@ -44,13 +52,6 @@ pub enum Code {
     Cancelled,
 }
 
-impl Reason {
-    /// `what` happened, followed by the remedy that goes with `code`.
-    pub fn new(code: Code, what: &str, task: TaskId) -> Self {
-        Self { code, message: format!("{}\n{}", what.trim_end(), code.remedy(task)) }
-    }
-}
-
 impl Code {
     /// Whether another task is in the way, which `proceed` overrides.
     pub fn concerns_others(self) -> bool {
@@ -79,7 +80,7 @@ impl Code {
             }
             Self::DependencyCycle => format!("Let this task go first with `drover proceed {id}`."),
             Self::DeliveryUnusable => format!(
-                "Merge that work into the base and `drover retry {id}`, or start from the base alone with `drover proceed {id}`."
+                "Merge that work into the base and `drover retry {id}`. After a squash, or to start from the base alone, use `drover proceed {id}`."
             ),
             Self::TooManyPulls => {
                 "End one of the tasks under way (see `drover list`), or raise `forge.max_open_pulls`.".into()
@@ -116,7 +117,9 @@ impl Code {
 impl Task {
     /// Absent for a queued task too: why that is not running depends on the fleet.
     pub fn reason(&self) -> Option<Reason> {
-        let reason = |code, what: &str| Some(Reason::new(code, what, self.id));
+        let reason = |code: Code, what: &str| {
+            Some(Reason { code, message: format!("{}\n{}", what.trim_end(), code.remedy(self.id)) })
+        };
         match &self.status {
             Status::Complete => None,
             Status::Cancelled => reason(Code::Cancelled, "The task was cancelled."),
@@ -130,7 +133,7 @@ impl Task {
                 let (code, what) = self.why_waiting(*wait);
                 reason(code, &what)
             }
-            Status::Blocked(reason) => Some(reason.clone()),
+            Status::Blocked(block) => reason(block.code, &block.what),
         }
     }
 

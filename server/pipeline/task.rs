@@ -1,4 +1,6 @@
 //! A task's state. It is stored as JSON, so a new field needs a default and an old one keeps its name.
+//!
+//! Unknown fields are refused, or in a rolling upgrade an older replica would write the task back without them.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -13,9 +15,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Checkpoint, Conversation, Delivery, Dependency, ForgeCall, Reason, Rival,
+    Checkpoint, Conversation, Delivery, Dependency, ForgeCall, Rival,
     news::{Issue, Watch},
     protection::Protected,
+    reason::Block,
 };
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
@@ -29,6 +32,7 @@ impl fmt::Display for TaskId {
 
 /// The fencing token, within one task.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
 pub struct JobId {
     pub number: i32,
     /// Known only to the lease's holder.
@@ -36,7 +40,7 @@ pub struct JobId {
 }
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct Task {
     #[serde(skip)]
     pub id: TaskId,
@@ -44,7 +48,7 @@ pub struct Task {
     pub title: String,
     pub author: String,
     #[serde(skip_serializing_if = "is_default")]
-    pub key: String,
+    pub request_id: String,
     #[serde(skip_serializing_if = "is_default")]
     pub issue: Option<Issue>,
     #[serde(skip_serializing_if = "is_default")]
@@ -105,7 +109,7 @@ pub struct Task {
 }
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct Options {
     pub quick: bool,
     pub base: String,
@@ -113,6 +117,7 @@ pub struct Options {
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
 pub struct Phase {
     pub name: String,
     pub kind: PhaseKind,
@@ -133,7 +138,7 @@ pub enum Status {
     /// The outbox is opening or updating the pull request.
     Opening,
     Waiting(Wait),
-    Blocked(Reason),
+    Blocked(Block),
     Complete,
     #[default]
     Cancelled,
@@ -152,6 +157,7 @@ pub enum Wait {
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
 pub struct LiveJob {
     pub id: JobId,
     pub phase: String,
@@ -166,7 +172,7 @@ pub struct LiveJob {
 
 /// What a round has made. A new round starts with none.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct Work {
     pub branch: String,
     pub base: String,
@@ -209,7 +215,7 @@ pub struct Work {
 }
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct Change {
     pub base_commit: String,
     pub commit: String,
@@ -232,6 +238,7 @@ pub enum Verification {
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
 pub struct Feedback {
     pub cause: Cause,
     pub text: String,
@@ -257,6 +264,7 @@ pub struct Pull {
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
 pub struct Reply {
     pub number: u32,
     pub author: String,
@@ -267,7 +275,7 @@ pub struct Reply {
 
 /// The stored budget of every loop.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct Counts {
     /// Failures of the current phase.
     #[serde(skip_serializing_if = "is_default")]
@@ -291,7 +299,7 @@ pub struct Counts {
 }
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct Spend {
     pub cost_usd: Option<f64>,
     pub jobs_without_cost: i32,

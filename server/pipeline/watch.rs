@@ -4,6 +4,7 @@ use drover::{
     limits,
     settings::{ForgeSettings, PhaseKind},
     text,
+    v1::TaskState,
 };
 use jiff::Timestamp;
 
@@ -68,7 +69,7 @@ impl Step<'_> {
             self.note_ci(&pull.ci, forge);
         }
         let is_idle = match &self.task.status {
-            Status::Blocked(reason) => reason.code == Code::CiFailed,
+            Status::Blocked(block) => block.code == Code::CiFailed,
             status => *status == Status::Waiting(Wait::Merge),
         };
         if !is_idle {
@@ -197,7 +198,7 @@ impl Step<'_> {
             Ci::Passed if is_blocked => self.await_merge(),
             _ => {}
         }
-        if !matches!(ci, Ci::Passed | Ci::Absent) || self.task.paused {
+        if !matches!(ci, Ci::Passed | Ci::Absent) || self.task.state() != TaskState::Waiting {
             return;
         }
         let commit = pull.commit.clone();

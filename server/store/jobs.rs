@@ -154,7 +154,7 @@ impl Store {
         let rows = query.load(&mut self.connection().await?).await?;
         let row = |(group, jobs, jobs_without_cost, cost_usd, input_tokens, output_tokens)| v1::UsageRow {
             group,
-            jobs,
+            job_count: jobs,
             jobs_without_cost,
             usage: Some(v1::Usage { cost_usd, input_tokens, output_tokens }),
         };

@@ -56,7 +56,7 @@ impl Store {
     pub async fn readings(&self) -> Result<Readings> {
         let projects = Statement::<(Text, Bool)>::new("SELECT name, paused FROM projects");
         let tasks = Statement::<(Text, Text, Text, Double, Double, Double, Double)>::new(
-            "SELECT project, state, reason, count(*)::float8, count(job_stopping)::float8,
+            "SELECT project, state, reason_code, count(*)::float8, count(job_stopping)::float8,
                 count(*) FILTER (WHERE state = 'queued' AND not_before <= now)::float8,
                 greatest(max(date_part('epoch', now - not_before)) FILTER (WHERE state = 'queued'), 0)
              FROM (SELECT ? AS now) clock, tasks WHERE state IN ('queued', 'running', 'waiting', 'blocked', 'paused')

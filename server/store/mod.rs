@@ -5,12 +5,13 @@
 
 mod address;
 mod campaigns;
-mod checkpoints;
+mod caps;
 mod connect;
 mod events;
 mod held_files;
 mod job_writes;
 mod jobs;
+mod logins;
 mod logs;
 mod metrics;
 mod outbox;
@@ -19,13 +20,13 @@ mod queue;
 mod retention;
 mod schedules;
 mod schema;
-mod sessions;
 mod statement;
 mod stats;
 mod tasks;
 mod threads;
 mod tokens;
 mod transaction;
+mod uploads;
 mod waits;
 mod workers;
 mod writes;
@@ -37,14 +38,15 @@ use diesel_async::{
     pooled_connection::deadpool::{Object, Pool, PoolError},
 };
 pub use jobs::{JobRef, UsageGroup};
+pub use logins::LoginKind;
 pub use logs::JobLog;
 pub use metrics::Readings;
 pub use outbox::{HeldCall, LANES};
 pub use projects::ProjectRecord;
 pub use queue::{Candidate, Queue, Standing};
-pub use sessions::SessionKind;
 pub use tasks::TaskFilter;
 pub use threads::{Cursor, ThreadMarks};
+pub use tokens::new_secret;
 pub use transaction::{Answer, Locked, Transaction};
 pub use workers::Registration;
 pub use writes::Writes;
@@ -70,7 +72,7 @@ pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 
 impl From<diesel::result::Error> for StoreError {
     fn from(error: diesel::result::Error) -> Self {
-        use diesel::result::Error::DatabaseError;
+        use diesel::result::Error::{DatabaseError, DeserializationError};
         // SQLSTATE classes 22, 23 and 54: bad data, a broken constraint, a limit. Everything else may pass.
         let is_about_data = |state: &str| ["22", "23", "54"].iter().any(|class| state.starts_with(class));
         match &error {
@@ -78,6 +80,10 @@ impl From<diesel::result::Error> for StoreError {
             DatabaseError(_, info) if !info.sqlstate().is_some_and(|state| is_about_data(&state.to_string())) => {
                 Self::Unavailable(error.to_string())
             }
+            DeserializationError(cause) => Self::Refused(format!(
+                "a stored value cannot be read, as when a newer release wrote it: {}",
+                drover::client::root_cause(&**cause)
+            )),
             _ => Self::Refused(error.to_string()),
         }
     }

@@ -103,10 +103,12 @@ impl Store {
         .bind::<Array<BigInt>, _>(column(asked, |(.., count)| *count as i64));
         let rows = query.load(&mut self.connection().await?).await?;
         let held = |(id, project, lane, task, round, payload, tries, version)| {
-            let call = serde_json::from_value(payload)?;
-            Ok(HeldCall { id, project, lane, task: TaskId(task), round, call, tries, version })
+            // A newer release's call is left to its replicas.
+            let call =
+                serde_json::from_value(payload).inspect_err(|error| tracing::warn!("call {id}: {error}")).ok()?;
+            Some(HeldCall { id, project, lane, task: TaskId(task), round, call, tries, version })
         };
-        rows.into_iter().map(held).collect()
+        Ok(rows.into_iter().filter_map(held).collect())
     }
 
     pub async fn hold_call(&self, held: &HeldCall, hold: Duration) -> Result<()> {

@@ -14,7 +14,7 @@ impl Store {
     pub async fn checkpoints_past(&self, keep: Duration) -> Result<Vec<(TaskId, Timestamp)>> {
         let query = Statement::<(BigInt, Timestamptz)>::new(
             "SELECT id, end_time FROM tasks
-             WHERE id IN (SELECT task_id FROM checkpoints WHERE part = 0) AND end_time < now() - make_interval(secs => ?)",
+             WHERE id IN (SELECT task_id FROM upload_parts WHERE part = 0) AND end_time < now() - make_interval(secs => ?)",
         );
         let rows: Vec<(i64, Timestamp)> =
             query.bind::<Double, _>(keep.as_secs_f64()).load(&mut self.connection().await?).await?;
@@ -39,8 +39,8 @@ impl Store {
     /// Removes uploads that were cut short or refused. One that has grown within the hour may still be arriving.
     pub async fn drop_abandoned_uploads(&self) -> Result<usize> {
         let query = Statement::<()>::new(
-            "DELETE FROM checkpoints WHERE (task_id, upload) IN (
-                SELECT task_id, upload FROM checkpoints JOIN tasks ON tasks.id = task_id
+            "DELETE FROM upload_parts WHERE (task_id, upload) IN (
+                SELECT task_id, upload FROM upload_parts JOIN tasks ON tasks.id = task_id
                 WHERE upload IS DISTINCT FROM checkpoint_upload AND upload IS DISTINCT FROM conversation_upload
                 GROUP BY task_id, upload HAVING max(create_time) < now() - interval '1 hour')",
         );

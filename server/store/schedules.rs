@@ -10,8 +10,8 @@ use super::{Result, Store, schema::schedules};
 use crate::pipeline::TaskId;
 
 type Row = (Vec<u8>, Option<Timestamp>, Option<i64>);
-const COLUMNS: (schedules::definition, schedules::next_time, schedules::last_task) =
-    (schedules::definition, schedules::next_time, schedules::last_task);
+const COLUMNS: (schedules::definition, schedules::next_time, schedules::last_task_id) =
+    (schedules::definition, schedules::next_time, schedules::last_task_id);
 const DUE_AT_ONCE: i64 = 100;
 
 fn schedule((definition, next_time, last_task): Row) -> Result<v1::Schedule> {
@@ -67,9 +67,9 @@ impl Store {
         let (mut connection, schedule) = (self.connection().await?, schedules::table.find(name));
         // First, so that no replica sees the next time without the task that it may have to wait for.
         if let Some(TaskId(task)) = task {
-            let is_newest = schedules::last_task.is_null().or(schedules::last_task.lt(task));
+            let is_newest = schedules::last_task_id.is_null().or(schedules::last_task_id.lt(task));
             diesel::update(schedule.filter(is_newest))
-                .set(schedules::last_task.eq(task))
+                .set(schedules::last_task_id.eq(task))
                 .execute(&mut connection)
                 .await?;
         }

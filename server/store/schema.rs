@@ -16,11 +16,11 @@ diesel::table! {
     tasks {
         id -> BigInt,
         project -> Text,
-        key -> Nullable<Text>,
+        request_id -> Nullable<Text>,
         body -> Text,
         progress -> Json,
         state -> Text,
-        reason -> Text,
+        reason_code -> Text,
         phase -> Text,
         rank -> Timestamptz,
         not_before -> Nullable<Timestamptz>,
@@ -28,7 +28,6 @@ diesel::table! {
         jobs -> Integer,
         jobs_at_replan -> Integer,
         job_stopping -> Nullable<Bool>,
-        last_event -> Integer,
         branch -> Text,
         checkpoint_upload -> Nullable<BigInt>,
         end_time -> Nullable<Timestamptz>,
@@ -96,7 +95,7 @@ diesel::table! {
         task_id -> BigInt,
         request_id -> Text,
         directive -> Text,
-        task -> Nullable<Binary>,
+        answer -> Nullable<Binary>,
         refusal -> Nullable<Json>,
     }
 }
@@ -111,7 +110,7 @@ diesel::table! {
 }
 
 diesel::table! {
-    checkpoints (task_id, upload, part) {
+    upload_parts (task_id, upload, part) {
         task_id -> BigInt,
         upload -> BigInt,
         part -> Integer,
@@ -141,8 +140,8 @@ diesel::table! {
     forge_threads (project, number) {
         project -> Text,
         number -> Integer,
-        comment -> BigInt,
-        labelling -> BigInt,
+        comment_id -> BigInt,
+        labelling_id -> BigInt,
     }
 }
 
@@ -160,7 +159,7 @@ diesel::table! {
         project -> Text,
         definition -> Binary,
         next_time -> Nullable<Timestamptz>,
-        last_task -> Nullable<BigInt>,
+        last_task_id -> Nullable<BigInt>,
     }
 }
 
@@ -199,4 +198,4 @@ diesel::table! {
     }
 }
 
-diesel::allow_tables_to_appear_in_same_query!(projects, tasks, jobs, checkpoints, outbox);
+diesel::allow_tables_to_appear_in_same_query!(projects, tasks, jobs, upload_parts, outbox);

@@ -39,8 +39,12 @@ impl Store {
             projects,
             since,
         );
-        let phase =
-            |(phase, jobs, median_seconds, p90_seconds)| v1::PhaseTime { phase, jobs, median_seconds, p90_seconds };
+        let phase = |(phase, job_count, median_seconds, p90_seconds)| v1::PhaseTime {
+            phase,
+            job_count,
+            median_seconds,
+            p90_seconds,
+        };
         let day = |(day, completed, cancelled, pulls, merged)| v1::DayEnds { day, completed, cancelled, pulls, merged };
         Ok(v1::Stats {
             phases: phases.load(connection).await?.into_iter().map(phase).collect(),

@@ -60,13 +60,14 @@ impl Store {
         Ok(query.first(&mut self.connection().await?).await.optional()?.map(Task::from))
     }
 
-    /// No task has the empty key.
-    pub async fn task_with_key(&self, project: &str, key: &str) -> Result<Option<Task>> {
-        if key.is_empty() {
+    /// No task has the empty id.
+    pub async fn task_of_request(&self, project: &str, request_id: &str) -> Result<Option<Task>> {
+        if request_id.is_empty() {
             return Ok(None);
         }
-        let query =
-            tasks::table.filter(tasks::project.eq(project).and(tasks::key.eq(key))).select(TaskRow::as_select());
+        let query = tasks::table
+            .filter(tasks::project.eq(project).and(tasks::request_id.eq(request_id)))
+            .select(TaskRow::as_select());
         Ok(query.first(&mut self.connection().await?).await.optional()?.map(Task::from))
     }
 
@@ -91,11 +92,11 @@ impl Store {
             query = query.filter(tasks::campaign.eq(&filter.campaign));
         }
         if filter.needs_person {
-            let awaits_person = tasks::state.eq("waiting").and(tasks::reason.eq_any(derived::WAITS_FOR_PERSON));
+            let awaits_person = tasks::state.eq("waiting").and(tasks::reason_code.eq_any(derived::WAITS_FOR_PERSON));
             query = query.filter(tasks::state.eq_any(["blocked", "paused"]).or(awaits_person));
         }
         if !filter.reason.is_empty() {
-            query = query.filter(tasks::reason.eq(&filter.reason));
+            query = query.filter(tasks::reason_code.eq(&filter.reason));
         }
         Ok(query.load(&mut self.connection().await?).await?.into_iter().map(Task::from).collect())
     }

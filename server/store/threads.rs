@@ -9,7 +9,7 @@ use super::{
     schema::{forge_cursors, forge_threads, tasks},
     tasks::TaskRow,
 };
-use crate::pipeline::{Task, TaskId};
+use crate::pipeline::Task;
 
 /// The newest of a thread's comments and labellings that were acted on. Older ones never fire again.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Queryable)]
@@ -69,34 +69,23 @@ impl Store {
         Ok(tasks::table.filter(watched).count().get_result(&mut self.connection().await?).await?)
     }
 
-    /// The tasks that wait for this reason, in the queue's order, with their projects.
-    pub async fn waiting_for(&self, reason: &str) -> Result<Vec<(TaskId, String)>> {
-        let query = tasks::table.filter(tasks::state.eq("waiting").and(tasks::reason.eq(reason))).order(tasks::rank);
-        let rows: Vec<(i64, String)> =
-            query.select((tasks::id, tasks::project)).load(&mut self.connection().await?).await?;
-        Ok(rows.into_iter().map(|(id, project)| (TaskId(id), project)).collect())
-    }
-
-    pub async fn open_pulls(&self, project: &str) -> Result<u32> {
-        open_pulls(&*self.connection().await?, project).await
-    }
-
     pub async fn thread_marks(&self, project: &str, number: i32) -> Result<ThreadMarks> {
-        let query =
-            forge_threads::table.find((project, number)).select((forge_threads::comment, forge_threads::labelling));
+        let query = forge_threads::table
+            .find((project, number))
+            .select((forge_threads::comment_id, forge_threads::labelling_id));
         Ok(query.first(&mut self.connection().await?).await.optional()?.unwrap_or_default())
     }
 
     pub async fn advance_thread_marks(&self, project: &str, number: i32, marks: ThreadMarks) -> Result<()> {
-        use forge_threads::{comment, labelling};
+        use forge_threads::{comment_id, labelling_id};
         let key = (forge_threads::project.eq(project), forge_threads::number.eq(number));
         diesel::insert_into(forge_threads::table)
-            .values((key, comment.eq(marks.comment), labelling.eq(marks.labelling)))
+            .values((key, comment_id.eq(marks.comment), labelling_id.eq(marks.labelling)))
             .on_conflict((forge_threads::project, forge_threads::number))
             .do_update()
             .set((
-                comment.eq(greatest(comment, excluded(comment))),
-                labelling.eq(greatest(labelling, excluded(labelling))),
+                comment_id.eq(greatest(comment_id, excluded(comment_id))),
+                labelling_id.eq(greatest(labelling_id, excluded(labelling_id))),
             ))
             .execute(&mut self.connection().await?)
             .await?;
@@ -119,13 +108,4 @@ impl Store {
             .await?;
         Ok(())
     }
-}
-
-/// Every task that has begun counts, or a burst of them would all pass the cap before the first has delivered.
-pub(super) async fn open_pulls(mut connection: &diesel_async::AsyncPgConnection, project: &str) -> Result<u32> {
-    let query = super::statement::Statement::<diesel::sql_types::BigInt>::new(
-        "SELECT count(*) FROM tasks WHERE project = ? AND end_time IS NULL AND branch <> ''",
-    );
-    let count: i64 = query.bind::<diesel::sql_types::Text, _>(project).get_result(&mut connection).await?;
-    Ok(count.try_into().unwrap_or(u32::MAX))
 }

@@ -49,6 +49,11 @@ pub(super) fn hash(secret: &str) -> Vec<u8> {
     Sha256::digest(secret).to_vec()
 }
 
+/// The prefix lets secret scanners recognise one.
+pub fn new_secret() -> String {
+    format!("drover_{}", hex::encode(rand::random::<[u8; 24]>()))
+}
+
 impl Store {
     /// Returns nothing if the name or the secret is taken.
     pub async fn create_token(&self, token: &v1::Token) -> Result<Option<v1::Token>> {

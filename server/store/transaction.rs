@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use diesel::{
     dsl::sum,
     prelude::*,
-    sql_types::{Array, BigInt, Binary, Bool, Json, Nullable, Text},
+    sql_types::{Array, BigInt, Binary, Json, Nullable, Text},
 };
 use diesel_async::{AsyncPgConnection, RunQueryDsl, SimpleAsyncConnection, pooled_connection::deadpool::Object};
 use drover::{artefact, v1};
@@ -133,20 +133,6 @@ impl Transaction {
         Ok(spent.unwrap_or_default())
     }
 
-    /// Takes the project's lock on its caps and held files until the commit, if it is free. Waiting for it could deadlock.
-    pub async fn try_lock_project(&self, project: &str) -> Result<bool> {
-        let query = Statement::<Bool>::new("SELECT pg_try_advisory_xact_lock(1, hashtext(?))").bind::<Text, _>(project);
-        Ok(query.get_result(&mut self.connection()).await?)
-    }
-
-    pub async fn open_pulls(&self, project: &str) -> Result<u32> {
-        super::threads::open_pulls(self.connection(), project).await
-    }
-
-    pub async fn running_jobs(&self, project: &str) -> Result<HashMap<String, u32>> {
-        super::jobs::running_jobs(self.connection(), project).await
-    }
-
     pub async fn issue_has_live_task(&self, project: &str, number: i32) -> Result<bool> {
         let live = tasks::table
             .filter(tasks::project.eq(project).and(tasks::issue_number.eq(number)).and(tasks::end_time.is_null()));
@@ -159,7 +145,7 @@ impl Transaction {
             return Ok(HashMap::new());
         }
         let query = Statement::<(BigInt, Text, Text, Nullable<Binary>, Nullable<Json>)>::new(
-            "SELECT task_id, request_id, directive, task, refusal
+            "SELECT task_id, request_id, directive, answer, refusal
              FROM requests JOIN unnest(?, ?) AS asked (task_id, request_id) USING (task_id, request_id)",
         )
         .bind::<Array<BigInt>, _>(column(requests, |(task, _)| task.0))

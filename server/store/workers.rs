@@ -80,7 +80,7 @@ impl Store {
             worker.seen_time = Some(convert::timestamp(seen_time));
             if !is_online {
                 worker.set_state(v1::WorkerState::Offline);
-                worker.jobs = 0;
+                worker.job_count = 0;
             } else if is_told_to_drain {
                 worker.set_state(v1::WorkerState::Draining);
             }

@@ -20,7 +20,7 @@ use super::{
     job_writes::JobWrites,
     outbox,
     queue::rank,
-    schema::{checkpoints, requests},
+    schema::{requests, upload_parts},
     statement::{Statement, column},
     storable, waits,
 };
@@ -91,7 +91,8 @@ impl Writes {
         let mut pending: Vec<_> = chains.into_iter().map(|chain| in_order(connection, chain)).collect();
 
         for (task, upload) in &self.dropped_uploads {
-            let parts = checkpoints::table.filter(checkpoints::task_id.eq(task.0).and(checkpoints::upload.eq(upload)));
+            let parts =
+                upload_parts::table.filter(upload_parts::task_id.eq(task.0).and(upload_parts::upload.eq(upload)));
             pending.push(diesel::delete(parts).execute(&mut connection).boxed());
         }
         for (task, request_id, Answer { directive, outcome }) in &self.answers {
@@ -99,7 +100,7 @@ impl Writes {
                 requests::task_id.eq(task.0),
                 requests::request_id.eq(request_id),
                 requests::directive.eq(directive),
-                requests::task.eq(outcome.as_ref().ok().map(Message::encode_to_vec)),
+                requests::answer.eq(outcome.as_ref().ok().map(Message::encode_to_vec)),
                 requests::refusal.eq(outcome.as_ref().err().map(serde_json::to_value).transpose()?),
             );
             pending.push(diesel::insert_into(requests::table).values(row).execute(&mut connection).boxed());
@@ -158,17 +159,17 @@ fn write_artefacts<'a>(sql: &'static str, rows: &[(&'a (TaskId, String), &'a Opt
 }
 
 /// Both take the table's columns in order.
-const INSERT_TASKS: &str = "INSERT INTO tasks SELECT * FROM unnest(?, ?, ?, ?, ?::json[], ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+const INSERT_TASKS: &str = "INSERT INTO tasks SELECT * FROM unnest(?, ?, ?, ?, ?::json[], ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
 const UPDATE_TASKS: &str = "
-    UPDATE tasks SET (progress, state, reason, phase, rank, not_before, worker, jobs, jobs_at_replan, job_stopping,
-        last_event, branch, checkpoint_upload, end_time, pr_number, pr_branch, pr_url, base, delivered_commit,
+    UPDATE tasks SET (progress, state, reason_code, phase, rank, not_before, worker, jobs, jobs_at_replan, job_stopping,
+        branch, checkpoint_upload, end_time, pr_number, pr_branch, pr_url, base, delivered_commit,
         conversation_upload, change_time)
-    = (t.progress, t.state, t.reason, t.phase, t.rank, t.not_before, t.worker, t.jobs, t.jobs_at_replan, t.job_stopping,
-        t.last_event, t.branch, t.checkpoint_upload, t.end_time, t.pr_number, t.pr_branch, t.pr_url, t.base, t.delivered,
+    = (t.progress, t.state, t.reason_code, t.phase, t.rank, t.not_before, t.worker, t.jobs, t.jobs_at_replan, t.job_stopping,
+        t.branch, t.checkpoint_upload, t.end_time, t.pr_number, t.pr_branch, t.pr_url, t.base, t.delivered,
         t.conversation, clock_timestamp())
-    FROM unnest(?, ?, ?, ?, ?::json[], ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
-    AS t (id, project, key, body, progress, state, reason, phase, rank, not_before, worker, jobs, jobs_at_replan,
-        job_stopping, last_event, branch, checkpoint_upload, end_time, pr_number, pr_branch, pr_url, issue, base, delivered,
+    FROM unnest(?, ?, ?, ?, ?::json[], ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+    AS t (id, project, request_id, body, progress, state, reason_code, phase, rank, not_before, worker, jobs, jobs_at_replan,
+        job_stopping, branch, checkpoint_upload, end_time, pr_number, pr_branch, pr_url, issue, base, delivered,
         conversation, campaign)
     WHERE tasks.id = t.id";
 
@@ -186,7 +187,7 @@ fn write_tasks<'a>(sql: &'static str, rows: &[&'a (Arc<Task>, Option<String>)]) 
     Ok(Statement::new(sql)
         .bind::<Array<BigInt>, _>(each!(|task| task.id.0))
         .bind::<Array<Text>, _>(each!(|task| &task.project))
-        .bind::<Array<Nullable<Text>>, _>(each!(|task| Some(&task.key).filter(|key| !key.is_empty())))
+        .bind::<Array<Nullable<Text>>, _>(each!(|task| Some(&task.request_id).filter(|id| !id.is_empty())))
         .bind::<Array<Nullable<Text>>, _>(rows.iter().copied().map(|(_, body)| body.as_deref()).collect::<Vec<_>>())
         .bind::<Array<Text>, _>(tasks().map(serde_json::to_string).collect::<Result<Vec<_>, _>>()?)
         .bind::<Array<Text>, _>(each!(|task| convert::word(task.state().as_str_name())))
@@ -198,7 +199,6 @@ fn write_tasks<'a>(sql: &'static str, rows: &[&'a (Arc<Task>, Option<String>)]) 
         .bind::<Array<Integer>, _>(each!(|task| task.jobs))
         .bind::<Array<Integer>, _>(each!(|task| task.jobs_at_replan))
         .bind::<Array<Nullable<Bool>>, _>(each!(|task| task.live_job().map(|job| job.stopping)))
-        .bind::<Array<Integer>, _>(each!(|task| task.last_event))
         .bind::<Array<Text>, _>(each!(|task| &task.work.branch))
         .bind::<Array<Nullable<BigInt>>, _>(each!(|task| task.work.checkpoint.as_ref().map(|it| it.pack.id)))
         .bind::<Array<Nullable<Timestamptz>>, _>(each!(|task| task.end_time))

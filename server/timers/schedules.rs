@@ -1,4 +1,4 @@
-//! Submits recurring tasks. The task's key names the schedule and the time, so every replica may try and one wins.
+//! Submits recurring tasks. The task's request id names the schedule and the time, so every replica may try and one wins.
 
 use std::time::Duration;
 
@@ -6,10 +6,10 @@ use drover::{convert, v1};
 use jiff::Timestamp;
 
 use crate::{
-    Services,
-    api::{self, ApiError},
-    cron,
-    pipeline::{Submission, TaskId},
+    Services, cron,
+    engine::EngineError,
+    pipeline::{Input, Submission, TaskId},
+    submission,
 };
 
 const INTERVAL: Duration = Duration::from_millis(500);
@@ -28,22 +28,33 @@ pub async fn fire_for_ever(services: Services) {
     }
 }
 
-async fn fire(services: &Services, schedule: &v1::Schedule) -> Result<(), ApiError> {
+async fn fire(services: &Services, schedule: &v1::Schedule) -> anyhow::Result<()> {
     let Some(due) = schedule.next_time.and_then(convert::from_timestamp) else { return Ok(()) };
-    let last = match schedule.last_task_id.parse() {
-        Ok(id) if !schedule.concurrent => services.store.task(TaskId(id)).await?,
-        _ => None,
-    };
-    let mut task = None;
-    if last.is_none_or(|last| last.has_ended()) {
-        let asked = api::submission(schedule.task.clone().unwrap_or_default(), format!("schedule {}", schedule.name))?;
-        task = Some(
-            services
-                .submit_once(Submission { key: format!("drover schedule {} {due}", schedule.name), ..asked })
-                .await?
-                .id,
-        );
+    let (name, mut task) = (&schedule.name, None);
+    let request_id = format!("drover schedule {name} {due}");
+    if let Some(last) = last_in_the_way(services, schedule, &request_id).await? {
+        tracing::info!(schedule = name, "skipping {due}, since task {last} has not ended");
+    } else {
+        let asked = submission::of(schedule.task.clone().unwrap_or_default(), format!("schedule {name}"))?;
+        task = Some(services.submit_once(Submission { request_id, ..asked }).await?.id);
     }
     let next = cron::next_time(schedule, Timestamp::now().max(due)).ok();
-    Ok(services.store.advance_schedule(&schedule.name, due, next, task).await?)
+    Ok(services.store.advance_schedule(name, due, next, task).await?)
+}
+
+async fn last_in_the_way(
+    services: &Services,
+    schedule: &v1::Schedule,
+    request_id: &str,
+) -> Result<Option<TaskId>, EngineError> {
+    let Ok(id) = schedule.last_task_id.parse().map(TaskId) else { return Ok(None) };
+    // Another replica may have made it for this very time.
+    let is_earlier_and_live = async || {
+        let task = services.store.task(id).await?;
+        Ok::<_, EngineError>(task.is_some_and(|task| !task.has_ended() && task.request_id != request_id))
+    };
+    if is_earlier_and_live().await? {
+        services.offer(id, Input::Due { schedule: schedule.name.clone() }).await?;
+    }
+    Ok((!schedule.concurrent && is_earlier_and_live().await?).then_some(id))
 }

@@ -3,11 +3,12 @@
 use std::{convert::Infallible, sync::LazyLock, time::Duration};
 
 use axum::{
-    body::{Body, Bytes},
+    body::{Body, to_bytes},
     extract::{Path, State},
     http::{header, request::Parts},
     response::{IntoResponse, Response},
 };
+use drover::limits;
 use prost::Message;
 use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor, SerializeOptions};
 use tokio_stream::StreamExt;
@@ -16,7 +17,7 @@ use tonic::{
     codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder},
 };
 
-use super::{Web, WebError, json, session};
+use super::{Web, WebError, json, login};
 use crate::api::{ApiError, Peer};
 
 /// An empty line this often lets the page tell a quiet stream from a dead one.
@@ -29,12 +30,16 @@ pub async fn call(
     State(web): State<Web>,
     Path((service, method)): Path<(String, String)>,
     parts: Parts,
-    body: Bytes,
+    body: Body,
 ) -> Result<Response, WebError> {
-    let caller = session::caller(&web, &parts).await?;
+    let caller = login::caller(&web, &parts).await?;
     let service = API.get_service_by_name(&format!("drover.v1.{service}"));
     let method = service.and_then(|service| service.methods().find(|known| known.name() == method));
-    let method = method.ok_or_else(|| ApiError::NotFound("the API has no such method".into()))?;
+    // With a code of its own making, a cookie could renew itself for ever.
+    let method = method.filter(|method| method.name() != "CreateLogin");
+    let method = method.ok_or_else(|| ApiError::NotFound("the dashboard has no such method".into()))?;
+    let limit = limits::GRPC_MESSAGE;
+    let body = to_bytes(body, limit).await.map_err(|_| ApiError::TooLarge { what: "the request", limit })?;
     let message = DynamicMessage::deserialize(method.input(), &mut serde_json::Deserializer::from_slice(&body));
     let mut request = tonic::Request::new(message.map_err(|error| ApiError::invalid(error.to_string()))?);
     request.extensions_mut().insert(caller);
@@ -42,7 +47,7 @@ pub async fn call(
 
     let path = format!("/{}/{}", method.parent_service().full_name(), method.name());
     let path = path.parse().map_err(|_| ApiError::invalid("the method's name is no path"))?;
-    let mut grpc = tonic::client::Grpc::new(web.grpc).max_decoding_message_size(drover::limits::GRPC_MESSAGE);
+    let mut grpc = tonic::client::Grpc::new(web.grpc).max_decoding_message_size(limit);
     let codec = Reflected(method.output());
     if !method.is_server_streaming() {
         return Ok(json(&to_json(grpc.unary(request, path, codec).await.map(tonic::Response::into_inner))?));

@@ -2,8 +2,8 @@
 
 mod assets;
 mod bridge;
+mod login;
 mod metrics;
-mod session;
 mod webhooks;
 
 use axum::{
@@ -14,7 +14,6 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{get, post},
 };
-use drover::limits;
 use tonic::{Code, Status};
 
 use crate::{
@@ -25,6 +24,9 @@ use crate::{
 /// The page loads nothing from elsewhere, and no text can become markup or script.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
+
+/// The most that is read from a stranger. The bridge and webhooks read their own bodies, later.
+const LOGIN_BYTES: usize = 4096;
 
 #[derive(Clone)]
 pub struct Web {
@@ -44,11 +46,11 @@ pub fn routes(web: Web) -> Router {
     Router::new()
         .route("/", get(assets::page))
         .route("/assets/{*name}", get(assets::asset))
-        .route("/session", get(session::show).post(session::begin).delete(session::end))
+        .route("/login", get(login::show).post(login::begin).delete(login::end))
         .route("/dashboard/{service}/{method}", post(bridge::call))
         .route("/metrics", get(metrics::scrape))
         .route("/webhooks/{project}", post(webhooks::receive))
-        .layer(DefaultBodyLimit::max(limits::GRPC_MESSAGE))
+        .layer(DefaultBodyLimit::max(LOGIN_BYTES))
         .layer(map_response(harden))
         .with_state(web)
 }

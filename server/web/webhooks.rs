@@ -1,5 +1,7 @@
 //! A webhook does one thing: it makes a look due now. It is answered once that is stored.
 
+use std::time::Duration;
+
 use axum::{
     body::{Body, to_bytes},
     extract::{Path, State},
@@ -7,6 +9,7 @@ use axum::{
 };
 use drover::limits;
 use rand::seq::IteratorRandom;
+use tokio::{sync::Semaphore, time::timeout};
 
 use crate::{
     Services,
@@ -17,6 +20,10 @@ use crate::{
 
 /// Bounds what one push to a base branch costs. The other pull requests are found at their next look.
 const LOOKS_PER_PUSH: usize = 10;
+/// Forges give up sooner.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// A body is read before its signature can be checked, so this bounds what strangers make the server hold.
+static READING: Semaphore = Semaphore::const_new(8);
 
 type Reply = (StatusCode, String);
 
@@ -26,7 +33,12 @@ pub async fn receive(
     headers: HeaderMap,
     body: Body,
 ) -> Reply {
-    let (status, message) = accept(&services, &name, &headers, body).await.unwrap_or_else(|refusal| refusal);
+    let accepted = timeout(PATIENCE, async {
+        let _place = READING.acquire().await;
+        accept(&services, &name, &headers, body).await.unwrap_or_else(|refusal| refusal)
+    });
+    let too_slow = |_| (StatusCode::SERVICE_UNAVAILABLE, "it took too long; the next poll catches up".into());
+    let (status, message) = accepted.await.unwrap_or_else(too_slow);
     (status, message + "\n")
 }
 

@@ -1,9 +1,9 @@
-//! Changed tasks, statistics and a log's tail, over gRPC.
+//! Changed tasks, statistics and a log's tail, over gRPC; and what a cookie may do.
 
 use drover::v1::*;
 use tonic::{Code, Streaming};
 
-use crate::harness::{Api, IMPLEMENT_ONLY, QUICK, World, assert_has, refusal};
+use crate::harness::{Api, IMPLEMENT_ONLY, QUICK, World, assert_has, forge::http_client, refusal, within_patience};
 
 async fn changes(api: &Api, resume_token: &str) -> Result<Streaming<TaskChange>, tonic::Status> {
     let request = StreamTasksRequest { project: "demo".into(), resume_token: resume_token.into() };
@@ -14,8 +14,7 @@ async fn changes(api: &Api, resume_token: &str) -> Result<Streaming<TaskChange>,
 async fn read_until(stream: &mut Streaming<TaskChange>, holds: impl Fn(&Task) -> bool) -> (String, Vec<String>) {
     let mut ids = Vec::new();
     loop {
-        let next = tokio::time::timeout(std::time::Duration::from_secs(45), stream.message());
-        let change = next.await.expect("no such change came").unwrap().unwrap();
+        let change = within_patience("the change comes", stream.message()).await.unwrap().unwrap();
         ids.extend(change.task.iter().map(|task| task.id.clone()));
         if change.task.as_ref().is_some_and(&holds) {
             return (change.resume_token, ids);
@@ -72,7 +71,7 @@ async fn statistics_add_up_and_a_tail_begins_with_a_whole_line() {
     let sum = |count: fn(&DayEnds) -> i32| days.iter().map(count).sum::<i32>();
     assert_eq!([sum(|day| day.completed), sum(|day| day.cancelled), sum(|day| day.pulls)], [1, 1, 0]);
     assert_eq!(blocks, [BlockCount { code: "NO_CHANGE".into(), count: 1 }]);
-    assert_eq!((phases[0].phase.as_str(), phases[0].jobs), ("implement", 2));
+    assert_eq!((phases[0].phase.as_str(), phases[0].job_count), ("implement", 2));
     assert!(phases.iter().all(|it| 0.0 < it.median_seconds && it.median_seconds <= it.p90_seconds), "{phases:?}");
     assert_eq!(stats("", jiff::Timestamp::now().as_second() + 3600).await.unwrap(), Stats::default());
     refusal(stats("unknown", 0).await, Code::NotFound, "NOT_FOUND");
@@ -88,4 +87,21 @@ async fn statistics_add_up_and_a_tail_begins_with_a_whole_line() {
         let start = starts.find(|start| (whole.len() - start) as i64 <= tail_bytes).unwrap();
         assert_eq!(tail, whole[start..], "the last {tail_bytes} bytes");
     }
+}
+
+#[tokio::test]
+async fn a_cookie_cannot_renew_itself_and_a_stranger_is_not_read_at_length() {
+    let world = World::without_workers("").await;
+    let post = |path: &str| http_client().post(format!("{}{path}", world.server.url)).header("x-drover-dashboard", "1");
+    let token = serde_json::json!({"token": world.server.token("admin")}).to_string();
+    let login = post("/login").body(token.clone()).send().await.unwrap();
+    let cookie = login.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap();
+    let status = async |method: &str| {
+        let call = post(&format!("/dashboard/TokenService/{method}")).header("cookie", cookie).body("{}");
+        call.send().await.unwrap().status()
+    };
+
+    assert_eq!(status("ListTokens").await, 200);
+    assert_eq!(status("CreateLogin").await, 404);
+    assert_eq!(post("/login").body(token + &" ".repeat(5000)).send().await.unwrap().status(), 413);
 }

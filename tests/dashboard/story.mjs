@@ -251,8 +251,8 @@ const chapters = {
     await button("Add schedule").click();
     await staysText(page.getByRole("table"));
     assert.equal(JSON.parse(drover("schedule", "list", "--json")).cron, "0 6 29 2 *");
-    await button("Delete").click();
-    await button("Delete schedule").click();
+    await button("Remove").click();
+    await button("Remove schedule").click();
     await sees("No schedules yet");
   },
 

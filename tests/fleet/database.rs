@@ -53,7 +53,7 @@ async fn verify_full_refuses_a_database_with_the_wrong_name_or_authority() {
     let own = ca.issue(&scratch, "database", "DNS:db.test").await;
     // Postgres takes a key that others can read only if it is root's, and they are its group.
     if rustix::process::geteuid().is_root() {
-        std::os::unix::fs::chown(&own.key, None, Some(65534)).unwrap();
+        std::os::unix::fs::chown(&own.key, None, Some(NOBODY)).unwrap();
         fs::set_permissions(&own.key, fs::Permissions::from_mode(0o640)).unwrap();
     }
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();

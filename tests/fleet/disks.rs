@@ -4,7 +4,6 @@ use std::{fs, path::Path};
 
 use drover::v1::Outcome;
 
-use super::pause;
 use crate::harness::*;
 
 /// A task whose first job has left "try 1" in a checkpoint, and is paused.
@@ -12,7 +11,7 @@ async fn paused_task(world: &World) -> TaskHandle {
     world.agent.on_try("implement", 1, r#"usual; gate "task-$DROVER_TASK_ID""#);
     let task = world.submit().await;
     world.agent.reaches(&format!("task-{}", task.id)).await;
-    pause(&task).await;
+    task.pause().await;
     task
 }
 
@@ -67,10 +66,10 @@ async fn a_short_disk_loses_only_what_the_server_can_give_again_and_takes_no_job
 
     // A checkpoint that has rotted in the database is named, and is still there once mended.
     restart_with(&mut world, &[]).await;
-    world.database.sql("UPDATE checkpoints SET data = data || 'x' WHERE task_id = 1").await;
+    world.database.sql("UPDATE upload_parts SET data = data || 'x' WHERE task_id = 1").await;
     stored.direct("resume", &[]).await;
     assert_has(&stored.blocks("TRIES_SPENT").await, &["checkpoint is damaged", "replan"]);
-    world.database.sql("UPDATE checkpoints SET data = substr(data, 1, length(data) - 1) WHERE task_id = 1").await;
+    world.database.sql("UPDATE upload_parts SET data = substr(data, 1, length(data) - 1) WHERE task_id = 1").await;
     stored.direct("retry", &[]).await;
     assert_eq!(stored.delivers("work.txt").await, "try 1\ntry 2");
 }

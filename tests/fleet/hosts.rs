@@ -4,7 +4,7 @@ use std::process::Command;
 
 use drover::v1::Outcome;
 
-use super::{certificates::authority, holds, workers_of};
+use super::{certificates::authority, holds};
 use crate::harness::*;
 
 /// It lasts as long as its process. Without one, it is this machine.
@@ -83,7 +83,7 @@ async fn work_moves_to_another_host_when_one_is_unplugged() {
         let own = ca.issue(scratch, name, &format!("DNS:{name}")).await;
         let mut worker = Worker::command(scratch, &world.server, name);
         worker.args(["--server", &format!("https://{}:{port}", addresses[host]), "--checkpoint-every", "100ms"]);
-        worker.args(["--tls-ca", &ca.certificate, "--tls-cert", &own.certificate, "--tls-key", &own.key]);
+        worker.args(["--tls-ca", &ca.certificate, "--tls-client-cert", &own.certificate, "--tls-client-key", &own.key]);
         let mut worker = Process::start(scratch, &mut hosts[host].runs(scratch, worker));
         worker.prints("connected to ").await;
         worker
@@ -103,7 +103,7 @@ async fn work_moves_to_another_host_when_one_is_unplugged() {
 
     assert_eq!(task.delivers("work.txt").await, "try 1\ntry 2");
     assert_eq!(task.outcomes("implement").await, [Outcome::Lost, Outcome::Succeeded]);
-    assert_eq!(workers_of(&task).await, ["first", "second", "second", "second"]);
+    assert_eq!(task.workers().await, ["first", "second", "second", "second"]);
     set_wire("up", Signal::CONT).await;
     eventually("the host that returns ends its stale agent", async || !is_alive(stale_agent)).await;
 }

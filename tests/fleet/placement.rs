@@ -2,7 +2,6 @@
 
 use drover::v1::*;
 
-use super::{replica, workers_of};
 use crate::harness::{Worker, *};
 
 const HELD: &str = r#"gate "task-$DROVER_TASK_ID"; usual"#;
@@ -20,7 +19,7 @@ async fn submit_elsewhere(world: &World, settings: &str) -> TaskHandle {
 
 #[tokio::test]
 async fn a_task_waits_for_a_worker_with_every_label_that_its_project_requires() {
-    let mut world = World::without_workers(&format!("{QUICK}requires = {{ os = 'mac', gpu = 'yes' }}")).await;
+    let mut world = World::without_workers(&format!("{QUICK}worker_labels = {{ os = 'mac', gpu = 'yes' }}")).await;
     world.add_worker("partly", &[("DROVER_LABEL", "os=mac,gpu=no")]).await;
     let task = world.submit_with(&["--priority", "50"]).await;
 
@@ -29,7 +28,7 @@ async fn a_task_waits_for_a_worker_with_every_label_that_its_project_requires() 
     world.add_worker("wholly", &[("DROVER_LABEL", "os=mac,gpu=yes,more=too")]).await;
 
     task.completes().await;
-    assert_eq!(workers_of(&task).await, ["wholly"; 3]);
+    assert_eq!(task.workers().await, ["wholly"; 3]);
 }
 
 #[tokio::test]
@@ -50,7 +49,7 @@ async fn a_point_of_priority_is_worth_ten_minutes_of_waiting() {
 #[tokio::test]
 async fn a_projects_cap_holds_across_replicas() {
     let mut world = World::without_workers(&format!("{IMPLEMENT_ONLY}limits.running_jobs = 2")).await;
-    let other = replica(&world, "other", "60s").await;
+    let other = world.replica("other", "60s").await;
     world.add_worker("first", &[("DROVER_SLOTS", "1")]).await;
     world.add_worker("second", &[("DROVER_SERVER", &other.url), ("DROVER_SLOTS", "4")]).await;
     world.agent.on("implement", "gate working; usual");
@@ -80,7 +79,7 @@ async fn a_worker_takes_no_more_of_a_projects_jobs_than_the_project_allows() {
     world.add_worker("second", &[]).await;
 
     world.agent.reaches("task-2").await;
-    assert_eq!(workers_of(&tasks[1]).await, ["second"]);
+    assert_eq!(tasks[1].workers().await, ["second"]);
 }
 
 #[tokio::test]
@@ -101,7 +100,7 @@ async fn a_free_slot_goes_to_the_project_with_the_fewest_running_jobs() {
 #[tokio::test]
 async fn a_task_that_a_worker_has_room_for_is_starting() {
     let world = World::without_workers(IMPLEMENT_ONLY).await;
-    let other = replica(&world, "other", "60s").await;
+    let other = world.replica("other", "60s").await;
     let _worker = Worker::start(&world.scratch, &world.server, "first", &[("DROVER_SERVER", &other.url)]).await;
     other.process.signal(Signal::STOP);
 

@@ -4,13 +4,12 @@ use drover::{limits, v1::*};
 use sha2::{Digest, Sha256};
 use tonic::Code;
 
-use super::replica;
 use crate::harness::{Worker, *};
 
 #[tokio::test]
 async fn a_second_worker_with_the_same_name_or_folder_is_refused_and_the_first_works_on() {
     let world = World::start(IMPLEMENT_ONLY).await;
-    let other = replica(&world, "other", "60s").await;
+    let other = world.replica("other", "60s").await;
     world.agent.on("implement", "gate working; usual");
     let task = world.submit().await;
     world.agent.reaches("working").await;

@@ -2,7 +2,7 @@
 
 use drover::v1::*;
 
-use super::{holds, pause, replica};
+use super::holds;
 use crate::harness::*;
 
 const LEASE: &str = "8s";
@@ -10,7 +10,7 @@ const LEASE: &str = "8s";
 #[tokio::test]
 async fn a_follower_and_a_directive_on_one_replica_reach_a_worker_on_another() {
     let mut world = World::without_workers(QUICK).await;
-    let other = replica(&world, "other", "60s").await;
+    let other = world.replica("other", "60s").await;
     world.add_worker("first", &[("DROVER_SERVER", &other.url)]).await;
     world.agent.on_try("implement", 1, "usual; gate quiet; echo thinking; gate working");
     let task = world.submit().await;
@@ -19,7 +19,7 @@ async fn a_follower_and_a_directive_on_one_replica_reach_a_worker_on_another() {
 
     world.agent.open("quiet");
     follower.prints("thinking").await;
-    pause(&task).await;
+    task.pause().await;
     task.direct("resume", &[]).await;
 
     assert_eq!(task.delivers("work.txt").await, "try 1\ntry 2");
@@ -28,7 +28,7 @@ async fn a_follower_and_a_directive_on_one_replica_reach_a_worker_on_another() {
 #[tokio::test]
 async fn a_command_and_a_worker_pass_over_addresses_that_are_dead_or_silent() {
     let mut world = World::without_workers(IMPLEMENT_ONLY).await;
-    let frozen = replica(&world, "frozen", "60s").await;
+    let frozen = world.replica("frozen", "60s").await;
     frozen.process.signal(Signal::STOP);
     let dead = format!("http://{}", world.scratch.dead_end());
     let list = format!("{}, {dead},{},", frozen.url, world.server.url);

@@ -1,9 +1,6 @@
 //! TLS and mutual TLS between the programs.
 
-use super::{
-    certificates::{Pair, authority},
-    variables,
-};
+use super::certificates::{Pair, authority};
 use crate::harness::*;
 
 /// A replica whose certificate is for 127.0.0.1.
@@ -51,8 +48,8 @@ async fn each_mistake_with_tls_is_named_with_its_remedy() {
         (&["--server", &as_secure], &["does not speak TLS", "http://"]),
         (&["--tls-ca", trusted], &["is not encrypted"]),
         (&["--server", url, "--tls-ca", &ca.key], &[&ca.key, "PEM file with certificates"]),
-        (&["--server", url, "--tls-cert", trusted], &["both --tls-cert and --tls-key"]),
-        (&["--server", url, "--tls-cert", trusted, "--tls-key", &stranger.key], &["must be the key of"]),
+        (&["--server", url, "--tls-client-cert", trusted], &["both --tls-client-cert and --tls-client-key"]),
+        (&["--server", url, "--tls-client-cert", trusted, "--tls-client-key", &stranger.key], &["must be the key of"]),
     ];
     for (flags, parts) in mistakes {
         cli_and_worker_are_refused(&world, flags, parts).await;
@@ -68,15 +65,15 @@ async fn mutual_tls_takes_a_token_only_with_a_certificate_from_its_authority() {
     let (ours, theirs) = (ca.issue(&scratch, "ours", "DNS:a").await, stranger.issue(&scratch, "theirs", "DNS:a").await);
     let bare = ["--server", &secure.url, "--tls-ca", &ca.certificate];
 
-    cli_and_worker_are_refused(&world, &bare, &["needs a client certificate", "--tls-cert"]).await;
-    let foreign = [bare, ["--tls-cert", &theirs.certificate, "--tls-key", &theirs.key]].concat();
+    cli_and_worker_are_refused(&world, &bare, &["needs a client certificate", "--tls-client-cert"]).await;
+    let foreign = [bare, ["--tls-client-cert", &theirs.certificate, "--tls-client-key", &theirs.key]].concat();
     cli_and_worker_are_refused(&world, &foreign, &["refused the handshake", "--tls-client-ca"]).await;
 
     let env = [
         ("DROVER_SERVER", &*secure.url),
         ("DROVER_TLS_CA", &ca.certificate),
-        ("DROVER_TLS_CERT", &ours.certificate),
-        ("DROVER_TLS_KEY", &ours.key),
+        ("DROVER_TLS_CLIENT_CERT", &ours.certificate),
+        ("DROVER_TLS_CLIENT_KEY", &ours.key),
     ];
     world.add_worker("first", &env).await;
     let cli = env.iter().fold(world.cli.clone(), |cli, (name, value)| cli.with(name, value));

@@ -1,7 +1,7 @@
-//! Issues that depend on others.
+//! Issues that depend on others, and tasks that wait for one.
 
 use crate::harness::{
-    QUICK, assert_has,
+    QUICK, assert_has, eventually,
     forge::{Forge, Person::Maintainer, Site},
 };
 
@@ -35,4 +35,41 @@ pub async fn an_issue_waits_for_those_it_depends_on<F: Forge>() {
     forge.merge(pull.number).await;
     let pull = site.published(&dependant, 1).await;
     assert_eq!(site.origin.show(&site.fetch(&pull.branch), "work.txt"), format!("{}\n{}", first.id, dependant.id));
+}
+
+pub async fn a_cycle_that_slipped_through_blocks_until_any_of_its_tasks_proceeds<F: Forge>() {
+    let site = Site::<F>::start("", QUICK).await;
+    site.agent.on("implement", "gate working");
+    let one = site.forge.open_issue(Maintainer, "One", "Depends on #2").await;
+    let two = site.forge.open_issue(Maintainer, "Two", "Depends on #1").await;
+    site.forge.label(one).await;
+    let first = site.nth_task(1).await;
+    // As if the two began at the same moment, the second does not see the first's wait.
+    site.database.sql("DELETE FROM waits").await;
+    site.forge.label(two).await;
+    let second = site.nth_task(2).await;
+    site.database.sql("INSERT INTO waits VALUES (1, NULL, 2)").await;
+
+    assert_has(&first.blocks("DEPENDENCY_CYCLE").await, &["#1 → #2 → #1", "drover proceed 1"]);
+    second.direct("proceed", &[]).await;
+    first.waits("AWAITING_DEPENDENCY", &[&second]).await;
+}
+
+pub async fn a_task_that_waits_for_a_rival_counts_towards_the_cap_on_pull_requests<F: Forge>() {
+    let mut site = Site::<F>::start("max_open_pulls = 2", &format!("{QUICK}overlap.wait = true")).await;
+    site.agent.on("implement", "gate working");
+    site.submit_planned(&["src"]).await;
+    site.agent.reaches("working").await;
+    site.cli.run(&["project", "pause", "demo"]).await.ok();
+    site.add_worker("second", &[("DROVER_SLOTS", "4")]).await;
+    for name in ["src/a", "src/b", "src/c"] {
+        site.submit_planned(&[name]).await;
+    }
+
+    // All three are claimed in one batch.
+    site.cli.run(&["project", "resume", "demo"]).await.ok();
+
+    let reasons = async || site.database.sql("SELECT reason_code FROM tasks WHERE state = 'waiting' ORDER BY 1").await;
+    eventually("all three wait", async || reasons().await.len() == 3).await;
+    assert_eq!(reasons().await, ["AWAITING_OVERLAP", "TOO_MANY_PULLS", "TOO_MANY_PULLS"]);
 }

@@ -169,7 +169,7 @@ async fn failures_beyond_the_first_page_reach_the_prompt_with_the_end_of_their_l
 
 #[tokio::test]
 async fn writes_await_their_turn_and_no_new_task_waits_for_them() {
-    let site = Site::<GitHub>::start("write_spacing = '3s'", "phases = ['plan']\nrequires.os = 'none'").await;
+    let site = Site::<GitHub>::start("write_spacing = '3s'", "phases = ['plan']\nworker_labels.os = 'none'").await;
     for _ in 0..6 {
         site.hand_over().await;
     }

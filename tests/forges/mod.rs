@@ -20,6 +20,8 @@ macro_rules! stories {
             intake::an_issue_is_submitted_by_its_address,
             intake::one_labelling_starts_one_task,
             dependencies::an_issue_waits_for_those_it_depends_on,
+            dependencies::a_cycle_that_slipped_through_blocks_until_any_of_its_tasks_proceeds,
+            dependencies::a_task_that_waits_for_a_rival_counts_towards_the_cap_on_pull_requests,
             watching::each_thread_of_a_review_is_answered,
             watching::only_the_delivered_commits_checks_count,
             watching::what_came_while_the_server_was_down_is_handled_once,

@@ -25,12 +25,12 @@ pub use fake_worker::{FakeWorker, success};
 pub use link::{Link, LinkState, Replicas};
 pub use model::{Model, says, stalls};
 pub use postgres::{Database, Postgres};
-pub use process::{Output, Process, Signal, is_alive};
+pub use process::{NOBODY, Output, Process, Signal, is_alive};
 pub use repo::Repo;
-pub use scratch::{Scratch, read, write};
-pub use server::{Api, Server};
+pub use scratch::{Scratch, as_people_save_it, read, write};
+pub use server::{Api, Server, variables};
 pub use task::{TaskHandle, phases_in};
-pub use wait::{eventually, found};
+pub use wait::{eventually, found, within_patience};
 pub use worker::Worker;
 pub use world::{IMPLEMENT_ONLY, QUICK, World};
 

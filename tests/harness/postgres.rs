@@ -16,6 +16,8 @@ use tokio_postgres::{Client, NoTls, SimpleQueryMessage};
 
 use super::read;
 
+use super::NOBODY;
+
 /// Owns a cluster until its stdin closes, which happens however the test process ends.
 const KEEPER: &str = r#"
     cd "$1" || exit
@@ -28,7 +30,6 @@ const KEEPER: &str = r#"
 "#;
 const DURABLE: &str = "-c listen_addresses=";
 const FAST: &str = "-c listen_addresses= -c fsync=off -c full_page_writes=off -c max_connections=500";
-const NOBODY: u32 = 65534;
 
 /// The folder of the newest Postgres programs.
 pub(super) fn programs() -> &'static Path {

@@ -5,7 +5,10 @@ use std::{
     io::{self, Write},
     os::{
         fd::{AsRawFd, BorrowedFd, FromRawFd},
-        unix::{fs::OpenOptionsExt, process::CommandExt},
+        unix::{
+            fs::OpenOptionsExt,
+            process::{CommandExt, ExitStatusExt},
+        },
     },
     path::{Path, PathBuf},
     process::{Child, Command},
@@ -18,6 +21,9 @@ use rustix::termios::{Winsize, tcsetwinsize};
 use serde_json::Value;
 
 use super::{Scratch, assert_has, assert_lacks, found, read, wait::poll};
+
+/// The user and group for programs that refuse to run as root.
+pub const NOBODY: u32 = 65534;
 
 pub struct Process {
     name: String,
@@ -133,7 +139,7 @@ impl Process {
             self.child.try_wait().unwrap().filter(|_| all_shown)
         })
         .await;
-        Output { code: status.code(), stdout: self.stdout(), stderr: self.stderr() }
+        Output { code: status.code(), signal: status.signal(), stdout: self.stdout(), stderr: self.stderr() }
     }
 }
 
@@ -146,6 +152,7 @@ impl Drop for Process {
 #[derive(Debug)]
 pub struct Output {
     pub code: Option<i32>,
+    pub signal: Option<i32>,
     pub stdout: String,
     pub stderr: String,
 }

@@ -29,11 +29,10 @@ pub trait Program {
 impl World {
     /// A worker with a home of its own, "NAME-home", in which the program is logged in.
     pub async fn add_worker_for<P: Program>(&mut self, name: &str, model: &Model, env: &[(&str, &str)]) {
-        let (home, nowhere) = (format!("{name}-home"), format!("http://{}", self.scratch.dead_end()));
+        let home = format!("{name}-home");
         std::fs::create_dir_all(self.scratch.path(&home)).unwrap();
         let mut all = P::log_in(&self.scratch, &home, model);
-        // Whatever else the program would call goes nowhere.
-        all.extend([("HOME", self.scratch.arg(&home)), ("HTTPS_PROXY", nowhere), ("NO_PROXY", "127.0.0.1".into())]);
+        all.push(("HOME", self.scratch.arg(&home)));
         let all: Vec<_> = all.iter().map(|(name, value)| (*name, value.as_str())).chain(env.iter().copied()).collect();
         self.add_worker(name, &all).await;
     }
@@ -42,7 +41,7 @@ impl World {
     pub async fn stores_conversation(&self, words: &str) {
         let stored = format!(
             "SELECT count(*) FROM tasks WHERE checkpoint_upload IS NOT NULL AND conversation_upload IS NOT NULL AND
-             ('{words}' = '' OR EXISTS (SELECT FROM checkpoints
+             ('{words}' = '' OR EXISTS (SELECT FROM upload_parts
                  WHERE upload = conversation_upload AND position('{words}'::bytea IN data) > 0))"
         );
         eventually("the conversation is stored", async || self.database.sql(&stored).await == ["1"]).await;

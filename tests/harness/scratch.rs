@@ -85,6 +85,9 @@ impl Scratch {
             .env("DROVER_SANDBOX", "off")
             .env("ANTHROPIC_API_KEY", "dummy-key-for-the-scripted-model")
             .env("ANTHROPIC_BASE_URL", format!("http://{}", self.dead_end()))
+            // Whatever else an agent would call goes nowhere.
+            .env("HTTPS_PROXY", format!("http://{}", self.dead_end()))
+            .env("NO_PROXY", "127.0.0.1,localhost")
             .current_dir(self.0.dir.path())
             .stdin(Stdio::null());
         command
@@ -150,4 +153,11 @@ pub fn write(path: impl AsRef<Path>, content: impl AsRef<[u8]>) {
     if content.as_ref().starts_with(b"#!") {
         fs::set_permissions(path, Permissions::from_mode(0o755)).unwrap();
     }
+}
+
+/// `text` as editors and chat windows leave it.
+pub fn as_people_save_it(text: &str) -> [Vec<u8>; 3] {
+    let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    let utf16 = |bytes: fn(u16) -> [u8; 2]| windows.encode_utf16().flat_map(bytes).collect();
+    [utf16(u16::to_le_bytes), utf16(u16::to_be_bytes), windows.into_bytes()]
 }

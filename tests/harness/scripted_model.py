@@ -12,12 +12,10 @@ and the last one repeats for ever. A turn is an object; keys may be combined:
   {"text": "..."}                                assistant text
   {"tool": "Bash", "input": {"command": "ls"}}   tool call
   {"usage": [1000, 50]}                          input and output tokens
-  {"delay": 2.5}                                 seconds to wait before answering
   {"stall": true}                                open the stream, then go silent
-  {"cut": true}                                  open the stream, then close it
   {"while": "..."}                               repeat while requests hold these words, then pass on
   {"status": 429, "type": "rate_limit_error", "message": "...",
-   "code": "...", "resets_at": 1800000000, "headers": {"retry-after": "2"}}    HTTP error
+   "code": "...", "headers": {"retry-after": "2"}}    HTTP error
 
 Example: [{"tool": "Bash", "input": {"command": "ls"}}, {"text": "Done."}]
 """
@@ -161,7 +159,6 @@ class Handler(BaseHTTPRequestHandler):
         if events is None:
             return self.send_json(404, {})
         turn = self.server.next_turn(path, body)
-        time.sleep(turn.get("delay", 0))
         try:
             self.play(turn, events, body)
         except ConnectionError:
@@ -169,13 +166,12 @@ class Handler(BaseHTTPRequestHandler):
 
     def play(self, turn, events, body):
         if "status" in turn:
-            error = {key: turn[key] for key in ("type", "message", "code", "resets_at") if key in turn}
+            error = {key: turn[key] for key in ("type", "message", "code") if key in turn}
             return self.send_json(turn["status"], {"type": "error", "error": error}, turn.get("headers"))
         if events is anthropic_events and not body.get("stream"):
             if turn.get("stall"):
                 time.sleep(3600)
-            if not turn.get("cut"):
-                self.send_json(200, anthropic_message(turn, body.get("model")))
+            self.send_json(200, anthropic_message(turn, body.get("model")))
             return
         self.send_response(200)
         self.send_header("content-type", "text/event-stream")
@@ -185,8 +181,6 @@ class Handler(BaseHTTPRequestHandler):
             self.wfile.write(f"{name}data: {json.dumps(event)}\n\n".encode())
             if turn.get("stall"):
                 time.sleep(3600)
-            if turn.get("cut"):
-                return
 
 
 class ScriptedModel(ThreadingHTTPServer):

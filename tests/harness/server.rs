@@ -1,14 +1,15 @@
 //! A running `drover-server`, and gRPC clients for it.
 
-use std::{path::PathBuf, process::Command};
+use std::{path::PathBuf, process::Command, sync::Arc};
 
 use drover::{
-    client::{self, Bearer, Connection},
+    client::{Bearer, Connection, Servers, TlsArgs},
     v1::{
         lease_service_client::LeaseServiceClient, project_service_client::ProjectServiceClient,
         task_service_client::TaskServiceClient, worker_service_client::WorkerServiceClient,
     },
 };
+use tokio::net::TcpSocket;
 
 use super::{Cli, Process, Scratch, read, source, wait::PATIENCE};
 
@@ -20,6 +21,8 @@ pub struct Server {
     pub env: Vec<(String, String)>,
     database_url: String,
     lease: String,
+    /// Bound but not listening, so that nobody takes the port while the server is down.
+    port: Arc<TcpSocket>,
     scratch: Scratch,
 }
 
@@ -41,7 +44,10 @@ impl Server {
         lease: &str,
         env: Vec<(String, String)>,
     ) -> Self {
-        Self::start_at(scratch, name, database_url, lease, env, "127.0.0.1:0").await
+        let port = TcpSocket::new_v4().unwrap();
+        port.set_reuseaddr(true).unwrap();
+        port.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        Self::start_at(scratch, name, database_url, lease, env, Arc::new(port)).await
     }
 
     async fn start_at(
@@ -50,21 +56,22 @@ impl Server {
         database_url: &str,
         lease: &str,
         env: Vec<(String, String)>,
-        listen: &str,
+        port: Arc<TcpSocket>,
     ) -> Self {
-        let mut command = Self::command(scratch, name, database_url, listen);
+        let mut command = Self::command(scratch, name, database_url, &port.local_addr().unwrap().to_string());
         let mut process = Process::start(scratch, command.args(["--lease", lease]).envs(env.iter().cloned()));
         let url = process.prints("listening on ").await;
         let (database_url, lease) = (database_url.to_owned(), lease.to_owned());
-        Self { process, url, data: scratch.path(name), env, database_url, lease, scratch: scratch.clone() }
+        Self { process, url, data: scratch.path(name), env, database_url, lease, port, scratch: scratch.clone() }
     }
 
     /// Kills it if it still runs, and starts it again at the same address.
     pub async fn restart(&mut self) {
         self.process.kill();
         let name = self.data.file_name().unwrap().to_str().unwrap();
-        *self = Self::start_at(&self.scratch, name, &self.database_url, &self.lease, self.env.clone(), self.address())
-            .await;
+        *self =
+            Self::start_at(&self.scratch, name, &self.database_url, &self.lease, self.env.clone(), self.port.clone())
+                .await;
     }
 
     pub fn address(&self) -> &str {
@@ -76,8 +83,13 @@ impl Server {
         read(self.data.join(format!("{role}.token"))).trim().to_owned()
     }
 
+    pub async fn connect(&self, token: &str) -> Connection {
+        let servers = Servers::new(&self.url, &TlsArgs::default()).unwrap();
+        servers.connect(Bearer::new(token).unwrap(), PATIENCE).await.unwrap()
+    }
+
     pub async fn api(&self, token: &str) -> Api {
-        Api(client::connect(&self.url, Bearer::new(token).unwrap(), PATIENCE).await.unwrap())
+        Api(self.connect(token).await)
     }
 
     /// Runs a script that drives Chromium with `browser.mjs`, as the admin.
@@ -112,4 +124,8 @@ impl Api {
     pub fn leases(&self) -> LeaseServiceClient<Connection> {
         LeaseServiceClient::new(self.0.clone())
     }
+}
+
+pub fn variables(pairs: &[(&str, &str)]) -> Vec<(String, String)> {
+    pairs.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect()
 }

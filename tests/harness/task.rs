@@ -2,7 +2,7 @@
 
 use drover::v1::*;
 
-use super::{Agent, Api, Cli, Output, Repo, wait::poll};
+use super::{Agent, Api, Cli, Output, Repo, eventually, wait::poll};
 
 pub struct TaskHandle {
     pub id: String,
@@ -77,6 +77,12 @@ impl TaskHandle {
         self.drover(directive, args).await.ok();
     }
 
+    /// Pauses a running task, and awaits the end of its job.
+    pub async fn pause(&self) {
+        self.direct("pause", &[]).await;
+        eventually("its job stops", async || self.jobs().await.last().unwrap().outcome() == Outcome::Stopped).await;
+    }
+
     pub async fn events(&self) -> Vec<Event> {
         let request = ListEventsRequest { task_id: self.id.clone(), page_size: 1000, ..Default::default() };
         self.api.tasks().list_events(request).await.unwrap().into_inner().events
@@ -94,6 +100,11 @@ impl TaskHandle {
     /// The phase of each job so far, joined by spaces.
     pub async fn route(&self) -> String {
         self.jobs().await.into_iter().map(|job| job.phase).collect::<Vec<_>>().join(" ")
+    }
+
+    /// The worker of each job so far.
+    pub async fn workers(&self) -> Vec<String> {
+        self.jobs().await.into_iter().map(|job| job.worker).collect()
     }
 
     pub async fn outcomes(&self, phase: &str) -> Vec<Outcome> {

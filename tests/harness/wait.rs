@@ -27,3 +27,7 @@ pub async fn found<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> 
 pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
     found(what, async || holds().await.then_some(())).await
 }
+
+pub async fn within_patience<T>(what: &str, future: impl Future<Output = T>) -> T {
+    tokio::time::timeout(PATIENCE, future).await.unwrap_or_else(|_| panic!("gave up waiting until {what}"))
+}

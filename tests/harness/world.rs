@@ -49,6 +49,11 @@ impl World {
         self.workers.push(Worker::start(&self.scratch, &self.server, name, env).await);
     }
 
+    /// Another server on the world's database. The world's tokens serve for it too.
+    pub async fn replica(&self, name: &str, lease: &str) -> Server {
+        Server::start(&self.scratch, name, &self.database.url(), lease).await
+    }
+
     /// Replaces the project's settings.
     pub async fn configure(&self, settings: &str) {
         let request =

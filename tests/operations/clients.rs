@@ -162,3 +162,15 @@ async fn an_assistant_submits_inspects_and_steers_within_its_tokens_role() {
     holds(answers, &[Ok("TASK_STATE_COMPLETE"), Err("operator"), Err("operator")]);
     world.cli.run(&["mcp"]).await.refused(&["no MCP client"]);
 }
+
+#[tokio::test]
+async fn an_assistant_is_told_to_start_the_system_and_keeps_nobody_from_doing_so() {
+    let (scratch, calls) = (Scratch::new(), json!([["list_projects", {}]]));
+    let mut node = scratch.command(which::which("node").unwrap());
+    node.arg(source("tests/harness/mcp_client.mjs")).args([env!("CARGO_BIN_EXE_drover"), &calls.to_string()]);
+
+    let told = Output::of(&scratch, &mut node).await.exits(0).json();
+
+    assert_has(told["answers"][0]["content"][0]["text"].as_str().unwrap(), &["no server runs", "drover up"]);
+    assert!(!scratch.path("home/.local/share/drover").exists());
+}

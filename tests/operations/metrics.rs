@@ -62,8 +62,8 @@ async fn every_replica_tells_of_the_queue_leases_outcomes_and_spend() {
         ("jobs_total{project=demo,phase=implement,outcome=succeeded}", 3.),
         ("spend_usd_total{project=demo,phase=implement}", 2.25),
         ("agent_tokens_total{project=demo,direction=output}", 300.),
-        ("phase_seconds_count{phase=implement}", 3.),
-        ("phase_seconds_bucket{le=64.0,phase=implement}", 3.),
+        ("phase_seconds_count{project=demo,phase=implement}", 3.),
+        ("phase_seconds_bucket{le=64.0,project=demo,phase=implement}", 3.),
         ("leases{project=demo}", 0.),
     ];
     assert_eq!(
@@ -75,7 +75,7 @@ async fn every_replica_tells_of_the_queue_leases_outcomes_and_spend() {
     );
 
     // A replica that saw none of it says the same, and folding the totals, as it does at its start, changes none.
-    let replica = Server::start(&world.scratch, "replica", &world.database.url(), "60s").await;
+    let replica = world.replica("replica", "60s").await;
     let unfolded = "SELECT 1 FROM job_totals GROUP BY outcome, bucket HAVING count(*) > 1";
     eventually("the totals are folded", async || world.database.sql(unfolded).await.is_empty()).await;
     assert_eq!(scrape(&replica, &viewer).await, done);

@@ -1,10 +1,11 @@
 //! What those who run drover, and their programs, rely on.
 
+mod backup;
 mod clients;
+mod deploy;
 mod manual;
 mod metrics;
 mod notifications;
-mod terminal;
 mod traces;
 
 use tokio::{net::TcpListener, task::JoinSet};
@@ -13,7 +14,7 @@ use tonic::{
     transport::{Server, server::TcpIncoming},
 };
 
-use crate::harness::{Database, Scratch, World, source};
+use crate::harness::{Database, Scratch, World, source, variables};
 
 /// Serves HTTP and gRPC on loopback for as long as the set is kept. Gives its address.
 async fn serve(routes: Routes) -> (String, JoinSet<()>) {
@@ -27,7 +28,7 @@ async fn serve(routes: Routes) -> (String, JoinSet<()>) {
 /// A world with one worker, whose server and worker both have these variables.
 async fn world_with(settings: &str, env: &[(&str, &str)]) -> World {
     let mut world = World::on(Database::new().await, "60s", settings).await;
-    world.server.env.extend(env.iter().map(|(name, value)| (name.to_string(), value.to_string())));
+    world.server.env = variables(env);
     world.server.restart().await;
     world.add_worker("first", env).await;
     world

@@ -6,7 +6,7 @@ use std::{
 };
 
 use drover::{
-    artefact, limits, text,
+    limits, text,
     v1::{self, RunAgent},
 };
 
@@ -56,12 +56,8 @@ impl Brief {
         Environment::allowing(&names.collect::<Vec<_>>())
     }
 
-    pub fn artefact_folders(&self) -> Vec<PathBuf> {
-        artefact::FOLDERS.iter().map(|folder| self.task.root.join(folder)).collect()
-    }
-
     pub fn writable_folders(&self) -> Vec<PathBuf> {
-        self.artefact_folders().into_iter().chain(self.may_edit.then(|| self.task.tree())).collect()
+        self.task.artefact_folders().into_iter().chain(self.may_edit.then(|| self.task.tree())).collect()
     }
 
     /// The project's checks, and each part of a compound one.

@@ -16,7 +16,7 @@ pub mod transcript;
 use std::{io, sync::Arc};
 
 use brief::Brief;
-use drover::v1::{AgentKind, RunAgent};
+use drover::v1::{self, AgentKind, RunAgent};
 pub use progress::Progress;
 pub use report::Report;
 pub use run::{Ending, Run};
@@ -71,4 +71,14 @@ pub fn for_job(run: &RunAgent, task: &TaskFolder, sandboxed: bool) -> Option<Box
         AgentKind::Command => Some(Box::new(command::Command(brief))),
         AgentKind::Unspecified => None,
     }
+}
+
+/// Every login that this worker's agents may have. Work that one agent began may be committed after another's job.
+pub fn logins(task: &TaskFolder) -> Vec<Login> {
+    let known = [(AgentKind::Claude, "claude"), (AgentKind::Codex, "codex"), (AgentKind::Acp, acp::GEMINI)];
+    let agents = known.into_iter().filter_map(|(kind, program)| {
+        let agent = v1::Agent { kind: kind.into(), command: vec![program.into()], ..v1::Agent::default() };
+        for_job(&RunAgent { agent: Some(agent), ..RunAgent::default() }, task, false)
+    });
+    agents.map(|agent| agent.login()).collect()
 }

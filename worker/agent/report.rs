@@ -101,7 +101,7 @@ pub fn budget_spent(words: &str) -> Failure {
 
 pub fn require_start(agent: &v1::Agent, exit: &Exit) -> Result<(), Failure> {
     let Exit::NotStarted(cause) = exit else { return Ok(()) };
-    let remedy = match agent.npm_package() {
+    let remedy = match agent.usual_program().map(|usual| usual.npm_package) {
         Some(package) => format!(" with `npm install -g {package}`"),
         None => ", or correct agent.command".to_owned(),
     };

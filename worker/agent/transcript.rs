@@ -6,7 +6,8 @@
 use std::{
     fs::{self, DirBuilder, File},
     io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write},
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    os::unix::fs::DirBuilderExt,
+    os::unix::fs::OpenOptionsExt,
     path::PathBuf,
 };
 
@@ -39,7 +40,7 @@ struct Header {
 pub fn copy(transcripts: &dyn Transcripts, session: Uuid, masker: &Masker, copy: &File) -> io::Result<()> {
     let path = transcripts.find(session).ok_or(io::ErrorKind::NotFound)?;
     // The agent can put anything in its place.
-    let file = File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path)?;
+    let file = crate::data::open_warily(File::options().read(true), &path)?;
     let found = file.metadata()?;
     if !found.is_file() {
         return Err(io::Error::other("it is not a regular file"));

@@ -2,16 +2,30 @@
 
 use git2::{Oid, Signature};
 
-use super::{BareClone, Result, history::write_commit};
+use super::{BareClone, Lender, Result, history::write_commit};
 
 impl BareClone {
     /// Merges without a worktree, so that every worker gets the very same commit. The error names the conflicts.
-    pub async fn merge_delivery(&self, base: Oid, commit: Oid, message: String) -> Result<Result<Oid, Vec<String>>> {
+    pub async fn merge_delivery(
+        &self,
+        lender: &impl Lender,
+        base: Oid,
+        commit: Oid,
+        message: String,
+    ) -> Result<Result<Oid, Vec<String>>> {
         if self.holds(base, commit).await? {
             return Ok(Ok(base));
         }
         if self.holds(commit, base).await? {
             return Ok(Ok(commit));
+        }
+        if self.is_partial() {
+            let ancestor = self.common_ancestor(base, commit).await?;
+            for side in [base, commit] {
+                self.fetch_changes(lender, ancestor, side).await?;
+            }
+            // Or git2 would write no tree that names a file which is not here. The switch is the whole process's.
+            git2::opts::strict_object_creation(false);
         }
         self.with(move |repo| {
             let (ours, theirs) = (repo.find_commit(base)?, repo.find_commit(commit)?);

@@ -69,7 +69,7 @@ fn list(files: &mut Vec<ChangedFile>, delta: &DiffDelta, insertions: usize, dele
 }
 
 fn cut(text: &mut Vec<u8>) {
-    let mark = "[cut: the rest of the diff is too large to show; read it on the branch]\n";
+    let mark = drover::artefact::DIFF_CUT_MARK;
     text.truncate(limits::DIFF - mark.len());
     text.truncate(memchr::memrchr(b'\n', text).map_or(0, |newline| newline + 1));
     text.extend_from_slice(mark.as_bytes());

@@ -28,9 +28,7 @@ impl Sparse {
 
     /// In the cone form of git-sparse-checkout(1).
     fn patterns(&self) -> String {
-        let escape = |path: &str| -> String {
-            path.chars().flat_map(|c| "\\*?[".contains(c).then_some('\\').into_iter().chain([c])).collect()
-        };
+        let escape = |path: &str| drover::text::escape(path, "\\*?[");
         let above = self.0.iter().flat_map(|folder| {
             folder.trim_end_matches('/').match_indices('/').map(move |(slash, _)| escape(&folder[..=slash]))
         });

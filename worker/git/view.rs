@@ -7,7 +7,6 @@ use std::{
     collections::BTreeMap,
     fs::{self, File},
     io::{self, Read},
-    os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
     sync::{Mutex, PoisonError},
 };
@@ -61,8 +60,7 @@ impl View {
 
     /// The commit that HEAD names directly. An agent may have put anything in its place.
     pub fn detached_head(&self) -> Option<Oid> {
-        let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
-        let head = File::options().read(true).custom_flags(flags).open(self.registration.join("HEAD")).ok()?;
+        let head = data::open_warily(File::options().read(true), &self.registration.join("HEAD")).ok()?;
         super::oid(io::read_to_string(head.take(128)).ok()?.trim()).ok()
     }
 

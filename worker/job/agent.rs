@@ -60,7 +60,9 @@ impl Job<'_> {
         let leased = work.clone();
         let conflicts = self.merge(&worktree, &mut work, &findings.result.base, commit.merge_base).await?;
 
-        let mut checkpoints = Checkpoints::new(self, &worktree, &leased, &work);
+        // Before the agent runs, since the base branch may be gone by the time that its work is stored.
+        let pack_start = self.before_deliveries(&worktree.clone, &findings.result.base, work.base).await?;
+        let mut checkpoints = Checkpoints::new(self, &worktree, &leased, &work, pack_start);
         fs::write(self.task.unsaved_mark(), "")?;
         let prompt = prompt.to_owned() + &conflict_notice(&conflicts);
         let mut verdict = self.converse(agent, conversation, &prompt, Some(&mut checkpoints), findings).await;
@@ -72,9 +74,9 @@ impl Job<'_> {
             return Err(Failure::revoked());
         }
 
-        let snapshot = match worktree.snapshot(&work).await {
+        let snapshot = match self.reading_files(worktree.snapshot(&work)).await {
             Ok(snapshot) => snapshot,
-            Err(error) => return Err(self.work_not_kept(verdict.err(), error.into())),
+            Err(cause) => return Err(self.work_not_kept(verdict.err(), cause)),
         };
         worktree.adopt(&snapshot)?;
         let finished = async {

@@ -1,17 +1,21 @@
 //! Keeps what the server holds of a job's files and conversation in step with its work, one upload at a time.
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use tokio_util::sync::CancellationToken;
 
 use super::{Job, conversation::Conversation};
 use crate::{
     failure::{Failure, FailureKind},
-    git::{Oid, Work, Worktree},
+    git::{self, Oid, Work, Worktree},
     uplink::{UplinkError, persist},
 };
 
 const SNAPSHOT_MESSAGE: &str = "Work in progress";
+const LONGEST_SNAPSHOT: Duration = Duration::from_mins(10);
 
 impl Job<'_> {
     /// Stores the work at intervals, until `done`. An upload is never abandoned, lest it land after a newer one.
@@ -45,6 +49,18 @@ impl Job<'_> {
         }
     }
 
+    /// A job that is stopped or out of time still saves its work, so this has a limit of its own.
+    pub(super) async fn reading_files<T>(&self, git: impl Future<Output = git::Result<T>>) -> Result<T, Failure> {
+        tokio::select! {
+            () = self.halt.revoked() => Err(Failure::revoked()),
+            () = tokio::time::sleep(LONGEST_SNAPSHOT) => Err(FailureKind::Failed.because(format!(
+                "git has not read the worktree after {}; look for a filter that hangs, or a pipe named .gitignore",
+                humantime::format_duration(LONGEST_SNAPSHOT)
+            ))),
+            read = git => Ok(read?),
+        }
+    }
+
     /// Makes the call `once` or, with `insist`, until the server answers. `what` completes "cannot …".
     pub(super) async fn upload<F: Future<Output = Result<(), UplinkError>>>(
         &self,
@@ -65,6 +81,7 @@ pub struct Checkpoints<'a> {
     job: &'a Job<'a>,
     worktree: &'a Worktree,
     start: &'a Work,
+    pack_start: Oid,
     /// The newest commit that has the worktree's files.
     newest: Oid,
     /// The commit that the server would give the next job. Unknown after an upload that may or may not have landed.
@@ -74,15 +91,21 @@ pub struct Checkpoints<'a> {
 
 impl<'a> Checkpoints<'a> {
     /// `leased` is the work that the lease gave, and `start` the same after any merges.
-    pub(super) fn new(job: &'a Job<'a>, worktree: &'a Worktree, leased: &Work, start: &'a Work) -> Self {
+    pub(super) fn new(
+        job: &'a Job<'a>,
+        worktree: &'a Worktree,
+        leased: &Work,
+        start: &'a Work,
+        pack_start: Oid,
+    ) -> Self {
         let stored = (leased.base == start.base).then_some(leased.files);
-        Self { job, worktree, start, newest: start.files, stored, is_index_settled: false }
+        Self { job, worktree, start, pack_start, newest: start.files, stored, is_index_settled: false }
     }
 
     async fn store_snapshot(&mut self) -> Result<(), Failure> {
         let (began, before) = (Instant::now(), self.stored);
-        self.is_index_settled = self.is_index_settled || self.worktree.settle_index().await?;
-        let snapshot = self.worktree.snapshot(self.start).await?;
+        self.is_index_settled = self.is_index_settled || self.job.reading_files(self.worktree.settle_index()).await?;
+        let snapshot = self.job.reading_files(self.worktree.snapshot(self.start)).await?;
         self.store_unfinished(snapshot.tree, false).await?;
         if self.stored != before {
             tracing::debug!("stored a checkpoint in {} µs", began.elapsed().as_micros());
@@ -105,7 +128,7 @@ impl<'a> Checkpoints<'a> {
         }
         let job = self.job;
         let (clone, base) = (&self.worktree.clone, self.start.base);
-        let (mut checkpoint, pack) = clone.pack(&job.task.id, job.pack_start(clone, base).await?, commit).await?;
+        let (mut checkpoint, pack) = clone.pack(&job.task.id, self.pack_start, commit).await?;
         checkpoint.base_commit = base.to_string();
         let pack = Arc::new(pack);
         let once = || job.worker.uplink.upload(&job.id, &checkpoint, pack.clone());

@@ -21,6 +21,11 @@ impl Job<'_> {
         let mut changed = Vec::new();
         if run.checks.iter().any(|check| !check.paths.is_empty()) {
             changed = worktree.clone.changed_paths(work.base, work.files).await?;
+            // What other tasks delivered was checked one by one, and may fail together.
+            let start = self.before_deliveries(&worktree.clone, &findings.result.base, work.base).await?;
+            if start != work.base {
+                changed.extend(worktree.clone.changed_paths(start, work.base).await?);
+            }
         }
         let mut report = Checks { commit: work.files.to_string(), checks: Vec::new() };
         for check in &run.checks {

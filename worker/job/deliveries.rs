@@ -2,7 +2,7 @@
 
 use drover::v1::Refusal;
 
-use super::Job;
+use super::{Job, some_of};
 use crate::{
     failure::{Failure, FailureKind},
     git::{self, BareClone, Oid},
@@ -23,23 +23,28 @@ impl Job<'_> {
                 return Err(refuse(format!("the work of task {task} ({commit:.12}) is no longer on the remote")));
             }
             self.log.write(&format!("Starting from the work of task {task}, at {commit}"));
-            base = clone.merge_delivery(base, commit, format!("Merge the work of task {task}\n")).await?.map_err(
-                |paths| {
-                    let paths = paths[..paths.len().min(10)].join(", ");
-                    refuse(format!(
-                        "the work of task {task} conflicts with the base, or with another task's, in {paths}"
-                    ))
-                },
-            )?;
+            let merge = clone.merge_delivery(self, base, commit, format!("Merge the work of task {task}\n"));
+            base = self.unless_interrupted(merge).await?.map_err(|paths| {
+                refuse(format!(
+                    "the work of task {task} conflicts with the base, or with another task's, in {}",
+                    some_of(paths)
+                ))
+            })?;
         }
         Ok(base)
     }
 
-    /// Where a checkpoint's pack must begin, so that it needs no branch of another task.
-    pub(super) async fn pack_start(&self, clone: &BareClone, base: Oid) -> git::Result<Oid> {
-        match self.base_branch.get().filter(|_| !self.source.builds_on.is_empty()) {
-            Some(branch) => clone.common_ancestor(base, clone.base_tip(branch).await?).await,
-            None => Ok(base),
+    pub(super) fn has_deliveries(&self) -> bool {
+        self.source.builds_on.iter().any(|delivery| !delivery.commit.is_empty())
+    }
+
+    /// The newest part of `base` that the base `branch` has too. A pack from there needs no branch of another task.
+    pub(super) async fn before_deliveries(&self, clone: &BareClone, branch: &str, base: Oid) -> Result<Oid, Failure> {
+        if !self.has_deliveries() {
+            return Ok(base);
         }
+        let start = clone.common_ancestor(base, clone.base_tip(branch).await?).await?;
+        self.unless_interrupted(clone.fetch_changes(self, start, base)).await?;
+        Ok(start)
     }
 }

@@ -21,7 +21,7 @@ mod source;
 
 use std::{
     fs,
-    sync::{Mutex, MutexGuard, OnceLock, PoisonError},
+    sync::{Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
@@ -66,8 +66,6 @@ struct Job<'a> {
     lease: &'a Lease,
     id: JobRef,
     source: Source,
-    /// Known once the worktree is prepared.
-    base_branch: OnceLock<String>,
     task: TaskFolder,
     halt: Halt,
     deadline: Option<Instant>,
@@ -105,29 +103,12 @@ impl Worker {
             },
             _ = halt.requested() => None,
         };
-        let agent = match &lease.action {
-            Some(Action::RunAgent(run)) => crate::agent::for_job(run, &task, self.sandbox.is_some()),
-            _ => None,
-        };
-        let secrets = self.secrets(&source, agent.map(|agent| agent.login()).unwrap_or_default());
-        let log = JobLog::open(&task.meta("agent-runner.log"), &lease.phase, &lease.timezone, secrets.clone());
+        let runs_agent = matches!(lease.action, Some(Action::RunAgent(_)));
+        let secrets = self.secrets(&source, if runs_agent { crate::agent::logins(&task) } else { Vec::new() });
+        let log = JobLog::open(&task.meta(text::RUNNER_LOG), &lease.phase, &lease.timezone, secrets.clone());
         let deadline = limit(lease.timeout).and_then(|timeout| Instant::now().checked_add(timeout));
-        let (tree, services, base_branch) = Default::default();
-        let job = Job {
-            worker: self,
-            lease,
-            id,
-            source,
-            task,
-            halt,
-            deadline,
-            secrets,
-            log,
-            slot,
-            tree,
-            services,
-            base_branch,
-        };
+        let (tree, services) = Default::default();
+        let job = Job { worker: self, lease, id, source, task, halt, deadline, secrets, log, slot, tree, services };
         tokio::join!(job.run(), job.ship_log()).0
     }
 }

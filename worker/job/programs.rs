@@ -2,8 +2,6 @@
 
 use std::{fs, io, path::PathBuf};
 
-use drover::artefact;
-
 use super::Job;
 use crate::{
     agent::Agent,
@@ -39,7 +37,7 @@ impl Job<'_> {
         let mut environment = agent.environment();
         environment.keep_back(self.lease.setup_env.iter().chain(&self.lease.checks_env));
         let login = Some(agent.login());
-        let write = artefact::FOLDERS.map(|folder| self.task.root.join(folder)).into();
+        let write = self.task.artefact_folders();
         self.enclosed(self.program(command, environment), Reach { write, login, ..Reach::default() })
     }
 
@@ -48,7 +46,7 @@ impl Job<'_> {
         let (own, others) = if role == Role::Setup { (setup, checks) } else { (checks, setup) };
         let mut environment = Environment::allowing(&own.iter().map(String::as_str).collect::<Vec<_>>());
         environment.keep_back(others.iter().filter(|name| !own.contains(name)));
-        let mut read = Vec::from(artefact::FOLDERS.map(|folder| self.task.root.join(folder)));
+        let mut read = self.task.artefact_folders();
         if role == Role::Commit {
             environment.set("DROVER_COMMIT_MESSAGE", self.message_file());
             read.push(self.message_file());
@@ -59,7 +57,7 @@ impl Job<'_> {
             // Not in the worktree, where `make` or `docker compose` would read what an agent wrote.
             return Ok(Program { folder: self.task.root.clone(), ..program });
         }
-        let is_offline = role != Role::Setup && self.lease.sandbox.as_ref().is_some_and(|it| it.checks_offline);
+        let is_offline = role != Role::Setup && self.lease.sandbox.as_ref().is_some_and(|it| !it.checks_network);
         self.enclosed(program, Reach { read, is_offline, ..Reach::default() })
     }
 

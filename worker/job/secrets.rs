@@ -15,12 +15,14 @@ use crate::{
 };
 
 impl Worker {
-    pub(super) fn secrets(&self, source: &Source, login: Login) -> Secrets {
+    pub(super) fn secrets(&self, source: &Source, logins: Vec<Login>) -> Secrets {
         let read = |path: &Path| path.is_file().then(|| text::read_file(path, limits::BODY).ok()).flatten();
-        let files = login.tokens.iter().chain(&login.settings).filter_map(|path| read(path));
         let mut values: Vec<String> = Environment::whole().secrets().collect();
-        for file in files.chain(login.made.into_iter().map(|(_, content)| content)) {
-            gather(&serde_json::from_str(&file).unwrap_or_default(), &mut values);
+        for login in logins {
+            let files = login.tokens.iter().chain(&login.settings).filter_map(|path| read(path));
+            for file in files.chain(login.made.into_iter().map(|(_, content)| content)) {
+                gather(&serde_json::from_str(&file).unwrap_or_default(), &mut values);
+            }
         }
         Secrets::new(values.into_iter().chain(credential_in(&source.repo)).chain([self.token.clone()]))
     }

@@ -4,7 +4,6 @@ use std::{
     env,
     fs::File,
     io,
-    os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
 };
 
@@ -46,7 +45,7 @@ impl Slots {
 /// The file may be another user's, and reading it is enough for a lock.
 fn lock(folder: &Path, number: u16) -> Option<File> {
     let path = folder.join(format!("drover-slot-{number}.lock"));
-    let existing = File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(&path);
+    let existing = crate::data::open_warily(File::options().read(true), &path);
     existing.or_else(|_| File::create_new(&path)).ok().filter(|file| file.try_lock().is_ok())
 }
 

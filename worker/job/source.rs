@@ -77,7 +77,6 @@ impl Job<'_> {
                 self.fill(&worktree, &work).await.map(|()| work)?
             }
         };
-        self.base_branch.get_or_init(|| base.clone());
         worktree.show_origin(base).await?;
         // There may be thousands, so not every job reads them.
         if (is_new || purpose != Purpose::Read)
@@ -127,7 +126,7 @@ impl Job<'_> {
     /// Brings the checkpoint into a clone that has just fetched, unless it is there.
     pub(super) async fn download(&self, clone: &BareClone, checkpoint: &Checkpoint) -> Result<(), Failure> {
         // Otherwise the pack may bring the base itself.
-        if self.source.builds_on.is_empty() {
+        if !self.has_deliveries() {
             require_base(clone, git::oid(&checkpoint.base_commit)?).await?;
         }
         if self.has(clone, checkpoint).await? {
@@ -174,7 +173,7 @@ impl Job<'_> {
         }
         let reset = async {
             let removed = worktree.reset(self, work).await?;
-            if !self.source.skip_submodules {
+            if self.source.submodules {
                 worktree.reset_submodules(&self.worker.clones, &self.source.project, self, work).await?;
             }
             Ok::<_, GitError>(removed)

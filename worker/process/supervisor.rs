@@ -11,7 +11,10 @@ use std::{
         unix::process::CommandExt,
     },
     process::{Command, ExitCode, Stdio},
-    sync::mpsc::{self, SyncSender},
+    sync::{
+        atomic::{AtomicBool, Ordering},
+        mpsc::{self, SyncSender},
+    },
     thread,
     time::{Duration, Instant},
 };
@@ -36,6 +39,9 @@ pub enum Order {
 const UNREAD_INPUTS: usize = 256;
 /// A process that became another user's, or hangs in the kernel, cannot be killed.
 const SWEEP_LIMIT: Duration = Duration::from_secs(20);
+
+/// Long after the program has ended, its number may be a stranger's. Linux finds what it left as orphans.
+static MAY_SIGNAL_GROUP: AtomicBool = AtomicBool::new(true);
 
 pub fn supervise() -> ExitCode {
     // A service manager signals every process of the worker. It is the worker that decides when a job ends.
@@ -75,6 +81,7 @@ fn run() -> io::Result<()> {
     let orders = thread::spawn(move || obey(child, is_sandboxed, inputs));
     let exit = wait_for(child);
     if lingers {
+        MAY_SIGNAL_GROUP.store(cfg!(not(target_os = "linux")), Ordering::Relaxed);
         let reported = exit.and_then(|exit| report(&exit));
         thread::spawn(|| while matches!(wait(WaitOptions::empty()), Ok(_) | Err(Errno::INTR)) {});
         let _ = orders.join();
@@ -140,12 +147,18 @@ fn obey(child: Pid, is_sandboxed: bool, mut inputs: Option<SyncSender<String>>) 
             Order::Interrupt if is_sandboxed => {
                 children(child).for_each(|inner| _ = kill_process_group(inner, Signal::INT))
             }
-            Order::Interrupt => _ = kill_process_group(child, Signal::INT),
+            Order::Interrupt => signal_group(child, Signal::INT),
             Order::Input(input) => _ = inputs.as_ref().map(|inputs| inputs.try_send(input)),
             Order::EndInput => inputs = None,
         }
     }
-    let _ = kill_process_group(child, Signal::KILL);
+    signal_group(child, Signal::KILL);
+}
+
+fn signal_group(child: Pid, signal: Signal) {
+    if MAY_SIGNAL_GROUP.load(Ordering::Relaxed) {
+        let _ = kill_process_group(child, signal);
+    }
 }
 
 /// Also reaps the orphans that end meanwhile.
@@ -164,7 +177,7 @@ fn wait_for(child: Pid) -> io::Result<Exit> {
 
 /// Kills children until there are none. Each death hands the next generation to this process.
 fn sweep(child: Pid) {
-    let _ = kill_process_group(child, Signal::KILL);
+    signal_group(child, Signal::KILL);
     let began = Instant::now();
     while began.elapsed() < SWEEP_LIMIT {
         match wait(WaitOptions::NOHANG) {

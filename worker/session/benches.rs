@@ -60,7 +60,7 @@ impl Benches {
                 agent: agent.clone(),
                 reason: entry.reason.clone(),
                 limited: entry.limited,
-                until_time: Some(convert::timestamp(entry.until)),
+                end_time: Some(convert::timestamp(entry.until)),
             })
             .collect()
     }
@@ -73,8 +73,8 @@ impl Benches {
 
 /// Keeps every job away, for a reason that is looked at again within `rest`.
 pub fn of_whole_worker(reason: String, rest: Duration) -> Bench {
-    let until_time = Timestamp::now().checked_add(rest).ok().map(convert::timestamp);
-    Bench { agent: WHOLE_WORKER.to_owned(), reason, limited: false, until_time }
+    let end_time = Timestamp::now().checked_add(rest).ok().map(convert::timestamp);
+    Bench { agent: WHOLE_WORKER.to_owned(), reason, limited: false, end_time }
 }
 
 #[cfg(test)]
@@ -92,7 +92,7 @@ mod tests {
             for _side_by_side in 0..2 {
                 assert!(benches.record(Some("claude"), Some(FailureKind::AgentUnfit), "logged out", minute(now)));
             }
-            assert_eq!(benches.current(minute(now))[0].until_time, Some(convert::timestamp(minute(now + rest))));
+            assert_eq!(benches.current(minute(now))[0].end_time, Some(convert::timestamp(minute(now + rest))));
             now += rest;
             assert_eq!(benches.current(minute(now)), []);
         }

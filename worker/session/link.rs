@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use drover::{
-    client::{self, Bearer, ClientError, Servers, Turn},
+    client::{self, Bearer, ClientError, Servers, Stay},
     convert, limits,
     v1::{
         Hello, Welcome, WorkRequest, WorkResponse, lease_service_client::LeaseServiceClient,
@@ -65,7 +65,7 @@ pub struct Dialler {
 }
 
 struct Stream {
-    turn: Turn,
+    stay: Stay,
     requests: mpsc::Sender<WorkRequest>,
     responses: Streaming<WorkResponse>,
 }
@@ -86,19 +86,19 @@ impl Dialler {
     async fn dial(self, hello: Hello) -> Result<(Stream, Welcome), LinkError> {
         let patience = (self.lease / 8).clamp(LEAST_PATIENCE, Duration::from_secs(10));
         let connection = self.servers.connect(self.bearer, patience).await?;
-        let turn = self.servers.turn();
+        let stay = self.servers.stay();
         let mut client = LeaseServiceClient::new(connection).max_decoding_message_size(limits::GRPC_MESSAGE);
         let (requests, queue) = mpsc::channel(QUEUE);
         let _ = requests.try_send(WorkRequest { message: Some(Request::Hello(hello)) });
         let greeting = timeout(2 * patience, async {
             let mut responses = client.work(ReceiverStream::new(queue)).await?.into_inner();
             match responses.message().await?.and_then(|response| response.message) {
-                Some(Response::Welcome(welcome)) => Ok((Stream { turn, requests, responses }, welcome)),
+                Some(Response::Welcome(welcome)) => Ok((Stream { stay, requests, responses }, welcome)),
                 _ => Err(LinkError::Broken("it sent no welcome".to_owned())),
             }
         });
         let greeted = greeting.await.unwrap_or_else(|_| Err(LinkError::Broken("it does not answer".to_owned())));
-        greeted.inspect_err(|_| self.servers.move_on(turn))
+        greeted.inspect_err(|_| self.servers.move_on(stay))
     }
 }
 
@@ -130,7 +130,7 @@ impl Link {
     /// The replica that the stream goes to, or the next to be dialled.
     pub fn url(&self) -> &str {
         let servers = &self.dialler.servers;
-        servers.url(if let State::Up(stream) = &self.state { stream.turn } else { servers.turn() })
+        servers.url(if let State::Up(stream) = &self.state { stream.stay } else { servers.stay() })
     }
 
     pub fn is_down(&self) -> bool {
@@ -151,7 +151,7 @@ impl Link {
             && let Err(mpsc::error::TrySendError::Full(_)) =
                 stream.requests.try_send(WorkRequest { message: Some(message) })
         {
-            self.dialler.servers.move_on(stream.turn);
+            self.dialler.servers.move_on(stream.stay);
             self.state = State::Clogged;
         }
     }
@@ -164,7 +164,7 @@ impl Link {
                 State::Clogged => break LinkError::Broken("it has stopped reading".to_owned()),
                 State::Dialling(dialling) => match dialling.await {
                     Ok((stream, welcome)) => {
-                        self.dialler.lease = welcome.lease.map_or(self.dialler.lease, convert::from_duration);
+                        self.dialler.lease = welcome.lease_duration.map_or(self.dialler.lease, convert::from_duration);
                         (self.state, self.failures) = (State::Up(Box::new(stream)), 0);
                         return LinkEvent::Message(Response::Welcome(welcome));
                     }
@@ -179,7 +179,7 @@ impl Link {
             }
         };
         if let State::Up(stream) = &self.state {
-            self.dialler.servers.move_on(stream.turn);
+            self.dialler.servers.move_on(stream.stay);
         }
         (self.state, self.failures) = (State::Down, self.failures.saturating_add(1));
         LinkEvent::Down(error)

@@ -112,7 +112,7 @@ impl Upkeep {
 
 /// What has been kept for long enough: all of a released task's folder, or else the trees that were moved aside in it.
 fn expired(task: &TaskFolder, keep: Duration) -> Vec<PathBuf> {
-    let idle = data::unchanged_for(&task.root).min(data::unchanged_for(&task.meta("agent-runner.log")));
+    let idle = data::unchanged_for(&task.root).min(data::unchanged_for(&task.meta(drover::text::RUNNER_LOG)));
     if !task.state.exists() && idle >= keep {
         return vec![task.root.clone()];
     }

@@ -6,8 +6,10 @@ use std::{
 };
 
 use anyhow::Result;
-use drover::directive::{Directive, Verb};
-use drover::v1::Task;
+use drover::{
+    directive::{Directive, Verb},
+    v1::Task,
+};
 use tokio::sync::oneshot;
 use tonic::Code;
 

@@ -3,8 +3,8 @@
 use std::{io, time::Duration};
 
 use anyhow::Result;
-use drover::directive::{Directive, Verb};
 use drover::{
+    directive::{Directive, Verb},
     shutdown::StopSignals,
     v1::{PhaseState, Task, TaskState},
 };

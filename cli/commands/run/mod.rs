@@ -15,7 +15,6 @@ use drover::{
 };
 use follow::Interrupts;
 use prepare::Start;
-pub use prepare::agents_of;
 
 use super::{Database, Globals, submit::TaskOptions};
 use crate::{

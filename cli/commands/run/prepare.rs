@@ -10,7 +10,6 @@ use std::{
 use anyhow::{Result, ensure};
 use drover::{
     directive::{Directive, Verb},
-    settings::{QUICK_PHASES, Settings},
     text,
     v1::{self, CreateTaskRequest, Task, TaskState},
 };
@@ -27,19 +26,6 @@ use crate::{
 pub enum Start {
     New { request: Box<CreateTaskRequest>, repo: Repo, file: SettingsFile },
     Resume { id: String, file: Option<SettingsFile> },
-}
-
-/// The distinct agents that a task will run.
-pub fn agents_of(settings: &Settings, quick: bool, has_plan: bool) -> Vec<v1::Agent> {
-    let phases = if quick { QUICK_PHASES.map(String::from).into() } else { settings.phases.clone() };
-    let mut agents: Vec<v1::Agent> = Vec::new();
-    for phase in phases {
-        let (kind, agent) = (settings.phase_kind(&phase), settings.agent_for(&phase));
-        if kind.runs_agent() && !(has_plan && kind.plans()) && agents.iter().all(|known| known.key() != agent.key()) {
-            agents.push(agent);
-        }
-    }
-    agents
 }
 
 impl Start {
@@ -83,7 +69,7 @@ impl Start {
         request.project = repo.project_name();
         // The workers of `up` have their own PATH and login, and report on them.
         if data.running().is_none_or(|system| system.keeper != Keeper::Up) {
-            for one in agents_of(&file.settings, request.quick, !request.plan.is_empty()) {
+            for one in agent::agents_of(&file.settings, request.quick, !request.plan.is_empty()) {
                 agent::check(&one, checkout.as_deref())?;
             }
         }
@@ -99,7 +85,7 @@ impl Start {
         if dirty && !uncommitted.is_empty() {
             request.base = repo.branch_with_uncommitted()?;
         } else {
-            warn_of_uncommitted(&uncommitted, &request.base);
+            warn_of_uncommitted(&uncommitted, &request.base, file.settings.forge.is_none());
         }
         Ok(Self::New { request: Box::new(request), repo, file })
     }
@@ -154,15 +140,16 @@ fn base_name(base: &str) -> &str {
     if base.is_empty() { "the default branch" } else { base }
 }
 
-fn warn_of_uncommitted(paths: &[String], base: &str) {
+fn warn_of_uncommitted(paths: &[String], base: &str, may_be_dirty: bool) {
     const SHOWN: usize = 3;
     if !paths.is_empty() {
         let names = paths[..paths.len().min(SHOWN)].join(", ");
         let more = if paths.len() > SHOWN { format!(" and {} more", paths.len() - SHOWN) } else { String::new() };
         output::warning(&format!(
-            "uncommitted changes are left out ({}{more}); the task starts from the last commit of {}, unless you give --dirty",
+            "uncommitted changes are left out ({}{more}); the task starts from the last commit of {}{}",
             format::one_line(&names),
-            base_name(base)
+            base_name(base),
+            if may_be_dirty { ", unless you give --dirty" } else { " on origin" }
         ));
     }
 }
@@ -203,19 +190,4 @@ async fn refresh_settings(api: &Api, data: &DataFolder, project: &str, given: Op
     };
     remember_source(data, project, &file)?;
     update(api, project, &file).await
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_the_agents_of_phases_that_run_are_needed() {
-        let settings = Settings::parse("agent.command = ['fix']\nphase.plan.agent.kind = 'claude'").unwrap();
-        let keys =
-            |quick, has_plan| agents_of(&settings, quick, has_plan).iter().map(v1::Agent::key).collect::<Vec<_>>();
-        assert_eq!(keys(false, false), ["command:fix", "claude"]);
-        assert_eq!(keys(true, false), ["command:fix"]);
-        assert_eq!(keys(false, true), ["command:fix"]);
-    }
 }

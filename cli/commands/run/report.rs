@@ -34,7 +34,10 @@ pub async fn as_text(api: &Api, rest: &Rest, data: &DataFolder) -> Result<()> {
     }
     output::raw(output::task::result(task, checks.as_ref(), diff.as_deref()))?;
 
-    let log = data.task_folder(task).map(|folder| folder.join("meta/agent-runner.log")).filter(|log| log.exists());
+    let log = data
+        .task_folder(task)
+        .map(|folder| folder.join("meta").join(drover::text::RUNNER_LOG))
+        .filter(|log| log.exists());
     let mut next = vec![("Log", log.map(|log| log.display().to_string()).unwrap_or_default())];
     if can_go_on(rest) {
         let needs_answer = matches!(task.reason_code(), "OPEN_QUESTIONS" | "AWAITING_APPROVAL" | "PROTECTED_PATH");

@@ -6,7 +6,7 @@ mod world;
 
 use drover::v1::{self, Outcome, TaskState};
 use forge::ForgeAct;
-use neighbours::{EARLIER, RIVAL};
+use neighbours::{EARLIER, EARLIER_ISSUE, RIVAL};
 use proptest::{
     prelude::*,
     test_runner::{Config, RngSeed},
@@ -14,7 +14,7 @@ use proptest::{
 use strum::VariantArray;
 use world::{Act, Work, World};
 
-use super::{Status, Verb};
+use super::{Dependency, Status, Verb};
 
 const PIPELINES: [&str; 9] = [
     "",
@@ -22,7 +22,7 @@ const PIPELINES: [&str; 9] = [
     "phases = ['implement', 'verify', 'deliver']",
     "phases = ['implement', 'verify', 'deliver']\nforge = { auto_merge = true }",
     "phases = ['implement', 'deliver']\nforge = { auto_merge = true }",
-    "forge = { reviewers = ['bob'] }",
+    "forge = { reviewers = ['bob'], max_open_pulls = 2 }",
     "phases = ['refine', 'plan']",
     "approve_plan = true\nphases = ['plan', 'implement', 'review', 'deliver']",
     "approve_plan = true
@@ -32,6 +32,8 @@ const PIPELINES: [&str; 9] = [
      phase.lint.commands = ['lint']
      phase.audit.prompt = 'Audit'",
 ];
+
+const DEPENDENCIES: [Dependency; 2] = [Dependency::Task(EARLIER), Dependency::Issue(EARLIER_ISSUE)];
 
 /// What happens with no person there.
 fn machine_act() -> impl Strategy<Value = Act> {
@@ -51,6 +53,9 @@ fn machine_act() -> impl Strategy<Value = Act> {
     prop_oneof![
         4 => (neighbour, state).prop_map(|(id, state)| Act::Neighbour(id, state)),
         3 => Just(Act::LookAtOthers),
+        1 => any::<bool>().prop_map(Act::Cycle),
+        1 => Just(Act::CloseEarlierIssue),
+        1 => (0..4u32).prop_map(Act::OpenPulls),
         14 => Just(Act::Claim),
         9 => Just(Act::Succeed(Work::Good)),
         3 => work.prop_map(Act::Succeed),
@@ -77,12 +82,13 @@ proptest! {
     fn every_history_keeps_the_promises_and_can_still_complete(
         pipeline in prop::sample::select(&PIPELINES[..]),
         with_plan: bool,
-        is_dependant in prop::bool::weighted(0.3),
+        after in prop::option::weighted(0.4, prop::sample::select(&DEPENDENCIES[..])),
         acts in prop::collection::vec(any_act(), 0..120),
     ) {
-        let mut world = World::new(pipeline, with_plan, is_dependant);
+        let mut world = World::new(pipeline, with_plan, after);
         acts.into_iter().for_each(|act| world.act(act));
         world.lift_budget();
+        [Act::Cycle(false), Act::OpenPulls(0)].into_iter().for_each(|act| world.act(act));
         [EARLIER, RIVAL].into_iter().for_each(|id| world.act(Act::Neighbour(id, TaskState::Complete)));
         for _ in 0..100 {
             if world.task.status != Status::Complete {
@@ -99,7 +105,7 @@ proptest! {
         with_plan: bool,
         cycle in prop::collection::vec(machine_act(), 1..6),
     ) {
-        let mut world = World::new(pipeline, with_plan, false);
+        let mut world = World::new(pipeline, with_plan, None);
         // A wait for another task spends no job, and may rightly last.
         world.act(Act::Neighbour(RIVAL, TaskState::Complete));
         for _ in 0..2 * world::JOB_CAP {

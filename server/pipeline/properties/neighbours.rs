@@ -6,6 +6,9 @@ use crate::pipeline::*;
 
 pub const EARLIER: TaskId = TaskId(2);
 pub const RIVAL: TaskId = TaskId(3);
+/// The issues of the task under test and of `EARLIER`.
+pub const OWN_ISSUE: i32 = 11;
+pub const EARLIER_ISSUE: i32 = 12;
 
 #[derive(Default)]
 pub struct Neighbours {
@@ -13,6 +16,7 @@ pub struct Neighbours {
     pub rivals: Vec<Rival>,
     pub is_dependant: bool,
     pub was_overridden: bool,
+    pub open_pulls: u32,
     /// What the store was told.
     pub awaits: Vec<Dependency>,
     pub holds_files: bool,
@@ -33,11 +37,20 @@ impl Neighbours {
             delivered_commit: format!("work-{id}"),
             holds_files,
         };
+        if id == EARLIER {
+            self.others.found.insert(Dependency::Issue(EARLIER_ISSUE), other.clone());
+        }
         self.others.found.insert(Dependency::Task(id), other);
         if id == RIVAL {
             self.rivals =
                 Vec::from_iter((state == TaskState::Running).then(|| Rival { task: id, path: "work".into() }));
         }
+    }
+
+    /// Whether `EARLIER` waits for the task under test in turn.
+    pub fn set_cycle(&mut self, is_closed: bool) {
+        let edge = Edge { task: EARLIER, issue: Some(EARLIER_ISSUE), on: Dependency::Issue(OWN_ISSUE) };
+        self.others.edges = Vec::from_iter(is_closed.then_some(edge));
     }
 
     fn state_of(&self, id: TaskId) -> Option<TaskState> {

@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::{
     forge::{Forge, ForgeAct},
-    neighbours::{EARLIER, Neighbours},
+    neighbours::{EARLIER_ISSUE, Neighbours, OWN_ISSUE},
 };
 use crate::pipeline::*;
 
@@ -35,6 +35,10 @@ pub enum Act {
     /// Another task comes to this state.
     Neighbour(TaskId, TaskState),
     LookAtOthers,
+    Cycle(bool),
+    CloseEarlierIssue,
+    /// The project's other tasks come to have this many pull requests.
+    OpenPulls(u32),
 }
 
 /// What lies behind a reported success.
@@ -68,9 +72,9 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(pipeline: &str, with_plan: bool, is_dependant: bool) -> Self {
+    pub fn new(pipeline: &str, with_plan: bool, after: Option<Dependency>) -> Self {
         let limits = format!(
-            "limits = {{ tries = 2, revisions = 2, jobs = {JOB_CAP}, task_usd = 6, progress_timeout = '30h' }}"
+            "limits = {{ tries = 2, revisions = 2, task_jobs = {JOB_CAP}, task_usd = 6, progress_timeout = '30h' }}"
         );
         let settings = Settings::parse(&format!("checks = ['check']\n{limits}\n{pipeline}")).unwrap();
         let mut world = Self {
@@ -85,11 +89,12 @@ impl World {
             unapproved: BTreeSet::new(),
             serial: 0,
             forge: Forge::default(),
-            neighbours: Neighbours { is_dependant, ..Neighbours::default() },
+            neighbours: Neighbours { is_dependant: after.is_some(), ..Neighbours::default() },
         };
         let plan = with_plan.then(|| (SubmittedPlan::Markdown, "Do it".into()));
-        let after = Vec::from_iter(is_dependant.then_some(Dependency::Task(EARLIER)));
-        let submission = Submission { title: "Task".into(), plan, after, ..Submission::default() };
+        let issue = after.and_then(Dependency::issue).map(|_| news::Issue { number: OWN_ISSUE, url: String::new() });
+        let after = Vec::from_iter(after);
+        let submission = Submission { title: "Task".into(), plan, after, issue, ..Submission::default() };
         world.commit(submit(TaskId(1), &submission, world.facts()).unwrap());
         world
     }
@@ -106,7 +111,7 @@ impl World {
             settings,
             body: "",
             artefacts,
-            project: ProjectFacts::default(),
+            project: ProjectFacts { open_pulls: self.neighbours.open_pulls, ..ProjectFacts::default() },
             issue_is_taken: false,
             others: &self.neighbours.others,
             rivals: &self.neighbours.rivals,
@@ -155,6 +160,14 @@ impl World {
             (Act::Forge(act), _) => self.act_on_forge(act),
             (Act::Neighbour(id, state), _) => self.neighbours.set(id, state),
             (Act::LookAtOthers, _) => drop(self.apply(Input::Others)),
+            (Act::Cycle(is_closed), _) => self.neighbours.set_cycle(is_closed),
+            (Act::CloseEarlierIssue, _) => {
+                self.neighbours.was_overridden |= self.apply(Input::Forge(news::News::DependencyClosed(EARLIER_ISSUE)));
+            }
+            (Act::OpenPulls(count), _) => {
+                self.neighbours.open_pulls = count;
+                self.apply(Input::Room);
+            }
             (Act::Unstick, _) => {
                 let suggested =
                     [Verb::Resume, Verb::Approve, Verb::Retry].into_iter().find(|verb| self.task.allows(*verb));
@@ -307,6 +320,10 @@ impl World {
             }
         }
         self.neighbours.check(&task);
+        if before.work.branch.is_empty() && !task.work.branch.is_empty() {
+            let cap = self.settings.forge.as_ref().and_then(|forge| forge.max_open_pulls);
+            assert!(cap.is_none_or(|cap| self.neighbours.open_pulls < cap), "a round began beyond the cap");
+        }
         assert_eq!(self.live().map(|lease| id(&lease)), task.live_job().map(|job| job.id));
         if matches!(task.state(), TaskState::Blocked | TaskState::Paused | TaskState::Waiting) {
             assert!(task.reason().unwrap().message.contains("drover "), "a stop that does not say what to do");

@@ -85,27 +85,26 @@ fn next_step(task: &Task) -> Option<String> {
                 hint(Verb::Proceed)
             )
         }
-        Status::Blocked(reason) if reason.code.concerns_others() => format!(
+        Status::Blocked(block) if block.code.concerns_others() => format!(
             "{}\n\nComment {retry} once that is mended, or {} to go on without that work.",
-            inline(reason.message.lines().next().unwrap_or_default()),
+            inline(block.what.lines().next().unwrap_or_default()),
             hint(Verb::Proceed),
         ),
-        Status::Blocked(reason) if reason.code == Code::OpenQuestions => {
+        Status::Blocked(block) if block.code == Code::OpenQuestions => {
             let questions: String =
                 task.open_questions.iter().map(|question| format!("- {}\n", inline(question))).collect();
             format!("**Questions**\n\n{questions}\nAnswer with {reply}.")
         }
-        Status::Blocked(reason) if reason.code == Code::ProtectedPath => format!(
+        Status::Blocked(block) if block.code == Code::ProtectedPath => format!(
             "{}\n\nNothing is pushed. Read `drover diff {}`; then comment {}, or {reply} to have them left alone.",
-            inline(reason.message.lines().next().unwrap_or_default()),
+            inline(block.what.lines().next().unwrap_or_default()),
             task.id,
             hint(Verb::Approve),
         ),
-        // The message's last line is the remedy for the command line.
-        Status::Blocked(reason) => format!(
+        Status::Blocked(block) => format!(
             "**Why it is blocked** (`{}`)\n\n{}\n\nComment {retry} to try again, {reply} to guide the agent, or {} to start over.",
-            reason.code,
-            prose(reason.message.rsplit_once('\n').map_or(&reason.message, |(what, _)| what)),
+            block.code,
+            prose(&block.what),
             hint(Verb::Replan),
         ),
         _ => return None,

@@ -1,6 +1,6 @@
 // What surrounds every page: navigation, the choice of project and theme, and the state of the connection.
 
-import { listProjects, session } from "./api/calls.js";
+import { listProjects, login } from "./api/calls.js";
 import { feed, keepFeed, keepFresh } from "./api/live.js";
 import { boardPage } from "./pages/board.js";
 import { campaignsPage } from "./pages/campaigns.js";
@@ -59,7 +59,7 @@ function switchTheme() {
 }
 
 function logOut() {
-  session("DELETE").then(
+  login("DELETE").then(
     () => feed.dispatchEvent(new Event("logout")),
     (error) => toast(error.message, "bad"),
   );

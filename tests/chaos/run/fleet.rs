@@ -73,7 +73,6 @@ impl Fleet {
         fleet
     }
 
-    /// On a new port each time, since another test may have taken the old one.
     async fn start_server(&self, index: usize) -> Server {
         let _up = self.postgres.read().await;
         let (name, lease) = (format!("server-{index}"), humantime::format_duration(LEASE).to_string());
@@ -100,7 +99,8 @@ impl Fleet {
         process.signal(signal);
         let output = process.ends().await;
         // A program that has only just started has yet to listen for signals, and dies of them.
-        if !was_alive || output.code.is_some_and(|code| code != 0) || output.stderr.contains("panicked") {
+        let is_as_asked = output.code == Some(0) || output.signal == Some(signal.as_raw());
+        if !was_alive || !is_as_asked || output.stderr.contains("panicked") {
             let last_words = output.stderr.lines().last().unwrap_or_default();
             self.crashes.borrow_mut().push(format!("a program ended with {:?}: {last_words}", output.code));
         }
@@ -165,6 +165,9 @@ impl Fleet {
             host.disk.free();
             self.end(&mut host.process, Signal::INT).await;
         } else {
+            if !is_alive(host.process.id()) || host.process.stderr().contains("panicked") {
+                self.crashes.borrow_mut().push(format!("{} had crashed before its disk filled", host.name));
+            }
             // Its next write to any file then kills it.
             for resource in [Resource::Core, Resource::Fsize] {
                 prlimit(Pid::from_raw(host.process.id()), resource, Rlimit { current: Some(0), maximum: Some(0) })

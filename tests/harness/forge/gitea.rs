@@ -16,9 +16,7 @@ use reqwest::{Client, Method};
 use serde_json::{Value, json};
 
 use super::{Ci, Comment, Forge, Happening, Inline, LABEL, Person, Pull, PullState, Verdict, http_client};
-use crate::harness::{Scratch, read, source, wait::poll};
-
-const NOBODY: u32 = 65534;
+use crate::harness::{NOBODY, Scratch, read, source, wait::poll};
 
 static INSTANCE: LazyLock<Instance> = LazyLock::new(Instance::start);
 

@@ -135,7 +135,7 @@ impl Site<GitHub> {
         let first: i32 = self.forge.ask("copyPull", json!([pull, count])).await;
         let sql = format!(
             "INSERT INTO tasks SELECT copy.* FROM tasks, generate_series(1, {count}) nth,
-                 json_populate_record(tasks, json_build_object('id', 1000000 + nth, 'key', NULL, 'issue_number', NULL,
+                 json_populate_record(tasks, json_build_object('id', 1000000 + nth, 'request_id', NULL, 'issue_number', NULL,
                      'pr_number', {first} + nth - 1, 'pr_branch', pr_branch || '-' || nth)) copy
              WHERE tasks.pr_number = {pull};
              INSERT INTO outbox (project, task_id, round, kind, payload, key, due_time)

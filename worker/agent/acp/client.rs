@@ -94,7 +94,7 @@ impl Client {
         }
         let mut request = NewSessionRequest::new(self.brief.task.tree());
         if welcome.agent_capabilities.session_capabilities.additional_directories.is_some() {
-            request.additional_directories = self.brief.artefact_folders();
+            request.additional_directories = self.brief.task.artefact_folders();
         }
         Ok(self.ask(NEW_SESSION, request))
     }

@@ -15,6 +15,9 @@ use crate::{
     process::{Exit, environment::Environment, sandbox::Login},
 };
 
+/// The one program whose login is known.
+pub const GEMINI: &str = "gemini";
+
 pub struct Acp(pub Brief);
 
 impl Agent for Acp {
@@ -24,7 +27,7 @@ impl Agent for Acp {
 
     /// Other programs' files are for the project to list.
     fn login(&self) -> Login {
-        let is_gemini = self.0.settings.program().rsplit('/').next() == Some("gemini");
+        let is_gemini = self.0.settings.program().rsplit('/').next() == Some(GEMINI);
         let folder = std::env::home_dir().filter(|_| is_gemini).map(|home| home.join(".gemini"));
         Login::within(folder, &["oauth_creds.json", "google_accounts.json"], &["settings.json"])
     }

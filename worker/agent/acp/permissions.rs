@@ -26,7 +26,7 @@ pub fn allows(brief: &Brief, call: &Call) -> bool {
         _ if brief.sandboxed => true,
         ToolKind::Think => true,
         ToolKind::Execute => may_run(brief, call.command().trim()),
-        ToolKind::Read | ToolKind::Search => stays_in([brief.artefact_folders(), vec![tree.clone()]].concat()),
+        ToolKind::Read | ToolKind::Search => stays_in([brief.task.artefact_folders(), vec![tree.clone()]].concat()),
         ToolKind::Edit | ToolKind::Delete | ToolKind::Move | ToolKind::Other => stays_in(brief.writable_folders()),
         _ => false,
     }
@@ -38,8 +38,14 @@ fn may_run(brief: &Brief, command: &str) -> bool {
         rest.is_some_and(|rest| rest.chars().all(|c| c.is_alphanumeric() || PLAIN.contains(c)))
     };
     let reads_history = READING_GIT.iter().any(|verb| extends(&format!("git {verb}")))
-        && !DENIED_GIT_OPTIONS.iter().any(|option| command.contains(option));
+        && !DENIED_GIT_OPTIONS.iter().any(|option| command.contains(option))
+        && !command.split([' ', '=']).any(leaves_worktree);
     reads_history || brief.allowed_commands().filter(|allowed| !allowed.is_empty()).any(extends)
+}
+
+/// Given such a path, `git diff` reads any file, as with `--no-index`.
+fn leaves_worktree(argument: &str) -> bool {
+    argument.starts_with(['/', '~']) || argument.split('/').any(|part| part == "..")
 }
 
 /// Where `path` leads, though its end may not exist yet.
@@ -75,6 +81,9 @@ mod tests {
             assert!(may_run(&brief, command), "{command}");
         }
         for command in ["", "make tests", "make test ; ls", "make test $(ls)", "git push", "git log --output=a"] {
+            assert!(!may_run(&brief, command), "{command}");
+        }
+        for command in ["git diff /dev/null /etc/passwd", "git diff a ../meta/log", "git blame --contents=~/key a"] {
             assert!(!may_run(&brief, command), "{command}");
         }
     }

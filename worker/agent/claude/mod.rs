@@ -60,13 +60,13 @@ pub struct Claude(pub Brief);
 impl Claude {
     /// Reading its working folders needs no rule. In a linked worktree, reading git's history does.
     fn permissions(&self) -> serde_json::Value {
-        let edit = |folder: &Path| format!("Edit(/{}/**)", escape(&folder.to_string_lossy(), "\\*?[]()"));
+        let edit = |folder: &Path| format!("Edit(/{}/**)", drover::text::escape(&folder.to_string_lossy(), "\\*?[]()"));
         let mut allow: Vec<String> = self.0.writable_folders().iter().map(|folder| edit(folder)).collect();
         allow.extend(READING_GIT.map(|command| format!("Bash(git {command} *)")));
         if self.0.may_edit {
             allow.extend(FILE_COMMANDS.map(|command| format!("Bash({command} *)")));
         }
-        for command in self.0.allowed_commands().map(|command| escape(command, "\\()")) {
+        for command in self.0.allowed_commands().map(|command| drover::text::escape(command, "\\()")) {
             allow.extend([format!("Bash({command})"), format!("Bash({command} *)")]);
         }
         allow.sort();
@@ -114,7 +114,7 @@ impl Agent for Claude {
         } else {
             add(&["--permission-mode", "dontAsk", "--settings", &self.permissions().to_string()]);
         }
-        for folder in brief.artefact_folders() {
+        for folder in brief.task.artefact_folders() {
             add(&["--add-dir", &folder.to_string_lossy()]);
         }
         if let Some(session) = resume {
@@ -158,8 +158,4 @@ impl Transcripts for Projects {
     fn travels(&self, line: &[u8]) -> bool {
         !line.starts_with(br#"{"type":"cost-state""#)
     }
-}
-
-fn escape(text: &str, special: &str) -> String {
-    text.chars().flat_map(|c| special.contains(c).then_some('\\').into_iter().chain([c])).collect()
 }

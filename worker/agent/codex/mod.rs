@@ -71,7 +71,7 @@ impl Agent for Codex {
         if let Some(folder) = self.temporary_folder() {
             fs::create_dir_all(folder)?;
             add(&["--sandbox", "workspace-write", "--config", "sandbox_workspace_write.exclude_slash_tmp=true"]);
-            for folder in brief.artefact_folders() {
+            for folder in brief.task.artefact_folders() {
                 add(&["--add-dir", &folder.to_string_lossy()]);
             }
         } else {

@@ -14,12 +14,12 @@ CREATE TABLE projects (
 CREATE TABLE tasks (
     id bigint PRIMARY KEY,
     project text NOT NULL REFERENCES projects,
-    key text,
+    request_id text,
     body text NOT NULL,
     progress json NOT NULL,
     state text NOT NULL
         CHECK (state IN ('queued', 'running', 'waiting', 'blocked', 'paused', 'complete', 'cancelled')),
-    reason text NOT NULL,
+    reason_code text NOT NULL,
     phase text NOT NULL,
     -- The queue's order: when the round began, moved by the priority.
     rank timestamptz NOT NULL,
@@ -29,7 +29,6 @@ CREATE TABLE tasks (
     jobs_at_replan integer NOT NULL,
     -- Null unless a job is live. That job's number is `jobs`.
     job_stopping boolean,
-    last_event integer NOT NULL,
     branch text NOT NULL,
     checkpoint_upload bigint,
     end_time timestamptz,
@@ -45,7 +44,7 @@ CREATE TABLE tasks (
     CHECK ((end_time IS NOT NULL) = (state IN ('complete', 'cancelled')))
 );
 CREATE SEQUENCE task_ids OWNED BY tasks.id;
-CREATE UNIQUE INDEX tasks_by_key ON tasks (project, key) WHERE key IS NOT NULL;
+CREATE UNIQUE INDEX tasks_by_request ON tasks (project, request_id) WHERE request_id IS NOT NULL;
 CREATE INDEX tasks_queue ON tasks (project, phase, rank) WHERE state = 'queued';
 CREATE INDEX tasks_by_change ON tasks (change_time);
 CREATE INDEX tasks_by_project ON tasks (project, id);
@@ -149,10 +148,10 @@ CREATE TABLE requests (
     task_id bigint NOT NULL,
     request_id text NOT NULL,
     directive text NOT NULL,
-    task bytea,
+    answer bytea,
     refusal json,
     PRIMARY KEY (task_id, request_id),
-    CHECK ((task IS NULL) <> (refusal IS NULL))
+    CHECK ((answer IS NULL) <> (refusal IS NULL))
 );
 
 CREATE TABLE log_chunks (
@@ -165,7 +164,7 @@ CREATE TABLE log_chunks (
 );
 
 -- The parts of git packs and of agents' transcripts. An upload counts once its task names it.
-CREATE TABLE checkpoints (
+CREATE TABLE upload_parts (
     task_id bigint NOT NULL,
     upload bigint NOT NULL,
     part integer NOT NULL,
@@ -174,7 +173,7 @@ CREATE TABLE checkpoints (
     PRIMARY KEY (task_id, upload, part)
 );
 -- Packs are compressed already.
-ALTER TABLE checkpoints ALTER data SET STORAGE EXTERNAL;
+ALTER TABLE upload_parts ALTER data SET STORAGE EXTERNAL;
 
 CREATE TABLE outbox (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
@@ -202,8 +201,8 @@ CREATE INDEX outbox_order ON outbox (task_id, id) WHERE key IS NULL;
 CREATE TABLE forge_threads (
     project text NOT NULL REFERENCES projects,
     number integer NOT NULL,
-    comment bigint NOT NULL,
-    labelling bigint NOT NULL,
+    comment_id bigint NOT NULL,
+    labelling_id bigint NOT NULL,
     PRIMARY KEY (project, number)
 );
 
@@ -220,7 +219,7 @@ CREATE TABLE schedules (
     -- A drover.v1.Schedule, less the two columns below.
     definition bytea NOT NULL,
     next_time timestamptz,
-    last_task bigint
+    last_task_id bigint
 );
 CREATE INDEX schedules_due ON schedules (next_time);
 
@@ -236,7 +235,7 @@ CREATE TABLE tokens (
 );
 
 -- The dashboard's cookies, and the codes that are exchanged for one.
-CREATE TABLE sessions (
+CREATE TABLE logins (
     sha256 bytea PRIMARY KEY,
     kind text NOT NULL CHECK (kind IN ('cookie', 'code')),
     token text NOT NULL REFERENCES tokens,

@@ -1,4 +1,4 @@
-// Calls to the server: the session, and the gRPC API through its JSON bridge.
+// Calls to the server: the login, and the gRPC API through its JSON bridge.
 
 const PATIENCE_MS = 30_000;
 
@@ -45,7 +45,7 @@ function read(response) {
 }
 
 /** @type {(method: "GET" | "POST" | "DELETE", credential?: {token: string} | {code: string}) => Promise<User>} */
-export const session = (method, credential) => send(method, "/session", credential).then(read);
+export const login = (method, credential) => send(method, "/login", credential).then(read);
 
 /**
  * @template {keyof Answers} Method

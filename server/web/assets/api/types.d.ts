@@ -39,6 +39,7 @@ interface Task {
   issueUrl: string;
   ci: string;
   after: string[];
+  afterIssues: number[];
   waitsFor: string[];
   buildsOn: string[];
   campaign: string;
@@ -57,6 +58,7 @@ interface Campaign {
 interface Schedule {
   name: string;
   cron: string;
+  concurrent: boolean;
   timezone: string;
   task: { project: string; title: string };
   nextTime?: string;
@@ -100,9 +102,9 @@ interface FleetWorker {
   name: string;
   state: string;
   slots: number;
-  jobs: number;
+  jobCount: number;
   labels: Record<string, string>;
-  benches: { agent: string; reason: string; limited: boolean; untilTime?: string }[];
+  benches: { agent: string; reason: string; limited: boolean; endTime?: string }[];
   version: string;
   sandboxed: boolean;
   freeDiskBytes: string;
@@ -122,7 +124,7 @@ interface UsageRow {
 }
 
 interface Stats {
-  phases: { phase: string; jobs: number; medianSeconds: number; p90Seconds: number }[];
+  phases: { phase: string; jobCount: number; medianSeconds: number; p90Seconds: number }[];
   days: { day: string; completed: number; cancelled: number; pulls: number; merged: number }[];
   blocks: { code: string; count: number }[];
 }

@@ -20,7 +20,12 @@ const SECTIONS = [
   {
     name: "Needs you",
     rows: 50,
-    filters: [filter("BLOCKED"), filter("WAITING", "AWAITING_APPROVAL"), filter("WAITING", "AWAITING_MERGE")],
+    filters: [
+      filter("BLOCKED"),
+      filter("PAUSED"),
+      filter("WAITING", "AWAITING_APPROVAL"),
+      filter("WAITING", "AWAITING_MERGE"),
+    ],
   },
   { name: "Running", rows: 50, filters: [filter("RUNNING")] },
   {
@@ -28,7 +33,6 @@ const SECTIONS = [
     rows: 25,
     filters: [
       filter("QUEUED"),
-      filter("PAUSED"),
       ...["AWAITING_DEPENDENCY", "AWAITING_OVERLAP", "TOO_MANY_PULLS"].map((reason) => filter("WAITING", reason)),
     ],
   },

@@ -15,10 +15,10 @@ const MOST_PIPS = 16;
 /** @param {FleetWorker} worker */
 function agents({ benches }) {
   if (!benches.length) return h("span", "muted", "All offered");
-  return benches.map(({ agent, reason, limited, untilTime }) =>
+  return benches.map(({ agent, reason, limited, endTime }) =>
     h(
       "div",
-      { title: untilTime && `Tried again at ${moment(untilTime)}` },
+      { title: endTime && `Tried again at ${moment(endTime)}` },
       badge(limited ? "warn" : "bad", `${agent || "Every agent"} ${limited ? "rests" : "is unfit"}`),
       h("small", {}, reason),
     ),
@@ -26,11 +26,11 @@ function agents({ benches }) {
 }
 
 /** @type {(worker: FleetWorker, running: Task[]) => import("../ui/dom.js").Child} */
-function slots({ slots, jobs }, running) {
+function slots({ slots, jobCount }, running) {
   const length = Math.min(slots, MOST_PIPS);
-  const pips = Array.from({ length }, (_, at) => h("i", at < (jobs * length) / slots ? "running" : ""));
+  const pips = Array.from({ length }, (_, at) => h("i", at < (jobCount * length) / slots ? "running" : ""));
   const links = running.map(({ id, title }) => [h("a", { href: `#/tasks/${id}`, title }, `#${id}`), " "]);
-  return [h("span", "pips", pips), h("small", {}, `${jobs} of ${slots} `, links)];
+  return [h("span", "pips", pips), h("small", {}, `${jobCount} of ${slots} `, links)];
 }
 
 /** @param {Page} page */
@@ -107,7 +107,7 @@ export function fleetPage(page) {
         ["Workers connected", connected.length, `of ${workers.length} known`],
         [
           "Slots in use",
-          sum((worker) => worker.jobs),
+          sum((worker) => worker.jobCount),
           `of ${count(
             sum((worker) => worker.slots),
             "slot",

@@ -1,6 +1,6 @@
 // Asks for a token.
 
-import { session } from "../api/calls.js";
+import { login } from "../api/calls.js";
 import { h } from "../ui/dom.js";
 import { form } from "../ui/forms.js";
 import { commands, field } from "../ui/widgets.js";
@@ -18,7 +18,7 @@ export function loginPage(notice, enter) {
       "div",
       "card",
       form(
-        { label: "Log in", action: ({ token }) => session("POST", { token }).then(enter) },
+        { label: "Log in", action: ({ token }) => login("POST", { token }).then(enter) },
         field("Token", token, "The first one is admin.token in the server's data folder."),
       ),
     ),

@@ -15,9 +15,9 @@ export function schedulesPage(page) {
   /** @param {string} name */
   const remove = (name) =>
     ask(
-      `Delete ${name}?`,
+      `Remove ${name}?`,
       {
-        label: "Delete schedule",
+        label: "Remove schedule",
         kind: "danger",
         action: () => call("ScheduleService/DeleteSchedule", { name }).then(refresh),
       },
@@ -29,14 +29,14 @@ export function schedulesPage(page) {
     const schedules = all.filter(({ task }) => [task.project, ""].includes(page.project));
     const shown = table(
       ["Schedule", "Project", "When", "Next", "Last task", ""],
-      schedules.map(({ name, task, cron, timezone, nextTime, lastTaskId }) => [
+      schedules.map(({ name, task, cron, timezone, concurrent, nextTime, lastTaskId }) => [
         name,
         [h("strong", {}, name), h("small", {}, task.title)],
         task.project,
-        [h("span", "mono", cron), h("small", {}, timezone)],
+        [h("span", "mono", cron), h("small", {}, concurrent ? `${timezone}, even beside its last task` : timezone)],
         nextTime ? moment(nextTime) : "Never",
         lastTaskId ? taskLinks([lastTaskId]) : h("span", "muted", "None yet"),
-        page.maySteer && button("Delete", () => remove(name)),
+        page.maySteer && button("Remove", () => remove(name)),
       ]),
     );
     render(

@@ -110,7 +110,7 @@ function directAll(campaign, verb, tasks, changed) {
   ask(
     `${label}?`,
     { label, action, kind: pulls || verb === "cancel" ? "danger" : "primary" },
-    h("p", "muted", `Goes to every task of the campaign that allows it by then. ${effect ?? ""}`),
+    h("p", "muted", `Goes to every task of the campaign that has not ended, and allows it by then. ${effect ?? ""}`),
     pulls > 0 && h("p", "notice bad", `This closes ${count(pulls, "pull request")}.`),
     textField(verb),
   );
@@ -119,8 +119,9 @@ function directAll(campaign, verb, tasks, changed) {
 /** @type {(campaign: string, tasks: Task[], changed: () => void) => HTMLElement[]} */
 export function campaignButtons(campaign, tasks, changed) {
   return Object.keys(DIRECTIVES).flatMap((verb) => {
-    // The server leaves protected files out of an approval of many.
-    const isLeftOut = (/** @type {Task} */ task) => verb === "approve" && task.reason?.code === "PROTECTED_PATH";
+    // The server leaves ended tasks out of a directive for many, and protected files out of an approval.
+    const isLeftOut = (/** @type {Task} */ task) =>
+      task.endTime || (verb === "approve" && task.reason?.code === "PROTECTED_PATH");
     const allowing = tasks.filter((task) => task.allowedDirectives.includes(verb) && !isLeftOut(task));
     return allowing.length
       ? [button(`${capital(verb)} ${allowing.length}`, () => directAll(campaign, verb, allowing, changed))]

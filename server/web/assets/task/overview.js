@@ -24,6 +24,7 @@ function details(task) {
     ["Issue", task.issueNumber > 0 && outsideLink(task.issueUrl, `#${task.issueNumber}`)],
     ["Pull request", task.prNumber > 0 && outsideLink(task.prUrl, `#${task.prNumber}`)],
     ["After", taskLinks(task.after)],
+    ["After issues", task.afterIssues.map((number) => `#${number}`).join(" ")],
     ["Builds on", taskLinks(task.buildsOn)],
     ["Branch", task.branch && h("span", "mono", task.branch)],
     ["Base", task.base && h("span", "mono", task.base)],

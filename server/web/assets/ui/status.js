@@ -23,8 +23,9 @@ export function statusOf(task) {
       return { label: capital(task.currentPhase), tone: "busy", mark: "running" };
     case "complete":
       return { label: "Complete", tone: "good", mark: "complete" };
-    case "queued":
     case "paused":
+      return { label: "Paused", tone: "quiet", mark: "paused", needsYou: true };
+    case "queued":
     case "cancelled":
       return { label: capital(state), tone: "quiet", mark: state };
     default:

@@ -7,7 +7,7 @@ use super::{Checker, Records, Rule, Runs, Story};
 impl Checker {
     pub(super) fn logs(&mut self, story: &Story, records: &Records, followed: Option<&String>) -> Runs {
         if let Some(followed) = followed {
-            self.count("logs_followed", 1);
+            self.count("bytes_followed", followed.len());
             let stored: String = story.log.iter().map(|chunk| chunk.text.as_str()).collect();
             self.require(stored.starts_with(followed), Rule::LogsWhole, story, || {
                 "its follower read something other than the stored log".into()

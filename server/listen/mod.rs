@@ -1,0 +1,42 @@
+//! The one port, which serves gRPC and plain HTTP.
+
+mod tls;
+
+use std::time::Duration;
+
+pub use tls::{Tls, TlsArgs};
+use tokio::net::TcpListener;
+use tonic::{
+    service::Routes,
+    transport::{Server, server::TcpIncoming},
+};
+use tower::Layer;
+
+use crate::{
+    Services,
+    api::{self, Api},
+    web::{self, Web},
+};
+
+const PING_INTERVAL: Duration = Duration::from_secs(30);
+/// What one connection may send ahead of the server's reading. It bounds what a thousand waiting senders cost.
+const UNREAD_BYTES: u32 = 256 * 1024;
+
+/// Serves until the server is stopping.
+pub async fn serve(listener: TcpListener, tls: Option<Tls>, services: Services) -> anyhow::Result<()> {
+    let (api, auth) = Api::start(services.clone(), tls.as_ref().is_some_and(|tls| tls.is_mutual));
+    let stopped = services.stopping.clone().cancelled_owned();
+    let web = Web { services, grpc: auth.layer(api.add_to(Routes::default())), auth: auth.clone() };
+    let router = Server::builder()
+        .accept_http1(true)
+        .http2_keepalive_interval(Some(PING_INTERVAL))
+        .initial_connection_window_size(UNREAD_BYTES)
+        .layer(auth)
+        .add_routes(api::add_open_services(api.add_to(Routes::from(web::routes(web)))).await?);
+    let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
+    match tls {
+        Some(tls) => router.serve_with_incoming_shutdown(tls.accept(incoming), stopped).await?,
+        None => router.serve_with_incoming_shutdown(incoming, stopped).await?,
+    }
+    Ok(())
+}

@@ -1,0 +1,51 @@
+//! The dashboard's logins. Each stands for a token, and ends with it.
+
+use std::time::Duration;
+
+use diesel::sql_types::{Binary, Double, Text};
+use diesel_async::RunQueryDsl;
+use drover::v1;
+
+use super::{Result, Store, statement::Statement, tokens::hash};
+
+#[derive(Clone, Copy, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum LoginKind {
+    Cookie,
+    /// Works once.
+    Code,
+}
+
+impl Store {
+    pub async fn create_login(&self, secret: &str, kind: LoginKind, token: &str, lifetime: Duration) -> Result<()> {
+        let query = Statement::<()>::new(
+            "WITH expired AS (DELETE FROM logins WHERE expire_time < now())
+             INSERT INTO logins VALUES (?, ?, ?, now() + make_interval(secs => ?))",
+        )
+        .bind::<Binary, _>(hash(secret))
+        .bind::<Text, &str>(kind.into())
+        .bind::<Text, _>(token)
+        .bind::<Double, _>(lifetime.as_secs_f64());
+        query.execute(&mut self.connection().await?).await?;
+        Ok(())
+    }
+
+    pub async fn token_of_login(&self, secret: &str, kind: LoginKind) -> Result<Option<v1::Token>> {
+        let query = Statement::<Text>::new(match kind {
+            LoginKind::Cookie => {
+                "SELECT token FROM logins WHERE (sha256, kind) = (?, 'cookie') AND expire_time > now()"
+            }
+            LoginKind::Code => {
+                "DELETE FROM logins WHERE (sha256, kind) = (?, 'code') AND expire_time > now() RETURNING token"
+            }
+        });
+        let names: Vec<String> = query.bind::<Binary, _>(hash(secret)).load(&mut self.connection().await?).await?;
+        self.valid_token_by(None, names.first().map(String::as_str)).await
+    }
+
+    pub async fn end_login(&self, secret: &str) -> Result<()> {
+        let query = Statement::<()>::new("DELETE FROM logins WHERE sha256 = ?").bind::<Binary, _>(hash(secret));
+        query.execute(&mut self.connection().await?).await?;
+        Ok(())
+    }
+}

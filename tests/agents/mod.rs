@@ -1,0 +1,6 @@
+//! Real agent programs, against a scripted model.
+
+mod conformance;
+mod conversations;
+mod fallback;
+mod programs;

@@ -1,0 +1,7 @@
+//! The `drover` command.
+
+mod bad_input;
+mod commands;
+mod local;
+mod plans;
+mod terminal;
