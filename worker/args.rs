@@ -50,6 +50,10 @@ pub struct Args {
     #[arg(long, env = "DROVER_DRAIN_TIMEOUT", default_value = "10m", value_name = "TIME", value_parser = duration)]
     pub drain_timeout: Duration,
 
+    /// How long jobs may run on without a server, before they are stopped
+    #[arg(long, env = "DROVER_GRACE", default_value = "15m", value_name = "TIME", value_parser = duration)]
+    pub grace: Duration,
+
     /// How long to keep the folders of ended tasks, folders that were moved aside, and unused clones
     #[arg(long, env = "DROVER_KEEP_FOLDERS", default_value = "14d", value_name = "TIME", value_parser = duration)]
     pub keep_folders: Duration,

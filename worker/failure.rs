@@ -90,8 +90,8 @@ impl From<GitError> for Failure {
         let may_be_damage = error.may_be_damage();
         let kind = match error {
             GitError::NotStarted(_) => FailureKind::WorkerUnfit,
-            GitError::NoCredential(UplinkError::Superseded) => return Self::revoked(),
-            GitError::NoCredential(UplinkError::Refused(_)) => FailureKind::Refused(Refusal::RepositoryUnusable),
+            GitError::LeaseLost => return Self::revoked(),
+            GitError::CredentialDenied(_) => FailureKind::Refused(Refusal::RepositoryUnusable),
             GitError::Unreachable(_) | GitError::NoCredential(_) => FailureKind::Transient,
             GitError::Unusable(_)
             | GitError::Empty

@@ -7,7 +7,7 @@ use rand::{Rng, SeedableRng, distr::Alphanumeric, rngs::StdRng};
 
 use crate::{
     durable_world,
-    harness::{IMPLEMENT_ONLY, read, source},
+    harness::{IMPLEMENT_ONLY, source},
     median, report, report_times,
 };
 

@@ -19,8 +19,8 @@ use tokio::sync::mpsc;
 
 use crate::{
     harness::{World, eventually},
+    idle_worker,
     support::{durable_world, round},
-    worker,
 };
 
 const PHASES: [&str; 5] = ["one", "two", "three", "four", "five"];
@@ -94,7 +94,7 @@ async fn start_workers(world: &World) -> mpsc::UnboundedReceiver<Vec<Duration>> 
                 lease.outputs.into_iter().map(|name| Artefact { name, content: "Nothing.".into() }).collect();
             Some(JobResult { job: lease.job, outcome: Outcome::Succeeded.into(), artefacts, ..Default::default() })
         };
-        worker::join(&world.server, &format!("worker-{nth}"), SLOTS, work).await;
+        idle_worker::join(&world.server, &format!("worker-{nth}"), SLOTS, work).await;
     }
     finished
 }

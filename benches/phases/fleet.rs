@@ -12,8 +12,8 @@ use tokio::{sync::mpsc, time::sleep};
 
 use crate::{
     harness::{Api, IMPLEMENT_ONLY, World, read, source},
+    idle_worker,
     support::{durable_world, report},
-    worker,
 };
 
 const WORKERS: usize = 1000;
@@ -26,7 +26,7 @@ async fn fill_fleet(world: &World, slots: usize) -> Vec<(Api, JobRef)> {
     let mut uplinks = Vec::new();
     for nth in 0..WORKERS {
         let (leased, mut jobs) = mpsc::unbounded_channel();
-        worker::join(&world.server, &format!("worker-{nth}"), slots as i32, move |lease| {
+        idle_worker::join(&world.server, &format!("worker-{nth}"), slots as i32, move |lease| {
             leased.send(lease.job).ok().and(None)
         })
         .await;

@@ -6,11 +6,11 @@ mod fleet;
 #[path = "../../tests/harness/mod.rs"]
 #[allow(async_fn_in_trait)]
 pub mod harness;
+mod idle_worker;
 mod logs;
 mod overlap;
 #[path = "../support.rs"]
 pub mod support;
-mod worker;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {

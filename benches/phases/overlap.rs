@@ -9,8 +9,8 @@ use crate::{
         IMPLEMENT_ONLY, QUICK,
         forge::{Gitea, Site},
     },
+    idle_worker,
     support::{durable_world, report, report_times},
-    worker,
 };
 
 const LIVE_PLANS: usize = 1000;
@@ -29,7 +29,7 @@ pub async fn check() {
         let (leased, mut leases) = mpsc::unbounded_channel();
         for name in ["first", "second"] {
             let leased = leased.clone();
-            worker::join(&world.server, name, 1000, move |_| leased.send(Instant::now()).ok().and(None)).await;
+            idle_worker::join(&world.server, name, 1000, move |_| leased.send(Instant::now()).ok().and(None)).await;
         }
         let mut samples = Vec::new();
         for nth in 0..LIVE_PLANS + 200 {

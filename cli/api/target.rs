@@ -1,7 +1,7 @@
 //! Finds the server and the token. The local admin token goes to no server but the data folder's own, unless
 //! `--data` names the folder.
 
-use std::{env, path::PathBuf};
+use std::{env, path::PathBuf, sync::OnceLock};
 
 use anyhow::{Result, bail, ensure};
 use drover::{client::TlsArgs, text, v1::Task};
@@ -40,6 +40,9 @@ pub struct Target {
     share: OnceCell<Share>,
     #[arg(skip)]
     starts_nothing: bool,
+    /// Set once it must no longer follow `drover context use`.
+    #[arg(skip)]
+    current_context: OnceLock<Option<String>>,
 }
 
 impl Target {
@@ -48,10 +51,21 @@ impl Target {
     }
 
     /// For a command that lasts for days. A system of its own would have no worker, and keep `up` out of the folder.
-    pub fn starting_nothing(&self) -> Self {
+    /// It keeps to the context that is current now.
+    pub fn starting_nothing(&self) -> Result<Self> {
         let (data, server, context) = (self.data.clone(), self.server.clone(), self.context.clone());
+        let current_context = OnceLock::from(Contexts::read()?.current);
         let (token_file, tls) = (self.token_file.clone(), self.tls.clone());
-        Self { data, server, context, token_file, tls, share: OnceCell::new(), starts_nothing: true }
+        Ok(Self {
+            data,
+            server,
+            context,
+            token_file,
+            tls,
+            current_context,
+            share: OnceCell::new(),
+            starts_nothing: true,
+        })
     }
 
     fn named_data(&self) -> Option<PathBuf> {
@@ -70,7 +84,7 @@ impl Target {
             (None, _) if is_overruled => return Ok(None),
             (None, Some(name)) => name,
             (None, None) if self.named_data().is_some() => return Ok(None),
-            (None, None) => match Contexts::read()?.current {
+            (None, None) => match self.current_context.get().cloned().unwrap_or(Contexts::read()?.current) {
                 Some(name) => name,
                 None => return Ok(None),
             },
@@ -113,7 +127,7 @@ impl Target {
         if let Some(system) = data.running().filter(|system| system.keeper == Keeper::Up) {
             return Ok(system.url);
         }
-        ensure!(!self.starts_nothing, "no server runs from {data}; start one with `{}`", data.command("up"));
+        ensure!(!self.starts_nothing, "no `up` runs from {data}; start it with `{}`", data.command("up"));
         let database_url = variable("DROVER_DATABASE_URL").filter(|_| !data.is_owned());
         let has_database = data.admin_token().is_ok() && (database_url.is_some() || Postgres::exists_in(&data));
         ensure!(
@@ -168,7 +182,7 @@ impl Target {
         }
         if self.data.is_none() && self.data_behind(url).is_none() {
             bail!(
-                "no token for {url}; set DROVER_TOKEN, or give --token-file (the server writes admin.token in its --data)"
+                "no token for {url}; set DROVER_TOKEN, or give --token-file, or the server's --data, which holds admin.token"
             );
         }
         self.data()?.admin_token().map_err(|error| anyhow::anyhow!("no token for {url}: {error}; set DROVER_TOKEN"))

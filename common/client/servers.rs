@@ -107,7 +107,7 @@ async fn reach(address: &Address, patience: Duration) -> Result<Channel, ClientE
     Err(ClientError::Unreachable { url, cause })
 }
 
-/// Sends each call to the replica whose stay it is.
+/// Sends each call to the replica of the current stay.
 #[derive(Clone)]
 pub struct Route {
     servers: Servers,
@@ -135,14 +135,14 @@ impl Service<Request<Body>> for Route {
 
     fn call(&mut self, request: Request<Body>) -> Self::Future {
         let ((stay, channel), servers) = (self.channel(), self.servers.clone());
-        let mut turns = servers.stay.subscribe();
+        let mut stays = servers.stay.subscribe();
         Box::pin(async move {
             let reply = tokio::select! {
                 biased;
                 reply = channel.oneshot(request) => {
                     reply.inspect_err(|_| servers.move_on(stay)).map_err(|error| Status::from_error(error.into()))?
                 }
-                _ = turns.wait_for(|now| *now != stay) => return Err(Status::unavailable("another call to it has failed")),
+                _ = stays.wait_for(|now| *now != stay) => return Err(Status::unavailable("another call to it has failed")),
             };
             servers.move_on_if_unavailable(stay, reply.headers());
             let on_break = servers.clone();

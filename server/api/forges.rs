@@ -4,34 +4,24 @@ use std::sync::Arc;
 
 use drover::{settings::PhaseKind, v1};
 
-use super::{ApiError, Caller};
+use super::{ApiError, Caller, projects::load};
 use crate::{
     Services,
-    engine::EngineError,
     forge::{Intake, IssueAddress, Site},
     pipeline::{Submission, Task},
     projects::Project,
 };
 
-async fn project(services: &Services, name: &str) -> Result<Arc<Project>, ApiError> {
-    Ok(services.projects.load(&services.store, name).await?.ok_or_else(|| EngineError::NoProject(name.into()))?)
-}
-
-pub async fn problems(services: &Services, name: &str) -> Result<Vec<String>, ApiError> {
-    let project = project(services, name).await?;
-    let mut problems = Vec::from_iter(project.settings.notify.as_ref().and_then(crate::notify::problem));
-    if project.settings.forge.is_some() {
-        problems.extend(match Site::of(services, project) {
-            Ok(site) => site.problems().await,
-            Err(error) => vec![error.to_string()],
-        });
+pub async fn problems(services: &Services, project: Arc<Project>) -> Vec<String> {
+    match Site::of(services, project) {
+        Ok(site) => site.problems().await,
+        Err(error) => vec![error.to_string()],
     }
-    Ok(problems)
 }
 
 /// `task` is running the caller's job.
 pub async fn credential(services: &Services, task: &Task) -> Result<v1::Credential, ApiError> {
-    let project = project(services, &task.project).await?;
+    let project = load(services, &task.project).await?;
     if !project.settings.forge.as_ref().is_some_and(|forge| forge.lends_credential(&project.record.repo)) {
         return Err(ApiError::NotFound(format!("the server lends no credential for project {}", task.project)));
     }

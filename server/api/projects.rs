@@ -1,5 +1,7 @@
 //! `ProjectService`.
 
+use std::sync::Arc;
+
 use drover::{
     convert, limits,
     settings::Settings,
@@ -8,7 +10,9 @@ use drover::{
 use tonic::{Request, Response};
 
 use super::{Answer, Api, ApiError, Caller, auth, forges, input, paging::Page};
-use crate::{engine::EngineError, pipeline::check_templates, store::ProjectRecord};
+use crate::{
+    Services, engine::EngineError, notify, pipeline::check_templates, projects::Project, store::ProjectRecord,
+};
 
 fn view(record: ProjectRecord) -> v1::Project {
     v1::Project {
@@ -19,6 +23,10 @@ fn view(record: ProjectRecord) -> v1::Project {
         create_time: Some(convert::timestamp(record.create_time)),
         update_time: Some(convert::timestamp(record.update_time)),
     }
+}
+
+pub(super) async fn load(services: &Services, name: &str) -> Result<Arc<Project>, ApiError> {
+    Ok(services.projects.load(&services.store, name).await?.ok_or_else(|| EngineError::NoProject(name.into()))?)
 }
 
 fn valid_settings(source: &str) -> Result<String, ApiError> {
@@ -88,7 +96,11 @@ impl ProjectService for Api {
     }
 
     async fn check_project(&self, request: Request<v1::CheckProjectRequest>) -> Answer<v1::CheckProjectResponse> {
-        let problems = forges::problems(&self.services, reach(&request, &request.get_ref().name)?).await?;
+        let project = load(&self.services, reach(&request, &request.get_ref().name)?).await?;
+        let mut problems = Vec::from_iter(project.settings.notify.as_ref().and_then(notify::problem));
+        if project.settings.forge.is_some() {
+            problems.extend(forges::problems(&self.services, project).await);
+        }
         Ok(Response::new(v1::CheckProjectResponse { problems }))
     }
 

@@ -6,11 +6,15 @@ use drover::artefact;
 
 use super::{
     ForgeError, Result, Site,
-    model::{Comment, InlineComment, NewPull, PullState},
+    model::{Comment, NewPull, PullState},
 };
 use crate::{
     engine::EngineError,
-    pipeline::{self, ForgeCall, Status, Task, TaskId, Wait, news::News, writeup},
+    pipeline::{
+        self, ForgeCall, Status, Task, TaskId, Wait,
+        news::{Ci, News},
+        writeup,
+    },
 };
 
 impl Site {
@@ -37,10 +41,7 @@ impl Site {
             }
             ForgeCall::RequestReviews { number, reviewers } => self.forge.request_reviews(*number, reviewers).await?,
             ForgeCall::Merge { number, commit } => self.merge(&task().await?, *number, commit).await?,
-            ForgeCall::Answer { number, thread, body } => {
-                let (thread_id, path, line) = (thread.id, thread.path.clone(), thread.line);
-                self.forge.answer(*number, &InlineComment { thread_id, path, line, body: String::new() }, body).await?;
-            }
+            ForgeCall::Answer { number, thread, body } => self.forge.answer(*number, thread, body).await?,
         }
         Ok(None)
     }
@@ -71,8 +72,9 @@ impl Site {
     }
 
     async fn merge(&self, task: &Task, number: i32, commit: &str) -> Result<()> {
-        // A reply or a pause may have come since the call was queued.
-        if task.status != Status::Waiting(Wait::Merge) || task.paused {
+        // A reply, a pause, a new check or other settings may have come since the call was queued.
+        let is_green = matches!(task.work.watch.ci, Ci::Passed | Ci::Absent);
+        if task.status != Status::Waiting(Wait::Merge) || task.paused || !is_green || !self.settings.auto_merge {
             return Ok(());
         }
         match self.forge.merge(number, commit, self.settings.merge_method).await {

@@ -98,10 +98,12 @@ impl Site {
     }
 
     /// Returns the answer for the thread.
-    pub(super) async fn take_started(&self, issue: &Thread, comments: &[Comment], start: &Comment) -> Result<String> {
-        let request_id = format!("drover issue {} comment {}", issue.number, start.id);
+    pub(super) async fn take_started(&self, number: i32, comments: &[Comment], start: &Comment) -> Result<String> {
+        // Read after the comment, since the issue may have been edited for it.
+        let issue = self.forge.thread(number).await?;
+        let request_id = format!("drover issue {number} comment {}", start.id);
         let asked = Submission { request_id, author: start.author.login.clone(), ..Submission::default() };
-        Ok(match self.take(issue, comments, asked, Some(start.create_time)).await? {
+        Ok(match self.take(&issue, comments, asked, Some(start.create_time)).await? {
             Intake::Started(task) => format!("Accepted: this is task {}.", task.id),
             Intake::Taken(task) => format!("Refused: task {task} is at work on this issue."),
             Intake::Refused(why) => format!("Refused: {why}."),

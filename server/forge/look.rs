@@ -55,7 +55,7 @@ impl Site {
             Some(task) if !issue.is_open => self.report_closed_issue(task, number).await?,
             _ => {}
         }
-        self.obey_comments(number, Some(&issue), &comments).await
+        self.obey_comments(number, true, &comments).await
     }
 
     async fn report_closed_issue(&self, task: &Task, number: i32) -> Result<()> {
@@ -84,7 +84,7 @@ impl Site {
         let pull = self.forge.pull(number).await?;
         self.report_end(&task, &pull).await?;
         // Before anything can be merged, since a comment may ask for more work.
-        self.obey_comments(number, None, &self.forge.comments(number).await?).await?;
+        self.obey_comments(number, false, &self.forge.comments(number).await?).await?;
         if task.has_ended() || pull.state != PullState::Open {
             return Ok(None);
         }
@@ -139,8 +139,8 @@ impl Site {
         self.obey_review(number, &review).await?;
         let comments = self.forge.review_comments(number, review.id).await?.into_iter();
         let threads = comments.filter(|comment| !comment.body.starts_with(MARKER)).map(|comment| {
-            let path = text::printable(&comment.path).into_owned();
-            (ReviewThread { id: comment.thread_id, path, line: comment.line }, hidden::visible(&comment.body))
+            let path = text::printable(&comment.thread.path).into_owned();
+            (ReviewThread { path, ..comment.thread }, hidden::visible(&comment.body))
         });
         let threads: Vec<_> = threads.collect();
         // "Looks good" asks for nothing.

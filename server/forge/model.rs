@@ -3,6 +3,8 @@
 use async_trait::async_trait;
 use jiff::Timestamp;
 
+pub use crate::pipeline::news::ReviewThread;
+
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ForgeError {
     /// No call is sent before `until`.
@@ -51,7 +53,7 @@ pub trait Forge: CommonCalls {
 
     async fn review_comments(&self, number: i32, review: i64) -> Result<Vec<InlineComment>>;
     /// Answers in the thread of an inline comment, unless that thread already holds this very `body`.
-    async fn answer(&self, number: i32, comment: &InlineComment, body: &str) -> Result<()>;
+    async fn answer(&self, number: i32, thread: &ReviewThread, body: &str) -> Result<()>;
 
     /// The newest state of every check and status on exactly this commit.
     async fn ci(&self, commit: &str) -> Result<Vec<CiCheck>>;
@@ -180,13 +182,9 @@ pub enum ReviewVerdict {
     Dismissed,
 }
 
-#[derive(Clone, Debug, PartialEq, serde::Deserialize, serde::Serialize)]
+#[derive(Clone, Debug)]
 pub struct InlineComment {
-    /// Of the comment that opened its thread.
-    pub thread_id: i64,
-    pub path: String,
-    /// In the new file, or if negative in the old one. 0 for the file as a whole.
-    pub line: i64,
+    pub thread: ReviewThread,
     pub body: String,
 }
 

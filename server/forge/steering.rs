@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{
     Failure, ForgeError, Result, Site,
     comment::{self, Command},
-    model::{Comment, Review, Thread},
+    model::{Comment, Review},
     poll::CLOCK_SKEW,
 };
 use crate::{
@@ -21,8 +21,8 @@ use crate::{
 const ANSWERS_PER_HOUR: usize = 20;
 
 impl Site {
-    /// Each comment is read once, so editing one later gives no directive. `issue` is absent on a pull request.
-    pub(super) async fn obey_comments(&self, thread: i32, issue: Option<&Thread>, comments: &[Comment]) -> Result<()> {
+    /// Each comment is read once, so editing one later gives no directive.
+    pub(super) async fn obey_comments(&self, thread: i32, is_issue: bool, comments: &[Comment]) -> Result<()> {
         let store = &self.services.store;
         let read = store.thread_marks(self.name(), thread).await?.comment;
         let is_new = |comment: &&Comment| {
@@ -31,7 +31,7 @@ impl Site {
         for comment in comments.iter().filter(is_new).filter(|comment| !comment.body.starts_with(MARKER)) {
             let commands = comment::commands(&comment.body);
             if !commands.is_empty() {
-                self.obey_comment(thread, issue, comments, comment, commands).await?;
+                self.obey_comment(thread, is_issue, comments, comment, commands).await?;
             }
         }
         if let Some(newest) = comments.last().filter(|newest| newest.id > read) {
@@ -43,7 +43,7 @@ impl Site {
     async fn obey_comment(
         &self,
         thread: i32,
-        issue: Option<&Thread>,
+        is_issue: bool,
         comments: &[Comment],
         comment: &Comment,
         commands: Vec<Command>,
@@ -57,9 +57,9 @@ impl Site {
         let mut answers = Vec::new();
         for (index, command) in commands.into_iter().enumerate() {
             let request_id = format!("comment-{}-{index}", comment.id);
-            answers.push(match (command, issue) {
-                (Command::Start, Some(issue)) => self.take_started(issue, comments, comment).await?,
-                (command, _) => self.obey(thread, command, &author.login, request_id).await?,
+            answers.push(match command {
+                Command::Start if is_issue => self.take_started(thread, comments, comment).await?,
+                command => self.obey(thread, command, &author.login, request_id).await?,
             });
         }
         self.answer(thread, comments, &format!("comment={}", comment.id), &answers.join("\n\n")).await?;

@@ -24,7 +24,7 @@ impl Call {
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize, strum::IntoStaticStr)]
-#[serde(rename_all = "snake_case", tag = "kind")]
+#[serde(rename_all = "snake_case", tag = "kind", deny_unknown_fields)]
 #[strum(serialize_all = "snake_case")]
 pub enum ForgeCall {
     /// If the branch has an open pull request: comment on it, then close it.

@@ -218,7 +218,7 @@ impl<'a> Step<'a> {
     fn update_status_comment(&mut self, before: Option<&Task>) {
         let news = |task: &Task| {
             let code = task.reason().map(|reason| reason.code);
-            (task.round, code, task.has_ended(), task.work.watch.merge_refusal.clone())
+            (task.round, code, task.has_ended(), task.work.watch.why_unmerged())
         };
         let progress = |task: &Task| (task.current, task.work.watch.ci, task.awaits());
         let is_urgent = before.map(news) != Some(news(&self.task));

@@ -86,16 +86,8 @@ pub(super) fn check(settings: &Settings, source: &str) -> Result<(), SettingsErr
     for (key, template) in [(&["branch"][..], &settings.branch), (&["commit", "message"], &settings.commit.message)] {
         template.iter().try_for_each(|template| templates::check::<Variables>(template, source, key))?;
     }
-    match settings
-        .branch
-        .as_deref()
-        .is_none_or(|branch| templates::uses(branch, "id") || templates::uses(branch, "suffix"))
-    {
+    match settings.branch.as_deref().is_none_or(|branch| templates::uses(branch, "id")) {
         true => Ok(()),
-        false => Err(SettingsError::at(
-            source,
-            &["branch"],
-            "put {{ id }} or {{ suffix }} in it, so that no two tasks share a branch",
-        )),
+        false => Err(SettingsError::at(source, &["branch"], "put {{ id }} in it, so that no two tasks share a branch")),
     }
 }

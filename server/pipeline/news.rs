@@ -85,8 +85,10 @@ pub struct ReviewNews {
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct ReviewThread {
+    /// Of the comment that opened it.
     pub id: i64,
     pub path: String,
+    /// In the new file, or if negative in the old one. 0 for the file as a whole.
     pub line: i64,
 }
 
@@ -113,6 +115,8 @@ pub struct Watch {
     pub ready_time: Option<Timestamp>,
     /// What the forge last said as it refused to merge `commit`.
     pub merge_refusal: String,
+    /// Why `auto_merge` does not ask for that.
+    pub obstacle: Option<Obstacle>,
     /// The failure of CI on `commit` has been back to implement.
     pub ci_was_handled: bool,
     /// The base commit whose conflict with `commit` has been back to implement.
@@ -126,7 +130,27 @@ pub struct Watch {
     pub last_words: Vec<String>,
 }
 
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+pub enum Obstacle {
+    #[strum(to_string = "someone has pushed a commit that drover has not checked")]
+    ForeignHead,
+    #[strum(to_string = "it still conflicts with its base")]
+    Conflict,
+    #[strum(to_string = "neither CI nor a check of the project's has passed on it")]
+    Unchecked,
+}
+
 impl Watch {
+    /// Why the pull request is not merged by itself, if that needs a person.
+    pub fn why_unmerged(&self) -> Option<String> {
+        match self.obstacle {
+            Some(obstacle) => Some(format!("Drover does not merge the pull request, since {obstacle}.")),
+            None if self.merge_refusal.is_empty() => None,
+            None => Some(format!("The forge refuses the merge: {}", self.merge_refusal)),
+        }
+    }
+
     /// The last thing that drover did which may start a check.
     pub fn last_trigger(&self) -> Timestamp {
         self.publish_time.max(self.ready_time.unwrap_or_default())

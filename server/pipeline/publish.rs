@@ -68,7 +68,7 @@ impl Step<'_> {
             watch.conflict_handled.clear();
             watch.merge_refusal.clear();
         }
-        watch.is_ready = false;
+        (watch.is_ready, watch.obstacle) = (false, None);
         self.call_forge(ForgeCall::Look { thread: pull.number });
         if self.task.status == Status::Opening && commit == self.task.work.delivered_commit {
             self.await_merge();

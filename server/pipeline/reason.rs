@@ -139,10 +139,10 @@ impl Task {
 
     pub fn why_waiting(&self, wait: Wait) -> (Code, String) {
         match wait {
-            Wait::Merge if !self.work.watch.merge_refusal.is_empty() => {
-                (Code::AwaitingMerge, format!("The forge refuses the merge: {}", self.work.watch.merge_refusal))
+            Wait::Merge => {
+                let why = self.work.watch.why_unmerged();
+                (Code::AwaitingMerge, why.unwrap_or_else(|| "The pull request awaits its merge.".into()))
             }
-            Wait::Merge => (Code::AwaitingMerge, "The pull request awaits its merge.".into()),
             Wait::Room => (Code::TooManyPulls, "The project is at its cap on open pull requests.".into()),
             Wait::Approval => (Code::AwaitingApproval, "The plan awaits approval.".into()),
             Wait::Dependencies => {

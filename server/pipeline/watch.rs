@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use super::{
     Code, ForgeCall, Refusal, Status, Step, Verification, Wait,
-    news::{Ci, CiNews, News, OwedAnswer, PullNews, ReviewNews},
+    news::{Ci, CiNews, News, Obstacle, OwedAnswer, PullNews, ReviewNews},
     task::{Cause, Feedback},
     tidy, writeup,
 };
@@ -44,10 +44,13 @@ impl Step<'_> {
         let work = &self.task.work;
         let has_more = work.checkpoint.as_ref().is_some_and(|checkpoint| checkpoint.commit != work.delivered_commit);
         let was_revising = self.task.phase().kind != PhaseKind::Deliver || self.task.pending_replies() > 0;
+        // Whether the push or the merge came first, no forge tells reliably.
+        let was_just_pushed = was_merged && work.watch.commit != work.delivered_commit;
         self.revoke(why);
-        if has_more || was_revising {
-            let what = "A revision was under way, and is not in this pull request";
-            self.record("work_undelivered", what);
+        if has_more || was_revising || was_just_pushed {
+            let is_not = if has_more || was_revising { "is not" } else { "may not be" };
+            let what = format!("A revision was under way, and {is_not} in this pull request");
+            self.record("work_undelivered", &what);
             let body =
                 writeup::comment(&self.task, "undelivered", &format!("{what}. Task {} has ended.", self.task.id));
             self.call_forge(ForgeCall::Comment { thread: number, body });
@@ -212,8 +215,15 @@ impl Step<'_> {
         // The wait gives a slow check the time to appear beside a quick one that has passed.
         let watch = &self.task.work.watch;
         let has_waited = watch.ready_time.is_some() && self.has_waited_for_ci(watch.last_trigger(), forge);
-        let is_safe = is_checked && has_waited && pull.head_commit == commit;
-        if forge.auto_merge && is_safe && !pull.is_objected_to && pull.has_conflict != Some(true) {
+        let obstacle = match pull.has_conflict {
+            _ if !forge.auto_merge || !has_waited => return,
+            _ if pull.head_commit != commit => Some(Obstacle::ForeignHead),
+            Some(true) => Some(Obstacle::Conflict),
+            _ if !is_checked => Some(Obstacle::Unchecked),
+            _ => None,
+        };
+        self.task.work.watch.obstacle = obstacle;
+        if obstacle.is_none() && !pull.is_objected_to {
             self.call_forge(ForgeCall::Merge { number: pull.number, commit });
         }
     }

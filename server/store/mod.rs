@@ -4,6 +4,7 @@
 //! Postgres may send ahead of a commit that then fails.
 
 mod address;
+mod audit;
 mod campaigns;
 mod caps;
 mod connect;

@@ -1,11 +1,6 @@
-//! Tokens, and the trail of what they did. Only their hashes are stored; they are long and random, so a plain hash
-//! is enough.
+//! Tokens. Only their hashes are stored; they are long and random, so a plain hash is enough.
 
-use diesel::{
-    dsl::now,
-    prelude::*,
-    sql_types::{Array, Text},
-};
+use diesel::{dsl::now, prelude::*};
 use diesel_async::RunQueryDsl;
 use drover::{
     convert,
@@ -14,11 +9,7 @@ use drover::{
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
-use super::{
-    Result, Store,
-    schema::{audit, tokens},
-    statement::{Statement, column},
-};
+use super::{Result, Store, schema::tokens};
 
 #[derive(Queryable, Selectable)]
 #[diesel(table_name = tokens)]
@@ -105,45 +96,5 @@ impl Store {
         diesel::update(valid).set(tokens::revoke_time.eq(now)).execute(&mut connection).await?;
         let token = tokens::table.find(name).select(TokenRow::as_select()).first(&mut connection).await;
         Ok(token.optional()?.map(v1::Token::from))
-    }
-
-    pub async fn audit(&self, entries: &[v1::AuditEntry]) -> Result<()> {
-        let query = Statement::<()>::new(
-            "INSERT INTO audit (token, method, subject, outcome, address) SELECT * FROM unnest(?, ?, ?, ?, ?)",
-        )
-        .bind::<Array<Text>, _>(column(entries, |entry| &entry.token))
-        .bind::<Array<Text>, _>(column(entries, |entry| &entry.method))
-        .bind::<Array<Text>, _>(column(entries, |entry| &entry.subject))
-        .bind::<Array<Text>, _>(column(entries, |entry| &entry.outcome))
-        .bind::<Array<Text>, _>(column(entries, |entry| &entry.address));
-        query.execute(&mut self.connection().await?).await?;
-        Ok(())
-    }
-
-    /// Newest first.
-    pub async fn audit_entries(
-        &self,
-        token: Option<&str>,
-        before: Option<i64>,
-        limit: i64,
-    ) -> Result<Vec<v1::AuditEntry>> {
-        let mut query = audit::table
-            .filter(audit::id.lt(before.unwrap_or(i64::MAX)))
-            .order(audit::id.desc())
-            .limit(limit)
-            .into_boxed();
-        if let Some(token) = token {
-            query = query.filter(audit::token.eq(token));
-        }
-        let entry = |(id, token, method, subject, outcome, address, time)| v1::AuditEntry {
-            id,
-            token,
-            method,
-            subject,
-            outcome,
-            address,
-            time: Some(convert::timestamp(time)),
-        };
-        Ok(query.load(&mut self.connection().await?).await?.into_iter().map(entry).collect())
     }
 }

@@ -17,19 +17,20 @@ fn dependency(task: Option<i64>, issue: Option<i32>) -> Dependency {
 }
 
 impl Store {
-    /// The waiting tasks to whose dependencies or rivals something has happened, and those blocked on a cycle.
-    pub async fn due_waiters(&self) -> Result<Vec<TaskId>> {
+    /// The waiting tasks to whose dependencies or rivals something has happened, and `with_cycles`, those blocked on one.
+    pub async fn due_waiters(&self, with_cycles: bool) -> Result<Vec<TaskId>> {
         let query = Statement::<BigInt>::new(
             "SELECT DISTINCT waiter.id
              FROM waits, LATERAL (SELECT id, project, reason_code FROM tasks WHERE id = waits.task_id OFFSET 0) waiter
-             WHERE waiter.reason_code = 'DEPENDENCY_CYCLE' OR waiter.reason_code IN ('AWAITING_DEPENDENCY', 'AWAITING_OVERLAP') AND CASE WHEN on_task IS NULL
+             WHERE waiter.reason_code = 'DEPENDENCY_CYCLE' AND ?
+                OR waiter.reason_code IN ('AWAITING_DEPENDENCY', 'AWAITING_OVERLAP') AND CASE WHEN on_task IS NULL
                 THEN EXISTS (SELECT FROM tasks WHERE (project, issue_number) = (waiter.project, on_issue)
                     AND (end_time IS NULL OR id > waiter.id))
                 ELSE (SELECT end_time IS NOT NULL OR waiter.reason_code = 'AWAITING_OVERLAP'
                         AND (state IN ('blocked', 'paused') OR (SELECT 1 FROM held_files WHERE task_id = on_task LIMIT 1) IS NULL)
                     FROM tasks WHERE id = on_task) END
              ORDER BY waiter.id LIMIT 1000",
-        );
+        ).bind::<Bool, _>(with_cycles);
         Ok(query.load::<i64>(&mut self.connection().await?).await?.into_iter().map(TaskId).collect())
     }
 

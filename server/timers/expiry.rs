@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 
-use crate::Services;
+use crate::{Services, engine::EngineError, store::StoreError};
 
 const LONGEST_SWEEP_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -34,9 +34,9 @@ pub async fn expire_for_ever(services: Services) {
         let why =
             |worker| format!("the lease expired: worker {worker} was silent for {}", humantime::format_duration(lease));
         let expired = join_all(unrenewed.into_iter().map(|(job, worker)| services.lose(job, why(worker)))).await;
-        if let Some(error) = expired.into_iter().find_map(Result::err) {
+        for error in expired.into_iter().filter_map(Result::err) {
             tracing::warn!("cannot expire a lease: {error}");
-            contact_since = None;
+            contact_since.take_if(|_| matches!(error, EngineError::Store(StoreError::Unavailable(_))));
         }
     }
 }

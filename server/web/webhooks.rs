@@ -33,12 +33,9 @@ pub async fn receive(
     headers: HeaderMap,
     body: Body,
 ) -> Reply {
-    let accepted = timeout(PATIENCE, async {
-        let _place = READING.acquire().await;
-        accept(&services, &name, &headers, body).await.unwrap_or_else(|refusal| refusal)
-    });
+    let accepted = timeout(PATIENCE, accept(&services, &name, &headers, body));
     let too_slow = |_| (StatusCode::SERVICE_UNAVAILABLE, "it took too long; the next poll catches up".into());
-    let (status, message) = accepted.await.unwrap_or_else(too_slow);
+    let (status, message) = accepted.await.map_err(too_slow).flatten().unwrap_or_else(|refusal| refusal);
     (status, message + "\n")
 }
 
@@ -57,6 +54,7 @@ async fn accept(services: &Services, name: &str, headers: &HeaderMap, body: Body
         StatusCode::NOT_FOUND,
         "no project of this name takes webhooks; set forge.webhook_secret_env, and that variable on the server".into(),
     ))?;
+    let place = READING.acquire().await;
     let body = to_bytes(body, limits::WEBHOOK).await.map_err(|_| {
         (
             StatusCode::PAYLOAD_TOO_LARGE,
@@ -67,6 +65,7 @@ async fn accept(services: &Services, name: &str, headers: &HeaderMap, body: Body
         WebhookError::Signature => (StatusCode::UNAUTHORIZED, error.to_string()),
         WebhookError::Malformed(_) => (StatusCode::BAD_REQUEST, error.to_string()),
     })?;
+    drop((body, place));
 
     let threads = threads(services, name, &hints).await.map_err(unavailable)?;
     for &thread in &threads {

@@ -118,7 +118,7 @@ async fn goes_on_elsewhere<P: Program>(sandbox: &str) {
         .await;
     let task = world.submit().await;
     model.request(2).await;
-    world.stores_conversation(if P::RESUMES { "Early words" } else { "" }).await;
+    world.stores_conversation("] one.txt", if P::RESUMES { "Early words" } else { "" }).await;
     world.add_worker_for::<P>("second", &model, &[("DROVER_SANDBOX", sandbox)]).await;
 
     world.workers[0].process.kill();

@@ -58,3 +58,19 @@ async fn agents_finish_while_the_server_or_the_database_is_away_and_count_once()
         assert!(copy == log, "the {whose} copy has {} bytes, and the server's {}", copy.len(), log.len());
     }
 }
+
+#[tokio::test]
+async fn a_worker_that_is_cut_off_for_longer_than_its_grace_stops_the_agent_and_keeps_its_work() {
+    let mut world = World::without_workers(&format!("{QUICK}limits.tries = 1")).await;
+    world.add_worker("first", &[("DROVER_GRACE", "100ms")]).await;
+    world.agent.on_try("implement", 1, "usual; gate working");
+    let task = world.submit().await;
+    let agent = world.agent.reaches("working").await;
+
+    world.server.process.kill();
+
+    eventually("the agent is stopped", async || !is_alive(agent)).await;
+    world.server.restart().await;
+    assert_eq!(task.delivers("work.txt").await, "try 1\ntry 2");
+    assert_eq!(task.outcomes("implement").await, [Outcome::Stopped, Outcome::Succeeded]);
+}

@@ -7,7 +7,7 @@ use crate::harness::{
 };
 
 async fn up_to_the_reply<F: Forge>() -> (Site<F>, Proxy, TaskHandle, Pull) {
-    let (site, proxy) = Site::<F>::behind_proxy(QUICK).await;
+    let (site, proxy) = Site::<F>::behind_proxy(QUICK, ("POST", "/pulls")).await;
     let task = site.submit().await;
     proxy.holds_the_reply().await;
     let pull = site.forge.pulls().await.remove(0);

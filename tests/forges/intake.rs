@@ -89,6 +89,19 @@ pub async fn an_outsiders_edit_reaches_no_prompt<F: Forge>() {
     assert_has(&site.tell(Maintainer, edited, "/drover start").await, &["Accepted: this is task"]);
 }
 
+pub async fn an_edit_just_before_a_start_is_in_the_task<F: Forge>() {
+    let (site, proxy) = Site::<F>::behind_proxy(QUICK, ("GET", "/issues/1")).await;
+    let issue = site.forge.open_issue(Maintainer, "Do the work", "A first thought.").await;
+    site.forge.comment(Maintainer, issue, "/drover ping").await;
+    proxy.holds_the_reply().await;
+
+    site.forge.edit_issue(Maintainer, issue, "A better thought.").await;
+    site.forge.comment(Maintainer, issue, "/drover start").await;
+    proxy.pass_it_on();
+
+    assert_has(&site.nth_task(1).await.get().await.body, &["A better thought."]);
+}
+
 pub async fn an_issue_is_submitted_by_its_address<F: Forge>() {
     let site = Site::<F>::start("", QUICK).await;
     let issue = site.forge.open_issue(Outsider, "Mend the date", "It is a day late.").await;

@@ -17,6 +17,7 @@ macro_rules! stories {
             whole::from_label_to_merge_by_webhook,
             intake::only_a_writers_own_words_steer,
             intake::an_outsiders_edit_reaches_no_prompt,
+            intake::an_edit_just_before_a_start_is_in_the_task,
             intake::an_issue_is_submitted_by_its_address,
             intake::one_labelling_starts_one_task,
             dependencies::an_issue_waits_for_those_it_depends_on,

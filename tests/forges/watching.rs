@@ -180,12 +180,16 @@ pub async fn auto_merge_takes_only_the_checked_commit<F: Forge>() {
     };
     site.is_made_ready(&first).await;
     stays_open("nothing has checked it").await;
+    let says =
+        async |words: &str| task.until(words, |task| task.reason.iter().any(|it| it.message.contains(words))).await;
+    says("neither CI nor a check").await;
 
     let theirs = site.push(&first.branch, &[("theirs.txt", "By hand.\n")]);
     for commit in [&theirs, &first.head_commit] {
         forge.set_ci(commit, "build", Ci::Passed, "").await;
     }
     stays_open("drover has not checked the newest commit").await;
+    says("someone has pushed a commit").await;
 
     forge.review(Maintainer, first.number, Verdict::RequestChanges, "One more line.", &[]).await;
     let second = site.published(&task, 2).await;

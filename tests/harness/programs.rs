@@ -37,11 +37,11 @@ impl World {
         self.add_worker(name, &all).await;
     }
 
-    /// Awaits a checkpoint of the one task's files, and of a conversation whose transcript holds `words`.
-    pub async fn stores_conversation(&self, words: &str) {
+    /// Awaits a checkpoint of the one task's files, and of a conversation whose recap and transcript hold these.
+    pub async fn stores_conversation(&self, recap: &str, words: &str) {
         let stored = format!(
             "SELECT count(*) FROM tasks WHERE checkpoint_upload IS NOT NULL AND conversation_upload IS NOT NULL AND
-             ('{words}' = '' OR EXISTS (SELECT FROM upload_parts
+             progress::text LIKE '%\"recap\":%{recap}%' AND ('{words}' = '' OR EXISTS (SELECT FROM upload_parts
                  WHERE upload = conversation_upload AND position('{words}'::bytea IN data) > 0))"
         );
         eventually("the conversation is stored", async || self.database.sql(&stored).await == ["1"]).await;

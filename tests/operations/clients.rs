@@ -171,6 +171,6 @@ async fn an_assistant_is_told_to_start_the_system_and_keeps_nobody_from_doing_so
 
     let told = Output::of(&scratch, &mut node).await.exits(0).json();
 
-    assert_has(told["answers"][0]["content"][0]["text"].as_str().unwrap(), &["no server runs", "drover up"]);
+    assert_has(told["answers"][0]["content"][0]["text"].as_str().unwrap(), &["no `up` runs", "drover up"]);
     assert!(!scratch.path("home/.local/share/drover").exists());
 }

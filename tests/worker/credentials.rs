@@ -24,6 +24,22 @@ async fn the_lent_credential_is_masked_and_never_reaches_the_users_own_helper() 
 }
 
 #[tokio::test]
+async fn a_private_submodule_on_the_same_forge_is_fetched_with_the_lent_credential() {
+    let site = Site::<Gitea>::start("", QUICK).await;
+    // The repository's own first commit serves as the submodule.
+    let link = format!("160000,{},lib", site.origin.tip("HEAD"));
+    site.origin.git(&["update-index", "--add", "--cacheinfo", &link]);
+    site.origin
+        .commit(&[(".gitmodules", &format!("[submodule \"lib\"]\npath = lib\nurl = {}\n", site.forge.git_url()))]);
+    site.origin.git(&["push", "forge", "main"]);
+    site.agent.on("implement", "cp lib/README.md copy");
+
+    let pull = site.published(&site.submit().await, 1).await;
+
+    assert_eq!(site.origin.show(&site.fetch(&pull.branch), "copy"), "A small project.");
+}
+
+#[tokio::test]
 async fn a_workers_own_helper_or_ssh_serves_in_place_of_the_servers_credential() {
     let mut site = Site::<Gitea>::start("git_credential = 'worker'", QUICK).await;
     let task = site.submit().await;

@@ -8,7 +8,11 @@ use drover::{
 };
 use tokio::{sync::watch, time::Instant};
 
-use super::{Agent, Format, Progress, Report, report::keep_tail, stream::Reader};
+use super::{
+    Agent, Format, Progress, Report,
+    report::keep_tail,
+    stream::{Greeting, Reader},
+};
 use crate::{
     data::TaskFolder,
     failure::{Failure, FailureKind},
@@ -90,10 +94,8 @@ impl Run<'_> {
                     process.interrupt().await;
                 }
                 () = at(Some(greeted_by)), if cause.is_none() && finished.is_none() && greeting.is_some() => {
-                    let (request, patience) = (greeting.unwrap_or_default(), humantime::format_duration(patience));
-                    let what = format!(
-                        "the agent did not answer `{request}` within {patience} (does agent.command start it in its ACP mode?)"
-                    );
+                    let (Greeting { request, hint }, patience) = (greeting.unwrap_or_default(), humantime::format_duration(patience));
+                    let what = format!("the agent did not answer `{request}` within {patience}{hint}");
                     cause = Some(Cause::Cut(FailureKind::Failed.because(listener.reader.heard.report.explain(&what))));
                     process.interrupt().await;
                 }

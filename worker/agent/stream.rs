@@ -24,9 +24,16 @@ pub trait Format: Send {
     }
 
     /// The request that the agent must answer before it begins to work, if there is one.
-    fn greeting(&self) -> Option<&'static str> {
+    fn greeting(&self) -> Option<Greeting> {
         None
     }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Greeting {
+    pub request: &'static str,
+    /// The likeliest reason for its silence.
+    pub hint: &'static str,
 }
 
 /// What an agent's lines have amounted to.

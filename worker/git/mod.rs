@@ -11,6 +11,7 @@ mod changes;
 mod clone;
 mod command;
 mod credential;
+mod damage;
 mod deliveries;
 mod diff;
 mod history;
@@ -27,7 +28,7 @@ mod sparse;
 mod submodules;
 #[cfg(test)]
 mod tests;
-mod upkeep;
+mod unused;
 mod view;
 mod worktree;
 
@@ -43,8 +44,6 @@ pub use snapshot::Snapshot;
 pub use sparse::Sparse;
 pub use view::Access;
 pub use worktree::Worktree;
-
-use crate::uplink::UplinkError;
 
 pub type Result<T, E = GitError> = std::result::Result<T, E>;
 
@@ -63,7 +62,11 @@ pub enum GitError {
     #[error("cannot use the repository; check the project's address and the worker's access to it. Git said: {0}")]
     Unusable(String),
     #[error("cannot get a credential for the repository: {0}")]
-    NoCredential(UplinkError),
+    NoCredential(String),
+    #[error("cannot get a credential for the repository: {0}")]
+    CredentialDenied(String),
+    #[error("the job that asks for a credential is over")]
+    LeaseLost,
     #[error("the repository has no commit on any branch; make a first one")]
     Empty,
     #[error("the repository has no branch '{0}'; push it, or name another base")]

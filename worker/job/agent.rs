@@ -69,12 +69,11 @@ impl Job<'_> {
         if verdict.is_ok() {
             verdict = self.fix(commit).await;
         }
-        if self.halt.is_revoked() {
-            data::remove(&self.task.unsaved_mark())?;
-            return Err(Failure::revoked());
-        }
-
         let snapshot = match self.reading_files(worktree.snapshot(&work)).await {
+            _ if self.halt.is_revoked() => {
+                data::remove(&self.task.unsaved_mark())?;
+                return Err(Failure::revoked());
+            }
             Ok(snapshot) => snapshot,
             Err(cause) => return Err(self.work_not_kept(verdict.err(), cause)),
         };

@@ -52,6 +52,7 @@ impl Job<'_> {
     /// A job that is stopped or out of time still saves its work, so this has a limit of its own.
     pub(super) async fn reading_files<T>(&self, git: impl Future<Output = git::Result<T>>) -> Result<T, Failure> {
         tokio::select! {
+            biased;
             () = self.halt.revoked() => Err(Failure::revoked()),
             () = tokio::time::sleep(LONGEST_SNAPSHOT) => Err(FailureKind::Failed.because(format!(
                 "git has not read the worktree after {}; look for a filter that hangs, or a pipe named .gitignore",

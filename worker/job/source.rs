@@ -28,7 +28,11 @@ impl Lender for Job<'_> {
         if !self.source.borrow_credential {
             return Ok(None);
         }
-        let credential = self.worker.uplink.credential(&self.id).await.map_err(GitError::NoCredential)?;
+        let credential = self.worker.uplink.credential(&self.id).await.map_err(|error| match error {
+            UplinkError::Superseded => GitError::LeaseLost,
+            UplinkError::Refused(_) => GitError::CredentialDenied(error.to_string()),
+            _ => GitError::NoCredential(error.to_string()),
+        })?;
         self.secrets.add([credential.password.clone()]);
         Ok(Some(credential))
     }

@@ -27,8 +27,6 @@ use upkeep::Upkeep;
 
 use crate::{args::Args, job::Worker, process::at};
 
-/// How long jobs run on without a server.
-const GRACE: Duration = Duration::from_secs(15 * 60);
 /// How long a server may be away before that is worth a warning. At a first start it may only be starting too.
 const QUIET: Duration = Duration::from_secs(2);
 /// How long an exiting worker waits for its stopped jobs to be stored: with a server, and without one.
@@ -174,7 +172,7 @@ impl Session {
     }
 
     fn on_tick(&mut self) {
-        if self.cut_off_since.is_some_and(|since| since.elapsed() >= GRACE) {
+        if self.cut_off_since.is_some_and(|since| since.elapsed() >= self.args.grace) {
             self.jobs.stop_all();
         }
         self.send_heartbeat();

@@ -74,9 +74,7 @@ fn next_step(task: &Task) -> Option<String> {
         Status::Waiting(Wait::Approval) => {
             format!("The plan awaits approval. Comment {} to go on, or {reply} for another plan.", hint(Verb::Approve))
         }
-        Status::Waiting(Wait::Merge) if !task.work.watch.merge_refusal.is_empty() => {
-            inline(&task.why_waiting(Wait::Merge).1)
-        }
+        Status::Waiting(Wait::Merge) => inline(&task.work.watch.why_unmerged()?),
         Status::Waiting(Wait::Room) => "It starts when the project has fewer open pull requests.".into(),
         Status::Waiting(wait @ (Wait::Dependencies | Wait::Overlap)) => {
             format!(

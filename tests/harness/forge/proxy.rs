@@ -1,4 +1,4 @@
-//! Stands before a forge, and loses the reply to the first request that creates a pull request.
+//! Stands before a forge, and holds the reply to the first request of one kind.
 
 use std::{
     io::{Read, Write},
@@ -17,18 +17,23 @@ pub struct Proxy {
     state: Arc<State>,
 }
 
+/// A method, and how a path ends.
+pub type Request = (&'static str, &'static str);
+
 #[derive(Default)]
 struct State {
+    request: Request,
     has_struck: AtomicBool,
     is_holding: AtomicBool,
-    release: OnceLock<()>,
+    lets_pass: OnceLock<bool>,
 }
 
 impl Proxy {
     /// `forge` is HOST:PORT.
-    pub fn before(forge: &str) -> Self {
+    pub fn before(forge: &str, request: Request) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let proxy = Self { address: listener.local_addr().unwrap().to_string(), state: Arc::default() };
+        let state = Arc::new(State { request, ..State::default() });
+        let proxy = Self { address: listener.local_addr().unwrap().to_string(), state };
         let (forge, state) = (forge.to_owned(), proxy.state.clone());
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
@@ -39,32 +44,37 @@ impl Proxy {
         proxy
     }
 
-    /// Awaits the moment when the forge has created the pull request, and its caller does not know.
+    /// Awaits the moment when the forge has answered, and its caller does not know.
     pub async fn holds_the_reply(&self) {
-        eventually("the forge creates a pull request", async || self.state.is_holding.load(SeqCst)).await;
+        eventually("the forge answers", async || self.state.is_holding.load(SeqCst)).await;
     }
 
     pub fn hang_up(&self) {
-        self.state.release.set(()).unwrap();
+        self.state.lets_pass.set(false).unwrap();
+    }
+
+    pub fn pass_it_on(&self) {
+        self.state.lets_pass.set(true).unwrap();
     }
 }
 
 fn relay(client: &TcpStream, forge: &TcpStream, state: &State) {
     let is_struck = AtomicBool::new(false);
+    let (method, end) = (state.request.0.as_bytes(), format!("{} HTTP/", state.request.1));
     thread::scope(|scope| {
         scope.spawn(|| {
             copy(client, forge, |bytes| {
-                let creates = bytes.starts_with(b"POST ") && memchr::memmem::find(bytes, b"/pulls HTTP/").is_some();
-                is_struck.fetch_or(creates && !state.has_struck.swap(true, SeqCst), SeqCst);
+                let matches = bytes.starts_with(method) && memchr::memmem::find(bytes, end.as_bytes()).is_some();
+                is_struck.fetch_or(matches && !state.has_struck.swap(true, SeqCst), SeqCst);
                 true
             })
         });
         copy(forge, client, |_| {
-            if is_struck.load(SeqCst) {
-                state.is_holding.store(true, SeqCst);
-                state.release.wait();
+            if !is_struck.load(SeqCst) {
+                return true;
             }
-            !is_struck.load(SeqCst)
+            state.is_holding.store(true, SeqCst);
+            *state.lets_pass.wait()
         });
     });
 }

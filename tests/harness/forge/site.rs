@@ -11,7 +11,7 @@ use drover::v1::{CreateProjectRequest, Task};
 use hmac::{Hmac, KeyInit, Mac};
 use toml::Table;
 
-use super::{Comment, Forge, Person, Proxy, Pull, http_client};
+use super::{Comment, Forge, Person, Proxy, Pull, http_client, proxy};
 use crate::harness::{
     Agent, Database, Repo, Scratch, Server, TaskHandle, World, assert_lacks, eventually, found, read, wait::poll,
 };
@@ -63,11 +63,11 @@ impl<F: Forge> Site<F> {
         Self::build(scratch, forge, forge_keys, settings, &[], SHORT_LEASE, str::to_owned).await
     }
 
-    pub async fn behind_proxy(settings: &str) -> (Self, Proxy) {
+    pub async fn behind_proxy(settings: &str, held: proxy::Request) -> (Self, Proxy) {
         let scratch = Scratch::new();
         let forge = F::start(&scratch).await;
         let address = forge.git_url().split('/').nth(2).unwrap().to_owned();
-        let proxy = Proxy::before(&address);
+        let proxy = Proxy::before(&address, held);
         (
             Self::build(scratch, forge, "", settings, &[], SHORT_LEASE, |text| text.replace(&address, &proxy.address))
                 .await,

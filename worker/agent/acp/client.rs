@@ -20,7 +20,7 @@ use crate::{
     agent::{
         Brief,
         report::{Trouble, budget_spent},
-        stream::{Format, Heard},
+        stream::{Format, Greeting, Heard},
     },
     failure::{Failure, FailureKind},
 };
@@ -32,6 +32,7 @@ const SET_OPTION: &str = "session/set_config_option";
 const SET_MODEL: &str = "session/set_model";
 const PROMPT: &str = "session/prompt";
 
+pub const MODE_HINT: &str = " (does agent.command start it in its ACP mode?)";
 const LOG_IN: &str = "log it in as the worker's user, or name its key's variable in agent.env";
 
 pub struct Client {
@@ -224,8 +225,8 @@ impl Format for Client {
         true
     }
 
-    fn greeting(&self) -> Option<&'static str> {
-        Some(self.asked.1).filter(|method| *method != PROMPT)
+    fn greeting(&self) -> Option<Greeting> {
+        Some(Greeting { request: self.asked.1, hint: MODE_HINT }).filter(|greeting| greeting.request != PROMPT)
     }
 }
 

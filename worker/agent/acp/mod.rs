@@ -44,7 +44,7 @@ impl Agent for Acp {
         if report.result.is_some() {
             return Ok(());
         }
-        let hint = if report.was_answered { "" } else { " (does agent.command start it in its ACP mode?)" };
+        let hint = if report.was_answered { "" } else { client::MODE_HINT };
         Err(FailureKind::Failed.because(report.explain(&format!("the agent {exit} before its turn had ended{hint}"))))
     }
 }

@@ -45,7 +45,8 @@ fn may_run(brief: &Brief, command: &str) -> bool {
 
 /// Given such a path, `git diff` reads any file, as with `--no-index`.
 fn leaves_worktree(argument: &str) -> bool {
-    argument.starts_with(['/', '~']) || argument.split('/').any(|part| part == "..")
+    let is_short_option_with_path = argument.starts_with('-') && !argument.starts_with("--") && argument.contains('/');
+    is_short_option_with_path || argument.starts_with(['/', '~']) || argument.split('/').any(|part| part == "..")
 }
 
 /// Where `path` leads, though its end may not exist yet.
@@ -83,7 +84,12 @@ mod tests {
         for command in ["", "make tests", "make test ; ls", "make test $(ls)", "git push", "git log --output=a"] {
             assert!(!may_run(&brief, command), "{command}");
         }
-        for command in ["git diff /dev/null /etc/passwd", "git diff a ../meta/log", "git blame --contents=~/key a"] {
+        for command in [
+            "git diff /dev/null /etc/passwd",
+            "git diff a ../meta/log",
+            "git blame --contents=~/key a",
+            "git blame -S/key a",
+        ] {
             assert!(!may_run(&brief, command), "{command}");
         }
     }

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::forge::model::{
     CiCheck, CiState, CommonCalls, Forge, ForgeError, InlineComment, IssueEvent, NewPull, Pull, PullState, Result,
-    Thread,
+    ReviewThread, Thread,
 };
 
 /// Gitea's default marks of a draft, in any case.
@@ -177,23 +177,24 @@ impl Forge for Gitea {
         comments.sort_by_key(|comment| comment.id);
         let inline = |it: ReviewComment| {
             let line = if it.position > 0 { it.position } else { it.original_position.saturating_neg() };
-            InlineComment { thread_id: it.id, path: it.path, line, body: it.body }
+            InlineComment { thread: ReviewThread { id: it.id, path: it.path, line }, body: it.body }
         };
         Ok(comments.into_iter().map(inline).collect())
     }
 
     /// The API has no replies, but a review's comment on the same line joins the thread.
-    async fn answer(&self, number: i32, comment: &InlineComment, body: &str) -> Result<()> {
+    async fn answer(&self, number: i32, thread: &ReviewThread, body: &str) -> Result<()> {
         let login = self.login().await?;
-        let is_answer =
-            |it: &InlineComment| it.path == comment.path && it.line == comment.line && it.body.trim() == body.trim();
+        let is_answer = |it: &InlineComment| {
+            it.thread.path == thread.path && it.thread.line == thread.line && it.body.trim() == body.trim()
+        };
         for review in self.reviews(number).await?.iter().filter(|review| review.author.login == login) {
             if self.review_comments(number, review.id).await?.iter().any(is_answer) {
                 return Ok(());
             }
         }
-        let side = if comment.line < 0 { "old_position" } else { "new_position" };
-        let answer = json!({ "path": comment.path, side: comment.line.unsigned_abs(), "body": body });
+        let side = if thread.line < 0 { "old_position" } else { "new_position" };
+        let answer = json!({ "path": thread.path, side: thread.line.unsigned_abs(), "body": body });
         let review = json!({ "event": "COMMENT", "comments": [answer] });
         self.repo.write(Method::POST, &format!("pulls/{number}/reviews"), review).await?;
         Ok(())

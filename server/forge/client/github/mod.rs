@@ -20,7 +20,7 @@ use super::{
     wire,
 };
 use crate::forge::model::{
-    CiCheck, Forge, ForgeError, InlineComment, IssueEvent, IssueEventKind, NewPull, Pull, Result, Thread,
+    CiCheck, Forge, ForgeError, InlineComment, IssueEvent, IssueEventKind, NewPull, Pull, Result, ReviewThread, Thread,
 };
 
 /// The first request for a pull request only starts the test for conflicts.
@@ -63,12 +63,9 @@ impl From<ReviewComment> for InlineComment {
     fn from(comment: ReviewComment) -> Self {
         let is_on_line = comment.subject_type.as_deref() != Some("file");
         let line = comment.line.or(comment.original_line).filter(|_| is_on_line).unwrap_or(0);
-        Self {
-            thread_id: comment.in_reply_to_id.unwrap_or(comment.id),
-            path: comment.path,
-            line: if comment.side.as_deref() == Some("LEFT") { line.saturating_neg() } else { line },
-            body: comment.body,
-        }
+        let line = if comment.side.as_deref() == Some("LEFT") { line.saturating_neg() } else { line };
+        let thread = ReviewThread { id: comment.in_reply_to_id.unwrap_or(comment.id), path: comment.path, line };
+        Self { thread, body: comment.body }
     }
 }
 
@@ -227,11 +224,10 @@ impl Forge for GitHub {
         Ok(comments.filter(|comment| comment.pull_request_review_id == Some(review)).map(Into::into).collect())
     }
 
-    async fn answer(&self, number: i32, comment: &InlineComment, body: &str) -> Result<()> {
-        let is_answer =
-            |it: &ReviewComment| it.in_reply_to_id == Some(comment.thread_id) && it.body.trim() == body.trim();
+    async fn answer(&self, number: i32, thread: &ReviewThread, body: &str) -> Result<()> {
+        let is_answer = |it: &ReviewComment| it.in_reply_to_id == Some(thread.id) && it.body.trim() == body.trim();
         if !self.inline_comments(number).await?.iter().any(is_answer) {
-            let path = format!("pulls/{number}/comments/{}/replies", comment.thread_id);
+            let path = format!("pulls/{number}/comments/{}/replies", thread.id);
             self.repo.write(Method::POST, &path, json!({ "body": body })).await?;
         }
         Ok(())

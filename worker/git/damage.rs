@@ -1,14 +1,9 @@
-//! Clones that go: a damaged one is made anew, and one that nothing uses is removed.
+//! Tells whether a clone is damaged, and makes such a one anew.
 
-use std::{
-    fs,
-    path::Path,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::time::Instant;
 
-use super::{BareClone, Clones, GitError, Result, clone::create};
-use crate::data::{self, blocking};
+use super::{BareClone, GitError, Result, clone::create};
+use crate::data::blocking;
 
 /// How `git fsck` begins its remarks on sound objects that were badly written, as many old histories have.
 const REMARKS: [&str; 3] = ["error in ", "warning in ", "notice:"];
@@ -53,29 +48,4 @@ impl BareClone {
         (*fetched, *rebuilt) = (None, Some(Instant::now()));
         Ok(true)
     }
-}
-
-impl Clones {
-    /// Removes the clones, damaged ones too, that have no worktree and no job and were last used longer ago than `keep`.
-    pub async fn remove_unused(&self, keep: Duration) {
-        for path in data::entries(&self.root) {
-            let mut open = self.open.lock().await;
-            let has_job = open.get(&path).is_some_and(|clone| Arc::strong_count(clone) > 1);
-            if has_job || has_worktree(&path) || data::unchanged_for(&path) < keep {
-                continue;
-            }
-            open.remove(&path);
-            // No job may find half a clone, or wait for its removal.
-            let Ok(Some(aside)) = data::move_aside(&path) else { continue };
-            drop(open);
-            tracing::info!("removing the unused clone {}", path.display());
-            if let Err(cause) = blocking(move || data::remove(&aside)).await {
-                tracing::warn!(%cause, "cannot remove the clone {}", path.display());
-            }
-        }
-    }
-}
-
-fn has_worktree(clone: &Path) -> bool {
-    !data::is_aside(clone) && fs::read_dir(clone.join("view/worktrees")).is_ok_and(|mut found| found.next().is_some())
 }
