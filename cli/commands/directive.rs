@@ -151,6 +151,11 @@ async fn give_to_all(mut request: v1::DirectTasksRequest, globals: &Globals) -> 
             .and_then(|()| page.tasks.iter().try_for_each(|task| globals.print(task, &output::task::status(task))));
         if page.next_page_token.is_empty() {
             output::note(&format!("Gave `{}` to {}.", request.directive, format::count(taken, "task")));
+            if taken == 0 {
+                output::note(
+                    "It passes over tasks whose state does not allow it, and ended ones unless --state names them.",
+                );
+            }
             return printed;
         }
         request.page_token = page.next_page_token;

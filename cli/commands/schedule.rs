@@ -57,7 +57,10 @@ impl Schedule {
                 let schedule = call!(api.schedules.create_schedule(request)).await?;
                 globals.warn_unless_up("it fires on time")?;
                 let next = format::local_time(schedule.next_time);
-                globals.print(&schedule, &format!("Schedule {} fires next at {next}, local time", schedule.name))
+                globals.print(
+                    &schedule,
+                    &format!("Schedule {} fires next at {next}, by this machine's clock", schedule.name),
+                )
             }
             Self::Remove { name } => {
                 let schedule = call!(api.schedules.delete_schedule(v1::DeleteScheduleRequest { name })).await?;
@@ -72,7 +75,7 @@ impl Schedule {
                     let (task, next) = (it.task.unwrap_or_default(), format::local_time(it.next_time));
                     [it.name, task.project, it.cron, it.timezone, next, it.last_task_id, task.title]
                 });
-                Table::new(["NAME", "PROJECT", "CRON", "ZONE", "NEXT", "LAST TASK", "TITLE"], rows)
+                Table::new(["NAME", "PROJECT", "CRON", "ZONE", "NEXT, LOCAL TIME", "LAST TASK", "TITLE"], rows)
                     .print_or("No schedules. Add one with `drover schedule add`.")
             }
         }

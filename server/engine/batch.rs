@@ -6,7 +6,9 @@ use jiff::{Timestamp, tz::TimeZone};
 
 use super::{Applied, Command, EngineError, EngineResult, caps::CapUse, secrets};
 use crate::{
-    pipeline::{self, Artefacts, Decision, Effect, Facts, Input, Others, ProjectFacts, Refusal, Submission, TaskId},
+    pipeline::{
+        self, Artefacts, Decision, Dependency, Effect, Facts, Input, Others, ProjectFacts, Refusal, Submission, TaskId,
+    },
     projects::{Project, Projects},
     store::{Answer, Locked, Store, StoreError, Transaction, Writes},
     view,
@@ -124,8 +126,10 @@ impl<'a> Batch<'a> {
             self.count(&project, &claim.worker, &mut project_facts).await?;
             let paths = task.files_to_hold(&project.settings, &locked.artefacts).unwrap_or_default();
             rivals = self.rivals(&task, &paths).await?;
+            let holders = Vec::from_iter(rivals.iter().map(|rival| Dependency::Task(rival.task)));
+            others = self.transaction.others(task.id, &task.project, &holders, false).await?;
         } else if matches!(input, Input::Others) {
-            others = self.transaction.others(task.id, &task.project, &task.awaits(), task.issue.is_some()).await?;
+            others = self.transaction.others(task.id, &task.project, &task.depends_on(), task.issue.is_some()).await?;
         }
         let mut facts = Facts { rivals: &rivals, ..self.facts(&project, project_facts, locked, &others) };
         if let Some(issue) = task.issue.as_ref().filter(|_| task.has_ended()) {

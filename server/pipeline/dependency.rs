@@ -67,8 +67,17 @@ pub struct Others {
 impl Task {
     /// All that it waits for.
     pub fn awaits(&self) -> Vec<Dependency> {
+        self.with_rivals(&self.work.awaited)
+    }
+
+    /// Those, and the dependencies that were complete, since one may have been restarted.
+    pub fn depends_on(&self) -> Vec<Dependency> {
+        self.with_rivals(&self.after)
+    }
+
+    fn with_rivals(&self, dependencies: &[Dependency]) -> Vec<Dependency> {
         let rivals = self.work.rivals.iter().map(|rival| Dependency::Task(rival.task));
-        self.work.awaited.iter().copied().chain(rivals).collect()
+        dependencies.iter().copied().chain(rivals).collect()
     }
 }
 
@@ -107,7 +116,7 @@ impl Step<'_> {
     }
 
     pub(super) fn look_at_dependencies(&mut self) {
-        for dependency in self.task.work.awaited.clone() {
+        for dependency in self.task.after.clone() {
             let Some(other) = self.facts.others.found.get(&dependency) else { continue };
             if let Some(cycle) = self.cycle_through(dependency) {
                 self.task.work.hindrance = Some(dependency);
@@ -117,29 +126,44 @@ impl Step<'_> {
             for list in [&mut self.task.after, &mut self.task.work.awaited] {
                 list.iter_mut().filter(|entry| **entry == dependency).for_each(|entry| *entry = resolved);
             }
-            match other.state {
-                TaskState::Complete => {
-                    self.task.work.awaited.retain(|entry| *entry != resolved);
-                    self.build_on(other);
+            let work = &mut self.task.work;
+            match (other.state, work.awaited.contains(&resolved)) {
+                (TaskState::Complete, true) => {
+                    work.awaited.retain(|entry| *entry != resolved);
+                    self.end_wait_for(other);
                 }
-                TaskState::Cancelled => {
-                    self.task.work.hindrance = Some(resolved);
-                    return self
-                        .block(Code::DependencyCancelled, &format!("It comes after {resolved}, which was cancelled."));
+                (TaskState::Complete, false) => _ = self.build_on(other),
+                (_, false) => {
+                    work.builds_on.retain(|delivery| delivery.task != other.id);
+                    work.awaited.push(resolved);
                 }
-                _ => {}
+                (_, true) => {}
+            }
+            if other.state == TaskState::Cancelled {
+                self.task.work.hindrance = Some(resolved);
+                return self
+                    .block(Code::DependencyCancelled, &format!("It comes after {resolved}, which was cancelled."));
             }
         }
         self.enqueue();
     }
 
-    pub(super) fn build_on(&mut self, other: &Other) {
+    /// Returns whether that adds anything to what the round starts from.
+    pub(super) fn build_on(&mut self, other: &Other) -> bool {
         let builds_on = &mut self.task.work.builds_on;
-        if other.project == self.task.project && !other.delivered_commit.is_empty() {
-            let commit = if self.facts.settings.forge.is_some() { "" } else { &other.delivered_commit };
+        let commit = if self.facts.settings.forge.is_some() { "" } else { &other.delivered_commit };
+        let delivery = Delivery { task: other.id, commit: commit.into(), base: other.base.clone() };
+        let is_usable = other.project == self.task.project && !other.delivered_commit.is_empty();
+        let is_new = is_usable && !builds_on.contains(&delivery);
+        if is_new {
             builds_on.retain(|delivery| delivery.task != other.id);
-            builds_on.push(Delivery { task: other.id, commit: commit.into(), base: other.base.clone() });
+            builds_on.push(delivery);
         }
+        is_new
+    }
+
+    pub(super) fn end_wait_for(&mut self, other: &Other) {
+        self.build_on(other);
         let caveat = if other.delivered_commit.is_empty() { ", and delivered nothing to build on" } else { "" };
         self.record("wait_ended", format!("Task {} is complete{caveat}", other.id)).with("task", other.id);
     }
@@ -170,7 +194,11 @@ impl Step<'_> {
             Some(Code::AwaitingDependency) => {
                 self.task.work.awaited.clone().into_iter().for_each(|dependency| self.drop_dependency(dependency));
             }
-            Some(Code::DeliveryUnusable) => self.task.work.builds_on.clear(),
+            Some(Code::DeliveryUnusable) => {
+                self.task.work.builds_on.clear();
+                // Or the same work would be found again by its files.
+                self.task.work.ignores_overlap = true;
+            }
             _ => self.task.work.hindrance.take().into_iter().for_each(|dependency| self.drop_dependency(dependency)),
         }
         self.enqueue();

@@ -170,8 +170,8 @@ impl Step<'_> {
         self.task.paused = false;
         self.task.open_questions.clear();
         self.task.end_time = Some(self.facts.now);
-        let work = &mut self.task.work;
-        (work.awaited, work.rivals, work.held_plan) = Default::default();
+        (self.task.work.awaited, self.task.work.rivals) = Default::default();
+        self.release_files();
     }
 
     /// Ends the live job, if any, without waiting for its worker. The caller sets the next status.

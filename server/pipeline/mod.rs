@@ -107,7 +107,7 @@ pub struct Facts<'a> {
     pub project: ProjectFacts,
     /// Another live task has this task's issue. Only filled in for a task that has ended.
     pub issue_is_taken: bool,
-    /// Only filled in for a new task and for `Input::Others`.
+    /// Only filled in for a new task, for `Input::Others`, and with `rivals`.
     pub others: &'a Others,
     /// The tasks that hold any of `Task::files_to_hold`. Only filled in for a claim.
     pub rivals: &'a [Rival],

@@ -1,7 +1,8 @@
 //! Keeps tasks whose plans change the same files from implementing at the same time.
 //!
 //! A task holds its plan's files from its first committing job until it ends or begins a new round. One that waits
-//! holds nothing, so no two can wait for each other.
+//! holds nothing, so no two can wait for each other. Without a forge no base takes its work in, so a task that is
+//! complete keeps its files, by which those that were live beside it find that work.
 
 use drover::{
     artefact::{self, Plan},
@@ -11,7 +12,7 @@ use drover::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Artefacts, Dependency, Effect, Step, Task, TaskId};
+use super::{Artefacts, Dependency, Effect, Facts, Status, Step, Task, TaskId};
 
 /// Postgres indexes no value that is much longer.
 const LONGEST_PATH: usize = 2000;
@@ -21,7 +22,7 @@ const LONGEST_PATH: usize = 2000;
 #[serde(deny_unknown_fields)]
 pub struct Rival {
     pub task: TaskId,
-    /// One such file or folder.
+    /// One such file or folder. `.` is the whole tree.
     pub path: String,
 }
 
@@ -32,8 +33,8 @@ impl Task {
         let plan = Plan::parse(artefacts.get(artefact::CONTEXT).filter(|_| is_due)?).ok()?;
         let exempt = globs(&settings.overlap.exempt).ok()?;
         let paths = plan.files.into_iter().map(|file| file.path);
-        let mut paths: Vec<String> =
-            paths.filter(|path| (1..=LONGEST_PATH).contains(&path.len()) && !exempt.is_match(path)).collect();
+        let paths = paths.filter(|path| path.len() <= LONGEST_PATH && !exempt.is_match(path));
+        let mut paths: Vec<String> = paths.map(|path| before_wildcards(&path)).collect();
         paths.sort();
         paths.dedup();
         paths.truncate(limits::CHANGED_FILES);
@@ -41,27 +42,50 @@ impl Task {
     }
 }
 
+/// The folder that holds all that a pattern can match. Brackets and `?` are left alone, since real names have them.
+fn before_wildcards(path: &str) -> String {
+    path.split('/').take_while(|part| !part.contains('*')).collect::<Vec<_>>().join("/")
+}
+
 impl Step<'_> {
     /// Takes the plan's files, or else makes the task wait. Returns whether the job may start.
     pub(super) fn hold_files(&mut self) -> bool {
         let Some(paths) = self.task.files_to_hold(self.facts.settings, self.facts.artefacts) else { return true };
-        let work = &mut self.task.work;
+        let Facts { rivals, others, .. } = self.facts;
         // Work that is under way can no longer start from another's.
-        if self.facts.rivals.is_empty() || work.ignores_overlap || work.checkpoint.is_some() {
-            work.held_plan.clone_from(&self.task.plan_digest);
-            self.effects.push(Effect::HoldFiles(paths));
-            return true;
+        let rivals = if self.task.work.ignores_overlap || self.task.work.checkpoint.is_some() { &[] } else { rivals };
+        let if_complete = |rival: &Rival| {
+            others.found.get(&Dependency::Task(rival.task)).filter(|other| other.state == TaskState::Complete)
+        };
+        self.task.work.rivals = rivals.iter().filter(|rival| if_complete(rival).is_none()).cloned().collect();
+        if !self.task.work.rivals.is_empty() {
+            self.task.work.held_plan.clear();
+            return !self.wait_for_others();
         }
-        work.held_plan.clear();
-        work.rivals = self.facts.rivals.to_vec();
-        !self.wait_for_others()
+        for (rival, other) in rivals.iter().filter_map(|rival| Some((rival, if_complete(rival)?))) {
+            if self.build_on(other) {
+                let what = format!("It starts from the work of task {}, which also changed {}", other.id, rival.path);
+                self.record("overlap_found", drover::text::printable(&what)).with("task", other.id);
+            }
+        }
+        self.task.work.held_plan.clone_from(&self.task.plan_digest);
+        self.effects.push(Effect::HoldFiles(paths));
+        true
+    }
+
+    /// Lets go of the plan's files as the task ends, unless others may still need to find its work.
+    pub(super) fn release_files(&mut self) {
+        let has_unmerged_work = self.facts.settings.forge.is_none() && !self.task.work.delivered_commit.is_empty();
+        if !(self.task.status == Status::Complete && has_unmerged_work) {
+            self.task.work.held_plan.clear();
+        }
     }
 
     /// The next claim looks for rivals anew, so this only ends the wait.
     pub(super) fn look_at_rivals(&mut self) {
         for rival in std::mem::take(&mut self.task.work.rivals) {
             match self.facts.others.found.get(&Dependency::Task(rival.task)) {
-                Some(other) if other.state == TaskState::Complete => self.build_on(other),
+                Some(other) if other.state == TaskState::Complete => self.end_wait_for(other),
                 Some(other) if other.holds_files && !matches!(other.state, TaskState::Blocked | TaskState::Paused) => {
                     self.task.work.rivals.push(rival);
                 }

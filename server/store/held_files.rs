@@ -1,15 +1,18 @@
-//! Which files the plans of live tasks hold.
+//! Which files the plans of tasks hold.
 
-use diesel::sql_types::{Array, BigInt, Text};
+use diesel::sql_types::{Array, BigInt, Text, Timestamptz};
 use diesel_async::RunQueryDsl;
 use drover::limits;
 
-use super::{Result, Transaction, statement::Statement};
+use super::{Result, Store, Transaction, statement::Statement};
 use crate::pipeline::{Rival, Task, TaskId};
 
 impl Transaction {
-    /// The tasks at work on the same base that hold one of `paths`, a folder above one, or anything below one.
+    /// The tasks on the same base that hold one of `paths`, a folder above one, or anything below one. They are at
+    /// work, or were complete only after this task's round began. If there are too many, those at work come first, and
+    /// then the newest, whose work holds that of the older.
     pub async fn rivals(&self, task: &Task, paths: &[String]) -> Result<Vec<Rival>> {
+        let paths = rooted(paths);
         let mut with_folders: Vec<&str> = paths
             .iter()
             .flat_map(|path| path.match_indices('/').map(|(end, _)| &path[..end]).chain([&**path]))
@@ -26,18 +29,45 @@ impl Transaction {
                         WHERE project = ? AND path > own || '/' AND path < own || '0' OFFSET 0) below) held
                 GROUP BY task_id) holders JOIN tasks ON id = task_id
              WHERE id <> ? AND state NOT IN ('blocked', 'paused') AND coalesce(nullif(base, '') = nullif(?, ''), true)
-             ORDER BY task_id LIMIT ?",
+                AND coalesce(end_time > ?, true)
+             ORDER BY end_time DESC NULLS FIRST, task_id LIMIT ?",
         )
         .bind::<Text, _>(&task.project)
         .bind::<Array<Text>, _>(with_folders)
-        .bind::<Array<Text>, _>(paths)
+        .bind::<Array<Text>, _>(&paths)
         .bind::<Text, _>(&task.project)
         .bind::<BigInt, _>(task.id.0)
         .bind::<Text, _>(&task.work.base)
+        .bind::<Timestamptz, _>(task.round_time)
         .bind::<BigInt, _>(limits::DEPENDENCIES as i64);
         let rows: Vec<(i64, String)> = query.load(&mut self.connection()).await?;
-        Ok(rows.into_iter().map(|(task, path)| Rival { task: TaskId(task), path }).collect())
+        let rival = |(task, path): (i64, String)| Rival {
+            task: TaskId(task),
+            path: path.strip_prefix('/').unwrap_or(".").into(),
+        };
+        Ok(rows.into_iter().map(rival).collect())
     }
+}
+
+impl Store {
+    /// Forgets the files of tasks that are complete, once no task that was live beside them is left.
+    pub async fn forget_held_files(&self) -> Result<()> {
+        let query = Statement::<()>::new(
+            "WITH oldest AS MATERIALIZED (
+                SELECT project, (SELECT time FROM events WHERE task_id = live.id AND sequence = 1) AS create_time
+                FROM (SELECT project, min(id) AS id FROM tasks
+                    WHERE state IN ('queued', 'running', 'waiting', 'blocked', 'paused') GROUP BY project) live)
+             DELETE FROM held_files WHERE task_id IN (SELECT id FROM tasks LEFT JOIN oldest USING (project)
+                WHERE id IN (SELECT task_id FROM held_files) AND end_time < coalesce(oldest.create_time, 'infinity'))",
+        );
+        query.execute(&mut self.connection().await?).await?;
+        Ok(())
+    }
+}
+
+/// With a slash before each part, the whole tree is "", and a folder like any other.
+fn rooted(paths: &[String]) -> Vec<String> {
+    paths.iter().map(|path| if path.is_empty() { String::new() } else { format!("/{path}") }).collect()
 }
 
 /// Replaces the files that a task holds. The statements run in order.
@@ -47,6 +77,6 @@ pub(super) fn replace<'a>(task: &'a Task, paths: &'a [String]) -> Vec<Statement<
         Statement::new("INSERT INTO held_files SELECT ?, ?, unnest(?)")
             .bind::<BigInt, _>(task.id.0)
             .bind::<Text, _>(&task.project)
-            .bind::<Array<Text>, _>(paths),
+            .bind::<Array<Text>, _>(rooted(paths)),
     ]
 }

@@ -40,5 +40,6 @@ async fn tidy(services: &Services, retention: Retention) -> Result<(), EngineErr
     }
     while store.remove_logs_past(retention.keep_logs).await? > 0 {}
     store.drop_abandoned_uploads().await?;
+    store.forget_held_files().await?;
     Ok(store.forget_absent_workers().await?)
 }

@@ -17,9 +17,15 @@ async fn the_promises_hold_under_every_kind_of_fault() {
     println!("{}", report.summary);
     report.assert_clean();
     let count = |pointer: &str| report.summary.pointer(pointer).and_then(|count| count.as_u64()).unwrap_or_default();
-    for happened in
-        ["/tasks/complete", "/jobs/lost", "/directives/accepted", "/deliveries", "/log_lines", "/bytes_followed"]
-    {
+    for happened in [
+        "/tasks/complete",
+        "/jobs/lost",
+        "/directives/accepted",
+        "/deliveries",
+        "/log_lines",
+        "/bytes_followed",
+        "/waits/dependencies",
+    ] {
         assert!(count(happened) > 0, "the run had no {happened}");
     }
 }

@@ -88,7 +88,52 @@ async fn tasks_that_plan_the_same_file_take_turns_and_others_run_beside_them() {
     [&same, &folder].iter().for_each(|task| world.agent.open(&task.id));
     assert_eq!(folder.delivers("src/date.rs").await, "1\n2\n3");
     assert_eq!(folder.outcomes("implement").await, [Outcome::Succeeded]);
-    assert_eq!(world.database.sql("SELECT DISTINCT task_id FROM held_files").await, [apart.id]);
+}
+
+#[tokio::test]
+async fn a_task_starts_from_overlapping_work_that_was_complete_before_its_turn_but_not_before_its_round() {
+    let mut world = World::without_workers(&format!("{QUICK}{OVERLAP}limits.tries = 1")).await;
+    world.agent.on("implement", "mkdir -p src; echo $DROVER_TASK_ID >>src/date.rs");
+    world.submit_planned(&["src/date.rs"]).await;
+    world.submit_planned(&["src/*.rs"]).await;
+    let whole_tree = world.submit_planned(&["."]).await;
+    let last = world.submit_planned(&["README.md"]).await;
+    // With one slot, and the most urgent first, each is complete before the next is claimed.
+    world.add_worker("first", &[("DROVER_SLOTS", "1")]).await;
+
+    assert_eq!(whole_tree.delivers("src/date.rs").await, "1\n2\n3");
+    assert_eq!(last.delivers("src/date.rs").await, "1\n2\n3\n4");
+    assert_eq!(last.events_of("task_waiting").await, []);
+    assert_has(&last.events_of("overlap_found").await[0].message, &["task 3, which also changed ."]);
+
+    world.agent.on("implement", "[ $DROVER_TASK_ID = 6 ] || exit 1; echo 6 >README.md");
+    let live = world.submit_planned(&["other"]).await;
+    live.blocks("TRIES_SPENT").await;
+    assert_eq!(world.submit_planned(&["README.md"]).await.completes().await.builds_on, [""; 0]);
+
+    // A server tidies as it starts. Only task 6 was complete after a live task began.
+    world.server.restart().await;
+    let holders = async || world.database.sql("SELECT task_id FROM held_files ORDER BY 1").await;
+    eventually("older files are forgotten", async || holders().await == ["5", "6"]).await;
+}
+
+#[tokio::test]
+async fn a_dependency_that_is_restarted_during_the_wait_is_awaited_again() {
+    let mut world = World::without_workers(QUICK).await;
+    world.add_worker("first", &[("DROVER_SLOTS", "4")]).await;
+    world.agent.on("implement", OWN_FILE);
+    let (one, two) = (world.submit().await, world.submit().await);
+    let last = world.submit_with(&["--after", "1,2"]).await;
+    ["1", "3"].iter().for_each(|gate| world.agent.open(gate));
+    last.waits("AWAITING_DEPENDENCY", &[&two]).await;
+
+    world.agent.on_try("implement", 2, "gate again; echo better >task-1");
+    one.direct("restart", &[]).await;
+    world.agent.open("2");
+    last.waits("AWAITING_DEPENDENCY", &[&one]).await;
+
+    world.agent.open("again");
+    assert_eq!(last.delivers("task-1").await, "better");
 }
 
 #[tokio::test]

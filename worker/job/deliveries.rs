@@ -12,7 +12,7 @@ impl Job<'_> {
     /// The `tip` of the base `branch`, with all that the round builds on.
     pub(super) async fn with_deliveries(&self, clone: &BareClone, branch: &str, tip: Oid) -> Result<Oid, Failure> {
         let refuse = |what: String| FailureKind::Refused(Refusal::DeliveryUnusable).because(what);
-        let mut base = tip;
+        let (mut base, mut parts) = (tip, vec![format!("origin/{branch}")]);
         for delivery in self.source.builds_on.iter().filter(|delivery| !delivery.commit.is_empty()) {
             let (task, commit) = (&delivery.task_id, git::oid(&delivery.commit)?);
             if delivery.base != branch {
@@ -20,16 +20,15 @@ impl Job<'_> {
                 continue;
             }
             if !clone.has(commit).await? {
-                return Err(refuse(format!("the work of task {task} ({commit:.12}) is no longer on the remote")));
+                return Err(refuse(format!("The work of task {task} ({commit:.12}) is no longer on the remote")));
             }
-            self.log.write(&format!("Starting from the work of task {task}, at {commit}"));
+            self.log.write(&format!("Building on the work of task {task}, at {commit}"));
             let merge = clone.merge_delivery(self, base, commit, format!("Merge the work of task {task}\n"));
             base = self.unless_interrupted(merge).await?.map_err(|paths| {
-                refuse(format!(
-                    "the work of task {task} conflicts with the base, or with another task's, in {}",
-                    some_of(paths)
-                ))
+                let (rest, paths) = (some_of(&parts), some_of(paths));
+                refuse(format!("The work of task {task} conflicts in {paths} with what it is to join: {rest}"))
             })?;
+            parts.push(format!("task {task}"));
         }
         Ok(base)
     }

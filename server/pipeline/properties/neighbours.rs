@@ -42,8 +42,8 @@ impl Neighbours {
         }
         self.others.found.insert(Dependency::Task(id), other);
         if id == RIVAL {
-            self.rivals =
-                Vec::from_iter((state == TaskState::Running).then(|| Rival { task: id, path: "work".into() }));
+            let is_found = matches!(state, TaskState::Running | TaskState::Complete);
+            self.rivals = Vec::from_iter(is_found.then(|| Rival { task: id, path: "work".into() }));
         }
     }
 
@@ -57,10 +57,11 @@ impl Neighbours {
         self.others.found.get(&Dependency::Task(id)).map(|other| other.state)
     }
 
-    pub fn hold(&mut self, paths: &[String], before: &Task) {
+    pub fn hold(&mut self, paths: &[String], before: &Task, after: &Task) {
         self.holds_files = !paths.is_empty();
-        let may = self.rivals.is_empty() || self.was_overridden || before.work.checkpoint.is_some();
-        assert!(may || !self.holds_files, "implementing beside a task that changes the same file");
+        let has_its_work = after.work.builds_on.iter().any(|delivery| delivery.task == RIVAL);
+        let may = self.rivals.is_empty() || has_its_work || self.was_overridden || before.work.checkpoint.is_some();
+        assert!(may || !self.holds_files, "implementing without the work of a task that changes the same file");
     }
 
     pub fn check_start(&self, source: &v1::Source, must_hold_files: bool) {
@@ -73,7 +74,8 @@ impl Neighbours {
 
     pub fn check(&self, task: &Task) {
         assert_eq!(self.awaits, task.awaits(), "a wait that the store does not know would never end");
-        let is_idle = task.has_ended() || task.status == Status::Waiting(Wait::Overlap);
+        let is_idle = matches!(task.status, Status::Cancelled | Status::Waiting(Wait::Overlap))
+            || task.has_ended() && task.pull.is_some();
         assert!(!(is_idle && self.holds_files), "it holds others up, though it has ended or waits itself");
     }
 }

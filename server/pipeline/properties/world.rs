@@ -314,7 +314,7 @@ impl World {
                 }
                 Effect::Call { round, call: Call::Forge(call) } => self.forge.queue(&task, round, call),
                 Effect::Await(awaits) => self.neighbours.awaits = awaits,
-                Effect::HoldFiles(paths) => self.neighbours.hold(&paths, &before),
+                Effect::HoldFiles(paths) => self.neighbours.hold(&paths, &before, &task),
                 Effect::RemoveArtefact(name) => drop(self.artefacts.remove(&name)),
                 _ => {}
             }

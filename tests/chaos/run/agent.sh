@@ -34,7 +34,7 @@ first_time() { [ ! -e "$RECORDS/once/$DROVER_TASK_ID" ] && : >"$RECORDS/once/$DR
 artefact() { printf '%s\n' "$2" >"$DROVER_TASK_DIR/$1"; }
 
 implement() {
-  echo "$RUN" >>work.txt
+  echo "$RUN" >>"work-$DROVER_TASK_ID.txt"
   [ ! -e broken ] || rm broken
   case $PROMPT in
     *"manner: slow"*) for _ in 1 2 3 4 5 6; do sleep 0.25 && say 5; done ;;
@@ -57,14 +57,14 @@ say 3
 case $DROVER_PHASE in
   refine) artefact plan/prd.json '{"problem": "No work", "acceptance": ["The work is there"], "open_questions": []}' ;;
   plan)
-    artefact plan/plan.md "Write work.txt."
-    artefact plan/context.json '{"files": [{"path": "work.txt", "action": "create"}], "open_questions": [],
-      "steps": [{"id": "S1", "summary": "Write it", "acceptance": ["work.txt has a line"]}]}'
+    artefact plan/plan.md "Write the work."
+    artefact plan/context.json '{"files": [{"path": "area-'$((DROVER_TASK_ID % 2))'", "action": "create"}],
+      "steps": [{"id": "S1", "summary": "Write it", "acceptance": ["The work is there"]}], "open_questions": []}'
     ;;
   implement) implement ;;
   review)
     artefact review/review.json '{"verdict": "approve", "findings": [],
-      "criteria": [{"criterion": "The work is there", "met": true, "evidence": "work.txt has a line"}]}'
+      "criteria": [{"criterion": "The work is there", "met": true, "evidence": "Its file has a line"}]}'
     record_commit reviewed
     ;;
 esac

@@ -120,7 +120,7 @@ impl Run {
     /// The one staged fault, which chance alone brings too seldom for a short run: a frozen worker comes back and
     /// reports on its job while another runs that job's successor.
     async fn outlive_a_lease(&self) {
-        let (id, held) = (self.people.submit("held", true).await, self.scratch.path("records/held"));
+        let (id, held) = (self.people.submit("held", true, false).await, self.scratch.path("records/held"));
         let live_job_at_gate = async || {
             let job = self.people.client.jobs(&id).await.pop()?;
             let is_there = read(&held).contains(&format!("/{}/", job.worker));
@@ -151,8 +151,8 @@ impl Run {
         }
         match step {
             _ if self.given_up.get() => None,
-            Step::Submit { manner, quick, .. } => {
-                let id = self.people.submit(manner, quick).await;
+            Step::Submit { manner, quick, is_dependant, .. } => {
+                let id = self.people.submit(manner, quick, is_dependant).await;
                 self.unfinished.update(|count| count + 1);
                 Some((step, id, None))
             }
@@ -202,7 +202,7 @@ impl Run {
         }
     }
 
-    /// Approves, resumes and retries until the plan is played and every task has ended, or nothing moves.
+    /// Attends to the tasks until the plan is played and every task has ended, or nothing moves.
     async fn attend(&self, deadline: Instant) {
         let (mut last_seen, mut moved) = (Vec::new(), Instant::now());
         while moved.elapsed() < PATIENCE && Instant::now() < deadline {

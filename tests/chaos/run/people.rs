@@ -20,6 +20,8 @@ use crate::harness::{Repo, Scratch, found};
 const TASKS_PER_PROJECT: usize = 50;
 /// The blocks that the run's own faults can bring about. A task that is blocked otherwise, or too often, is stuck.
 const EXPECTED_BLOCKS: [&str; 3] = ["TRIES_SPENT", "CHECKS_FAILED", "BRANCH_MOVED"];
+/// A dependency was cancelled; or it was restarted, and the work of its two rounds conflicts.
+const BLOCKS_BY_OTHERS: [&str; 2] = ["DEPENDENCY_CANCELLED", "DELIVERY_UNUSABLE"];
 const MOST_RETRIES: usize = 3;
 
 pub struct People {
@@ -37,7 +39,6 @@ impl People {
             "approve_plan = true
              checks = ['sh {script:?} {records:?} check']
              agent.command = ['sh', {script:?}, {records:?}]
-             overlap.wait = false
              limits.retry_backoff = '10ms'"
         );
         let (seed, mut remotes) = (Repo::new(scratch, "seed"), HashMap::new());
@@ -55,16 +56,20 @@ impl People {
         format!("request-{:06}", self.requests.replace(self.requests.get() + 1))
     }
 
-    pub async fn submit(&self, manner: &str, quick: bool) -> String {
+    pub async fn submit(&self, manner: &str, quick: bool, is_dependant: bool) -> String {
+        let earlier = self.ledger.borrow().tasks.last().filter(|_| is_dependant).map(|(id, _)| id.clone());
         let request = CreateTaskRequest {
             project: format!("project-{}", self.ledger.borrow().tasks.len() / TASKS_PER_PROJECT),
             title: format!("Work in this manner: {manner}"),
             request_id: self.request_id(),
             quick,
+            after: Vec::from_iter(earlier.clone()),
             ..Default::default()
         };
         let id = self.client.call(async |mut api| api.create_task(request.clone()).await).await.unwrap().id;
-        self.ledger.borrow_mut().tasks.push((id.clone(), request.request_id));
+        let mut ledger = self.ledger.borrow_mut();
+        ledger.tasks.push((id.clone(), request.request_id));
+        ledger.after.extend(earlier.map(|earlier| (id.clone(), earlier)));
         id
     }
 
@@ -96,6 +101,7 @@ impl People {
                 Verb::Pause => api.pause_task(PauseTaskRequest { id, request_id, text }).await,
                 Verb::Resume => api.resume_task(ResumeTaskRequest { id, request_id, text }).await,
                 Verb::Cancel => api.cancel_task(CancelTaskRequest { id, request_id, text }).await,
+                Verb::Proceed => api.proceed_task(ProceedTaskRequest { id, request_id, text }).await,
             }
         });
         call.await
@@ -106,10 +112,11 @@ impl People {
         self.client.tasks(&[Queued, Running, Waiting, Blocked, Paused]).await
     }
 
-    /// Does what the task waits for a person to do. A queued or running one must get on by itself.
+    /// Does what the task waits for a person to do. Any other must get on by itself.
     pub async fn attend(&self, task: &Task) {
         let verb = match task.state() {
-            TaskState::Waiting => Verb::Approve,
+            TaskState::Waiting if task.reason_code() == "AWAITING_APPROVAL" => Verb::Approve,
+            TaskState::Blocked if BLOCKS_BY_OTHERS.contains(&task.reason_code()) => Verb::Proceed,
             TaskState::Paused => Verb::Resume,
             TaskState::Blocked if EXPECTED_BLOCKS.contains(&task.reason_code()) => {
                 let retries = *self.retries.borrow_mut().entry(task.id.clone()).and_modify(|n| *n += 1).or_insert(1);

@@ -51,6 +51,7 @@ pub enum Verb {
     Pause,
     Resume,
     Cancel,
+    Proceed,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -59,19 +60,13 @@ pub enum Step {
         manner: &'static str,
         quick: bool,
         is_followed: bool,
+        /// Of the task before it.
+        is_dependant: bool,
     },
     /// To the task that was submitted `back` tasks ago.
-    Direct {
-        verb: Verb,
-        back: usize,
-        after: Duration,
-    },
+    Direct { verb: Verb, back: usize, after: Duration },
     /// `target` picks the server, worker or task, modulo their number.
-    Inject {
-        fault: Fault,
-        target: usize,
-        lasts: Duration,
-    },
+    Inject { fault: Fault, target: usize, lasts: Duration },
 }
 
 /// Faults are spread evenly among the tasks, so that each meets work however fast the machine is. Every kind comes
@@ -81,7 +76,8 @@ pub fn steps(seed: u64, tasks: usize, faults: usize) -> Vec<Step> {
     let (mut steps, mut deck, mut injected) = (Vec::new(), Vec::new(), 0);
     for task in 1..=tasks {
         let manner = MANNERS.choose(&mut rng).unwrap();
-        steps.push(Step::Submit { manner, quick: rng.random_bool(0.8), is_followed: rng.random_bool(0.1) });
+        let (quick, is_followed, is_dependant) = (rng.random_bool(0.7), rng.random_bool(0.1), rng.random_bool(0.15));
+        steps.push(Step::Submit { manner, quick, is_followed, is_dependant });
         while rng.random_bool(0.35) {
             let (verb, back) = (*Verb::VARIANTS.choose(&mut rng).unwrap(), rng.random_range(0..task.min(12)));
             steps.push(Step::Direct { verb, back, after: Duration::from_millis(rng.random_range(0..1000)) });

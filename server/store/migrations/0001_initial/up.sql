@@ -133,11 +133,12 @@ CREATE TABLE waits (
 );
 CREATE INDEX waits_by_task ON waits (task_id);
 
--- The files and folders in the plans of the tasks that have begun to implement, and not ended.
+-- The files and folders in the plans of the tasks that have begun to implement. Those of a task that is complete
+-- stay a while if no forge has merged its work.
 CREATE TABLE held_files (
     task_id bigint NOT NULL,
     project text NOT NULL,
-    -- In this order all that lies in a folder is one range.
+    -- Each part follows a slash. In this order all that lies in a folder is one range.
     path text COLLATE "C" NOT NULL
 );
 CREATE INDEX held_files_by_task ON held_files (task_id);

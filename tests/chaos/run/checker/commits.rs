@@ -25,13 +25,20 @@ impl Checker {
             });
 
             // Each run of implement adds its name to this file. A lost job's may stay, by way of its checkpoint.
-            let work = file(remote, commit, "work.txt").unwrap_or_default();
+            let name = format!("work-{}.txt", task.id);
+            let work = file(remote, commit, &name).unwrap_or_default();
+            // A round may start from another task's work, which started from an earlier round of this one.
+            let inherited = (records.checked.iter())
+                .filter(|(other, theirs)| *other != task.id && event.round > 1 && descends(remote, commit, theirs))
+                .filter_map(|(_, theirs)| file(remote, theirs, &name));
+            let inherited: Vec<String> = inherited.collect();
             let ended = events[..position].iter().filter(|it| it.kind == "job_ended").map(|it| it.job).max();
             let mut newest = None;
             for job in jobs.iter().filter(|job| job.phase == "implement") {
                 let Some(run) = runs.get(&job.number) else { continue };
                 if job.round != event.round {
-                    self.require(!work.contains(run), Rule::Fenced, story, || {
+                    let is_inherited = inherited.iter().any(|work| work.contains(run));
+                    self.require(!work.contains(run) || is_inherited, Rule::Fenced, story, || {
                         format!("{commit} holds the work of job {}, from another round", job.number)
                     });
                 } else if job.outcome() == Outcome::Succeeded && Some(job.number) <= ended {
@@ -84,6 +91,10 @@ fn holds(remote: &Repository, branch: &str, commit: &str) -> bool {
         return false;
     };
     tip == commit || remote.graph_descendant_of(tip, commit).unwrap_or(false)
+}
+
+fn descends(remote: &Repository, commit: &str, ancestor: &str) -> bool {
+    remote.graph_descendant_of(commit.parse().unwrap(), ancestor.parse().unwrap()).unwrap_or(false)
 }
 
 fn file(remote: &Repository, commit: &str, path: &str) -> Option<String> {

@@ -5,6 +5,7 @@ mod commits;
 mod history;
 mod logs;
 mod records;
+mod waits;
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -27,6 +28,7 @@ pub enum Rule {
     LogsWhole,
     OnlyCheckedCommits,
     NothingOverwritten,
+    TurnsKept,
     Processes,
 }
 
@@ -41,6 +43,8 @@ pub struct Violation {
 pub struct Ledger {
     /// Each task's id, and the id of the request that made it.
     pub tasks: Vec<(String, String)>,
+    /// The task that a task was submitted to come after.
+    pub after: HashMap<String, String>,
     pub directives: Vec<Directive>,
     pub pushes: Vec<Push>,
     /// What followers read of tasks' logs as they grew.
@@ -78,6 +82,10 @@ pub struct Story {
 /// The agent's run that each job's log shows, by the job's number.
 type Runs = HashMap<i32, String>;
 
+fn time(time: Option<prost_types::Timestamp>) -> SystemTime {
+    SystemTime::try_from(time.unwrap_or_default()).unwrap()
+}
+
 #[derive(Default)]
 pub struct Checker {
     pub violations: Vec<Violation>,
@@ -102,7 +110,12 @@ impl Checker {
             self.history(story);
             self.tries(story, full_disks);
             let runs = self.logs(story, &records, ledger.followed.get(&story.task.id));
-            self.deliveries(story, &runs, &records, &remotes[&story.task.project]);
+            let remote = &remotes[&story.task.project];
+            self.deliveries(story, &runs, &records, remote);
+            self.overlaps(story, stories, remote);
+            if let Some(earlier) = ledger.after.get(&story.task.id) {
+                self.dependency(story, stories.iter().find(|other| other.task.id == *earlier).unwrap(), remote);
+            }
             for directive in ledger.directives.iter().filter(|directive| directive.task == story.task.id) {
                 self.directive(story, directive, &runs, &records);
             }
@@ -169,7 +182,6 @@ impl Checker {
     fn tries(&mut self, story: &Story, full_disks: &[FullDisk]) {
         for job in &story.jobs {
             self.count(&format!("jobs/{:?}", job.outcome()), 1);
-            let time = |time: Option<prost_types::Timestamp>| SystemTime::try_from(time.unwrap_or_default()).unwrap();
             let met = |disk: &FullDisk| {
                 disk.worker == job.worker && time(job.start_time) <= disk.until && disk.from <= time(job.end_time)
             };
