@@ -26,6 +26,9 @@ const AGENT: &str = r#"sleep 3
 pub async fn check() {
     for wait in [true, false] {
         let (world, _postgres) = durable_world("30s", &format!("{IMPLEMENT_ONLY}overlap.wait = {wait}")).await;
+        // The worst start: Postgres makes its plans for an empty table, and keeps them as that grows.
+        world.database.sql("ALTER TABLE held_files SET (autovacuum_enabled = false)").await;
+        world.database.sql("ANALYZE held_files").await;
         let (leased, mut leases) = mpsc::unbounded_channel();
         for name in ["first", "second"] {
             let leased = leased.clone();

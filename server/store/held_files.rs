@@ -19,21 +19,24 @@ impl Transaction {
             .collect();
         with_folders.sort_unstable();
         with_folders.dedup();
-        // "0" follows "/".
+        // "0" follows "/". `OFFSET 0` keeps each a lookup by key: with `= ANY`, a plan made for an empty table reads
+        // all of the project's files.
         let query = Statement::<(BigInt, Text)>::new(
             "SELECT task_id, path FROM (
                 SELECT task_id, min(path) AS path FROM (
-                    SELECT task_id, path FROM held_files WHERE project = ? AND path = ANY (?)
+                    SELECT above.* FROM unnest(?) AS own, LATERAL (SELECT task_id, path FROM held_files
+                        WHERE project = ? AND path = own OFFSET 0) above
                     UNION ALL
                     SELECT below.* FROM unnest(?) AS own, LATERAL (SELECT task_id, path FROM held_files
                         WHERE project = ? AND path > own || '/' AND path < own || '0' OFFSET 0) below) held
-                GROUP BY task_id) holders JOIN tasks ON id = task_id
-             WHERE id <> ? AND state NOT IN ('blocked', 'paused') AND coalesce(nullif(base, '') = nullif(?, ''), true)
-                AND coalesce(end_time > ?, true)
+                GROUP BY task_id) holders,
+                LATERAL (SELECT state, base, end_time FROM tasks WHERE id = task_id OFFSET 0) task
+             WHERE task_id <> ? AND state NOT IN ('blocked', 'paused')
+                AND coalesce(nullif(base, '') = nullif(?, ''), true) AND coalesce(end_time > ?, true)
              ORDER BY end_time DESC NULLS FIRST, task_id LIMIT ?",
         )
-        .bind::<Text, _>(&task.project)
         .bind::<Array<Text>, _>(with_folders)
+        .bind::<Text, _>(&task.project)
         .bind::<Array<Text>, _>(&paths)
         .bind::<Text, _>(&task.project)
         .bind::<BigInt, _>(task.id.0)

@@ -1,7 +1,5 @@
 //! Tasks that come after others, or plan the same file, keep their turn. `proceed` excuses a task from both.
 
-use std::time::SystemTime;
-
 use drover::v1::{Event, Job};
 use git2::{Oid, Repository};
 
@@ -23,14 +21,21 @@ impl Story {
         self.events_of("delivered").map(|event| event.details["commit"].parse().unwrap())
     }
 
-    /// Its project and file, and when it was at work on that. None if anything may have made it let go meanwhile.
-    fn hold(&self) -> Option<((&str, u64), SystemTime, SystemTime)> {
+    /// Its project and the file of its plan. None if it has no plan, or anything may have made it let go meanwhile.
+    fn held_file(&self) -> Option<(&str, u64)> {
         let has_plan = self.task.phases.iter().any(|phase| phase.name == "plan");
         let is_undisturbed =
             self.directives().all(|verb| verb == "approve") && self.events_of("task_blocked").next().is_none();
-        let first = self.jobs.iter().find(|job| job.phase == "implement").filter(|_| has_plan && is_undisturbed)?;
-        let file = (self.task.project.as_str(), self.task.id.parse::<u64>().unwrap() % AREAS);
-        Some((file, time(first.start_time), time(self.jobs.last()?.end_time)))
+        (has_plan && is_undisturbed).then(|| (self.task.project.as_str(), self.task.id.parse::<u64>().unwrap() % AREAS))
+    }
+
+    fn was_created_before_the_end_of(&self, other: &Self) -> bool {
+        other.events_of("task_completed").any(|end| time(self.task.create_time) < time(end.time))
+    }
+
+    fn builds_on(&self, earlier: &Self, remote: &Repository) -> bool {
+        let holds = |commit| earlier.delivered_commits().any(|work| remote.graph_descendant_of(commit, work).unwrap());
+        self.delivered_commits().all(holds)
     }
 }
 
@@ -46,29 +51,21 @@ impl Checker {
         self.require(story.jobs.iter().all(is_in_turn), Rule::TurnsKept, story, || {
             format!("it ran before task {} was complete", earlier.task.id)
         });
-        self.built_on(story, earlier, remote);
+        let has_its_work = earlier.task.project != story.task.project || story.builds_on(earlier, remote);
+        self.require(has_its_work, Rule::TurnsKept, story, || format!("it lacks the work of task {}", earlier.task.id));
     }
 
+    /// Judged by commits, not by times: a job's start is stamped before its claim looks for rivals.
     pub(super) fn overlaps(&mut self, story: &Story, stories: &[Story], remote: &Repository) {
-        let Some((file, start, _)) = story.hold() else { return };
-        for other in stories.iter().filter(|other| other.task.id != story.task.id) {
-            let Some((_, from, until)) = other.hold().filter(|(held, ..)| *held == file) else { continue };
-            self.require(!(from..until).contains(&start), Rule::TurnsKept, story, || {
-                format!("it began to implement while task {} held its file", other.task.id)
-            });
-            if (time(story.task.create_time)..=start).contains(&until) {
+        let Some(file) = story.held_file() else { return };
+        for other in stories.iter().filter(|other| other.task.id < story.task.id && other.held_file() == Some(file)) {
+            if story.was_created_before_the_end_of(other) && other.was_created_before_the_end_of(story) {
                 self.count("waits/overlaps", 1);
-                self.built_on(story, other, remote);
+                let took_turns = story.builds_on(other, remote) || other.builds_on(story, remote);
+                self.require(took_turns, Rule::TurnsKept, story, || {
+                    format!("it changed a file beside task {}, and neither has the other's work", other.task.id)
+                });
             }
-        }
-    }
-
-    fn built_on(&mut self, story: &Story, earlier: &Story, remote: &Repository) {
-        for commit in story.delivered_commits().filter(|_| earlier.task.project == story.task.project) {
-            let holds = earlier.delivered_commits().any(|work| remote.graph_descendant_of(commit, work).unwrap());
-            self.require(holds, Rule::TurnsKept, story, || {
-                format!("{commit} lacks the work of task {}", earlier.task.id)
-            });
         }
     }
 }
