@@ -1,7 +1,7 @@
 //! Finds the server and the token. The local admin token goes to no server but the data folder's own, unless
 //! `--data` names the folder.
 
-use std::{env, path::PathBuf, sync::OnceLock};
+use std::{env, path::PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use drover::{client::TlsArgs, text, v1::Task};
@@ -42,7 +42,7 @@ pub struct Target {
     starts_nothing: bool,
     /// Set once it must no longer follow `drover context use`.
     #[arg(skip)]
-    current_context: OnceLock<Option<String>>,
+    pinned_context: Option<Option<String>>,
 }
 
 impl Target {
@@ -54,7 +54,7 @@ impl Target {
     /// It keeps to the context that is current now.
     pub fn starting_nothing(&self) -> Result<Self> {
         let (data, server, context) = (self.data.clone(), self.server.clone(), self.context.clone());
-        let current_context = OnceLock::from(Contexts::read()?.current);
+        let pinned_context = Some(Contexts::read()?.current);
         let (token_file, tls) = (self.token_file.clone(), self.tls.clone());
         Ok(Self {
             data,
@@ -62,10 +62,17 @@ impl Target {
             context,
             token_file,
             tls,
-            current_context,
+            pinned_context,
             share: OnceCell::new(),
             starts_nothing: true,
         })
+    }
+
+    fn current_context(&self) -> Result<Option<String>> {
+        match &self.pinned_context {
+            Some(pinned) => Ok(pinned.clone()),
+            None => Ok(Contexts::read()?.current),
+        }
     }
 
     fn named_data(&self) -> Option<PathBuf> {
@@ -84,7 +91,7 @@ impl Target {
             (None, _) if is_overruled => return Ok(None),
             (None, Some(name)) => name,
             (None, None) if self.named_data().is_some() => return Ok(None),
-            (None, None) => match self.current_context.get().cloned().unwrap_or(Contexts::read()?.current) {
+            (None, None) => match self.current_context()? {
                 Some(name) => name,
                 None => return Ok(None),
             },

@@ -212,5 +212,6 @@ mod tests {
         let found = Detected { setup: vec![], checks: vec!["echo \"it's\"".into()] };
         let settings = Settings::parse(&found.to_toml()).unwrap();
         assert_eq!(settings.checks[0].run, "echo \"it's\"");
+        assert_eq!(settings.log.timezone, TimeZone::system().iana_name().unwrap_or("UTC"));
     }
 }

@@ -53,8 +53,9 @@ async fn last_in_the_way(
         let task = services.store.task(id).await?;
         Ok::<_, EngineError>(task.is_some_and(|task| !task.has_ended() && task.request_id != request_id))
     };
-    if is_earlier_and_live().await? {
-        services.offer(id, Input::Due { schedule: schedule.name.clone() }).await?;
+    if !is_earlier_and_live().await? {
+        return Ok(None);
     }
+    services.offer(id, Input::Due { schedule: schedule.name.clone() }).await?;
     Ok((!schedule.concurrent && is_earlier_and_live().await?).then_some(id))
 }

@@ -6,8 +6,7 @@
 use std::{
     fs::{self, DirBuilder, File},
     io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write},
-    os::unix::fs::DirBuilderExt,
-    os::unix::fs::OpenOptionsExt,
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::PathBuf,
 };
 

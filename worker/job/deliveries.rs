@@ -1,6 +1,6 @@
 //! A round that builds on other tasks' work. Without a forge its base is then a commit that the remote may not have.
 
-use drover::v1::Refusal;
+use drover::v1::{Delivery, Refusal};
 
 use super::{Job, some_of};
 use crate::{
@@ -13,7 +13,7 @@ impl Job<'_> {
     pub(super) async fn with_deliveries(&self, clone: &BareClone, branch: &str, tip: Oid) -> Result<Oid, Failure> {
         let refuse = |what: String| FailureKind::Refused(Refusal::DeliveryUnusable).because(what);
         let (mut base, mut parts) = (tip, vec![format!("origin/{branch}")]);
-        for delivery in self.source.builds_on.iter().filter(|delivery| !delivery.commit.is_empty()) {
+        for delivery in self.deliveries() {
             let (task, commit) = (&delivery.task_id, git::oid(&delivery.commit)?);
             if delivery.base != branch {
                 self.log.warn(&format!("the work of task {task} is left out, since its base is {}", delivery.base));
@@ -33,8 +33,13 @@ impl Job<'_> {
         Ok(base)
     }
 
+    /// Those that no forge has merged into the base.
+    fn deliveries(&self) -> impl Iterator<Item = &Delivery> {
+        self.source.builds_on.iter().filter(|delivery| !delivery.commit.is_empty())
+    }
+
     pub(super) fn has_deliveries(&self) -> bool {
-        self.source.builds_on.iter().any(|delivery| !delivery.commit.is_empty())
+        self.deliveries().next().is_some()
     }
 
     /// The newest part of `base` that the base `branch` has too. A pack from there needs no branch of another task.

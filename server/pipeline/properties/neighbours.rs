@@ -74,8 +74,9 @@ impl Neighbours {
 
     pub fn check(&self, task: &Task) {
         assert_eq!(self.awaits, task.awaits(), "a wait that the store does not know would never end");
-        let is_idle = matches!(task.status, Status::Cancelled | Status::Waiting(Wait::Overlap))
-            || task.has_ended() && task.pull.is_some();
+        let has_unmerged_work =
+            task.status == Status::Complete && task.pull.is_none() && !task.work.delivered_commit.is_empty();
+        let is_idle = (task.has_ended() && !has_unmerged_work) || task.status == Status::Waiting(Wait::Overlap);
         assert!(!(is_idle && self.holds_files), "it holds others up, though it has ended or waits itself");
     }
 }

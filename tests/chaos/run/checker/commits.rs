@@ -1,7 +1,7 @@
 //! What reached the remote: only checked commits, made of the work that counted, and never over another commit.
 
 use drover::v1::{Outcome, TaskState};
-use git2::{Oid, Repository};
+use git2::Repository;
 
 use super::{Checker, Push, Records, Rule, Runs, Story};
 
@@ -87,13 +87,13 @@ impl Checker {
 }
 
 fn holds(remote: &Repository, branch: &str, commit: &str) -> bool {
-    let (Ok(tip), Ok(commit)) = (remote.refname_to_id(&format!("refs/heads/{branch}")), commit.parse::<Oid>()) else {
+    let Ok(tip) = remote.refname_to_id(&format!("refs/heads/{branch}")).map(|tip| tip.to_string()) else {
         return false;
     };
-    tip == commit || remote.graph_descendant_of(tip, commit).unwrap_or(false)
+    tip == commit || descends(remote, &tip, commit)
 }
 
-fn descends(remote: &Repository, commit: &str, ancestor: &str) -> bool {
+pub(super) fn descends(remote: &Repository, commit: &str, ancestor: &str) -> bool {
     remote.graph_descendant_of(commit.parse().unwrap(), ancestor.parse().unwrap()).unwrap_or(false)
 }
 

@@ -1,9 +1,9 @@
 //! Tasks that come after others, or plan the same file, keep their turn. `proceed` excuses a task from both.
 
 use drover::v1::{Event, Job};
-use git2::{Oid, Repository};
+use git2::Repository;
 
-use super::{Checker, Rule, Story, time};
+use super::{Checker, Rule, Story, commits::descends, time};
 
 /// As in `agent.sh`: tasks plan the same file if their ids are equal modulo this.
 const AREAS: u64 = 2;
@@ -17,8 +17,8 @@ impl Story {
         self.events_of("directive").map(|event| event.details["directive"].as_str())
     }
 
-    fn delivered_commits(&self) -> impl Iterator<Item = Oid> {
-        self.events_of("delivered").map(|event| event.details["commit"].parse().unwrap())
+    fn delivered_commits(&self) -> impl Iterator<Item = &str> {
+        self.events_of("delivered").map(|event| event.details["commit"].as_str())
     }
 
     /// Its project and the file of its plan. None if it has no plan, or anything may have made it let go meanwhile.
@@ -34,7 +34,7 @@ impl Story {
     }
 
     fn builds_on(&self, earlier: &Self, remote: &Repository) -> bool {
-        let holds = |commit| earlier.delivered_commits().any(|work| remote.graph_descendant_of(commit, work).unwrap());
+        let holds = |commit| earlier.delivered_commits().any(|work| descends(remote, commit, work));
         self.delivered_commits().all(holds)
     }
 }
