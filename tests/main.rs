@@ -12,4 +12,5 @@ mod harness;
 mod operations;
 mod pipeline;
 mod server;
+mod upgrade;
 mod worker;
