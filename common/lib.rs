@@ -9,6 +9,7 @@ pub mod directive;
 mod laws;
 pub mod limits;
 pub mod mask;
+pub mod paths;
 #[cfg(test)]
 mod properties;
 pub mod sandbox;

@@ -17,6 +17,8 @@ pub const CHANGED_FILES: usize = 10_000;
 pub const MESSAGE: usize = 8 * KIB;
 /// The head and tail of one check's output.
 pub const CHECK_OUTPUT: usize = 16 * KIB;
+/// One JUnit report.
+pub const TEST_REPORT: usize = 32 * MIB;
 pub const LOG_LINE: usize = 64 * KIB;
 pub const LOG_BATCH: usize = MIB;
 pub const LOG_PER_JOB: usize = 2048 * MIB;

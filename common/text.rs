@@ -58,6 +58,13 @@ pub fn cut(text: &str, limit: usize) -> Cow<'_, str> {
     Cow::Owned(format!("{} [cut: {} more bytes]", &text[..end], text.len() - end))
 }
 
+/// The last whole lines that fit in `limit` bytes, or the end of a last line that does not.
+pub fn last_lines(text: &str, limit: usize) -> &str {
+    let text = text.trim_end();
+    let end = &text[text.ceil_char_boundary(text.len().saturating_sub(limit))..];
+    end.split_once('\n').filter(|_| end.len() < text.len()).map_or(end, |(_, whole)| whole)
+}
+
 /// The option that `word` most resembles, if any is close enough to be a slip.
 pub fn nearest<'a>(word: &str, options: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = word.to_lowercase();

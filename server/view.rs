@@ -1,6 +1,9 @@
 //! A task as the API shows it.
 
-use drover::{convert, v1};
+use drover::{
+    artefact::{Evidence, NewTests, OldTests, TestCounts},
+    convert, v1,
+};
 
 use crate::pipeline::{Dependency, Task, Verification, news::Ci};
 
@@ -41,6 +44,7 @@ pub fn task(task: &Task) -> v1::Task {
             deletions: change.deletions,
             unplanned_files: change.unplanned_files,
             edited_tests: change.edited_tests,
+            ignored_files: change.ignored_files,
             protected_file_count: change.protected.as_ref().map_or(0, |protected| protected.count),
             protected_files: change.protected.map(|protected| protected.files).unwrap_or_default(),
         }),
@@ -62,6 +66,37 @@ pub fn task(task: &Task) -> v1::Task {
         waits_for: task_ids(&task.awaits()),
         builds_on: work.builds_on.iter().map(|delivery| delivery.task.to_string()).collect(),
         campaign: task.campaign.clone(),
+        evidence: work.evidence.as_ref().map(evidence),
+    }
+}
+
+fn evidence(evidence: &Evidence) -> v1::Evidence {
+    let count = |tests: u32| i32::try_from(tests).unwrap_or(i32::MAX);
+    let counts = |TestCounts { passed, failed, skipped }| v1::TestCounts {
+        passed: count(passed),
+        failed: count(failed),
+        skipped: count(skipped),
+    };
+    let new_tests = match evidence.new_tests {
+        NewTests::FailWithoutChange => v1::NewTests::FailWithoutChange,
+        NewTests::PassWithoutChange => v1::NewTests::PassWithoutChange,
+        NewTests::None => v1::NewTests::None,
+        NewTests::Unknown => v1::NewTests::Unknown,
+    };
+    let old_tests = match evidence.old_tests {
+        OldTests::Untouched => v1::OldTests::Untouched,
+        OldTests::PassWithChange => v1::OldTests::PassWithChange,
+        OldTests::FailWithChange => v1::OldTests::FailWithChange,
+        OldTests::Unknown => v1::OldTests::Unknown,
+    };
+    v1::Evidence {
+        new_tests: new_tests.into(),
+        old_tests: old_tests.into(),
+        tests_before: evidence.tests_before.map(counts),
+        tests_after: evidence.tests_after.map(counts),
+        new_tests_fail_to_build: evidence.new_tests_fail_to_build,
+        findings: evidence.findings(),
+        concerns: evidence.concerns(),
     }
 }
 

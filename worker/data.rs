@@ -2,9 +2,11 @@
 //!
 //! ```text
 //! lock, instance
+//! bases/PROJECT/          see `workspace`
 //! clones/PROJECT-HASH/    see `git`
 //! files/PROJECT/          what a project's `copy` takes
 //! sandbox/                files that stand in for the system's
+//! scratch/                workspaces that last one job
 //! tasks/ID/               tree/, plan/, review/ and meta/: what agents and people see
 //! state/ID/               what the worker alone keeps of a task, until it is released
 //! ```
@@ -18,6 +20,7 @@ use std::{
 };
 
 use drover::text;
+use rustix::fs::{Mode, OFlags};
 
 #[derive(Debug, thiserror::Error)]
 pub enum DataError {
@@ -48,7 +51,17 @@ impl DataFolder {
             TryLockError::Error(error) => unusable(error),
         })?;
         let instance = instance(&root.join("instance")).map_err(unusable)?;
+        // A killed worker leaves its temporary workspaces.
+        drop(remove(&root.join("scratch")));
         Ok(Self { root, instance, _lock: lock })
+    }
+
+    pub fn bases(&self) -> PathBuf {
+        self.root.join("bases")
+    }
+
+    pub fn scratch(&self) -> PathBuf {
+        self.root.join("scratch")
     }
 
     pub fn clones(&self) -> PathBuf {
@@ -88,8 +101,9 @@ impl DataFolder {
         entries(&self.tasks()).filter_map(|path| self.task(path.file_name()?.to_str()?)).collect()
     }
 
-    pub fn disk_bytes(&self) -> u64 {
-        rustix::fs::statvfs(&self.root).map_or(0, |disk| disk.f_blocks.saturating_mul(disk.f_frsize))
+    /// The default of `--min-free-disk`: 1 GiB, or a twentieth of a small disk.
+    pub fn usual_min_free(&self) -> u64 {
+        rustix::fs::statvfs(&self.root).map_or(0, |disk| disk.f_blocks.saturating_mul(disk.f_frsize) / 20).min(1 << 30)
     }
 
     pub fn free_bytes(&self) -> i64 {
@@ -123,6 +137,11 @@ impl TaskFolder {
         self.root.join("tree")
     }
 
+    /// The path at which the task's programs find its tree.
+    pub fn tree_as_seen(&self, is_sandboxed: bool) -> PathBuf {
+        if is_sandboxed { crate::process::sandbox::TREE.into() } else { self.tree() }
+    }
+
     pub fn meta(&self, name: &str) -> PathBuf {
         self.root.join("meta").join(name)
     }
@@ -137,14 +156,14 @@ impl TaskFolder {
         self.state.join("processes.lock")
     }
 
+    /// Says how far the workspace has been set up.
+    pub fn setup_mark(&self) -> PathBuf {
+        self.state.join("set-up")
+    }
+
     /// Exists while the worktree may hold work that the server lacks.
     pub fn unsaved_mark(&self) -> PathBuf {
         self.state.join("unsaved")
-    }
-
-    /// Exists once the project's setup has succeeded in the present worktree.
-    pub fn setup_mark(&self) -> PathBuf {
-        self.state.join("set-up")
     }
 }
 
@@ -187,6 +206,26 @@ pub fn open_warily(options: &mut fs::OpenOptions, path: &Path) -> io::Result<Fil
     options.custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path)
 }
 
+/// Opens a regular file below `root` to read it, and follows no link on the way.
+pub fn open_within(root: &Path, path: &Path) -> io::Result<File> {
+    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let mut opened = rustix::fs::open(root, flags, Mode::empty())?;
+    for part in path {
+        opened = rustix::fs::openat(opened, part, flags, Mode::empty())?;
+    }
+    let file = File::from(opened);
+    if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("it is not a regular file")) }
+}
+
+/// A file of JSON that the worker wrote. A missing or damaged one reads as `None`.
+pub fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Option<T> {
+    serde_json::from_slice(&fs::read(path).ok()?).ok()
+}
+
+pub fn write_json(path: &Path, value: &impl serde::Serialize) -> io::Result<()> {
+    fs::write(path, serde_json::to_vec(value)?)
+}
+
 pub fn is_aside(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.as_encoded_bytes().starts_with(b"aside-"))
 }
@@ -199,8 +238,13 @@ pub fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 /// How long ago `path` was last written or renamed. For ever, if nothing is there.
 pub fn unchanged_for(path: &Path) -> Duration {
     let Ok(found) = path.symlink_metadata() else { return Duration::MAX };
-    let changed = Duration::new(found.ctime().try_into().unwrap_or(0), found.ctime_nsec().try_into().unwrap_or(0));
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(changed)
+    change_time(&found).elapsed().unwrap_or_default()
+}
+
+/// When a file was last written or renamed. No program can set this time back.
+pub fn change_time(found: &fs::Metadata) -> SystemTime {
+    SystemTime::UNIX_EPOCH
+        + Duration::new(found.ctime().try_into().unwrap_or(0), found.ctime_nsec().try_into().unwrap_or(0))
 }
 
 /// Runs `work` on a thread that may block.

@@ -57,6 +57,11 @@ impl Failure {
         FailureKind::Revoked.because("the job was revoked")
     }
 
+    /// Whether the project's files or settings are the cause, and not the worker or an order to stop.
+    pub fn is_the_projects(&self) -> bool {
+        matches!(self.kind, FailureKind::Failed | FailureKind::Refused(_))
+    }
+
     /// A fault on this machine. Git reports a full disk only in words.
     fn local(message: String) -> Self {
         if SIGNS_OF_A_FULL_DISK.iter().any(|sign| message.contains(sign)) {
@@ -101,6 +106,7 @@ impl From<GitError> for Failure {
             GitError::NoBranch(_) | GitError::NoDefaultBranch | GitError::BaseLost(_) => {
                 FailureKind::Refused(Refusal::BaseMissing)
             }
+            GitError::BaseRewritten(..) => FailureKind::Refused(Refusal::BaseRewritten),
             GitError::PushRejected(_) => FailureKind::Refused(Refusal::PushRejected),
             GitError::BranchMoved(_) => FailureKind::Refused(Refusal::BranchMoved),
             _ => return Self { may_be_damage, ..Self::local(error.to_string()) },

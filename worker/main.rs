@@ -3,13 +3,16 @@
 mod agent;
 mod args;
 mod data;
+mod evidence;
 mod failure;
 mod git;
 mod job;
 mod log;
+mod one_job;
 mod process;
 mod session;
 mod uplink;
+mod workspace;
 
 use std::{env, path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
 
@@ -30,11 +33,15 @@ use crate::{
     process::sandbox::Sandbox,
     session::{Dialler, Session},
     uplink::Uplink,
+    workspace::Bases,
 };
 
 fn main() -> ExitCode {
     if env::args_os().nth(1).is_some_and(|argument| argument == process::SUPERVISE) {
         return process::supervise();
+    }
+    if env::args_os().nth(1).is_some_and(|argument| argument == one_job::ARGUMENT) {
+        return one_job::main();
     }
     let args = Args::parse();
     args.telemetry.clone().run("drover-worker", || {
@@ -64,8 +71,10 @@ async fn run(args: Args) -> anyhow::Result<()> {
         clones: Clones::new(data.clones()),
         slots: Slots::new(args.slots, args.port_base, data.root().to_owned()),
         sandbox: sandbox.transpose().context("cannot prepare the sandbox")?,
+        bases: Bases(data.bases()),
+        min_free_disk: args.min_free_disk.map_or(data.usual_min_free(), |size| size.0),
         data,
-        uplink: Uplink::new(&servers, bearer.clone()),
+        uplink: Some(Uplink::new(&servers, bearer.clone())),
         token,
         checkpoint_every: args.checkpoint_every,
     };

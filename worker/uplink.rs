@@ -88,8 +88,8 @@ impl Uplink {
         Ok(self.client().append_log(request).await?.get_ref().stored_bytes.max(0).cast_unsigned())
     }
 
-    pub async fn credential(&self, job: &JobRef) -> Result<Credential, UplinkError> {
-        Ok(self.client().get_credential(GetCredentialRequest { job: Some(job.clone()) }).await?.into_inner())
+    pub async fn credential(&self, job: &JobRef, for_push: bool) -> Result<Credential, UplinkError> {
+        Ok(self.client().get_credential(GetCredentialRequest { job: Some(job.clone()), for_push }).await?.into_inner())
     }
 
     pub async fn upload(&self, job: &JobRef, checkpoint: &Checkpoint, pack: Arc<File>) -> Result<(), UplinkError> {

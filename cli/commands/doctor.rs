@@ -16,9 +16,10 @@ use super::{Database, Globals};
 use crate::{
     api::{Target, all_pages},
     exit::Exit,
-    local::{DataFolder, agent, postgres::Postgres, program, sandbox},
+    local::{DataFolder, OneJob, agent, postgres::Postgres, program, sandbox},
     output,
-    repo::{self, FILE_NAME, Repo, SettingsFile},
+    repo::{self, FILE_NAME, Repo, SettingsFile, detect::Detected},
+    trial::{Trial, Verdict},
 };
 
 #[derive(clap::Args)]
@@ -29,6 +30,9 @@ pub struct Doctor {
     /// The settings [default: the repository's drover.toml]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Do not try setup and the checks
+    #[arg(long)]
+    no_verify: bool,
     #[command(flatten)]
     database: Database,
     #[command(flatten)]
@@ -49,7 +53,7 @@ impl Doctor {
             findings.push(("postgres", found.map(|found| format!("{} in {}", found.major, found.folder.display()))));
         }
         findings.push(("data", writable(&data)));
-        self.examine_project(&mut findings);
+        self.examine_project(&data, &mut findings).await?;
         if globals.target.named_server().is_some()
             || !matches!(globals.target.named_context(), Ok(None))
             || data.running().is_some()
@@ -63,7 +67,7 @@ impl Doctor {
         exit.after(findings.iter().try_for_each(|finding| print(finding, globals.json)))
     }
 
-    fn examine_project(&self, findings: &mut Vec<Finding>) {
+    async fn examine_project(&self, data: &DataFolder, findings: &mut Vec<Finding>) -> Result<()> {
         let repo = match Repo::locate(self.repo.as_deref().unwrap_or(".")) {
             Ok(repo) => Some(repo),
             Err(error) => {
@@ -76,6 +80,7 @@ impl Doctor {
             (None, Some(repo)) => repo.files(None).and_then(|files| SettingsFile::among(&files)),
             (None, None) => Ok(None),
         };
+        let is_guessed = matches!(file, Ok(None));
         let (settings, finding) = match file {
             Ok(Some(file)) => {
                 let summary = format!("valid, with {}", output::format::count(file.settings.checks.len(), "check"));
@@ -89,11 +94,16 @@ impl Doctor {
         let lack = sandbox::check(self.sandbox.sandbox, is_required);
         let words =
             |lack: Option<_>| lack.map_or("bubblewrap works".into(), |why| format!("none, so {WITHOUT}: {why}"));
+        let may_try = !self.no_verify && lack.is_ok();
         findings.push(("sandbox", lack.map(words)));
-        let Some(settings) = settings else { return };
+        let Some(settings) = settings else { return Ok(()) };
+        let mut trial = None;
         if let Some(repo) = &repo {
-            let base = repo.base(settings.base.as_deref());
-            findings.push(("repository", base.map(|base| format!("{}, from {base}", repo.location))));
+            let found = repo.tip(settings.base.as_deref()).map(|tip| {
+                let job = OneJob { data, sandbox: self.sandbox.sandbox, keeps_base: false };
+                format!("{}, from {}", repo.location, trial.insert(Trial { job, repo, tip }).tip)
+            });
+            findings.push(("repository", found));
             let attributes = repo.checkout().and_then(|root| std::fs::read_to_string(root.join(".gitattributes")).ok());
             if attributes.is_some_and(|attributes| attributes.contains("filter=lfs")) {
                 let missing = |_| anyhow!("the repository keeps files in Git LFS; install it (`apt install git-lfs`)");
@@ -104,6 +114,25 @@ impl Doctor {
             let program = agent::check(&one, repo.as_ref().and_then(Repo::checkout));
             findings.push(("agent", program.map(|path| path.display().to_string())));
         }
+        if let Some(trial) = trial.filter(|_| may_try) {
+            let verdict = try_settings(&trial, Some(&settings).filter(|_| !is_guessed)).await?;
+            findings
+                .extend(verdict.map(|verdict| ("checks", verdict.map_err(|fault| anyhow!("{}", fault.trim_end())))));
+        }
+        Ok(())
+    }
+}
+
+/// Without `settings` it tries what `run` would guess. Answers `None` if there is no command to try.
+async fn try_settings(trial: &Trial<'_>, settings: Option<&Settings>) -> Result<Option<Verdict>> {
+    let Some(settings) = settings else {
+        let mut guess = Detected::in_folder(trial.repo.files(None)?.path());
+        return if guess.is_empty() { Ok(None) } else { trial.of_guess(&mut guess).await.map(Some) };
+    };
+    if settings.setup.is_empty() && settings.checks.is_empty() {
+        Ok(None)
+    } else {
+        trial.of_settings(settings).await.map(Some)
     }
 }
 

@@ -1,13 +1,16 @@
-//! `init`: writes a repository's first `drover.toml`.
+//! `init`: finds a repository's setup and checks, proves them, and writes its first `drover.toml`.
 
-use std::fs;
+use std::{fs, path::Path};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
+use drover::{sandbox::SandboxArgs, settings::Settings};
 
 use super::Globals;
 use crate::{
-    output::{self, format},
-    repo::{FILE_NAME, Repo, detect::Detected},
+    local::{OneJob, agent, sandbox},
+    output::{self, format, prompt},
+    repo::{FILE_NAME, Repo, SettingsFile, detect::Detected},
+    trial::Trial,
 };
 
 #[derive(clap::Args)]
@@ -18,10 +21,18 @@ pub struct Init {
     /// Replace a drover.toml that is there
     #[arg(long)]
     force: bool,
+    /// Write the guess without trying it
+    #[arg(long)]
+    no_verify: bool,
+    /// If the guess does not work, let the agent propose settings, without asking first
+    #[arg(long, conflicts_with = "no_verify")]
+    ask_agent: bool,
+    #[command(flatten)]
+    sandbox: SandboxArgs,
 }
 
 impl Init {
-    pub fn run(self, globals: &Globals) -> Result<()> {
+    pub async fn run(self, globals: &Globals) -> Result<()> {
         let repo = Repo::locate(&self.repo)?;
         let root = repo.checkout().with_context(|| format!("{} has no working tree; clone it first", repo.location))?;
         let path = root.join(FILE_NAME);
@@ -31,24 +42,62 @@ impl Init {
             "{shown} already exists; edit it, or replace it with --force"
         );
 
-        let detected = Detected::in_folder(root);
-        fs::write(&path, detected.to_toml()).with_context(|| format!("cannot write {shown}"))?;
+        let mut guess = Detected::in_folder(root);
+        let proof = if self.no_verify { None } else { self.prove(&repo, &path, &mut guess, globals).await? };
+        fs::write(&path, guess.to_toml()).with_context(|| format!("cannot write {shown}"))?;
 
-        let Detected { setup, checks } = detected;
+        let (setup, checks) = (&guess.setup, guess.commands());
         if globals.json {
-            return output::raw(output::json_line(
-                &serde_json::json!({ "path": shown, "setup": setup, "checks": checks }),
-            )?);
+            let report =
+                serde_json::json!({ "path": shown, "setup": setup, "checks": checks, "proved": proof.is_some() });
+            return output::raw(output::json_line(&report)?);
         }
         if checks.is_empty() {
-            output::warning("found no checks; list yours under `checks`, or tasks are delivered unverified");
+            output::warning(
+                "found no checks, so tasks are delivered unverified; list yours under `checks`, or let the agent \
+                 propose some with `drover init --force --ask-agent`",
+            );
         }
-        let next = "drover run \"what to change\"".to_owned();
         output::raw(format::fields(&[
             ("Wrote", shown),
             ("Setup", setup.join("\n")),
             ("Checks", checks.join("\n")),
-            ("Next", next),
+            ("Proved", proof.unwrap_or_default()),
+            ("Next", "drover run \"what to change\"".to_owned()),
         ]))
+    }
+
+    /// Answers what was seen, unless there was nothing to try. `guess` becomes the settings that work.
+    async fn prove(&self, repo: &Repo, path: &Path, guess: &mut Detected, globals: &Globals) -> Result<Option<String>> {
+        let data = globals.target.data()?;
+        let trial = || -> Result<Trial> {
+            sandbox::check_and_warn(self.sandbox.sandbox, false)?;
+            let job = OneJob { data: &data, sandbox: self.sandbox.sandbox, keeps_base: true };
+            Ok(Trial { job, repo, tip: repo.tip(None)? })
+        };
+        let mut verdict = if guess.is_empty() { None } else { Some(trial()?.of_guess(guess).await?) };
+        let fault = match &verdict {
+            Some(Err(fault)) => Some(fault.clone()),
+            _ => guess.checks.is_empty().then(|| "drover found no checks".to_owned()),
+        };
+        if let Some(fault) = fault {
+            let agent =
+                SettingsFile::read(path).map_or_else(|_| Settings::default(), |file| file.settings).agent_for("plan");
+            let found = agent::check(&agent, repo.checkout());
+            let offer =
+                format!("{fault}\nLet {} propose settings from the CI files? It spends model credit.", agent.title());
+            if self.ask_agent || (found.is_ok() && prompt::confirm(&offer).await) {
+                found?;
+                verdict = Some(trial()?.of_proposal(&agent, guess, fault).await?);
+            }
+        }
+        verdict.transpose().map_err(|fault| {
+            output::note(&format!("\nThese settings were tried:\n\n{}", guess.commands_as_toml()));
+            anyhow!(
+                "{}\nNothing was written. Install what is missing and try again, let the agent propose settings with \
+                 --ask-agent, or write these with --no-verify and mend them until `drover doctor` passes",
+                fault.trim_end()
+            )
+        })
     }
 }

@@ -159,7 +159,7 @@ impl Command {
             Self::Doctor(command) => return command.run(globals).await,
             Self::Up(command) => command.run(globals).await,
             Self::Open(command) => command.run(globals).await,
-            Self::Init(command) => command.run(globals),
+            Self::Init(command) => command.run(globals).await,
             Self::Project(command) => command.run(globals).await,
             Self::Submit(command) => command.run(globals).await,
             Self::List(command) => command.run(globals).await,

@@ -73,8 +73,11 @@ fn examine(repo: &Repo, config: Option<PathBuf>) -> Result<Option<String>> {
         }
     };
     // Workers may reach a URL that this machine cannot.
-    if repo.is_local() {
-        repo.base(file.as_ref().and_then(|file| file.settings.base.as_deref()))?;
+    let base = file.as_ref().and_then(|file| file.settings.base.as_deref());
+    if repo.is_local() && repo.tip(base)?.branch.is_none() {
+        output::warning(
+            "HEAD is on no branch, so tasks start from the only one, or main or master; `base` names another",
+        );
     }
     Ok(file.map(|file| file.text))
 }

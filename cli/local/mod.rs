@@ -3,6 +3,7 @@
 pub mod agent;
 mod data;
 mod lock;
+mod one_job;
 pub mod postgres;
 pub mod program;
 pub mod sandbox;
@@ -10,4 +11,5 @@ pub mod shared;
 mod system;
 
 pub use data::{DataFolder, Keeper};
+pub use one_job::OneJob;
 pub use system::{Shape, System};

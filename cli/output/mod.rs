@@ -1,6 +1,7 @@
 //! All that the CLI prints. Results go to stdout and remarks to stderr, and no text brings its own terminal escapes.
 
 pub mod format;
+pub mod prompt;
 mod table;
 pub mod task;
 

@@ -1,10 +1,9 @@
 //! A task as text. Wherever one appears, it says whether it is unverified.
 
-use std::collections::BTreeMap;
-
 use drover::{
-    artefact::{CheckRun, Checks},
+    artefact::{self, CheckRun, Checks},
     convert::word,
+    text,
     v1::{Change, Ci, Event, PhaseState, Task, TaskState, Verification},
 };
 
@@ -115,7 +114,10 @@ pub fn details(task: &Task, checks: Option<&Checks>) -> String {
         ("Builds on", task.builds_on.join(", ")),
     ];
     fields.extend(result_fields(task, checks, None));
+    let outputs = checks.iter().flat_map(|checks| &checks.checks).filter(|check| !check.output.trim().is_empty());
+    let outputs = outputs.map(|check| format!("$ {}\n{}", check.command, text::last_lines(&check.output, 500)));
     fields.extend([
+        ("Output", outputs.collect::<Vec<_>>().join("\n")),
         ("Artefacts", task.artefacts.join(", ")),
         ("Submitted", format!("{} by {}", format::local_time(task.create_time), task.author)),
         ("Ended", format::local_time(task.end_time)),
@@ -131,6 +133,7 @@ pub fn result(task: &Task, checks: Option<&Checks>, diff: Option<&str>) -> Strin
 
 fn result_fields(task: &Task, checks: Option<&Checks>, diff: Option<&str>) -> Vec<(&'static str, String)> {
     let change = task.change.clone().unwrap_or_default();
+    let evidence = task.evidence.clone().unwrap_or_default();
     let branch = match task.delivered_commit.as_str() {
         "" => format!("{} (not pushed)", task.branch),
         commit => format!("{} at {}", task.branch, format::short_commit(commit)),
@@ -145,7 +148,10 @@ fn result_fields(task: &Task, checks: Option<&Checks>, diff: Option<&str>) -> Ve
         ("Unplanned", change.unplanned_files.join("\n")),
         ("Protected", change.protected_files.join("\n")),
         ("Test edits", change.edited_tests.join("\n")),
+        ("Ignored", change.ignored_files.join("\n")),
         ("Checks", verification(task.verification(), checks)),
+        ("Concerns", evidence.concerns.join("\n")),
+        ("Evidence", evidence.findings.join("\n")),
         ("Cost", format::cost(task.cost_usd, task.jobs_without_cost)),
     ]
 }
@@ -153,27 +159,36 @@ fn result_fields(task: &Task, checks: Option<&Checks>, diff: Option<&str>) -> Ve
 /// The totals, then the first files of `diff` with their lines added and removed.
 fn diffstat(change: &Change, diff: &str) -> String {
     const FILES_SHOWN: usize = 20;
-    let mut files: BTreeMap<&str, (usize, usize)> = BTreeMap::new();
-    let (mut file, mut in_hunk) = ("", false);
+    let mut files: Vec<(String, usize, usize)> = Vec::new();
+    let mut in_hunk = false;
     for line in diff.lines() {
         if let Some(paths) = line.strip_prefix("diff --git ") {
             let new_path = paths.rsplit_once(" b/").or_else(|| paths.rsplit_once(" \"b/"));
-            (file, in_hunk) = (new_path.map_or(paths, |(_, path)| path.trim_end_matches('"')), false);
-            files.entry(file).or_default();
-        } else if line.starts_with("@@") {
-            in_hunk = true;
-        } else if in_hunk && let Some((added, removed)) = files.get_mut(file) {
-            *added += usize::from(line.starts_with('+'));
-            *removed += usize::from(line.starts_with('-'));
+            let path = new_path.map_or(paths, |(_, path)| path.trim_end_matches('"'));
+            // A file that became a link comes as a removal and an addition.
+            if files.last().is_none_or(|(last, ..)| last != path) {
+                files.push((path.to_owned(), 0, 0));
+            }
+            in_hunk = false;
+        } else if let Some((path, added, removed)) = files.last_mut() {
+            in_hunk |= line.starts_with("@@");
+            if let Some(old_path) = line.strip_prefix("rename from ") {
+                *path = format!("{} => {path}", old_path.trim_matches('"'));
+            } else if let Some(counts) = artefact::read_cut_file_mark(line) {
+                (*added, *removed) = counts;
+            } else if in_hunk {
+                *added += usize::from(line.starts_with('+'));
+                *removed += usize::from(line.starts_with('-'));
+            }
         }
     }
     let Change { files_changed, insertions, deletions, .. } = change;
     let mut stat = format!("{} changed, +{insertions} -{deletions}", format::count(*files_changed, "file"));
-    for (path, (added, removed)) in files.iter().take(FILES_SHOWN) {
+    for (path, added, removed) in files.iter().take(FILES_SHOWN) {
         stat += &format!("\n  {path}  +{added} -{removed}");
     }
     if files.len() > FILES_SHOWN {
-        stat += "\n  …";
+        stat += &format!("\n  and {} more, which `drover diff` shows", files.len() - FILES_SHOWN);
     }
     stat
 }
@@ -185,7 +200,7 @@ fn verification(verification: Verification, checks: Option<&Checks>) -> String {
             Some(false) => " (the base passes it)",
             None => "",
         };
-        format!("\n  {}: {}{base}", check.status, format::one_line(&check.command))
+        format!("\n  {}: {}{base}", check.verdict(), format::one_line(&check.command))
     };
     let each: String = checks.iter().flat_map(|checks| &checks.checks).map(describe).collect();
     match verification {

@@ -1,4 +1,4 @@
-//! `run --dirty`: a checkout's uncommitted changes as a branch, which a worker can fetch like any base.
+//! Branches that `run` makes for a checkout's uncommitted changes or detached HEAD, which a worker can fetch like any base.
 
 use std::{fs, path::Path};
 
@@ -28,8 +28,14 @@ impl Repo {
         let fallback = ["-c", "user.name=drover", "-c", "user.email=drover@localhost"];
         let identity = if run(&["var", "GIT_AUTHOR_IDENT"]).is_ok() { &[][..] } else { &fallback };
         let commit = run(&[identity, &["commit-tree", &tree, "-p", "HEAD", "-m", "Uncommitted changes"]].concat())?;
-        let branch = format!("drover-dirty/{commit:.10}");
-        run(&["update-ref", &format!("refs/heads/{branch}"), &commit])?;
+        self.branch_at("drover-dirty", &commit)
+    }
+
+    /// Answers the new branch's name.
+    pub fn branch_at(&self, prefix: &str, commit: &str) -> Result<String> {
+        let branch = format!("{prefix}/{commit:.10}");
+        let made = git(["-C", &self.location, "update-ref", &format!("refs/heads/{branch}"), commit]);
+        made.with_context(|| format!("cannot make the branch {branch}"))?;
         Ok(branch)
     }
 }

@@ -6,6 +6,7 @@ mod settings;
 
 use std::{
     ffi::OsStr,
+    fmt,
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };
@@ -27,6 +28,19 @@ enum Kind {
     Checkout,
     Bare,
     Remote,
+}
+
+/// The commit that work starts from.
+pub struct Tip {
+    /// Absent for a checkout's detached HEAD.
+    pub branch: Option<String>,
+    pub commit: String,
+}
+
+impl fmt::Display for Tip {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} ({:.12})", self.branch.as_deref().unwrap_or("HEAD"), self.commit)
+    }
 }
 
 /// A repository's files: the user's own checkout, or a copy that lasts as long as this value.
@@ -121,22 +135,28 @@ impl Repo {
         project_name(&self.location)
     }
 
-    /// The branch that work starts from: `named`, or else the one that HEAD is on. It exists and has a commit.
-    pub fn base(&self, named: Option<&str>) -> Result<String> {
+    /// Where work starts from: the branch `named`, or else HEAD.
+    pub fn tip(&self, named: Option<&str>) -> Result<Tip> {
         let location = &self.location;
         let refs = git(["ls-remote", "--symref", "--", location, "HEAD", "refs/heads/*"])
             .map_err(|error| self.unreadable(error))?;
-        let branches: Vec<&str> = refs.lines().filter_map(|line| Some(line.split_once("\trefs/heads/")?.1)).collect();
-        ensure!(!branches.is_empty(), "{location} has no commit yet; make one with `git add . && git commit`");
-        let current = refs.lines().find_map(|line| line.strip_prefix("ref: refs/heads/")?.strip_suffix("\tHEAD"));
+        let refs: Vec<(&str, &str)> = refs.lines().filter_map(|line| line.split_once('\t')).collect();
+        ensure!(!refs.is_empty(), "{location} has no commit yet; make one with `git add . && git commit`");
+        let branches = || refs.iter().filter_map(|(commit, name)| Some((name.strip_prefix("refs/heads/")?, *commit)));
+        let head = refs.iter().find(|(_, name)| *name == "HEAD").map(|(target, _)| *target);
         let remedy = "name one with --base, or with `base` in drover.toml";
-        let base =
-            named.or(current).with_context(|| format!("HEAD in {location} is on no branch with a commit; {remedy}"))?;
-        if !branches.contains(&base) {
-            let guess = text::nearest(base, branches.iter().copied()).map(|near| format!(" (did you mean `{near}`?)"));
+        let Some(base) = named.or(head.and_then(|target| target.strip_prefix("ref: refs/heads/"))) else {
+            let commit = head.filter(|_| self.checkout().is_some());
+            let commit =
+                commit.with_context(|| format!("HEAD in {location} is on no branch with a commit; {remedy}"))?;
+            return Ok(Tip { branch: None, commit: commit.into() });
+        };
+        let Some((_, commit)) = branches().find(|(name, _)| *name == base) else {
+            let guess =
+                text::nearest(base, branches().map(|(name, _)| name)).map(|near| format!(" (did you mean `{near}`?)"));
             bail!("{location} has no branch `{base}`{} to use as the base; {remedy}", guess.unwrap_or_default());
-        }
-        Ok(base.into())
+        };
+        Ok(Tip { branch: Some(base.into()), commit: commit.into() })
     }
 
     /// The files of the checkout, or else those of `branch` or the default branch.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use drover::{limits, settings::Settings, text};
 
-use super::{Files, detect::Detected};
+use super::Files;
 
 pub const FILE_NAME: &str = "drover.toml";
 
@@ -37,8 +37,7 @@ impl SettingsFile {
         }
     }
 
-    pub fn detected(detected: &Detected, path: Option<PathBuf>) -> Result<Self> {
-        let text = detected.to_toml();
+    pub fn guessed(text: String, path: Option<PathBuf>) -> Result<Self> {
         Ok(Self { settings: Settings::parse(&text)?, text, path })
     }
 }

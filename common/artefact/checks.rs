@@ -2,25 +2,34 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Faults;
+use super::{Evidence, Faults, TestCounts};
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub struct Checks {
     pub commit: String,
     pub checks: Vec<CheckRun>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub evidence: Option<Evidence>,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct CheckRun {
     pub command: String,
     pub status: CheckStatus,
-    /// Of the last run. Absent when the check was skipped, or ended by a signal or the timeout.
+    /// Absent when the check was skipped, or ended by a signal or the timeout.
     pub exit_code: Option<i32>,
     pub seconds: f64,
-    /// The head and tail of the output of the last run that failed.
+    /// The head and tail of the output. A flaky check keeps that of the run that failed.
     pub output: String,
     /// Absent unless the check was also run on the base commit.
     pub fails_on_base: Option<bool>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub timed_out: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tests: Option<TestCounts>,
+    /// Why the check's JUnit report could not be read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub report_error: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize, strum::Display)]
@@ -28,11 +37,61 @@ pub struct CheckRun {
 #[strum(serialize_all = "lowercase")]
 pub enum CheckStatus {
     Passed,
-    /// Failed, then passed when run again.
+    /// Failed, then passed in a new workspace.
     Flaky,
     Failed,
     /// No changed file matches its paths.
     Skipped,
+}
+
+/// What a project's checks say of its base, as it is and with every source file spoiled.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct BaseTrial {
+    pub checks: Vec<CheckRun>,
+    /// The checks that passed, run again. A failed setup stands in their place. Empty if there is no file to spoil.
+    pub spoiled: Vec<CheckRun>,
+}
+
+impl CheckRun {
+    /// The entry of a check that has not run.
+    pub fn skipped(command: &str) -> Self {
+        Self {
+            command: command.to_owned(),
+            status: CheckStatus::Skipped,
+            exit_code: None,
+            seconds: 0.0,
+            output: String::new(),
+            fails_on_base: None,
+            timed_out: false,
+            tests: None,
+            report_error: None,
+        }
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.status == CheckStatus::Failed
+    }
+
+    /// The status for people, in which a timeout is called one.
+    pub fn verdict(&self) -> String {
+        if self.timed_out { "timed out".to_owned() } else { self.status.to_string() }
+    }
+
+    /// The sentence that tells of a failure.
+    pub fn headline(&self) -> String {
+        let exit = self.exit_code.map(|code| format!(" with exit code {code}")).unwrap_or_default();
+        let base = match self.fails_on_base {
+            Some(true) => " It fails on the base too, so the change may not be to blame.",
+            Some(false) => " It passes on the base.",
+            None => "",
+        };
+        format!("The check `{}` {}{exit}.{base}", self.command, self.verdict())
+    }
+
+    /// The last lines of the output, where programs say what went wrong.
+    pub fn end_of_output(&self) -> &str {
+        crate::text::last_lines(&self.output, 2000)
+    }
 }
 
 impl Checks {
@@ -41,7 +100,7 @@ impl Checks {
     }
 
     pub fn failed(&self) -> impl Iterator<Item = &CheckRun> {
-        self.checks.iter().filter(|check| check.status == CheckStatus::Failed)
+        self.checks.iter().filter(|check| check.has_failed())
     }
 
     pub fn any_ran(&self) -> bool {

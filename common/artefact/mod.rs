@@ -1,16 +1,18 @@
 //! The files that phases hand on. Reading one reports every fault at once, each with its place.
 
 mod checks;
+mod evidence;
 mod json;
 mod plan;
 mod prd;
 mod review;
 
-pub use checks::{CheckRun, CheckStatus, Checks};
+pub use checks::{BaseTrial, CheckRun, CheckStatus, Checks};
+pub use evidence::{Evidence, NewTests, OldTests, TestCounts};
 pub use json::{Fault, Faults};
 pub use plan::{Plan, PlanFile, Risk, Step, SubmittedPlan};
 pub use prd::Prd;
-pub use review::{Criterion, Review, Verdict};
+pub use review::{Criterion, Review, Verdict, criterion_id};
 
 /// Artefacts are named by their path in the task's folder.
 pub const PRD: &str = "plan/prd.json";
@@ -18,10 +20,23 @@ pub const PLAN: &str = "plan/plan.md";
 pub const CONTEXT: &str = "plan/context.json";
 pub const CHECKS: &str = "review/checks.json";
 pub const REVIEW: &str = "review/review.json";
+/// Implement writes this only to hand the task back to a person.
+pub const QUESTION: &str = "plan/question.md";
 /// Kept by the server for people to read, and brought to no worker.
 pub const DIFF: &str = "change.diff";
 /// The last line of a diff that is over its limit.
 pub const DIFF_CUT_MARK: &str = "[cut: the rest of the diff is too large to show; read it on the branch]\n";
+
+/// Stands in a diff for the lines of a file that do not fit.
+pub fn cut_file_mark(insertions: usize, deletions: usize) -> String {
+    format!("[cut: +{insertions} -{deletions} lines]\n")
+}
+
+/// The counts in a line that `cut_file_mark` wrote.
+pub fn read_cut_file_mark(line: &str) -> Option<(usize, usize)> {
+    let (insertions, deletions) = line.strip_prefix("[cut: +")?.strip_suffix(" lines]")?.split_once(" -")?;
+    insertions.parse().ok().zip(deletions.parse().ok())
+}
 
 /// The folders of a task that hold artefacts.
 pub const FOLDERS: [&str; 2] = ["plan", "review"];

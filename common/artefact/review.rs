@@ -20,9 +20,32 @@ pub enum Verdict {
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Criterion {
+    /// Empty if the verdict names its criterion only by its text.
+    pub id: String,
     pub criterion: String,
     pub met: bool,
     pub evidence: String,
+}
+
+/// The id of the acceptance criterion at `position` in the task's list.
+pub fn criterion_id(position: usize) -> String {
+    format!("C{}", position + 1)
+}
+
+impl Criterion {
+    /// The position in `criteria` of the one that this verdict names, by its id or by its text.
+    pub fn position_in(&self, criteria: &[String]) -> Option<usize> {
+        // Case, punctuation and Markdown often change when a model quotes.
+        let words = |text: &str| -> Vec<String> {
+            text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(str::to_lowercase).collect()
+        };
+        let named = words(&self.criterion);
+        let has_id = |id: &str| (0..criteria.len()).find(|at| criterion_id(*at).eq_ignore_ascii_case(id));
+        has_id(&self.id)
+            .or_else(|| criteria.iter().position(|text| text.trim() == self.criterion))
+            .or_else(|| criteria.iter().position(|text| !named.is_empty() && words(text) == named))
+            .or_else(|| has_id(named.first()?))
+    }
 }
 
 impl Review {
@@ -42,8 +65,10 @@ impl Review {
                 if !met.value.is_boolean() {
                     faults.add(&met.place, "must be true or false");
                 }
+                let (id, text) = (item.field("id").optional_text(faults), item.field("criterion"));
                 Criterion {
-                    criterion: item.field("criterion").text(faults),
+                    criterion: if id.is_empty() { text.text(faults) } else { text.optional_text(faults) },
+                    id,
                     met: met.value.as_bool().unwrap_or_default(),
                     evidence: item.field("evidence").text(faults),
                 }

@@ -2,6 +2,7 @@
 
 mod agent;
 mod forge;
+mod lease;
 mod notify;
 mod parse;
 mod phases;
@@ -29,6 +30,7 @@ pub struct Settings {
     pub setup: Vec<String>,
     pub setup_when: Vec<String>,
     pub checks: Vec<Check>,
+    pub evidence: bool,
     pub fix: Vec<String>,
     pub before_job: Vec<String>,
     pub after_job: Vec<String>,
@@ -58,6 +60,7 @@ impl Default for Settings {
             setup: Vec::new(),
             setup_when: Vec::new(),
             checks: Vec::new(),
+            evidence: true,
             fix: Vec::new(),
             before_job: Vec::new(),
             after_job: Vec::new(),

@@ -26,11 +26,13 @@ pub struct GitSettings {
     pub sparse: Vec<String>,
     pub filter: Option<String>,
     pub submodules: bool,
+    pub max_file_mib: u32,
 }
 
 impl Default for GitSettings {
     fn default() -> Self {
-        Self { sparse: Vec::new(), filter: None, submodules: true }
+        // GitHub and GitLab.com reject a push with a larger file.
+        Self { sparse: Vec::new(), filter: None, submodules: true, max_file_mib: 100 }
     }
 }
 
@@ -39,7 +41,8 @@ impl Default for GitSettings {
 pub struct CommitSettings {
     pub message: Option<String>,
     pub author: Option<String>,
-    pub sign: bool,
+    /// Without it, a local checkout's `commit.gpgSign` decides.
+    pub sign: Option<bool>,
     pub check: Option<String>,
 }
 

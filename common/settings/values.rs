@@ -31,11 +31,12 @@ impl<'de> Deserialize<'de> for Span {
     }
 }
 
-/// A shell command that must succeed, written alone or as `{ run = "…", paths = ["…"] }`.
+/// A shell command that must succeed, written alone or as `{ run = "…", paths = ["…"], report = "…" }`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Check {
     pub run: String,
     pub paths: Vec<String>,
+    pub report: Option<String>,
 }
 
 impl<'de> Deserialize<'de> for Check {
@@ -47,6 +48,7 @@ impl<'de> Deserialize<'de> for Check {
             run: String,
             #[serde(default)]
             paths: Vec<String>,
+            report: Option<String>,
         }
 
         struct TextOrTable;
@@ -58,13 +60,18 @@ impl<'de> Deserialize<'de> for Check {
             }
 
             fn visit_str<E: de::Error>(self, run: &str) -> Result<Check, E> {
-                Ok(Check { run: run.into(), paths: Vec::new() })
+                Ok(Check { run: run.into(), paths: Vec::new(), report: None })
             }
 
             fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Check, A::Error> {
-                let Table { run, paths } = Table::deserialize(MapAccessDeserializer::new(map))?;
+                let Table { run, paths, report } = Table::deserialize(MapAccessDeserializer::new(map))?;
                 globs(&paths).map_err(de::Error::custom)?;
-                Ok(Check { run, paths })
+                globs(report.as_slice()).map_err(de::Error::custom)?;
+                if report.as_ref().is_some_and(|report| report.is_empty() || report.split('/').any(|part| part == ".."))
+                {
+                    return Err(de::Error::custom("give `report` as a path or pattern within the repository"));
+                }
+                Ok(Check { run, paths, report })
             }
         }
         deserializer.deserialize_any(TextOrTable)

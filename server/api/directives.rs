@@ -52,11 +52,11 @@ fn checked(mut directive: Directive) -> Result<Directive, ApiError> {
     }
 }
 
-/// Whoever approves many plans has not read anybody's CI files, and whoever restarts many tasks does not mean those that
+/// Whoever approves many plans has not read anybody's CI files or tests, and whoever restarts many tasks does not mean those that
 /// are done. The filter must name these.
 fn is_meant(task: &Task, verb: Verb, filter: &TaskFilter) -> bool {
     match verb {
-        Verb::Approve if task.is_blocked_on_protected() => !filter.reason.is_empty(),
+        Verb::Approve if task.is_blocked_on_protected() || task.awaits_merge_approval() => !filter.reason.is_empty(),
         _ => !task.has_ended() || !filter.states.is_empty() || !filter.reason.is_empty(),
     }
 }

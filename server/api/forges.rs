@@ -20,12 +20,13 @@ pub async fn problems(services: &Services, project: Arc<Project>) -> Vec<String>
 }
 
 /// `task` is running the caller's job.
-pub async fn credential(services: &Services, task: &Task) -> Result<v1::Credential, ApiError> {
+pub async fn credential(services: &Services, task: &Task, for_push: bool) -> Result<v1::Credential, ApiError> {
     let project = load(services, &task.project).await?;
     if !project.settings.forge.as_ref().is_some_and(|forge| forge.lends_credential(&project.record.repo)) {
         return Err(ApiError::NotFound(format!("the server lends no credential for project {}", task.project)));
     }
-    let credential = Site::of(services, project)?.forge.git_credential(task.phase().kind == PhaseKind::Deliver).await?;
+    let may_push = task.phase().kind == PhaseKind::Deliver || (for_push && task.position(PhaseKind::Deliver).is_some());
+    let credential = Site::of(services, project)?.forge.git_credential(may_push).await?;
     Ok(v1::Credential { username: credential.username, password: credential.password })
 }
 

@@ -56,7 +56,7 @@ impl LeaseService for Api {
 
     async fn get_credential(&self, request: Request<v1::GetCredentialRequest>) -> Answer<v1::Credential> {
         let task = task_of(&self.services, job(request.get_ref().job.as_ref())?).await?;
-        Ok(Response::new(forges::credential(&self.services, &task).await?))
+        Ok(Response::new(forges::credential(&self.services, &task, request.get_ref().for_push).await?))
     }
 
     async fn upload_checkpoint(

@@ -90,7 +90,10 @@ impl Site {
         }
 
         let commit = task.work.watch.commit.clone();
-        let (reviews, is_objected_to) = self.read_reviews(&task, number).await?;
+        let (reviews, verdicts) = self.read_reviews(&task, number).await?;
+        let is_objected_to = verdicts.iter().any(|review| review.verdict == ReviewVerdict::ChangesRequested);
+        let is_approved = (verdicts.iter())
+            .any(|review| review.verdict == ReviewVerdict::Approved && review.commit == task.work.watch.commit);
         let news = PullNews {
             number,
             ci: self.read_ci(&task, &commit).await?,
@@ -100,6 +103,7 @@ impl Site {
             commit,
             reviews,
             is_objected_to,
+            is_approved,
         };
         self.services.tell(task.id, News::Pull(news)).await?;
         Ok(Some(self.next_look(&task).await?))
@@ -119,12 +123,12 @@ impl Site {
     }
 
     /// The reviews that are new to the task, and whether anyone's last word is a request for changes.
-    async fn read_reviews(&self, task: &Task, number: i32) -> Result<(Vec<ReviewNews>, bool)> {
-        let (mut news, mut objections) = (Vec::new(), HashMap::new());
+    async fn read_reviews(&self, task: &Task, number: i32) -> Result<(Vec<ReviewNews>, Vec<Review>)> {
+        let (mut news, mut verdicts) = (Vec::new(), HashMap::new());
         for review in self.forge.reviews(number).await? {
             let counts = self.may_steer(&review.author).await?;
             if counts && review.verdict != ReviewVerdict::Commented {
-                objections.insert(review.author.login.clone(), review.verdict == ReviewVerdict::ChangesRequested);
+                verdicts.insert(review.author.login.clone(), review.clone());
             }
             if !task.work.watch.reviews_seen.contains(&review.id) {
                 let is_heard = counts && review.verdict != ReviewVerdict::Dismissed;
@@ -132,7 +136,7 @@ impl Site {
                 news.push(if is_heard { self.read_review(number, review).await? } else { ignored });
             }
         }
-        Ok((news, objections.into_values().any(|objects| objects)))
+        Ok((news, verdicts.into_values().collect()))
     }
 
     async fn read_review(&self, number: i32, review: Review) -> Result<ReviewNews> {

@@ -172,6 +172,8 @@ pub struct Review {
     pub author: User,
     pub verdict: ReviewVerdict,
     pub body: String,
+    /// The commit that the reviewer saw.
+    pub commit: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

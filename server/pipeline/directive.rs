@@ -18,6 +18,7 @@ impl Task {
         use TaskState::{Blocked, Paused, Queued, Running, Waiting};
         let state = self.state();
         match verb {
+            Verb::Approve if self.awaits_merge_approval() => !self.paused,
             Verb::Approve => {
                 self.reason().is_some_and(|it| matches!(it.code, Code::AwaitingApproval | Code::ProtectedPath))
             }
@@ -96,6 +97,7 @@ impl Step<'_> {
 
     fn approve(&mut self) {
         match self.task.status {
+            Status::Waiting(Wait::Merge) => return self.approve_merge(),
             Status::Blocked(_) => self.approve_protected(),
             _ => self.go_to(self.task.current + 1),
         }

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use drover::{
     artefact::{self, CheckRun, Checks, Faults, Plan, Prd, Review},
     limits,
+    paths::is_test,
     settings::PhaseKind,
     text, v1,
 };
@@ -13,11 +14,13 @@ use sha2::{Digest, Sha256};
 use super::{
     Artefacts, Facts, Task, protection,
     task::{Change, Phase},
+    tidy,
 };
 
 const FILES_NAMED: usize = 50;
 
-pub struct Evidence {
+/// What a job that succeeded has handed back.
+pub struct Judgement {
     pub artefacts: Artefacts,
     pub finding: Finding,
 }
@@ -25,9 +28,18 @@ pub struct Evidence {
 pub enum Finding {
     Nothing,
     Questions(Vec<String>),
-    Committed(Change),
-    ChecksPassed { any_ran: bool },
-    ChecksFailed { summary: String, output: String },
+    /// With the question, if the agent handed the task back.
+    Committed(Change, Option<String>),
+    ChecksPassed {
+        any_ran: bool,
+        evidence: Option<artefact::Evidence>,
+    },
+    /// `is_hopeless` means that a check hangs on the base too, which no revision would mend.
+    ChecksFailed {
+        summary: String,
+        output: String,
+        is_hopeless: bool,
+    },
     Objections(String),
     Pushed,
 }
@@ -44,11 +56,17 @@ pub fn outputs(phase: &Phase) -> Vec<String> {
     }
 }
 
+/// The artefacts that a job of the phase may hand on.
+pub fn possible_outputs(phase: &Phase) -> Vec<String> {
+    let question = (phase.kind == PhaseKind::Implement).then(|| artefact::QUESTION.to_owned());
+    outputs(phase).into_iter().chain(question).collect()
+}
+
 /// The error is for the agent's next try, and for people.
-pub fn judge(task: &Task, facts: Facts, result: &v1::JobResult) -> Result<Evidence, String> {
+pub fn judge(task: &Task, facts: Facts, result: &v1::JobResult) -> Result<Judgement, String> {
     let (phase, stored) = (task.phase(), facts.artefacts);
     if phase.reuse {
-        return Ok(Evidence { artefacts: Artefacts::new(), finding: Finding::Nothing });
+        return Ok(Judgement { artefacts: Artefacts::new(), finding: Finding::Nothing });
     }
     let names = outputs(phase);
     let mut artefacts = read_outputs(&names, &result.artefacts)?;
@@ -60,25 +78,28 @@ pub fn judge(task: &Task, facts: Facts, result: &v1::JobResult) -> Result<Eviden
         PhaseKind::Implement | PhaseKind::Edit => {
             let committed = result.committed.as_ref().ok_or("the worker reported no commit")?;
             let diff = String::from_utf8_lossy(&committed.diff);
-            artefacts.insert(artefact::DIFF.into(), text::cut(&diff, limits::DIFF + limits::MESSAGE).into_owned());
-            Finding::Committed(Change {
-                protected: protection::find(facts.settings, committed),
-                ..measure(task, stored, committed)?
-            })
+            artefacts.insert(artefact::DIFF.into(), text::cut(&diff, 2 * limits::DIFF + limits::MESSAGE).into_owned());
+            let protected = protection::find(facts.settings, committed);
+            Finding::Committed(Change { protected, ..measure(task, stored, committed)? }, question(result))
         }
         PhaseKind::Checks => {
             let checks = parse(&names[0], &artefacts, Checks::parse)?;
             require_commit(task, &checks.commit)?;
-            judge_checks(&checks)
+            judge_checks(checks, task.work.change.as_ref().map_or(&[], |change| &change.ignored_files))
         }
         PhaseKind::Review => {
             require_commit(task, &result.commit)?;
             let criteria = if phase.name == "review" { criteria(stored) } else { Vec::new() };
-            judge_review(&parse(&names[0], &artefacts, Review::parse)?, &criteria)?
+            let review = name_criteria(parse(&names[0], &artefacts, Review::parse)?, &criteria)?;
+            if !criteria.is_empty() {
+                // People then read the task's own criteria, whatever words the reviewer used for them.
+                artefacts.insert(names[0].clone(), format!("{:#}\n", serde_json::json!(review)));
+            }
+            judge_review(&review)
         }
         PhaseKind::Deliver => require_commit(task, &result.commit).map(|()| Finding::Pushed)?,
     };
-    Ok(Evidence { artefacts, finding })
+    Ok(Judgement { artefacts, finding })
 }
 
 /// Whether a restart may keep what `phase` made.
@@ -98,6 +119,12 @@ pub fn criteria(stored: &Artefacts) -> Vec<String> {
     let mut seen = HashSet::new();
     criteria.retain(|criterion| seen.insert(criterion.clone()));
     criteria
+}
+
+/// What the task's phases of checks have reported on its newest commit.
+pub fn check_runs(task: &Task, stored: &Artefacts) -> Vec<CheckRun> {
+    let names = task.phases.iter().filter(|phase| phase.kind == PhaseKind::Checks).flat_map(outputs);
+    names.filter_map(|name| parse(&name, stored, Checks::parse).ok()).flat_map(|report| report.checks).collect()
 }
 
 pub fn plan_digest(artefacts: &Artefacts) -> String {
@@ -141,6 +168,11 @@ fn open_questions(phase: &Phase, artefacts: &Artefacts) -> Result<Vec<String>, S
     })
 }
 
+fn question(result: &v1::JobResult) -> Option<String> {
+    let written = result.artefacts.iter().find(|written| written.name == artefact::QUESTION)?;
+    Some(tidy(&String::from_utf8_lossy(&written.content))).filter(|question| !question.is_empty())
+}
+
 fn require_commit(task: &Task, commit: &str) -> Result<(), String> {
     match commit == task.commit() {
         true => Ok(()),
@@ -169,61 +201,76 @@ fn measure(task: &Task, stored: &Artefacts, committed: &v1::Committed) -> Result
         insertions: total(|file| file.insertions),
         deletions: total(|file| file.deletions),
         unplanned_files: named(&|file| plan.as_ref().is_some_and(|plan| !plan.lists(&file.path))),
-        edited_tests: named(&|file| file.action() != v1::FileAction::Added && is_test(&file.path)),
+        edited_tests: named(&edits_test),
         protected: None,
+        ignored_files: committed.ignored_files.iter().take(FILES_NAMED).map(|path| tidy(path)).collect(),
     })
 }
 
-/// By the naming habits of the common languages: `tests/a.rs`, `test_a.py`, `a_test.go`, `a.spec.ts`, `ATest.java`.
-fn is_test(path: &str) -> bool {
-    const WORDS: [&str; 7] = ["test", "tests", "spec", "specs", "e2e", "testdata", "conftest"];
-    let mut words = path.split(['/', '.', '_', '-']);
-    words.any(|word| WORDS.contains(&&*word.to_lowercase()) || word.ends_with("Test") || word.ends_with("Tests"))
+fn edits_test(file: &v1::ChangedFile) -> bool {
+    match file.action() {
+        v1::FileAction::Added => false,
+        v1::FileAction::Renamed => is_test(&file.old_path) && !(file.keeps_old_lines && is_test(&file.path)),
+        _ => is_test(&file.path) && !file.keeps_old_lines,
+    }
 }
 
-fn judge_checks(checks: &Checks) -> Finding {
-    let headline = |check: &CheckRun| {
-        let exit = check.exit_code.map(|code| format!(" with exit code {code}")).unwrap_or_default();
-        let base = match check.fails_on_base {
-            Some(true) => " It fails on the base too, so the change may not be to blame.",
-            Some(false) => " It passes on the base.",
-            None => "",
-        };
-        text::printable(&format!("The check `{}` failed{exit}.{base}", check.command)).into_owned()
+fn judge_checks(checks: Checks, ignored_files: &[String]) -> Finding {
+    if checks.failed().next().is_none() {
+        return Finding::ChecksPassed { any_ran: checks.any_ran(), evidence: checks.evidence };
+    }
+    let ignored = (!ignored_files.is_empty()).then(|| {
+        format!(
+            "The checks ran on the commit alone. Git ignores these files of the working directory, so the commit \
+             lacks them: {}. If the change needs one, make .gitignore stop ignoring it, or have setup generate it.",
+            ignored_files.join(", ")
+        )
+    });
+    let describe = |output: fn(&CheckRun) -> &str| {
+        let failures = checks.failed().map(|check| format!("{}\n{}", check.headline(), output(check).trim_end()));
+        text::printable(failures.chain(ignored.clone()).collect::<Vec<_>>().join("\n\n").trim_end()).into_owned()
     };
-    let with_output = |check: &CheckRun| format!("{}\n{}", headline(check), text::printable(&check.output));
-    match checks.failed().next() {
-        None => Finding::ChecksPassed { any_ran: checks.any_ran() },
-        Some(_) => Finding::ChecksFailed {
-            summary: checks.failed().map(headline).collect::<Vec<_>>().join("\n"),
-            output: checks.failed().map(with_output).collect::<Vec<_>>().join("\n\n"),
-        },
+    Finding::ChecksFailed {
+        summary: tidy(&describe(CheckRun::end_of_output)),
+        output: describe(|check| &check.output),
+        is_hopeless: checks.failed().any(|check| check.timed_out && check.fails_on_base == Some(true)),
     }
 }
 
-fn judge_review(review: &Review, criteria: &[String]) -> Result<Finding, String> {
-    if !review.approves() {
-        let list: Vec<String> = review.objections().iter().map(|objection| format!("- {objection}")).collect();
-        return Ok(Finding::Objections(text::cut(&list.join("\n"), limits::REPLY).into_owned()));
+/// Gives each verdict the id and the text of the criterion that it names. An approval must name them all.
+fn name_criteria(mut review: Review, criteria: &[String]) -> Result<Review, String> {
+    if criteria.is_empty() {
+        return Ok(review);
     }
-    // Counted, not matched by text, because a model rewords what it quotes.
-    let judged: HashSet<&str> = review.criteria.iter().map(|criterion| criterion.criterion.as_str()).collect();
-    if judged.len() < criteria.len() {
-        let missing = criteria.iter().filter(|criterion| !judged.contains(criterion.as_str()));
-        let missing: String = missing.map(|criterion| format!("\n- {criterion}")).collect();
-        return Err(format!("the review approves without a verdict on every acceptance criterion. Missing:{missing}"));
+    let (mut faults, mut judged) = (Vec::new(), HashSet::new());
+    for verdict in &mut review.criteria {
+        match verdict.position_in(criteria) {
+            Some(position) => {
+                judged.insert(position);
+                (verdict.id, verdict.criterion) = (artefact::criterion_id(position), criteria[position].clone());
+            }
+            None => {
+                let named = format!("{} {}", verdict.id, verdict.criterion);
+                faults.push(format!("the verdict on \"{}\" names none of the acceptance criteria", named.trim()));
+            }
+        }
     }
-    Ok(Finding::Nothing)
+    if review.approves() || !faults.is_empty() {
+        let missing = criteria.iter().enumerate().filter(|(position, _)| !judged.contains(position));
+        faults.extend(missing.map(|(at, text)| format!("{} has no verdict: {text}", artefact::criterion_id(at))));
+    }
+    match faults.is_empty() {
+        true => Ok(review),
+        false => {
+            Err(format!("the review must give a verdict on each criterion, by its id:\n- {}", faults.join("\n- ")))
+        }
+    }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::is_test;
-
-    #[test]
-    fn tests_are_known_by_their_names() {
-        let tests = ["tests/a.rs", "test_a.py", "pkg/a_test.go", "src/a.spec.ts", "ATest.java", "__tests__/a.js"];
-        assert!(tests.into_iter().all(is_test));
-        assert!(!["src/contest.rs", "latest.md", "specification.txt"].into_iter().any(is_test));
+fn judge_review(review: &Review) -> Finding {
+    if review.approves() {
+        return Finding::Nothing;
     }
+    let list: Vec<String> = review.objections().iter().map(|objection| format!("- {objection}")).collect();
+    Finding::Objections(text::cut(&list.join("\n"), limits::REPLY).into_owned())
 }

@@ -1,8 +1,7 @@
 //! Starts a job: decides whether it may run, and writes all that its worker needs into the lease.
 
 use drover::{
-    convert,
-    settings::PhaseKind,
+    settings::{Check, PhaseKind},
     v1::{self, lease::Action},
 };
 
@@ -79,9 +78,13 @@ impl Step<'_> {
             _ if phase.reuse => Action::Reuse(format!("Keeping what {} made earlier; no agent runs", phase.name)),
             PhaseKind::Deliver => Action::Push(v1::Push {}),
             PhaseKind::Checks => Action::RunChecks(v1::RunChecks {
-                checks: (settings.checks_for(&phase.name).iter())
-                    .map(|check| v1::Check { command: check.run.clone(), paths: check.paths.clone() })
-                    .collect(),
+                checks: settings.checks_for(&phase.name).iter().map(Check::to_proto).collect(),
+                evidence: match settings.evidence {
+                    _ if self.main_check_phase() != Some(&phase.name) => v1::EvidenceScope::Unspecified,
+                    true => v1::EvidenceScope::Full,
+                    false => v1::EvidenceScope::WithoutRuns,
+                }
+                .into(),
                 compare_base: self.task.revisions(Cause::Verify) >= settings.limits.revisions,
             }),
             _ => {
@@ -116,23 +119,24 @@ impl Step<'_> {
             merge_base: self.task.work.watch.merge_base,
             author_name: name.into(),
             author_email: email.into(),
-            sign: settings.commit.sign,
+            sign: settings.commit.sign == Some(true),
+            max_file_bytes: i64::from(settings.git.max_file_mib) << 20,
+            squash_unpushed: self.task.work.push_was_rejected,
             fix: settings.fix.clone(),
             check: settings.commit.check.clone().unwrap_or_default(),
         })
     }
 
-    fn source(&self) -> v1::Source {
+    fn main_check_phase(&self) -> Option<&str> {
+        self.facts.settings.main_check_phase(self.task.phases.iter().map(|phase| phase.name.as_str()))
+    }
+
+    /// Adds the round's work to the source that the settings give.
+    fn source(&self, project: v1::Source) -> v1::Source {
         let work = &self.task.work;
-        let base = Some(&work.base).filter(|base| !base.is_empty()).or(self.facts.settings.base.as_ref());
         v1::Source {
-            project: self.task.project.clone(),
-            repo: self.facts.repo.into(),
-            base: base.cloned().unwrap_or_default(),
+            base: if work.base.is_empty() { project.base.clone() } else { work.base.clone() },
             branch: work.branch.clone(),
-            sparse: self.facts.settings.git.sparse.clone(),
-            filter: self.facts.settings.git.filter.clone().unwrap_or_default(),
-            submodules: self.facts.settings.git.submodules,
             commit: self.task.commit().into(),
             builds_on: (work.builds_on.iter())
                 .map(|delivery| v1::Delivery {
@@ -153,42 +157,32 @@ impl Step<'_> {
                 size_bytes: pack.size_bytes,
                 sha256: pack.sha256,
             }),
+            ..project
         }
     }
 
     fn start_job(&mut self, claim: &Claim, action: Action) {
         let (settings, phase) = (self.facts.settings, self.task.phase().clone());
         let id = JobId { number: self.task.jobs + 1, key: claim.key };
-        let outputs = if phase.reuse { Vec::new() } else { evidence::outputs(&phase) };
+        let outputs = if phase.reuse { Vec::new() } else { evidence::possible_outputs(&phase) };
         // A phase never finds its own earlier output, which would pass for new evidence.
         let inputs = self.facts.artefacts.iter().filter(|(name, _)| !outputs.contains(name));
+        let mut common = settings.lease(&self.task.project, self.facts.repo, &phase.name, self.main_check_phase());
+        let preflight = v1::Preflight {
+            push: self.task.position(PhaseKind::Deliver).is_some(),
+            sign: settings.commit.sign == Some(true),
+        };
         let lease = v1::Lease {
             job: Some(v1::JobRef { task_id: self.task.id.to_string(), number: id.number, key: id.key.cast_unsigned() }),
             round: self.task.round,
-            phase: phase.name.clone(),
-            source: Some(self.source()),
+            source: common.source.take().map(|source| self.source(source)),
+            preflight: self.task.position(PhaseKind::Implement).map(|_| preflight),
             inputs: inputs
                 .map(|(name, text)| v1::Artefact { name: name.clone(), content: text.clone().into() })
                 .collect(),
             outputs,
-            setup: settings.setup.clone(),
-            setup_when: settings.setup_when.clone(),
-            setup_env: settings.env.setup.clone(),
-            checks_env: settings.env.checks.clone(),
-            before_job: settings.before_job.clone(),
-            after_job: settings.after_job.clone(),
-            copy: settings.copy.clone(),
-            sandbox: Some(v1::Sandbox {
-                require: settings.sandbox.require,
-                read: settings.sandbox.read.clone(),
-                write: settings.sandbox.write.clone(),
-                checks_network: settings.sandbox.checks_network,
-            }),
-            timeout: Some(convert::duration(settings.timeout_for(&phase.name))),
-            stall_timeout: Some(convert::duration(settings.limits.stall_timeout.0)),
-            traceparent: String::new(),
-            timezone: settings.log.timezone.clone(),
             action: Some(action),
+            ..common
         };
         self.effects.push(Effect::StartJob(JobStart { worker: claim.worker.clone(), lease: Box::new(lease) }));
 

@@ -58,6 +58,8 @@ pub struct PullNews {
     pub reviews: Vec<ReviewNews>,
     /// Someone with write access has asked for changes, and not approved since.
     pub is_objected_to: bool,
+    /// Someone with write access has approved `commit`.
+    pub is_approved: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -139,6 +141,10 @@ pub enum Obstacle {
     Conflict,
     #[strum(to_string = "neither CI nor a check of the project's has passed on it")]
     Unchecked,
+    #[strum(
+        to_string = "its tests may have been weakened; read the evidence, then approve the task or the pull request"
+    )]
+    TestsWeakened,
 }
 
 impl Watch {

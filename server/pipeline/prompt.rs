@@ -4,7 +4,7 @@
 //! can be left out by accident.
 
 use drover::{
-    artefact,
+    artefact::{self, CheckStatus, Prd},
     settings::{PhaseKind, Settings, SettingsError},
 };
 use minijinja::{Value, value::Serde};
@@ -33,7 +33,16 @@ struct Variables<'a> {
     prd: &'a str,
     plan: &'a str,
     criteria: Vec<String>,
+    /// The problem statement of `prd`.
+    problem: String,
     checks: Vec<&'a str>,
+    setup: &'a [String],
+    /// Where implement writes a question in order to hand the task back.
+    question_file: String,
+    /// Each check that has run on the commit, with the end of its output.
+    check_results: Vec<String>,
+    /// What drover found out about the change's tests, as sentences.
+    evidence: Vec<String>,
     replies: Vec<ReplyVariables<'a>>,
     feedback: &'a str,
     failure: &'a str,
@@ -44,6 +53,7 @@ struct Variables<'a> {
     threads: Vec<String>,
     unplanned_files: &'a [String],
     edited_tests: &'a [String],
+    ignored_files: &'a [String],
 }
 
 #[derive(Serialize)]
@@ -97,6 +107,14 @@ fn variables<'a>(task: &'a Task, facts: Facts<'a>, tasks_dir: &str) -> Variables
         plan: input(artefact::PLAN).filter(|_| phase.kind != PhaseKind::Refine).map_or("", String::as_str),
         criteria: evidence::criteria(facts.artefacts),
         checks: facts.settings.checks.iter().map(|check| check.run.as_str()).collect(),
+        problem: input(artefact::PRD).and_then(|prd| Prd::parse(prd).ok()).map(|prd| prd.problem).unwrap_or_default(),
+        setup: &facts.settings.setup,
+        question_file: format!("{task_dir}/{}", artefact::QUESTION),
+        check_results: (evidence::check_runs(task, facts.artefacts).iter())
+            .filter(|check| check.status != CheckStatus::Skipped)
+            .map(|check| format!("`{}`: {}\n{}", check.command, check.verdict(), check.end_of_output()))
+            .collect(),
+        evidence: task.work.evidence.iter().flat_map(|it| [it.concerns(), it.findings()]).flatten().collect(),
         replies: replies.collect(),
         feedback: task.work.feedback.as_ref().map_or("", |feedback| &feedback.text),
         failure: &task.counts.failure,
@@ -105,6 +123,7 @@ fn variables<'a>(task: &'a Task, facts: Facts<'a>, tasks_dir: &str) -> Variables
         threads: task.work.watch.threads.iter().map(|owed| format!("T{}", owed.thread.id)).collect(),
         unplanned_files: change.map_or(&[], |change| &change.unplanned_files),
         edited_tests: change.map_or(&[], |change| &change.edited_tests),
+        ignored_files: change.map_or(&[], |change| &change.ignored_files),
         outputs: outputs.iter().map(path).collect(),
         task_dir,
     }

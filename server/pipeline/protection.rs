@@ -31,11 +31,13 @@ pub(super) fn find(settings: &Settings, committed: &v1::Committed) -> Option<Pro
         let files = vec![format!("perhaps any, since it changes {} files or more", limits::CHANGED_FILES)];
         return Some(Protected { files, count: 1, digest: committed.commit.clone() });
     }
-    let touched: Vec<_> = committed.files.iter().filter(|file| patterns.is_match(&file.path)).collect();
-    let digest = touched
-        .iter()
-        .fold(Sha256::new(), |digest, file| digest.chain_update(format!("{}\0{}\0", file.path, file.object)));
-    let files = touched.iter().take(FILES_NAMED).map(|file| text::printable(&file.path).into_owned()).collect();
+    // A rename removes one path and adds another, and either may be protected.
+    let entries = committed.files.iter().flat_map(|file| [(&*file.old_path, ""), (&*file.path, &*file.object)]);
+    let mut touched: Vec<_> = entries.filter(|(path, _)| !path.is_empty() && patterns.is_match(path)).collect();
+    touched.sort_unstable();
+    let digest =
+        touched.iter().fold(Sha256::new(), |digest, (path, object)| digest.chain_update(format!("{path}\0{object}\0")));
+    let files = touched.iter().take(FILES_NAMED).map(|(path, _)| text::printable(path).into_owned()).collect();
     (!touched.is_empty()).then(|| Protected {
         files,
         count: touched.len() as i32,
@@ -60,6 +62,9 @@ impl Task {
 
     /// Names what an approval would cover.
     pub fn approval_digest(&self) -> &str {
+        if self.awaits_merge_approval() {
+            return self.commit().get(..DIGITS_SHOWN).unwrap_or(self.commit());
+        }
         self.protected().filter(|_| self.is_blocked_on_protected()).map_or(&self.plan_digest, Protected::short_digest)
     }
 }

@@ -34,6 +34,8 @@ pub enum Code {
     TriesSpent,
     NoChange,
     ChecksFailed,
+    SetupFailed,
+    CheckCannotStart,
     ReviewUnmet,
     CiFailed,
     RevisionsSpent,
@@ -63,6 +65,11 @@ impl Code {
                 | Self::DependencyCycle
                 | Self::DeliveryUnusable
         )
+    }
+
+    /// Whether the reason quotes what a program printed.
+    pub fn shows_output(self) -> bool {
+        matches!(self, Self::ChecksFailed | Self::SetupFailed | Self::CheckCannotStart)
     }
 
     fn remedy(self, id: TaskId) -> String {
@@ -96,9 +103,12 @@ impl Code {
                 "Guide the agent with `drover reply {id} TEXT`, give it more tries with `drover retry {id}`, \
                  or start over with `drover replan {id}`."
             ),
-            Self::PushRejected => then_retry(
-                "The work is kept. A token needs write access to the code: `contents` on GitHub, \
-                 `write:repository` on Gitea. Let the remote accept the push",
+            Self::SetupFailed | Self::CheckCannotStart => then_retry(
+                "Install what is missing on the worker, or mend `setup` or `checks` (`drover doctor` tries them)",
+            ),
+            Self::PushRejected => format!(
+                "Any work is kept. Let the remote accept the push and `drover retry {id}`, or have the agent take out \
+                 what the remote objects to with `drover reply {id} TEXT`."
             ),
             Self::BranchMoved => then_retry("Wait until the branch is left alone"),
             Self::BudgetSpent => then_retry("The work is kept. Raise `limits.task_usd`"),
@@ -118,7 +128,11 @@ impl Task {
     /// Absent for a queued task too: why that is not running depends on the fleet.
     pub fn reason(&self) -> Option<Reason> {
         let reason = |code: Code, what: &str| {
-            Some(Reason { code, message: format!("{}\n{}", what.trim_end(), code.remedy(self.id)) })
+            let aside = match self.work.set_aside.as_str() {
+                "" => String::new(),
+                place => format!("\nWork that no checkpoint holds is kept in {place}."),
+            };
+            Some(Reason { code, message: format!("{}{aside}\n{}", what.trim_end(), code.remedy(self.id)) })
         };
         match &self.status {
             Status::Complete => None,

@@ -10,7 +10,7 @@ use drover::{
 
 use super::{
     Code, Effect, JobEnd, JobId, Refusal, Step, Verification,
-    evidence::{self, Evidence, Finding},
+    evidence::{self, Finding, Judgement},
     flow::hears_replies,
     task::{Cause, Feedback, LiveJob},
     tidy,
@@ -39,6 +39,11 @@ impl Step<'_> {
     pub(super) fn take_result(&mut self, id: JobId, result: &v1::JobResult) -> Result<(), Refusal> {
         let usage = plausible(result.usage.unwrap_or_default());
         let Ok(job) = self.live(id) else { return self.settle(id, usage) };
+        if !result.set_aside.is_empty() {
+            let (worker, folder) = (self.task.worker.clone(), tidy(&result.set_aside));
+            self.record("work_set_aside", format!("Work that no checkpoint holds is kept on {worker}, in {folder}"));
+            self.task.work.set_aside = format!("{folder} on {worker}");
+        }
         let end = |outcome, message: &str| JobEnd {
             number: id.number,
             outcome,
@@ -50,11 +55,11 @@ impl Step<'_> {
         let (outcome, why) = match result.outcome() {
             _ if job.overtaken => (Outcome::Stopped, String::new()),
             Outcome::Succeeded => match evidence::judge(&self.task, self.facts, result) {
-                Ok(evidence) => {
+                Ok(judgement) => {
                     let event = self.end_job(&job, end(Outcome::Succeeded, ""));
                     let commit = result.committed.as_ref().map_or(&result.commit, |committed| &committed.commit);
                     event.with("commit", tidy(commit));
-                    self.accept(&job, evidence, result);
+                    self.accept(&job, judgement, result);
                     return Ok(());
                 }
                 Err(fault) => (Outcome::Failed, with_last_words(&tidy(&fault), result)),
@@ -142,15 +147,25 @@ impl Step<'_> {
                             Keep their work, and make sure that the whole still does what the task asks.";
                 self.revise(Feedback { cause: Cause::Conflict, text: text.into() }, Code::BranchMoved, why);
             }
+            v1::Refusal::BaseRewritten if self.task.phase().kind == PhaseKind::Deliver => {
+                let text = "The base branch was rewritten, and your work is moved onto its new tip. \
+                            Make sure that it still does what the task asks.";
+                self.revise(Feedback { cause: Cause::Conflict, text: text.into() }, Code::BaseMissing, why);
+            }
+            v1::Refusal::SetupFailed => self.block(Code::SetupFailed, why),
+            v1::Refusal::CheckCannotStart => self.block(Code::CheckCannotStart, why),
             v1::Refusal::BudgetSpent => self.block_on_budget(usage.cost_usd.unwrap_or_default()),
-            v1::Refusal::PushRejected | v1::Refusal::BranchMoved => self.block(Code::PushRejected, why),
+            v1::Refusal::PushRejected | v1::Refusal::BranchMoved => {
+                self.task.work.push_was_rejected |= self.task.phase().kind == PhaseKind::Deliver;
+                self.block(Code::PushRejected, why);
+            }
             v1::Refusal::DeliveryUnusable => self.block(Code::DeliveryUnusable, why),
-            v1::Refusal::BaseMissing => self.block(Code::BaseMissing, why),
+            v1::Refusal::BaseMissing | v1::Refusal::BaseRewritten => self.block(Code::BaseMissing, why),
             v1::Refusal::RepositoryUnusable | v1::Refusal::Unspecified => self.block(Code::RepositoryUnusable, why),
         }
     }
 
-    fn accept(&mut self, job: &LiveJob, evidence: Evidence, result: &v1::JobResult) {
+    fn accept(&mut self, job: &LiveJob, judgement: Judgement, result: &v1::JobResult) {
         let kind = self.task.phase().kind;
         self.task.counts.stuck_since = None;
         self.reset_tries();
@@ -162,17 +177,18 @@ impl Step<'_> {
         }
         if job.runs_agent && kind.plans() {
             let mut artefacts = self.facts.artefacts.clone();
-            artefacts.extend(evidence.artefacts.clone());
+            artefacts.extend(judgement.artefacts.clone());
             self.task.plan_digest = evidence::plan_digest(&artefacts);
             self.task.plan_given &= kind != PhaseKind::Plan;
         }
-        if !kind.plans() {
+        // An agent that asks has not yet dealt with what it was sent back for.
+        if !kind.plans() && !matches!(judgement.finding, Finding::Committed(_, Some(_))) {
             self.task.work.feedback = None;
         }
-        for (name, content) in evidence.artefacts {
+        for (name, content) in judgement.artefacts {
             self.put_artefact(&name, content);
         }
-        self.act_on(evidence.finding, result);
+        self.act_on(judgement.finding, result);
     }
 
     fn act_on(&mut self, finding: Finding, result: &v1::JobResult) {
@@ -181,18 +197,23 @@ impl Step<'_> {
             // A reply that came as the agent worked may be the answer.
             Finding::Questions(_) if self.task.pending_replies() > 0 => self.enqueue(),
             Finding::Questions(questions) => self.block_on_questions(questions),
-            Finding::Committed(change) => {
+            Finding::Committed(change, question) => {
                 let is_empty = change.files_changed == 0;
                 if change.commit != self.task.commit() {
                     self.remove_artefacts(|name| name.starts_with("review/"));
                 }
                 self.task.work.verification = Verification::Pending;
+                self.task.work.evidence = None;
                 self.task.work.watch.merge_base = false;
                 self.note_last_words(&tidy(&result.last_words));
                 self.task.work.change = Some(change).filter(|change| change.commit != change.base_commit);
-                self.go_on_from_commit(is_empty, result);
+                match question {
+                    Some(question) => self.act_on(Finding::Questions(vec![question]), result),
+                    None => self.go_on_from_commit(is_empty, result),
+                }
             }
-            Finding::ChecksPassed { any_ran } => {
+            Finding::ChecksPassed { any_ran, evidence } => {
+                self.task.work.evidence = evidence.or(self.task.work.evidence.take());
                 let verification = &mut self.task.work.verification;
                 *verification = match (any_ran, *verification) {
                     (true, _) | (_, Verification::Passed) => Verification::Passed,
@@ -200,9 +221,15 @@ impl Step<'_> {
                 };
                 self.complete_phase();
             }
-            Finding::ChecksFailed { summary, output } => {
+            Finding::ChecksFailed { summary, output, is_hopeless } => {
                 self.task.work.verification = Verification::Failed;
-                self.revise(Feedback { cause: Cause::Verify, text: output }, Code::ChecksFailed, &summary);
+                let feedback = Feedback { cause: Cause::Verify, text: output };
+                if is_hopeless {
+                    self.task.work.feedback = Some(feedback);
+                    self.block(Code::ChecksFailed, &summary);
+                } else {
+                    self.revise(feedback, Code::ChecksFailed, &summary);
+                }
             }
             Finding::Objections(text) => {
                 let summary = format!("{} asks for changes:\n{}", self.task.phase().name, tidy(&text));
@@ -214,6 +241,7 @@ impl Step<'_> {
                     .with("commit", &commit)
                     .with("branch", branch);
                 self.task.work.delivered_commit = commit;
+                self.task.work.push_was_rejected = false;
                 self.complete_phase();
             }
         }

@@ -8,6 +8,7 @@ use std::{
 };
 
 use drover::{
+    artefact::Evidence,
     settings::PhaseKind,
     v1::{PhaseState, TaskState},
 };
@@ -184,6 +185,18 @@ pub struct Work {
     pub change: Option<Change>,
     #[serde(skip_serializing_if = "is_default")]
     pub verification: Verification,
+    /// What the checks said about the tests of the newest commit.
+    #[serde(skip_serializing_if = "is_default")]
+    pub evidence: Option<Evidence>,
+    /// The commit whose merge a person approved in spite of the evidence.
+    #[serde(skip_serializing_if = "is_default")]
+    pub approved_commit: String,
+    /// The remote rejected the round's unpushed commits, so the next commit replaces them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub push_was_rejected: bool,
+    /// Where a worker last moved work that no checkpoint holds.
+    #[serde(skip_serializing_if = "is_default")]
+    pub set_aside: String,
     /// Names the protected files that a person approved.
     #[serde(skip_serializing_if = "is_default")]
     pub approved_digest: String,
@@ -225,6 +238,8 @@ pub struct Change {
     pub unplanned_files: Vec<String>,
     pub edited_tests: Vec<String>,
     pub protected: Option<Protected>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub ignored_files: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]

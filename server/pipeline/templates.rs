@@ -2,7 +2,10 @@
 
 use std::sync::LazyLock;
 
-use drover::settings::{Settings, SettingsError};
+use drover::{
+    artefact::criterion_id,
+    settings::{Settings, SettingsError},
+};
 use minijinja::{AutoEscape, Environment, UndefinedBehavior, Value, syntax::SyntaxConfig};
 use serde::Serialize;
 
@@ -13,6 +16,7 @@ static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
     templates.set_undefined_behavior(UndefinedBehavior::Strict);
     templates.set_auto_escape_callback(|_| AutoEscape::None);
     templates.add_filter("data", mark_as_data);
+    templates.add_filter("with_ids", with_ids);
     let sources = [
         ("refine", include_str!("prompts/refine.md")),
         ("plan", include_str!("prompts/plan.md")),
@@ -66,6 +70,11 @@ pub(super) fn check<Variables: Default + Serialize>(
             format!("unknown variable `{unknown}`; it may use {}", known.join(", ")),
         )),
     }
+}
+
+/// Lists criteria, each behind the id by which a verdict names it.
+fn with_ids(criteria: Vec<String>) -> String {
+    criteria.iter().enumerate().map(|(position, text)| format!("{}: {text}\n", criterion_id(position))).collect()
 }
 
 /// Wraps text from outside in a tag that the text itself cannot close.

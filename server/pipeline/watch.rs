@@ -9,13 +9,28 @@ use drover::{
 use jiff::Timestamp;
 
 use super::{
-    Code, ForgeCall, Refusal, Status, Step, Verification, Wait,
+    Code, ForgeCall, Refusal, Status, Step, Task, Verification, Wait,
     news::{Ci, CiNews, News, Obstacle, OwedAnswer, PullNews, ReviewNews},
     task::{Cause, Feedback},
     tidy, writeup,
 };
 
+impl Task {
+    /// Whether only a person's approval keeps drover from merging the pull request.
+    pub fn awaits_merge_approval(&self) -> bool {
+        self.status == Status::Waiting(Wait::Merge) && self.work.watch.obstacle == Some(Obstacle::TestsWeakened)
+    }
+}
+
 impl Step<'_> {
+    pub(super) fn approve_merge(&mut self) {
+        self.task.work.approved_commit = self.task.commit().to_owned();
+        self.task.work.watch.obstacle = None;
+        if let Some(pull) = &self.task.pull {
+            self.call_forge(ForgeCall::Look { thread: pull.number });
+        }
+    }
+
     pub(super) fn hear(&mut self, news: &News) -> Result<(), Refusal> {
         let before = self.task.clone();
         let is_ours = |number: i32| before.pull.as_ref().is_some_and(|pull| pull.number == number);
@@ -212,6 +227,8 @@ impl Step<'_> {
             }
         }
         let is_checked = ci == Ci::Passed || self.task.work.verification == Verification::Passed;
+        let has_concerns = self.task.work.evidence.as_ref().is_some_and(|evidence| !evidence.concerns().is_empty());
+        let is_approved = pull.is_approved || self.task.work.approved_commit == commit;
         // The wait gives a slow check the time to appear beside a quick one that has passed.
         let watch = &self.task.work.watch;
         let has_waited = watch.ready_time.is_some() && self.has_waited_for_ci(watch.last_trigger(), forge);
@@ -220,6 +237,7 @@ impl Step<'_> {
             _ if pull.head_commit != commit => Some(Obstacle::ForeignHead),
             Some(true) => Some(Obstacle::Conflict),
             _ if !is_checked => Some(Obstacle::Unchecked),
+            _ if has_concerns && !is_approved => Some(Obstacle::TestsWeakened),
             _ => None,
         };
         self.task.work.watch.obstacle = obstacle;

@@ -145,7 +145,13 @@ async fn a_workers_success_needs_its_evidence() {
 
     let files =
         vec![ChangedFile { path: "a".into(), action: FileAction::Added.into(), insertions: 1, ..Default::default() }];
-    let committed = Committed { base_commit: "1".repeat(40), commit: "2".repeat(40), files, diff: Vec::new() };
+    let committed = Committed {
+        base_commit: "1".repeat(40),
+        commit: "2".repeat(40),
+        files,
+        diff: Vec::new(),
+        ..Default::default()
+    };
     worker.report(JobResult { committed: Some(committed), artefacts: Vec::new(), ..success(&lease, "") }).await;
 
     assert_has(&task.blocks("TRIES_SPENT").await, &["checkpoint"]);

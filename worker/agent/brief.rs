@@ -56,6 +56,11 @@ impl Brief {
         Environment::allowing(&names.collect::<Vec<_>>())
     }
 
+    /// The worktree, at the path that the agent sees.
+    pub fn tree(&self) -> PathBuf {
+        self.task.tree_as_seen(self.sandboxed)
+    }
+
     pub fn writable_folders(&self) -> Vec<PathBuf> {
         self.task.artefact_folders().into_iter().chain(self.may_edit.then(|| self.task.tree())).collect()
     }
@@ -68,7 +73,7 @@ impl Brief {
     /// The folder that `variable` names, as the agent would resolve it, or else `usual` in the user's home.
     pub fn home(&self, variable: &str, usual: &str) -> Option<PathBuf> {
         let own = env::var_os(variable).filter(|folder| !folder.is_empty());
-        own.map(|folder| self.task.tree().join(folder)).or_else(|| Some(env::home_dir()?.join(usual)))
+        own.map(|folder| self.tree().join(folder)).or_else(|| Some(env::home_dir()?.join(usual)))
     }
 
     /// Where the worker finds what the agent keeps in its `home`.

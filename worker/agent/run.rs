@@ -28,6 +28,7 @@ const GREETING: Duration = Duration::from_secs(120);
 pub struct Run<'a> {
     pub agent: &'a dyn Agent,
     pub task: &'a TaskFolder,
+    pub is_sandboxed: bool,
     pub log: &'a JobLog,
     pub masker: &'a Masker,
     pub progress: &'a watch::Sender<Progress>,
@@ -140,7 +141,7 @@ struct Listener<'a> {
 
 impl<'a> Listener<'a> {
     fn new(run: &Run<'a>, format: Option<Box<dyn Format>>) -> Self {
-        let reader = Reader::new(format, &run.task.tree().to_string_lossy());
+        let reader = Reader::new(format, &run.task.tree_as_seen(run.is_sandboxed).to_string_lossy());
         let output = |name, longest_line| Output {
             masked: run.masker.stream(),
             raw: RawFile::open(&run.task.meta(name)),

@@ -1,8 +1,8 @@
 //! Lists the files that differ between commits, reading no file and no folder that is the same in both.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ffi::OsStr, os::unix::ffi::OsStrExt};
 
-use git2::{ObjectType, Oid, Repository};
+use git2::{ObjectType, Oid, Repository, Tree};
 
 use super::{BareClone, Result};
 
@@ -13,6 +13,11 @@ pub struct Change {
     pub new: Option<Oid>,
 }
 
+pub struct ChangedPath {
+    pub path: String,
+    pub was_removed: bool,
+}
+
 #[derive(Clone, Copy, PartialEq)]
 struct Entry {
     id: Oid,
@@ -21,15 +26,40 @@ struct Entry {
 }
 
 impl BareClone {
-    pub async fn changed_paths(&self, from: Oid, to: Oid) -> Result<Vec<String>> {
+    pub async fn changed_paths(&self, from: Oid, to: Oid) -> Result<Vec<ChangedPath>> {
         let changes = self.with(move |repo| between(repo, Some(from), to)).await?;
-        Ok(changes.iter().map(|change| String::from_utf8_lossy(&change.path).into_owned()).collect())
+        let describe = |change: &Change| ChangedPath {
+            path: String::from_utf8_lossy(&change.path).into_owned(),
+            was_removed: change.new.is_none(),
+        };
+        Ok(changes.iter().map(describe).collect())
+    }
+
+    /// The path and size of each file that `commit` brings: none of its parents has that content at that path.
+    pub async fn new_files(&self, commit: Oid) -> Result<Vec<(Vec<u8>, u64)>> {
+        self.with(move |repo| {
+            let (commit, objects) = (repo.find_commit(commit)?, repo.odb()?);
+            let parents = commit.parents().map(|parent| parent.tree()).collect::<Result<Vec<_>, _>>()?;
+            let mut files = Vec::new();
+            for Change { path, new, .. } in between(repo, commit.parent_ids().next(), commit.id())? {
+                let is_old = |blob: &Oid| parents.iter().any(|tree| blob_at(tree, &path) == Some(*blob));
+                if let Some(blob) = new.filter(|blob| !is_old(blob)) {
+                    files.push((path, objects.read_header(blob)?.0 as u64));
+                }
+            }
+            Ok(files)
+        })
+        .await
     }
 }
 
-/// With no `from`, every file of `to`.
+pub fn blob_at(tree: &Tree, path: &[u8]) -> Option<Oid> {
+    tree.get_path(OsStr::from_bytes(path).as_ref()).ok().map(|entry| entry.id())
+}
+
+/// Each side is a commit or a tree. With no `from`, every file of `to`.
 pub fn between(repo: &Repository, from: Option<Oid>, to: Oid) -> Result<Vec<Change>> {
-    let tree_of = |commit| repo.find_commit(commit).map(|commit| commit.tree_id());
+    let tree_of = |id| repo.find_object(id, None)?.peel_to_tree().map(|tree| tree.id());
     let mut folders = vec![(Vec::new(), [from.map(tree_of).transpose()?, Some(tree_of(to)?)])];
     let mut changes = Vec::new();
     while let Some((folder, trees)) = folders.pop() {

@@ -10,13 +10,13 @@ use std::{
 
 use git2::{Repository, RepositoryInitOptions};
 use sha2::{Digest, Sha256};
-use tokio::sync::{Mutex, OnceCell};
+use tokio::sync::Mutex;
 
-use super::{Result, command::Git, history::Person, lfs};
+use super::{Result, checkout, command::Git, lfs};
 use crate::data::{self, blocking};
 
 /// Overrides those of the user's settings that would run a program, or make the index miss a change.
-const SETTINGS: [(&str, &str); 14] = [
+const SETTINGS: [(&str, &str); 15] = [
     ("core.hooksPath", "/dev/null"),
     ("core.fsmonitor", "false"),
     ("core.ignoreStat", "false"),
@@ -31,6 +31,7 @@ const SETTINGS: [(&str, &str); 14] = [
     ("maintenance.auto", "false"),
     ("gc.autoDetach", "false"),
     ("user.useConfigOnly", "true"),
+    ("include.path", checkout::SETTINGS_FILE),
 ];
 
 pub struct Clones {
@@ -56,6 +57,7 @@ impl Clones {
             }
             if is_first_use {
                 remove_locks(&folder);
+                upgrade(&folder)?;
             }
             // Retention counts from the last use.
             Ok(fs::File::open(&folder)?.set_modified(SystemTime::now())?)
@@ -78,7 +80,6 @@ pub struct BareClone {
     pub(super) fetched: Mutex<Option<Instant>>,
     /// When it was last made anew. Held for the length of a check for damage.
     pub(super) rebuilt: Mutex<Option<Instant>>,
-    pub(super) author: OnceCell<Option<Person>>,
 }
 
 impl BareClone {
@@ -103,15 +104,23 @@ pub(super) fn create(path: &Path) -> Result<()> {
     }
     let draft = path.with_added_extension("new");
     data::remove(&draft)?;
-    let mut settings = init_bare(&draft)?.config()?;
-    for (name, value) in SETTINGS {
-        settings.set_str(name, value)?;
-    }
+    Repository::init_opts(&draft, RepositoryInitOptions::new().bare(true).external_template(false))?;
+    write_settings(&draft)?;
     Ok(fs::rename(draft, path)?)
 }
 
-pub(super) fn init_bare(path: &Path) -> Result<Repository> {
-    Ok(Repository::init_opts(path, RepositoryInitOptions::new().bare(true).external_template(false))?)
+fn write_settings(clone: &Path) -> Result<()> {
+    let mut settings = git2::Config::open(&clone.join("config"))?;
+    Ok(SETTINGS.into_iter().try_for_each(|(name, value)| settings.set_str(name, value))?)
+}
+
+/// A clone of version 1 lacks a setting, and holds `view/`, the git folder that its worktrees shared.
+fn upgrade(clone: &Path) -> Result<()> {
+    if clone.join("view").exists() {
+        write_settings(clone)?;
+        data::remove(&clone.join("view"))?;
+    }
+    Ok(())
 }
 
 /// Removes the locks on refs and settings that a killed git left. No other git may be changing refs.

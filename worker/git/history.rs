@@ -7,7 +7,7 @@ use super::{BareClone, GitError, Result, oid};
 
 /// Whose name stands on a commit.
 #[derive(Clone)]
-pub(super) struct Person {
+struct Person {
     name: String,
     email: String,
 }
@@ -88,7 +88,7 @@ impl BareClone {
         {
             return Ok(*only);
         }
-        let user = self.author.get_or_init(|| self.find_author()).await.clone();
+        let user = self.find_author().await;
         let named = Person { name: order.author_name.clone(), email: order.author_email.clone() };
         let author = Some(named).filter(|named| !named.name.is_empty()).or(user.clone()).unwrap_or_default();
         let committer = user.unwrap_or_else(|| author.clone());
@@ -106,6 +106,12 @@ impl BareClone {
             )
         })
         .await
+    }
+
+    /// Fails unless the worker's user can sign a commit now.
+    pub async fn try_signing(&self, commit: Oid) -> Result<()> {
+        let order = v1::Commit { message: "Try the key".to_owned(), sign: true, ..Default::default() };
+        self.commit_as(self.tree_of(commit).await?, &[], &order).await.map(drop)
     }
 
     /// Only the git program knows gpg, ssh and the user's settings for them.

@@ -25,9 +25,43 @@ impl Worktree {
         branch: &str,
         tip: Oid,
     ) -> Result<BTreeSet<String>> {
-        let (index, ours) = (self.index(), work.files);
+        let ours = work.files;
         let ancestors = self.clone.with(move |repo| Ok(repo.merge_bases(ours, tip).map_or(Vec::new(), |a| a.to_vec())));
-        let ancestors: Vec<String> = ancestors.await?.iter().map(Oid::to_string).collect();
+        let conflicts = self.merge_files(lender, work, &ancestors.await?, branch, tip).await?;
+        work.parents.push(tip);
+        self.take_merged_files(lender, work).await?;
+        Ok(conflicts)
+    }
+
+    /// Makes `work` an uncommitted change to `tip` of the base `branch`, with none of its old history. If that
+    /// conflicts, it answers the paths and leaves `work` as it was.
+    pub async fn move_onto(
+        &self,
+        lender: &impl Lender,
+        work: &mut Work,
+        branch: &str,
+        tip: Oid,
+    ) -> Result<BTreeSet<String>> {
+        let conflicts = self.merge_files(lender, work, &[work.base], branch, tip).await?;
+        if conflicts.is_empty() {
+            (work.base, work.parents) = (tip, vec![tip]);
+            self.take_merged_files(lender, work).await?;
+        } else {
+            self.reset(lender, work).await?;
+        }
+        Ok(conflicts)
+    }
+
+    async fn merge_files(
+        &self,
+        lender: &impl Lender,
+        work: &Work,
+        ancestors: &[Oid],
+        branch: &str,
+        tip: Oid,
+    ) -> Result<BTreeSet<String>> {
+        let (index, ours) = (self.index(), work.files);
+        let ancestors: Vec<String> = ancestors.iter().map(Oid::to_string).collect();
         self.clone.fetch_files(lender, tip, &self.sparse).await?;
         for (one, other) in [(tip, ours), (work.base, ours), (work.base, tip)] {
             self.clone.fetch_changes(lender, one, other).await?;
@@ -47,13 +81,14 @@ impl Worktree {
         if !merged.succeeded() && (merged.code != Some(1) || conflicts.is_empty()) {
             return Err(merged.into_error("merge"));
         }
+        Ok(conflicts)
+    }
 
-        work.parents.push(tip);
+    async fn take_merged_files(&self, lender: &impl Lender, work: &mut Work) -> Result<()> {
         let snapshot = self.snapshot(work).await?;
         self.adopt(&snapshot)?;
         work.files = self.clone.commit(snapshot.tree, &work.parents, "Merge in progress").await?;
-        self.reset(lender, work).await?;
-        Ok(conflicts)
+        self.reset(lender, work).await
     }
 }
 

@@ -1,26 +1,29 @@
 //! Clones, worktrees, snapshots and pushes. Nothing that an agent can reach through git is trusted.
 //!
-//! A project has one bare clone, whose objects, refs and settings are the worker's alone. Worktrees are linked to the
-//! clone's `view/`: a second git directory that borrows those objects and has no remote. What an agent does to HEAD,
-//! index, refs, hooks or settings lands in the view, which the worker writes and never reads.
+//! A project has one bare clone, whose objects, refs and settings are the worker's alone. Each worktree has a `.git` folder
+//! of its own that borrows those objects. What a program does to HEAD, index, refs, hooks or settings lands in that
+//! folder, which the worker's own git never uses.
 //!
 //! The git program does transport and all that touches a worktree's files, since git2 skips filters and sparse
 //! checkouts. git2 does refs, commits, diffs and packs, with no process to start.
 
+mod attributes;
 mod changes;
+mod checkout;
 mod clone;
 mod command;
 mod credential;
 mod damage;
 mod deliveries;
 mod diff;
+mod dot_git;
 mod history;
-mod ignored;
 mod leaks;
 mod lfs;
 mod merge;
 mod pack;
 mod partial;
+mod preflight;
 mod remote;
 mod reset;
 mod snapshot;
@@ -28,21 +31,24 @@ mod sparse;
 mod submodules;
 #[cfg(test)]
 mod tests;
+mod unpushed;
+mod untracked;
 mod unused;
-mod view;
+mod variants;
 mod worktree;
 
 use std::{io, path::Path};
 
+pub use changes::ChangedPath;
+pub use checkout::Checkout;
 pub use clone::{BareClone, Clones};
 pub use credential::Lender;
+pub use diff::{FileChange, FileVersion};
 pub use git2::Oid;
 pub use history::Work;
-pub use ignored::ignored_in;
 pub use pack::PackFile;
 pub use snapshot::Snapshot;
 pub use sparse::Sparse;
-pub use view::Access;
 pub use worktree::Worktree;
 
 pub type Result<T, E = GitError> = std::result::Result<T, E>;
@@ -67,7 +73,9 @@ pub enum GitError {
     CredentialDenied(String),
     #[error("the job that asks for a credential is over")]
     LeaseLost,
-    #[error("the repository has no commit on any branch; make a first one")]
+    #[error(
+        "the repository has no commit on any branch; make a first one, or put HEAD on a branch with `git switch -c`"
+    )]
     Empty,
     #[error("the repository has no branch '{0}'; push it, or name another base")]
     NoBranch(String),
@@ -75,6 +83,10 @@ pub enum GitError {
     NoDefaultBranch,
     #[error("the repository no longer has commit {0}, which this task's work is based on; push it again, or replan")]
     BaseLost(Oid),
+    #[error(
+        "the base branch '{0}' was rewritten, and no longer holds commit {1:.12}, which this task's work is built on{2}"
+    )]
+    BaseRewritten(String, Oid, String),
     #[error("the remote rejected the push: {0}")]
     PushRejected(String),
     #[error("the branch '{0}' has commits on the remote that the checked commit lacks")]
@@ -94,7 +106,9 @@ pub enum GitError {
 impl GitError {
     fn of_push(self) -> Self {
         match self {
-            Self::Unusable(words) => Self::PushRejected(words),
+            Self::Unusable(words) => Self::PushRejected(format!(
+                "{words}\nA token needs write access to the code: `contents` on GitHub, `write:repository` on Gitea."
+            )),
             other => other,
         }
     }

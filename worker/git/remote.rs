@@ -14,8 +14,12 @@ use super::{
 /// Where the clone keeps the remote's tags.
 pub(super) const TAGS: &str = "refs/remotes/tags/";
 
+/// Serves a partial clone from a person's checkout. One that is partial itself first fetches the files that it lacks.
+const SERVE_PARTLY: &str =
+    "GIT_NO_LAZY_FETCH=0 git -c uploadpack.allowFilter=true -c uploadpack.allowAnySHA1InWant=true upload-pack";
+
 /// What git says when trying again would not help.
-const SIGNS_OF_REFUSAL: [&str; 19] = [
+const SIGNS_OF_REFUSAL: [&str; 22] = [
     "does not appear to be a git repository",
     "not a git repository",
     "not found",
@@ -26,6 +30,9 @@ const SIGNS_OF_REFUSAL: [&str; 19] = [
     "could not read password",
     "host key verification failed",
     "returned error: 401",
+    "not authorized",
+    "read only",
+    "denied to",
     "returned error: 403",
     "dubious ownership",
     "unable to find remote helper",
@@ -75,15 +82,17 @@ impl BareClone {
     }
 
     pub(super) async fn fetch_with(&self, git: Git, lender: &impl Lender, what: &[&str]) -> Result<Output> {
-        let command = ["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc"];
+        let command = ["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--update-shallow"];
         let filter = self.is_partial().then(|| format!("--filter={}", self.filter));
         let filter = filter.as_deref();
+        let is_from_partial_checkout = self.is_partial() && PathBuf::from(&self.url).join(".git").exists();
+        let git = if is_from_partial_checkout { git.setting("remote.origin.uploadpack", SERVE_PARTLY) } else { git };
         let arguments = [&command[..], filter.as_slice(), &["--no-recurse-submodules", "origin"], what];
         self.call_origin(git, lender, &arguments.concat()).await
     }
 
     /// Fetches, and makes sure of `commit`, which need be on no branch.
-    pub(super) async fn fetch_commit(&self, lender: &impl Lender, commit: Oid) -> Result<()> {
+    pub async fn fetch_commit(&self, lender: &impl Lender, commit: Oid) -> Result<()> {
         let fetched = self.fetch(lender).await;
         if self.has(commit).await? {
             return Ok(());
@@ -131,7 +140,7 @@ impl BareClone {
         }
     }
 
-    async fn remote_branches(&self) -> Result<Vec<String>> {
+    pub(super) async fn remote_branches(&self) -> Result<Vec<String>> {
         self.with(|repo| Ok(refs_under(repo, "refs/remotes/origin/")?.into_keys().collect())).await
     }
 

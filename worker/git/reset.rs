@@ -5,31 +5,22 @@ use std::{fs, path::Path};
 use git2::Oid;
 
 use super::{Lender, Result, Work, Worktree, command::Output, lfs, remote::transport_error};
-use crate::data::{self, blocking};
+use crate::data;
 
 /// Bounds the rounds of cleaning, each of which may uncover files that a removed `.gitignore` hid.
 const CLEAN_ROUNDS: usize = 8;
 
 impl Worktree {
-    /// Makes the unignored files exactly those of `work`, and keeps the ignored ones. Answers the untracked paths
-    /// that it removed. It leaves submodules as they are.
-    pub async fn reset(&self, lender: &impl Lender, work: &Work) -> Result<Vec<String>> {
+    /// Makes the unignored files exactly those of `work`, and keeps the ignored ones. It leaves submodules as they are.
+    pub async fn reset(&self, lender: &impl Lender, work: &Work) -> Result<()> {
         let tree = self.clone.tree_of(work.files).await?;
-        let mut removed = Vec::new();
         if !self.is_at(tree).await? {
             self.note_index(None)?;
             self.check_out(lender, work).await?;
-            removed = self.clean().await?;
+            self.clean().await?;
             self.note_index(Some(tree))?;
         }
-        self.show(work.head()).await?;
-        Ok(removed)
-    }
-
-    /// Lets git in the worktree see `head` as HEAD, and the worker's index as its own.
-    pub async fn show(&self, head: Oid) -> Result<()> {
-        let (view, branch, index) = (self.view(), self.branch.clone(), self.index());
-        blocking(move || view.show(&branch, head, &index)).await
+        self.show(work.head()).await
     }
 
     /// Records which tree the index holds. It must be forgotten before the index's entries change.
@@ -54,7 +45,7 @@ impl Worktree {
     }
 
     /// Whether a tracked file differs from the index, or the index cannot be read.
-    pub(super) async fn has_edits(&self) -> Result<bool> {
+    pub async fn has_edits(&self) -> Result<bool> {
         let refresh = self.git(&self.index())?.args(["update-index", "--ignore-submodules", "--refresh"]);
         Ok(!refresh.output().await?.succeeded())
     }
@@ -93,17 +84,19 @@ impl Worktree {
         if lacks_lfs_object(&output) { Err(transport_error("lfs", output)) } else { Ok(output) }
     }
 
-    async fn clean(&self) -> Result<Vec<String>> {
-        let mut removed = Vec::new();
+    /// Removes every file that the index lacks, ignored ones too. It leaves submodules as they are.
+    pub async fn remove_untracked(&self) -> Result<()> {
+        self.git(&self.index())?.args(["clean", "-ffdxq"]).run().await.map(drop)
+    }
+
+    async fn clean(&self) -> Result<()> {
         for _ in 0..CLEAN_ROUNDS {
             let report = self.git(&self.index())?.args(["clean", "-ffd"]).run().await?;
-            let report = String::from_utf8_lossy(&report);
-            removed.extend(report.lines().filter_map(|line| line.strip_prefix("Removing ")).map(str::to_owned));
-            if !report.contains(".gitignore") {
+            if !String::from_utf8_lossy(&report).contains(".gitignore") {
                 break;
             }
         }
-        Ok(removed)
+        Ok(())
     }
 }
 

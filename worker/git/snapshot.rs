@@ -13,10 +13,10 @@ use git2::Oid;
 use super::{
     Result, Work, Worktree,
     command::{Git, entries},
+    dot_git::copy_index,
     history::find_commits,
     oid,
     submodules::Gitlink,
-    view::copy_index,
 };
 use crate::data;
 
@@ -32,7 +32,7 @@ pub struct Snapshot {
 impl Worktree {
     /// Each snapshot starts from the index as `reset` left it, so that what one saw does not stick to the next.
     fn draft_index(&self) -> PathBuf {
-        self.task.state.join("index.draft")
+        self.state.join("index.draft")
     }
 
     /// `start` is what the worktree was last reset to. An agent may be running.
@@ -62,8 +62,15 @@ impl Worktree {
         if !start.is_clean() {
             self.drop_newly_ignored(&draft, start).await?;
         }
-        let tree = self.git(&draft)?.args(["write-tree"]).run().await?;
-        Ok(Snapshot { tree: oid(String::from_utf8_lossy(&tree).trim())?, nested })
+        let mut tree = self.write_tree(&draft).await?;
+        if self.restore_untouched(&draft, start.files, tree).await? {
+            tree = self.write_tree(&draft).await?;
+        }
+        Ok(Snapshot { tree, nested })
+    }
+
+    async fn write_tree(&self, index: &Path) -> Result<Oid> {
+        oid(String::from_utf8_lossy(&self.git(index)?.args(["write-tree"]).run().await?).trim())
     }
 
     /// Git reads every file that is as young as the index, to the second, until the index is written in a later one.

@@ -1,6 +1,6 @@
 //! The part of a repository that is checked out: some folders, and the files directly in those above them.
 
-use std::{collections::BTreeSet, fs, io, io::Write, path::Path};
+use std::{collections::BTreeSet, io, path::Path};
 
 /// The default is the whole repository.
 #[derive(Clone, Debug, Default, PartialEq, serde::Deserialize, serde::Serialize)]
@@ -37,15 +37,12 @@ impl Sparse {
         ["/*\n!/*/\n".to_owned()].into_iter().chain(above).chain(whole).collect()
     }
 
-    /// Puts the patterns where git reads them. Other tasks may be reading, so the file is replaced whole.
+    /// Puts the patterns where git reads them.
     pub(super) fn write(&self, git_dir: &Path) -> io::Result<()> {
         if self.is_whole() {
             return Ok(());
         }
-        fs::create_dir_all(git_dir.join("info"))?;
-        let mut draft = tempfile::NamedTempFile::new_in(git_dir)?;
-        draft.write_all(self.patterns().as_bytes())?;
-        Ok(draft.persist(git_dir.join("info/sparse-checkout")).map(drop)?)
+        super::checkout::replace_file(&git_dir.join("info/sparse-checkout"), self.patterns().as_bytes())
     }
 }
 

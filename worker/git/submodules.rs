@@ -15,7 +15,6 @@ use git2::Oid;
 use sha2::{Digest, Sha256};
 
 use super::{BareClone, Clones, GitError, Lender, Result, Work, Worktree, command::entries, oid};
-use crate::data::TaskFolder;
 
 const GITLINK_MODE: u32 = 0o160_000;
 
@@ -37,7 +36,7 @@ pub(super) struct Submodule {
 impl Submodule {
     /// The commit that the agent has checked out in it, if that is another one which its repository has.
     async fn moved_to(&self) -> Result<Option<Oid>> {
-        match self.worktree.view().detached_head().filter(|head| self.is_direct && *head != self.commit) {
+        match self.worktree.detached_head().filter(|head| self.is_direct && *head != self.commit) {
             Some(head) if self.worktree.clone.has(head).await? => Ok(Some(head)),
             _ => Ok(None),
         }
@@ -113,22 +112,17 @@ impl Worktree {
             let (tree, in_submodule) = (self.tree.join(&path), |error| GitError::in_submodule(&path, error));
             let url = locate(&self.clone.url, &path, written).map_err(in_submodule)?;
             let name = hex::encode(&Sha256::digest(tree.as_os_str().as_bytes())[..8]);
-            let task = TaskFolder {
-                id: format!("{}.{name}", top.task.id),
-                root: top.task.root.clone(),
-                state: folder_of_states(&top.task).join(name),
-            };
+            let state = folder_of_states(&top.state).join(name);
             let lender = Some(lender).filter(|_| is_same_site(&url, &top.clone.url));
-            let worktree = Self { tree, ..Self::new(clones.get(project, &url, "").await?, &task, "") };
-            worktree.check_out_submodule(&lender, commit).await.map_err(in_submodule)?;
+            let worktree = Self::new(clones.get(project, &url, "").await?, tree, state, "");
+            worktree.check_out_submodule(&lender, commit, top.is_temporary).await.map_err(in_submodule)?;
             submodules.push(Arc::new(Submodule { worktree, commit, is_direct: std::ptr::eq(self, top) }));
         }
         Ok(submodules)
     }
 
-    async fn check_out_submodule<L: Lender>(&self, lender: &L, commit: Oid) -> Result<()> {
-        let is_new = !self.is_valid();
-        if is_new || !self.clone.has(commit).await? {
+    async fn check_out_submodule<L: Lender>(&self, lender: &L, commit: Oid, is_temporary: bool) -> Result<()> {
+        if (!is_temporary && !self.is_valid()) || !self.clone.has(commit).await? {
             match self.clone.fetch_commit(lender, commit).await {
                 // An App's token is good for the project's own repository alone.
                 Err(GitError::Unusable(_)) => self.clone.fetch_commit(&None::<&L>, commit).await?,
@@ -136,8 +130,8 @@ impl Worktree {
             }
         }
         self.register()?;
-        self.reset(lender, &Work::clean(commit, commit)).await?;
-        if is_new { self.show_tags().await } else { Ok(()) }
+        self.read_refs(None).await?;
+        self.reset(lender, &Work::clean(commit, commit)).await
     }
 
     /// The submodules whose tracked files the agent has changed, which no commit of this repository can hold.
@@ -154,8 +148,8 @@ impl Worktree {
     }
 }
 
-pub(super) fn folder_of_states(task: &TaskFolder) -> PathBuf {
-    task.state.join("submodules")
+pub(super) fn folder_of_states(state: &Path) -> PathBuf {
+    state.join("submodules")
 }
 
 impl BareClone {

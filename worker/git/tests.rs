@@ -64,14 +64,19 @@ impl World {
         Clones::new(self.path(worker).join("clones"))
     }
 
-    async fn worktree_in(&self, clones: &Clones, worker: &str, id: &str) -> (Worktree, Work) {
+    fn task(&self, worker: &str, id: &str) -> TaskFolder {
         let data = self.path(worker);
-        let task = TaskFolder { id: id.into(), root: data.join("tasks").join(id), state: data.join("state").join(id) };
+        TaskFolder { id: id.into(), root: data.join("tasks").join(id), state: data.join("state").join(id) }
+    }
+
+    async fn worktree_in(&self, clones: &Clones, worker: &str, id: &str) -> (Worktree, Work) {
+        let task = self.task(worker, id);
         let clone = clones.get("demo", self.path("origin.git").to_str().unwrap(), "").await.unwrap();
         clone.fetch(&OwnAccess).await.unwrap();
         let tip = clone.base_tip("develop").await.unwrap();
-        let (worktree, work) = (Worktree::new(clone, &task, &format!("drover/{id}-test")), Work::clean(tip, tip));
-        worktree.get_or_create().await.unwrap();
+        let (worktree, work) =
+            (Worktree::new(clone, task.tree(), task.state, &format!("drover/{id}-test")), Work::clean(tip, tip));
+        worktree.get_or_create().unwrap();
         worktree.reset(&OwnAccess, &work).await.unwrap();
         (worktree, work)
     }
@@ -83,7 +88,7 @@ impl World {
 
 impl Worktree {
     fn agent(&self, script: &str) -> String {
-        sh(&self.task.tree(), script)
+        sh(&self.tree, script)
     }
 
     async fn commit_files(&self, work: &Work) -> Oid {
@@ -105,12 +110,12 @@ async fn eight_tasks_share_one_clone_and_leave_nothing_behind() {
     assert_eq!(fs::read_dir(world.path("w/clones")).unwrap().count(), 1);
     let clone = worktrees[0].0.clone.clone();
     assert_eq!(clone.remote_head(&OwnAccess).await.unwrap().as_deref(), Some("develop"));
-    for (worktree, _) in &worktrees {
+    for ((worktree, _), id) in worktrees.iter().zip(&ids) {
         assert_eq!(worktree.agent("git status --porcelain; git branch --show-current"), worktree.branch);
-        Worktree::release(&worktree.task).await.unwrap();
-        assert!(!worktree.task.tree().exists());
+        Worktree::release(&world.task("w", id)).await.unwrap();
+        assert!(!worktree.tree.exists());
     }
-    assert_eq!(sh(&clone.path, "git --git-dir=view branch; ls view/worktrees"), "");
+    assert_eq!(sh(&clone.path, "git --git-dir=. branch"), "");
 }
 
 #[tokio::test]
@@ -121,8 +126,8 @@ async fn the_commit_holds_the_files_whatever_the_agent_did_to_git() {
         "git checkout -q --detach; git update-index --assume-unchanged a; touch $(git rev-parse --git-path index.lock)",
         "git config filter.x.clean 'echo filtered'; d=$(git rev-parse --git-common-dir); mkdir -p $d/info
          echo '* filter=x' > $d/info/attributes; echo new > $d/info/exclude; echo '[broken' >> $d/config",
-        "rm .git",
-        "rm .git; git init -q",
+        "rm -r .git",
+        "rm -r .git; git init -q",
     ] {
         let world = World::new();
         let (worktree, work) = world.worktree("w").await;
@@ -130,7 +135,7 @@ async fn the_commit_holds_the_files_whatever_the_agent_did_to_git() {
         let commit = worktree.commit_files(&work).await;
         assert_eq!(worktree.files_in(commit), ".gitignore a new", "{mischief}");
 
-        worktree.get_or_create().await.unwrap();
+        worktree.get_or_create().unwrap();
         worktree.reset(&OwnAccess, &Work::clean(work.base, commit)).await.unwrap();
         let seen = worktree.agent("git branch --show-current; git rev-parse HEAD^; git show HEAD:a");
         assert_eq!(seen, format!("{BRANCH}\n{}\nchanged", work.base), "{mischief}");
@@ -150,15 +155,15 @@ async fn a_reset_undoes_changes_and_keeps_ignored_files() {
 async fn a_folder_that_is_no_worktree_is_moved_aside_and_a_deleted_one_comes_back() {
     let world = World::new();
     let (worktree, work) = world.worktree("w").await;
-    assert_eq!(worktree.get_or_create().await.unwrap(), None);
-    worktree.agent("rm .git; echo precious > mine");
-    assert!(worktree.get_or_create().await.unwrap().unwrap().join("mine").exists());
+    assert_eq!(worktree.get_or_create().unwrap(), None);
+    worktree.agent("rm -r .git; echo precious > mine");
+    assert!(worktree.get_or_create().unwrap().unwrap().join("mine").exists());
 
-    fs::remove_dir_all(worktree.task.tree()).unwrap();
-    symlink(world.path("person"), worktree.task.tree()).unwrap();
+    fs::remove_dir_all(&worktree.tree).unwrap();
+    symlink(world.path("person"), &worktree.tree).unwrap();
     assert!(worktree.reset(&OwnAccess, &work).await.is_err());
-    fs::remove_file(worktree.task.tree()).unwrap();
-    assert_eq!(worktree.get_or_create().await.unwrap(), None);
+    fs::remove_file(&worktree.tree).unwrap();
+    assert_eq!(worktree.get_or_create().unwrap(), None);
     worktree.reset(&OwnAccess, &work).await.unwrap();
     assert_eq!(worktree.agent("cat a; git status --porcelain"), "one");
 }
@@ -285,11 +290,12 @@ async fn a_missing_repository_an_empty_one_and_a_missing_base_are_told_apart() {
 #[tokio::test]
 async fn tags_are_seen_in_the_worktree_for_as_long_as_origin_has_them() {
     let world = World::new();
-    let (worktree, _) = world.worktree("w").await;
+    let (worktree, work) = world.worktree("w").await;
     for (change, described) in [("git tag -am one v1 develop", "v1"), ("git tag -d v1; git tag v1/b develop", "v1/b")] {
         sh(&world.path("origin.git"), change);
         worktree.clone.fetch(&OwnAccess).await.unwrap();
-        worktree.show_tags().await.unwrap();
+        worktree.read_refs(None).await.unwrap();
+        worktree.reset(&OwnAccess, &work).await.unwrap();
         assert_eq!(worktree.agent("git describe --tags"), described);
     }
 }

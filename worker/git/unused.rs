@@ -1,17 +1,18 @@
 //! Removes the clones that nothing uses.
 
-use std::{fs, path::Path, sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use super::Clones;
 use crate::data::{self, blocking};
 
 impl Clones {
-    /// Removes the clones, damaged ones too, that have no worktree and no job and were last used longer ago than `keep`.
-    pub async fn remove_unused(&self, keep: Duration) {
+    /// Removes the clones, damaged ones too, that have no job, were last used longer ago than `keep`, and are not among
+    /// those that `of_worktrees` lists.
+    pub async fn remove_unused(&self, keep: Duration, of_worktrees: impl Fn() -> Vec<PathBuf>) {
         for path in data::entries(&self.root) {
             let mut open = self.open.lock().await;
             let has_job = open.get(&path).is_some_and(|clone| Arc::strong_count(clone) > 1);
-            if has_job || has_worktree(&path) || data::unchanged_for(&path) < keep {
+            if has_job || data::unchanged_for(&path) < keep || of_worktrees().contains(&path) {
                 continue;
             }
             open.remove(&path);
@@ -24,8 +25,4 @@ impl Clones {
             }
         }
     }
-}
-
-fn has_worktree(clone: &Path) -> bool {
-    !data::is_aside(clone) && fs::read_dir(clone.join("view/worktrees")).is_ok_and(|mut found| found.next().is_some())
 }

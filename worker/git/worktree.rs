@@ -1,9 +1,9 @@
-//! A task's worktree: got or created for each job, reset in place, and removed only when the task ends.
+//! The files of one commit in a folder, which the worker resets in place and snapshots with an index of its own.
 
 use std::{
     fs, io,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use git2::Repository;
@@ -13,18 +13,14 @@ use super::{
     BareClone, Result, Sparse,
     command::Git,
     pack::checkpoint_ref,
-    remote::{TAGS, refs_under},
     submodules::{Submodule, folder_of_states},
-    view::{Access, View},
 };
 use crate::data::{self, TaskFolder, blocking};
 
-/// What must be undone in a clone when the task is released.
+/// What the worktree was made from.
 #[derive(Deserialize, PartialEq, Serialize)]
 struct Record {
     clone: PathBuf,
-    id: String,
-    branch: String,
     sparse: Sparse,
 }
 
@@ -32,43 +28,42 @@ impl Record {
     const FILE: &str = "worktree.json";
 
     fn read(state: &Path) -> Option<Self> {
-        serde_json::from_slice(&fs::read(state.join(Self::FILE)).ok()?).ok()
-    }
-
-    fn unlink(&self, tree: &Path) -> Result<()> {
-        View::new(&self.clone, &self.id, tree).unlink(&self.branch)
+        data::read_json(&state.join(Self::FILE))
     }
 }
 
 pub struct Worktree {
     pub clone: Arc<BareClone>,
-    /// A submodule's has an id and a state folder of its own.
-    pub(super) task: TaskFolder,
-    pub(super) tree: PathBuf,
+    pub tree: PathBuf,
+    /// Where the worker keeps what it alone knows of the worktree. A submodule has a folder of its own.
+    pub state: PathBuf,
     /// Empty for a submodule, whose HEAD is detached.
     pub(super) branch: String,
     pub(super) sparse: Sparse,
+    /// A temporary one fetches a submodule only if the worker lacks its commit.
+    pub is_temporary: bool,
     /// As they were last reset, at every depth.
-    pub(super) submodules: Mutex<Vec<Arc<Submodule>>>,
+    submodules: Mutex<Vec<Arc<Submodule>>>,
+    /// The lines of `packed-refs` for its `.git` folder, and the base branch.
+    refs: Mutex<(String, Option<String>)>,
 }
 
 impl Worktree {
     /// Touches nothing on disk.
-    pub fn new(clone: Arc<BareClone>, task: &TaskFolder, branch: &str) -> Self {
-        let (tree, branch) = (task.tree(), branch.to_owned());
-        Self { clone, task: task.clone(), tree, branch, sparse: Sparse::default(), submodules: Mutex::default() }
+    pub fn new(clone: Arc<BareClone>, tree: PathBuf, state: PathBuf, branch: &str) -> Self {
+        let (sparse, submodules, refs) = Default::default();
+        Self { clone, tree, state, branch: branch.to_owned(), sparse, is_temporary: false, submodules, refs }
     }
 
     pub fn limited_to(self, sparse: Sparse) -> Self {
         Self { sparse, ..self }
     }
 
-    pub(super) fn view(&self) -> View {
-        View::new(&self.clone.path, &self.task.id, &self.tree)
-    }
-
+    /// Whether the folder is one that the worker filled from this clone.
     pub fn is_valid(&self) -> bool {
-        self.view().is_linked()
+        self.tree.symlink_metadata().is_ok_and(|tree| tree.is_dir())
+            && self.tree.join(".git").symlink_metadata().is_ok()
+            && Record::read(&self.state).is_some_and(|record| record.clone == self.clone.path)
     }
 
     pub(super) fn submodules(&self) -> Vec<Arc<Submodule>> {
@@ -79,16 +74,13 @@ impl Worktree {
         *self.submodules.lock().unwrap_or_else(PoisonError::into_inner) = submodules;
     }
 
-    /// What git needs in order to work in the worktree and its submodules.
-    pub fn access(&self) -> Vec<Access> {
-        let submodules = self.submodules();
-        let worktrees = submodules.iter().map(|submodule| &submodule.worktree).chain([self]);
-        worktrees.map(|worktree| worktree.view().access()).collect()
+    pub(super) fn refs(&self) -> MutexGuard<'_, (String, Option<String>)> {
+        self.refs.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The worker's own index. Its stat data is what makes resets and snapshots quick.
     pub(super) fn index(&self) -> PathBuf {
-        self.task.state.join("index")
+        self.state.join("index")
     }
 
     pub(super) fn git(&self, index: &Path) -> Result<Git> {
@@ -100,82 +92,67 @@ impl Worktree {
         data::remove(&index.with_added_extension("lock"))?;
         // A partial clone would fetch on demand from "origin", which here could be a folder of the agent's.
         let git = self.clone.git().in_tree(&self.tree, index).env("GIT_ALLOW_PROTOCOL", "");
+        let git = git.setting("core.excludesFile", &self.exclude_file().to_string_lossy());
         Ok(if self.sparse.is_whole() { git } else { git.setting("core.sparseCheckout", "true") })
     }
 
     /// Makes sure of a folder for `reset` to fill. Answers where it moved one that was no valid worktree.
-    pub async fn get_or_create(&self) -> Result<Option<PathBuf>> {
-        let is_valid = self.is_valid();
+    pub fn get_or_create(&self) -> Result<Option<PathBuf>> {
+        let aside = if self.is_valid() { None } else { self.start_again()? };
         self.register()?;
-        if is_valid {
-            return Ok(None);
-        }
-        data::remove(&self.index())?;
-        data::remove(&self.task.setup_mark())?;
+        Ok(aside)
+    }
+
+    /// Moves the folder aside, if there is one, and answers where to. An empty one takes its place.
+    pub fn start_again(&self) -> Result<Option<PathBuf>> {
         let aside = data::move_aside(&self.tree)?;
+        for stale in [self.index(), self.kept_settings(), self.exclude_file(), folder_of_states(&self.state)] {
+            data::remove(&stale)?;
+        }
         fs::create_dir_all(&self.tree)?;
         Ok(aside)
     }
 
-    /// Records the worktree for its release, and undoes an earlier one of another clone, branch or extent.
+    /// Records what the worktree is made from, and forgets what held only for another clone or extent.
     pub(super) fn register(&self) -> Result<()> {
-        let (clone, id, branch) = (self.clone.path.clone(), self.task.id.clone(), self.branch.clone());
-        let record = Record { clone, id, branch, sparse: self.sparse.clone() };
+        let record = Record { clone: self.clone.path.clone(), sparse: self.sparse.clone() };
         self.sparse.write(&self.clone.path)?;
-        let earlier = Record::read(&self.task.state);
+        let earlier = Record::read(&self.state);
         if earlier.as_ref() == Some(&record) {
             return Ok(());
         }
         if let Some(earlier) = earlier {
             self.note_index(None)?;
+            data::remove(&self.kept_settings())?;
             if self.sparse.is_whole() && !earlier.sparse.is_whole() {
-                // It would go on leaving files out.
+                // The index would go on leaving files out.
                 data::remove(&self.index())?;
             }
-            earlier.unlink(&self.tree)?;
         }
-        fs::create_dir_all(&self.task.state)?;
-        Ok(fs::write(self.task.state.join(Record::FILE), serde_json::to_vec(&record).map_err(io::Error::other)?)?)
+        fs::create_dir_all(&self.state)?;
+        Ok(data::write_json(&self.state.join(Record::FILE), &record)?)
     }
 
-    /// Lets git in the worktree see `origin/BASE` and `origin/BRANCH` as they were last fetched.
-    pub async fn show_origin(&self, base: &str) -> Result<()> {
-        let names = [base, &self.branch].map(|branch| format!("refs/remotes/origin/{branch}"));
-        let view = self.view();
-        self.clone
-            .with(move |repo| {
-                let tips = names.into_iter().filter_map(|name| repo.refname_to_id(&name).ok().map(|tip| (name, tip)));
-                view.set_refs(&tips.collect::<Vec<_>>())
-            })
-            .await
+    /// The clones that the worktree with this `state` folder and its submodules were made from.
+    pub fn clones_of(state: &Path) -> Vec<PathBuf> {
+        let states = data::entries(&folder_of_states(state)).chain([state.to_owned()]);
+        states.filter_map(|state| Some(Record::read(&state)?.clone)).collect()
     }
 
-    /// Lets git in the worktree see the tags that were last fetched, for `git describe`.
-    pub async fn show_tags(&self) -> Result<()> {
-        let view = self.view();
-        self.clone.with(move |repo| view.set_tags(&refs_under(repo, TAGS)?)).await
-    }
-
-    /// Removes the task's worktree and refs. Its artefacts and logs stay.
+    /// Removes the task's worktree and its checkpoint's ref. Its artefacts and logs stay.
     pub async fn release(task: &TaskFolder) -> Result<()> {
         let task = task.clone();
         let clone = blocking(move || -> Result<Option<PathBuf>> {
             data::remove(&task.tree())?;
-            for submodule in data::entries(&folder_of_states(&task)).filter_map(|state| Record::read(&state)) {
-                submodule.unlink(&task.tree())?;
-            }
-            let record = Record::read(&task.state);
-            if let Some(record @ Record { clone, .. }) = &record {
-                record.unlink(&task.tree())?;
-                if let Ok(repo) = Repository::open_bare(clone)
-                    && let Ok(mut checkpoint) = repo.find_reference(&checkpoint_ref(&task.id))
-                {
-                    checkpoint.delete()?;
-                }
+            let clone = Record::read(&task.state).map(|record| record.clone);
+            if let Some(Ok(repo)) = clone.as_ref().map(Repository::open_bare)
+                && let Ok(mut checkpoint) = repo.find_reference(&checkpoint_ref(&task.id))
+            {
+                checkpoint.delete()?;
             }
             // Last, so that a release that failed is asked for again at the next connection.
             data::remove(&task.state)?;
-            Ok(record.map(|record| record.clone))
+            Ok(clone)
         })
         .await?;
         if let Some(clone) = clone {

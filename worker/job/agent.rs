@@ -1,79 +1,97 @@
 //! A job that runs an agent. A read-only one's changes are undone as the next job starts;
 //! a committing one's are kept, however it ends.
 
-use std::{collections::BTreeSet, fs};
+use std::time::SystemTime;
 
 use drover::v1::{Commit, RunAgent};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use super::{Findings, Job, checkpoint::Checkpoints, conversation::Conversation, limit, some_of, source::Purpose};
+use super::{
+    Findings, Job, checkpoint::Checkpoints, conversation::Conversation, limit, merge::conflict_notice, source::Purpose,
+};
 use crate::{
     agent::{self, Agent, Ending, Invocation, Run},
     data,
     failure::{Failure, FailureKind},
-    git::{Work, Worktree},
     process::Program,
+    workspace::Workspace,
 };
+
+/// An agent, with its conversation and the workspace that it runs in.
+struct Seat<'a> {
+    agent: &'a dyn Agent,
+    conversation: Conversation<'a>,
+    workspace: Workspace,
+}
 
 impl Job<'_> {
     pub(super) async fn run_agent(&self, run: &RunAgent, findings: &mut Findings) -> Result<(), Failure> {
         let unknown = || FailureKind::AgentUnfit.because("this worker does not know that kind of agent; upgrade it");
         let agent = agent::for_job(run, &self.task, self.worker.sandbox.is_some()).ok_or_else(unknown)?;
         self.warn_of_withheld("agent.env", run.agent.iter().flat_map(|agent| &agent.env));
-        let conversation = Conversation::new(self, agent.as_ref(), run);
-        match &run.commit {
-            Some(commit) => self.run_and_commit(agent.as_ref(), &conversation, &run.prompt, commit, findings).await,
-            None => self.run_read_only(agent.as_ref(), &conversation, &run.prompt, findings).await,
+        let purpose = match &run.commit {
+            None => Purpose::Read,
+            Some(commit) if commit.merge_base => Purpose::MergeBase,
+            Some(_) => Purpose::Commit,
+        };
+        let (mut origin, leased) = self.find_work(purpose, findings).await?;
+        self.preflight(&origin).await?;
+        let mut work = leased.clone();
+        let workspace = self.open_task_workspace(&origin, &mut work, purpose, findings).await?;
+        let seat =
+            Seat { agent: agent.as_ref(), conversation: Conversation::new(self, agent.as_ref(), run), workspace };
+        let Some(commit) = &run.commit else {
+            self.set_up_task(&seat.workspace, &origin, &work).await?;
+            findings.result.commit = work.files.to_string();
+            return self.run_read_only(&seat, &run.prompt, findings).await;
+        };
+
+        self.follow_rewritten_base(&seat.workspace, &mut origin, &mut work).await?;
+        let conflicts = self.merge(&seat.workspace, &mut work, &origin.branch, commit.merge_base).await?;
+        // Before the agent runs, since the base branch may be gone by the time that its work is stored.
+        origin.commit = self.before_deliveries(&origin.clone, &origin.branch, work.base).await?;
+        if self.task.unsaved_mark().exists() {
+            self.mark_unsaved(&leased, &work)?;
         }
+        let prompt = [run.prompt.clone(), self.check_base(&origin).await?, conflict_notice(&conflicts)].concat();
+        self.set_up_task(&seat.workspace, &origin, &work).await?;
+        self.add_build_caches(&seat.workspace, &origin, &work).await?;
+        // A prepared base that no job holds can be evicted.
+        self.last_base.lock().await.take();
+        self.mark_unsaved(&leased, &work)?;
+        let checkpoints = Checkpoints::new(self, &seat.workspace.worktree, &leased, &work, origin.commit);
+        self.run_and_commit(&seat, checkpoints, &prompt, commit, findings).await
     }
 
-    async fn run_read_only(
-        &self,
-        agent: &dyn Agent,
-        conversation: &Conversation<'_>,
-        prompt: &str,
-        findings: &mut Findings,
-    ) -> Result<(), Failure> {
-        let (worktree, work) = self.prepare(Purpose::Read, findings).await?;
-        self.set_up(&worktree, &work).await?;
-        let verdict = self.converse(agent, conversation, prompt, None, findings).await;
+    async fn run_read_only(&self, seat: &Seat<'_>, prompt: &str, findings: &mut Findings) -> Result<(), Failure> {
+        let verdict = self.converse(seat, prompt, None, findings).await;
         if let Err(failure) = &verdict {
-            conversation.hand_on(failure).await;
+            seat.conversation.hand_on(failure).await;
         }
         verdict?;
-        findings.result.commit = work.files.to_string();
         self.collect_artefacts(findings)
     }
 
     async fn run_and_commit(
         &self,
-        agent: &dyn Agent,
-        conversation: &Conversation<'_>,
+        seat: &Seat<'_>,
+        mut checkpoints: Checkpoints<'_>,
         prompt: &str,
         commit: &Commit,
         findings: &mut Findings,
     ) -> Result<(), Failure> {
-        let purpose = if commit.merge_base { Purpose::MergeBase } else { Purpose::Commit };
-        let (worktree, mut work) = self.prepare(purpose, findings).await?;
-        self.set_up(&worktree, &work).await?;
-        let leased = work.clone();
-        let conflicts = self.merge(&worktree, &mut work, &findings.result.base, commit.merge_base).await?;
-
-        // Before the agent runs, since the base branch may be gone by the time that its work is stored.
-        let pack_start = self.before_deliveries(&worktree.clone, &findings.result.base, work.base).await?;
-        let mut checkpoints = Checkpoints::new(self, &worktree, &leased, &work, pack_start);
-        fs::write(self.task.unsaved_mark(), "")?;
-        let prompt = prompt.to_owned() + &conflict_notice(&conflicts);
-        let mut verdict = self.converse(agent, conversation, &prompt, Some(&mut checkpoints), findings).await;
-        if verdict.is_ok() {
-            verdict = self.fix(commit).await;
+        let (Seat { conversation, workspace, .. }, work) = (seat, checkpoints.start);
+        let (worktree, began) = (&workspace.worktree, SystemTime::now());
+        let mut verdict = self.converse(seat, prompt, Some(&mut checkpoints), findings).await;
+        if let Some(left_in_stash) = self.restore_stash(workspace).await? {
+            verdict = verdict.and(Err(left_in_stash));
         }
-        let snapshot = match self.reading_files(worktree.snapshot(&work)).await {
-            _ if self.halt.is_revoked() => {
-                data::remove(&self.task.unsaved_mark())?;
-                return Err(Failure::revoked());
-            }
+        if verdict.is_ok() {
+            verdict = self.fix(workspace, commit).await;
+        }
+        let snapshot = match self.reading_files(worktree.snapshot(work)).await {
+            _ if self.halt.is_revoked() => return Err(Failure::revoked()),
             Ok(snapshot) => snapshot,
             Err(cause) => return Err(self.work_not_kept(verdict.err(), cause)),
         };
@@ -81,7 +99,7 @@ impl Job<'_> {
         let finished = async {
             verdict?;
             self.collect_artefacts(findings)?;
-            self.commit(&worktree, &work, &snapshot, commit).await
+            self.commit(workspace, work, &snapshot, commit).await
         };
         match finished.await {
             Ok(made) => {
@@ -91,6 +109,7 @@ impl Job<'_> {
                 data::remove(&self.task.unsaved_mark())?;
                 let mut committed = described?;
                 committed.diff = self.secrets.masker().bytes(&committed.diff);
+                committed.ignored_files = workspace.ignored_sources(began).await.unwrap_or_default();
                 findings.result.commit.clone_from(&committed.commit);
                 findings.result.committed = Some(committed);
                 Ok(())
@@ -110,71 +129,32 @@ impl Job<'_> {
     fn work_not_kept(&self, earlier: Option<Failure>, cause: Failure) -> Failure {
         match earlier {
             Some(earlier) if earlier.kind != FailureKind::Stopped && cause.kind == FailureKind::Failed => {
-                self.log.warn(&format!("the work since the last checkpoint is not kept: {}", cause.message));
+                self.log.warn(&format!("the work since the last checkpoint is only on this worker: {}", cause.message));
                 earlier
             }
             _ => cause,
         }
     }
 
-    /// Merges what others pushed to the branch, then `base` if asked. Answers the paths in conflict.
-    async fn merge(
-        &self,
-        worktree: &Worktree,
-        work: &mut Work,
-        base: &String,
-        merge_base: bool,
-    ) -> Result<BTreeSet<String>, Failure> {
-        let clone = &worktree.clone;
-        let mut tips =
-            Vec::from_iter(clone.remote_tip(&self.source.branch).await?.map(|tip| (&self.source.branch, tip)));
-        if merge_base {
-            work.base = clone.base_tip(base).await?;
-            tips.push((base, work.base));
-        } else if let (Some((_, theirs)), Some(newest)) = (tips.first(), clone.remote_tip(base).await?)
-            && let Ok(merged) = clone.common_ancestor(*theirs, newest).await
-            && clone.holds(merged, work.base).await?
-        {
-            // Somebody merged the base into the branch, and what it brought is not the task's change.
-            work.base = merged;
-        }
-        let mut conflicts = BTreeSet::new();
-        for (branch, tip) in tips {
-            if !clone.holds(work.files, tip).await? {
-                self.log.write(&format!("Merging origin/{branch} at {tip}"));
-                conflicts.extend(self.unless_interrupted(worktree.merge(self, work, branch, tip)).await?);
-                self.reset(worktree, work).await?;
-            }
-        }
-        if !work.is_clean() {
-            // An earlier job may have left some.
-            conflicts.extend(clone.unresolved(work.files).await?);
-        }
-        if !conflicts.is_empty() {
-            self.log.warn(&format!("the agent must resolve conflicts in {}", some_of(&conflicts)));
-        }
-        Ok(conflicts)
-    }
-
     /// Runs the agent, in the earlier conversation if it can, and stores its work at intervals.
     async fn converse(
         &self,
-        agent: &dyn Agent,
-        conversation: &Conversation<'_>,
+        seat: &Seat<'_>,
         prompt: &str,
         files: Option<&mut Checkpoints<'_>>,
         findings: &mut Findings,
     ) -> Result<(), Failure> {
+        let conversation = &seat.conversation;
         let resume = conversation.restore().await?;
         let prompt = prompt.to_owned() + &conversation.notice();
         let done = CancellationToken::new();
         let invoke = async {
             let _done = done.drop_guard_ref();
-            let ending = self.invoke(agent, conversation, &prompt, resume).await?;
+            let ending = self.invoke(seat, &prompt, resume).await?;
             match ending.early_failure().filter(|_| resume.is_some()) {
                 Some(failure) => {
                     conversation.start_afresh(&failure.message);
-                    self.invoke(agent, conversation, &prompt, None).await
+                    self.invoke(seat, &prompt, None).await
                 }
                 None => Ok(ending),
             }
@@ -188,33 +168,16 @@ impl Job<'_> {
         verdict
     }
 
-    async fn invoke(
-        &self,
-        agent: &dyn Agent,
-        conversation: &Conversation<'_>,
-        prompt: &str,
-        resume: Option<Uuid>,
-    ) -> Result<Ending, Failure> {
+    async fn invoke(&self, seat: &Seat<'_>, prompt: &str, resume: Option<Uuid>) -> Result<Ending, Failure> {
+        let (agent, conversation) = (seat.agent, &seat.conversation);
         self.go_on().await?;
         let Invocation { command, input, format } = agent.invocation(prompt, resume)?;
         let is_dialogue = format.as_ref().is_some_and(|format| format.is_dialogue());
-        let program = Program { input, is_dialogue, ..self.agent_program(agent, command)? };
+        let program = Program { input, is_dialogue, ..self.agent_program(&seat.workspace, agent, command)? };
         let (masker, progress) = (&self.secrets.masker(), &conversation.progress);
         let stall_timeout = limit(self.lease.stall_timeout);
-        let run = Run { agent, task: &self.task, log: &self.log, masker, progress, stall_timeout };
+        let is_sandboxed = self.worker.sandbox.is_some();
+        let run = Run { agent, task: &self.task, is_sandboxed, log: &self.log, masker, progress, stall_timeout };
         run.run(&program, format, self.interrupted()).await
     }
-}
-
-fn conflict_notice(conflicts: &BTreeSet<String>) -> String {
-    if conflicts.is_empty() {
-        return String::new();
-    }
-    format!(
-        "\n\n## Merge conflicts\n\nOther people's commits were merged into your working tree, and these files conflict: \
-         {}. Edit each so that it keeps the intent of both sides, and remove every conflict marker (`<<<<<<<`, \
-         `=======`, `>>>>>>>`). A file without markers is binary, or one side removed or renamed it: decide what should \
-         remain. Do not commit or abort the merge. The job fails if a marker is left.\n",
-        some_of(conflicts)
-    )
 }

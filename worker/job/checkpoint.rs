@@ -7,14 +7,14 @@ use std::{
 
 use tokio_util::sync::CancellationToken;
 
-use super::{Job, conversation::Conversation};
+use super::{Job, conversation::Conversation, stash::USUAL_STASH};
 use crate::{
     failure::{Failure, FailureKind},
     git::{self, Oid, Work, Worktree},
     uplink::{UplinkError, persist},
 };
 
-const SNAPSHOT_MESSAGE: &str = "Work in progress";
+pub const SNAPSHOT_MESSAGE: &str = "Work in progress";
 const LONGEST_SNAPSHOT: Duration = Duration::from_mins(10);
 
 impl Job<'_> {
@@ -27,6 +27,9 @@ impl Job<'_> {
     ) {
         let mut has_warned = false;
         while done.run_until_cancelled(tokio::time::sleep(self.worker.checkpoint_every)).await.is_some() {
+            if files.as_ref().and_then(|files| files.worktree.stash_age()).is_some_and(|age| age < USUAL_STASH) {
+                continue;
+            }
             // In this order, a stored conversation never tells of work that the stored files lack.
             let stored = async {
                 let draft = conversation.draft().await;
@@ -81,7 +84,7 @@ impl Job<'_> {
 pub struct Checkpoints<'a> {
     job: &'a Job<'a>,
     worktree: &'a Worktree,
-    start: &'a Work,
+    pub start: &'a Work,
     pack_start: Oid,
     /// The newest commit that has the worktree's files.
     newest: Oid,
@@ -132,7 +135,8 @@ impl<'a> Checkpoints<'a> {
         let (mut checkpoint, pack) = clone.pack(&job.task.id, self.pack_start, commit).await?;
         checkpoint.base_commit = base.to_string();
         let pack = Arc::new(pack);
-        let once = || job.worker.uplink.upload(&job.id, &checkpoint, pack.clone());
+        let once = || async { job.uplink()?.upload(&job.id, &checkpoint, pack.clone()).await };
+        job.note_checkpoint(commit)?;
         self.stored = None;
         job.upload("store the checkpoint", insist, once).await?;
         self.stored = Some(commit);

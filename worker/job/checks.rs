@@ -1,124 +1,128 @@
-//! Runs the project's checks, each on exactly the lease's commit, and reports what they found.
-
-use std::time::Instant;
+//! A job that runs the project's checks on the lease's commit, and reports what they found.
 
 use drover::{
     artefact::{CheckRun, CheckStatus, Checks},
     settings,
-    v1::{Artefact, Check, RunChecks},
+    v1::{Check, EvidenceScope, RunChecks},
 };
 
-use super::{Findings, Job, artefacts, programs::Role, setup::BrokenSetup, shell::ShellRun, source::Purpose};
+use super::{
+    Findings, Job,
+    check_workspace::{Runs, Use},
+    setup,
+    source::{Origin, Purpose},
+};
 use crate::{
+    evidence::cannot_start,
     failure::{Failure, FailureKind},
-    git::{Work, Worktree},
-    process::Exit,
+    git::Work,
 };
 
 impl Job<'_> {
-    pub(super) async fn run_checks(&self, run: &RunChecks, findings: &mut Findings) -> Result<(), Failure> {
-        let (worktree, work) = self.prepare(Purpose::Read, findings).await?;
-        let mut changed = Vec::new();
-        if run.checks.iter().any(|check| !check.paths.is_empty()) {
-            changed = worktree.clone.changed_paths(work.base, work.files).await?;
-            // What other tasks delivered was checked one by one, and may fail together.
-            let start = self.before_deliveries(&worktree.clone, &findings.result.base, work.base).await?;
-            if start != work.base {
-                changed.extend(worktree.clone.changed_paths(start, work.base).await?);
+    pub(super) async fn run_checks(&self, order: &RunChecks, findings: &mut Findings) -> Result<(), Failure> {
+        let (origin, work) = self.find_work(Purpose::Check, findings).await?;
+        self.start_hooks_of_checks(&origin, &work, findings).await?;
+        let due = self.due_checks(&order.checks, &origin, &work).await?;
+        let mut report = Checks { commit: work.files.to_string(), ..Checks::default() };
+        match self.run_twice_if_needed(&origin, &work, &due).await? {
+            Ok(mut runs) => {
+                if runs.iter().any(CheckRun::has_failed) {
+                    self.compare_base(&origin, &work, &due, &mut runs, order.compare_base).await?;
+                } else if order.evidence() != EvidenceScope::Unspecified && !runs.is_empty() {
+                    let may_run = order.evidence() == EvidenceScope::Full;
+                    report.evidence = Some(self.gather_evidence(&origin, &work, &due, &runs, may_run).await?);
+                }
+                let mut runs = runs.into_iter();
+                let entry =
+                    |check| if due.contains(&check) { runs.next() } else { Some(CheckRun::skipped(&check.command)) };
+                report.checks = order.checks.iter().filter_map(entry).collect();
+            }
+            Err(run) => {
+                if !self.clock.has_run_out() {
+                    let on_base = self.check_workspace(&origin, work.base, Use::Base).await?;
+                    on_base.map_err(|run| setup::fails_on_base(&run))?;
+                }
+                report.checks.push(run);
             }
         }
-        let mut report = Checks { commit: work.files.to_string(), checks: Vec::new() };
-        for check in &run.checks {
-            let mut entry = CheckRun {
-                command: check.command.clone(),
-                status: CheckStatus::Skipped,
-                exit_code: None,
-                seconds: 0.0,
-                output: String::new(),
-                fails_on_base: None,
-            };
+        findings.footer = Some(summary(&report));
+        findings.result.commit.clone_from(&report.commit);
+        self.report(&report, findings)
+    }
+
+    async fn due_checks<'c>(
+        &self,
+        checks: &'c [Check],
+        origin: &Origin,
+        work: &Work,
+    ) -> Result<Vec<&'c Check>, Failure> {
+        let (mut changed, mut due) = (Vec::new(), Vec::new());
+        if checks.iter().any(|check| !check.paths.is_empty()) {
+            // What other tasks delivered was checked one by one, and may fail together.
+            for (from, to) in [(origin.commit, work.base), (work.base, work.files)] {
+                changed.extend(origin.clone.changed_paths(from, to).await?.into_iter().map(|change| change.path));
+            }
+        }
+        for check in checks {
             if applies(check, &changed)? {
-                // With a failure to report, running out of time only shortens the list.
-                if self.is_out_of_time() && report.failed().next().is_some() {
-                    break;
-                }
-                if let Some(BrokenSetup { command, run }) = self.try_to_set_up(&worktree, &work).await? {
-                    let (status, exit_code) = (CheckStatus::Failed, Some(run.exit.number()));
-                    report.checks.push(CheckRun { command, status, exit_code, output: run.output, ..entry });
-                    break;
-                }
-                self.check(&mut entry, &worktree, &work).await?;
+                due.push(check);
             } else {
                 self.log.write(&format!("[check] {}: skipped, since no changed file matches its paths", check.command));
             }
-            report.checks.push(entry);
         }
-        if run.compare_base && report.failed().next().is_some() {
-            self.compare_base(&mut report, &worktree, &work).await?;
-        }
+        Ok(due)
+    }
 
-        findings.footer = Some(summary(&report));
-        findings.result.commit.clone_from(&report.commit);
-        if let Some(name) = self.lease.outputs.first() {
-            let json = serde_json::to_string_pretty(&report).map_err(std::io::Error::other)? + "\n";
-            let artefact = Artefact { name: name.clone(), content: self.secrets.masker().bytes(json.as_bytes()) };
-            artefacts::write(&self.task.root, &artefact)?;
-            findings.result.artefacts.push(artefact);
+    /// A failure counts only if it comes again in a new workspace, where the first run's files cannot help.
+    async fn run_twice_if_needed(&self, origin: &Origin, work: &Work, checks: &[&Check]) -> Result<Runs, Failure> {
+        if checks.is_empty() {
+            return Ok(Ok(Vec::new()));
+        }
+        let mut runs = match self.run_afresh(origin, work.files, checks, "check").await? {
+            Err(_) if !self.clock.has_run_out() => return self.run_afresh(origin, work.files, checks, "check").await,
+            Err(setup) => return Ok(Err(setup)),
+            Ok(runs) => runs,
+        };
+        let Some(last_failed) = runs.iter().rposition(CheckRun::has_failed) else { return Ok(Ok(runs)) };
+        // A check may need what an earlier one has built.
+        let again = self.run_afresh(origin, work.files, &checks[..=last_failed], "check again");
+        let again = self.if_in_time(again).await?.and_then(Result::ok).unwrap_or_default();
+        for (first, second) in runs.iter_mut().zip(again).filter(|(first, _)| first.has_failed()) {
+            if !second.has_failed() {
+                *first = CheckRun { status: CheckStatus::Flaky, output: std::mem::take(&mut first.output), ..second };
+            }
+        }
+        Ok(Ok(runs))
+    }
+
+    /// Says of each failed check whether it fails on the base too. Unless `may_run`, only if that is known already.
+    async fn compare_base(
+        &self,
+        origin: &Origin,
+        work: &Work,
+        checks: &[&Check],
+        runs: &mut [CheckRun],
+        may_run: bool,
+    ) -> Result<(), Failure> {
+        let may_run = (may_run && !self.clock.has_run_out()) || runs.iter().any(cannot_start);
+        let on_base = self.results_on_base(origin, work.base, checks, may_run);
+        let on_base = if may_run { self.if_in_time(on_base).await?.unwrap_or_default() } else { on_base.await? };
+        for (run, on_base) in runs.iter_mut().zip(on_base).filter(|(run, _)| run.has_failed()) {
+            let comparable = on_base.filter(|on_base| !on_base.has_failed() || on_base.timed_out == run.timed_out);
+            run.fails_on_base = comparable.map(|on_base| on_base.has_failed());
         }
         Ok(())
     }
 
-    /// Runs a check, and once more if it fails.
-    async fn check(&self, entry: &mut CheckRun, worktree: &Worktree, work: &Work) -> Result<(), Failure> {
-        for (label, status_if_passed) in [("check", CheckStatus::Passed), ("check again", CheckStatus::Flaky)] {
-            let began = Instant::now();
-            let run = self.run_afresh(label, &entry.command, worktree, work).await?;
-            entry.seconds = (began.elapsed().as_secs_f64() * 1000.0).round() / 1000.0;
-            entry.exit_code = match (&run.exit, &run.interruption) {
-                (Exit::Code(code), None) => Some(*code),
-                _ => None,
-            };
-            if run.passed() {
-                entry.status = status_if_passed;
-                break;
-            }
-            (entry.status, entry.output) = (CheckStatus::Failed, run.output);
-            if let Some(timeout) = run.interruption {
-                entry.output.push_str(&format!("[{}]\n", timeout.message));
-                break;
-            }
+    /// For further runs once there is a failure to report.
+    async fn if_in_time<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<Option<T>, Failure> {
+        if self.clock.has_run_out() {
+            return Ok(None);
         }
-        Ok(())
-    }
-
-    async fn compare_base(&self, report: &mut Checks, worktree: &Worktree, work: &Work) -> Result<(), Failure> {
-        let base = Work::clean(work.base, work.base);
-        for entry in report.checks.iter_mut().filter(|entry| entry.status == CheckStatus::Failed) {
-            if !self.is_out_of_time() {
-                let run = self.run_afresh("check on the base", &entry.command, worktree, &base).await?;
-                entry.fails_on_base = run.interruption.is_none().then_some(!run.passed());
-            }
+        match work.await {
+            Err(failure) if self.clock.has_run_out() && failure.is_the_projects() => Ok(None),
+            done => done.map(Some),
         }
-        Ok(())
-    }
-
-    /// Undoes what earlier commands changed, so that no run passes on files that the commit lacks.
-    /// A check that hangs is a finding, so the timeout is no error here.
-    async fn run_afresh(&self, label: &str, command: &str, tree: &Worktree, work: &Work) -> Result<ShellRun, Failure> {
-        self.reset(tree, work).await?;
-        self.log.write(&format!("[{label}] {command}"));
-        let run = self.shell(Role::Check, command).await?;
-        match &run.interruption {
-            Some(halt) if halt.kind != FailureKind::Failed => return Err(halt.clone()),
-            Some(timeout) => self.log.write(&format!("[{label}] failed: {}", timeout.message)),
-            None if run.passed() => self.log.write(&format!("[{label}] passed")),
-            None => self.log.write(&format!("[{label}] failed: it {}", run.exit)),
-        }
-        Ok(run)
-    }
-
-    fn is_out_of_time(&self) -> bool {
-        self.deadline.is_some_and(|deadline| deadline <= tokio::time::Instant::now())
     }
 }
 
@@ -148,7 +152,11 @@ mod tests {
     #[test]
     fn a_check_applies_when_a_changed_file_matches() {
         let applies = |paths: &[&str]| {
-            let check = Check { command: "true".into(), paths: paths.iter().map(|&path| path.into()).collect() };
+            let check = Check {
+                command: "true".into(),
+                paths: paths.iter().map(|&path| path.into()).collect(),
+                ..Check::default()
+            };
             applies(&check, &["web/src/a.ts".to_owned()])
         };
         for paths in [&[][..], &["web/**"], &["*.ts"], &["web/"], &["api/**", "src"]] {

@@ -2,19 +2,21 @@
 
 use std::fs;
 
+use bytesize::ByteSize;
 use drover::v1::Commit;
 
 use super::{Job, programs::Role, some_of};
 use crate::{
     failure::{Failure, FailureKind},
-    git::{Oid, Snapshot, Work, Worktree},
+    git::{Oid, Snapshot, Work},
+    workspace::Workspace,
 };
 
 impl Job<'_> {
     /// Runs the project's `fix` commands, whose changes become part of the commit.
-    pub(super) async fn fix(&self, order: &Commit) -> Result<(), Failure> {
+    pub(super) async fn fix(&self, workspace: &Workspace, order: &Commit) -> Result<(), Failure> {
         for command in &order.fix {
-            self.run_for_commit("fix", command, order).await?;
+            self.run_for_commit(workspace, "fix", command, order).await?;
         }
         Ok(())
     }
@@ -22,11 +24,12 @@ impl Job<'_> {
     /// The worktree must have adopted `snapshot`.
     pub(super) async fn commit(
         &self,
-        worktree: &Worktree,
+        workspace: &Workspace,
         work: &Work,
         snapshot: &Snapshot,
         order: &Commit,
     ) -> Result<Oid, Failure> {
+        let (worktree, order) = (&workspace.worktree, &Commit { sign: self.signs(order.sign).await, ..order.clone() });
         refuse(
             "a nested git repository cannot be committed, and was left out:",
             &snapshot.nested,
@@ -54,22 +57,60 @@ impl Job<'_> {
         )?;
         refuse(
             "the change would publish private files that `copy` brought:",
-            &self.copies_in(worktree, work.base, commit).await?,
+            &self.copies_in(workspace, work.base, commit).await?,
             "delete them, and keep them in .gitignore",
         )?;
+        self.refuse_what_cannot_be_stored(workspace, work, commit, order).await?;
         if !order.check.is_empty() {
             // Tools that were made for git's hooks look at what is staged.
             worktree.show(work.head()).await?;
-            self.run_for_commit("commit.check", &order.check, order).await?;
+            self.run_for_commit(workspace, "commit.check", &order.check, order).await?;
         }
-        Ok(commit)
+        let Some(squash) = clone.plan_squash(commit, work.base, &self.source.branch, order.squash_unpushed).await?
+        else {
+            return Ok(commit);
+        };
+        self.log.write("Squashing the unpushed commits, since an earlier one could make the remote reject the push");
+        let order = Commit { message: squash.message, ..order.clone() };
+        self.unless_interrupted(clone.commit_as(snapshot.tree, &squash.parents, &order)).await
     }
 
-    async fn run_for_commit(&self, key: &str, command: &str, order: &Commit) -> Result<(), Failure> {
+    async fn refuse_what_cannot_be_stored(
+        &self,
+        workspace: &Workspace,
+        work: &Work,
+        commit: Oid,
+        order: &Commit,
+    ) -> Result<(), Failure> {
+        let files = workspace.worktree.clone.new_files(commit).await?;
+        let limit = u64::try_from(order.max_file_bytes).ok().filter(|limit| *limit > 0).unwrap_or(u64::MAX);
+        let large = files.iter().filter(|(_, size)| *size > limit);
+        refuse(
+            &format!("the remote takes no file over {} (git.max_file_mib), such as", ByteSize(limit)),
+            &large
+                .map(|(path, size)| format!("{} ({})", String::from_utf8_lossy(path), ByteSize(*size)))
+                .collect::<Vec<_>>(),
+            "delete it, or add it to .gitignore",
+        )?;
+        let paths: Vec<&[u8]> = files.iter().map(|(path, _)| &path[..]).collect();
+        refuse(
+            "this worker lacks a filter that .gitattributes names, so git would store in the clear:",
+            &workspace.worktree.unfiltered([work.base, commit], &paths, self.checkout().await).await?,
+            "leave those files as they were, or have a person define the filter in the worker's git settings",
+        )
+    }
+
+    async fn run_for_commit(
+        &self,
+        workspace: &Workspace,
+        key: &str,
+        command: &str,
+        order: &Commit,
+    ) -> Result<(), Failure> {
         self.go_on().await?;
         fs::write(self.message_file(), format!("{}\n", order.message.trim()))?;
         self.log.write(&format!("[{key}] {command}"));
-        self.shell(Role::Commit, command).await?.require(key, command)
+        self.shell(workspace, Role::Commit, command).await?.require(key, command)
     }
 }
 

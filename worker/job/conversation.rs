@@ -87,7 +87,7 @@ impl<'a> Conversation<'a> {
     async fn download(&self, earlier: &v1::Conversation, transcripts: Arc<dyn Transcripts>) -> Result<Uuid, Failure> {
         let download = persist(|| async {
             let mut copy = tempfile::tempfile_in(&self.job.task.state)?;
-            self.job.worker.uplink.download_conversation(&self.job.id, &mut copy).await?;
+            self.job.uplink()?.download_conversation(&self.job.id, &mut copy).await?;
             Ok(copy)
         });
         let copy = download.await.map_err(|error| error.into_failure("download it"))?;
@@ -109,7 +109,7 @@ impl<'a> Conversation<'a> {
         let mut notice = format!(
             "\n\n## What was kept\n\nYour working tree is now {}. Use the paths of this message, not earlier ones. \
              Processes that you started have ended, and files that git ignores may be gone.",
-            self.job.task.tree().display()
+            self.job.task.tree_as_seen(self.job.worker.sandbox.is_some()).display()
         );
         if !self.job.lease.outputs.is_empty() {
             let names = self.job.lease.outputs.join(", ");
@@ -150,7 +150,8 @@ impl<'a> Conversation<'a> {
     /// With `insist`, it waits out an outage.
     pub async fn store(&self, draft: Option<Draft>, insist: bool) -> Result<(), Failure> {
         let Some(Draft { description, transcript, extent }) = draft else { return Ok(()) };
-        let once = || self.job.worker.uplink.upload_conversation(&self.job.id, &description, transcript.clone());
+        let once =
+            || async { self.job.uplink()?.upload_conversation(&self.job.id, &description, transcript.clone()).await };
         self.job.upload("store the conversation", insist, once).await?;
         *self.stored.lock().unwrap_or_else(PoisonError::into_inner) = extent;
         Ok(())

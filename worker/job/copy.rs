@@ -3,6 +3,7 @@
 use std::{
     fs, io,
     path::{Path, PathBuf},
+    time::SystemTime,
 };
 
 use drover::settings;
@@ -10,39 +11,55 @@ use drover::settings;
 use crate::{
     data::{self, blocking},
     failure::Failure,
-    git,
+    git::Checkout,
 };
 
-/// Takes them from `own` if that exists, and else from `repo` if that is a checkout. Answers the files that match.
-pub async fn into(tree: PathBuf, patterns: &[String], own: PathBuf, repo: &Path) -> Result<Vec<String>, Failure> {
-    let (root, mut paths) = if own.is_dir() {
-        (own.clone(), names_in(&own, "".as_ref()))
-    } else if repo.is_absolute() && repo.join(".git").exists() {
-        (repo.to_owned(), git::ignored_in(repo).await?)
-    } else {
-        return Ok(Vec::new());
-    };
-    let (wanted, patterns) = (settings::globs(patterns).map_err(io::Error::other)?, patterns.to_vec());
-    let copied = blocking(move || -> io::Result<Vec<String>> {
-        let mut copied = Vec::new();
-        while let Some(path) = paths.pop() {
-            let source = root.join(&path);
-            if source.symlink_metadata()?.is_dir() {
-                // `.env` does not mean the ones in `node_modules`.
-                let is_named = |pattern: &String| {
-                    Path::new(pattern.trim_start_matches("./").trim_start_matches('/')).starts_with(&path)
-                };
-                if root == own || wanted.is_match(&path) || patterns.iter().any(is_named) {
-                    paths.extend(names_in(&root, &path));
+/// The files that a project's `copy` matches.
+#[derive(Default)]
+pub struct Copies {
+    root: PathBuf,
+    /// From `root`, in order, each with the time of its last change.
+    pub files: Vec<(PathBuf, SystemTime)>,
+}
+
+impl Copies {
+    /// Looks in `own` if that exists, and else among what `checkout` ignores.
+    pub async fn find(patterns: &[String], own: PathBuf, checkout: Option<&Checkout>) -> Result<Self, Failure> {
+        let (root, mut paths) = match checkout {
+            _ if patterns.is_empty() => return Ok(Self::default()),
+            Some(checkout) if !own.is_dir() => (checkout.root().to_owned(), checkout.ignored().await?),
+            _ => (own.clone(), names_in(&own, "".as_ref())),
+        };
+        let (wanted, patterns) = (settings::globs(patterns).map_err(io::Error::other)?, patterns.to_vec());
+        let found = blocking(move || -> io::Result<Self> {
+            let mut files = Vec::new();
+            while let Some(path) = paths.pop() {
+                let source = root.join(&path);
+                if source.symlink_metadata()?.is_dir() {
+                    // `.env` does not mean the ones in `node_modules`.
+                    let is_named = |pattern: &String| {
+                        Path::new(pattern.trim_start_matches("./").trim_start_matches('/')).starts_with(&path)
+                    };
+                    if root == own || wanted.is_match(&path) || patterns.iter().any(is_named) {
+                        paths.extend(names_in(&root, &path));
+                    }
+                } else if wanted.is_match(&path) && source.is_file() {
+                    files.push((path, data::change_time(&source.metadata()?)));
                 }
-            } else if wanted.is_match(&path) && source.is_file() {
-                copy(&source, &tree, &path)?;
-                copied.push(path.to_string_lossy().into_owned());
             }
-        }
-        Ok(copied)
-    });
-    Ok(copied.await?)
+            files.sort();
+            Ok(Self { root, files })
+        });
+        Ok(found.await?)
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.files.iter().map(|(path, _)| path.to_string_lossy().into_owned()).collect()
+    }
+
+    pub async fn copy_into(self, tree: PathBuf) -> io::Result<()> {
+        blocking(move || self.files.iter().try_for_each(|(path, _)| copy(&self.root.join(path), &tree, path))).await
+    }
 }
 
 fn names_in(root: &Path, folder: &Path) -> Vec<PathBuf> {

@@ -8,9 +8,13 @@ use std::{
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Job, programs::Role};
+use super::{
+    Findings, Job,
+    source::{Origin, Purpose},
+};
 use crate::{
     failure::{Failure, FailureKind},
+    git::Work,
     process::{self, Program},
 };
 
@@ -25,12 +29,25 @@ impl Job<'_> {
         self.services.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Checks need no worktree of the task's, but these commands may read it.
+    pub(super) async fn start_hooks_of_checks(
+        &self,
+        origin: &Origin,
+        work: &Work,
+        findings: &mut Findings,
+    ) -> Result<(), Failure> {
+        if !self.lease.before_job.is_empty() || !self.lease.after_job.is_empty() {
+            self.open_task_workspace(origin, &mut work.clone(), Purpose::Check, findings).await?;
+        }
+        Ok(())
+    }
+
     pub(super) async fn run_before(&self) -> Result<(), Failure> {
         self.services().get_or_insert_default();
         for command in &self.lease.before_job {
             self.go_on().await?;
             self.log.write(&format!("[before_job] {command}"));
-            let program = Program { lingers: true, ..self.shell_program(Role::Hook, command)? };
+            let program = Program { lingers: true, ..self.hook_program(command) };
             let (run, process) = self.follow(&program, self.interrupted()).await?;
             self.services().get_or_insert_default().push(AbortOnDropHandle::new(tokio::spawn(process.linger())));
             run.require("before_job", command)?;
@@ -47,8 +64,8 @@ impl Job<'_> {
                 sleep(AFTER_LIMIT).await;
                 FailureKind::Failed.because(format!("it took over {}", humantime::format_duration(AFTER_LIMIT)))
             };
-            let run = async { self.follow(&self.shell_program(Role::Hook, command)?, timeout).await };
-            if let Err(failure) = run.await.and_then(|(run, _)| run.require("after_job", command)) {
+            let run = self.follow(&self.hook_program(command), timeout).await;
+            if let Err(failure) = run.and_then(|(run, _)| run.require("after_job", command)) {
                 self.log.warn(&failure.message);
             }
         }

@@ -2,14 +2,21 @@
 
 mod agent;
 mod artefacts;
+mod base_checks;
+mod check_workspace;
 mod checkpoint;
 mod checks;
+mod clock;
 mod commit;
 mod conversation;
 mod copy;
 mod deliveries;
+mod evidence;
 mod halt;
 mod hooks;
+mod merge;
+mod preflight;
+mod prepared_base;
 mod programs;
 mod push;
 mod repair;
@@ -18,41 +25,46 @@ mod setup;
 mod shell;
 mod slot;
 mod source;
+mod stash;
+mod task_workspace;
+mod try_base;
+mod unsaved;
 
-use std::{
-    fs,
-    sync::{Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{fs, sync::Mutex, time::Duration};
 
+use clock::Clock;
 use drover::{
     convert, limits, text,
-    v1::{JobRef, JobResult, Lease, Outcome, Source, lease::Action},
+    v1::{Artefact, JobRef, JobResult, Lease, Outcome, Source, lease::Action},
 };
 pub use halt::Halt;
-use programs::TreeState;
 use slot::Slot;
 pub use slot::Slots;
-use tokio::time::Instant;
+use tokio::sync::OnceCell;
 
 use crate::{
     data::{self, DataFolder, TaskFolder},
     failure::{Failure, FailureKind},
-    git::{Clones, Worktree},
+    git::{Checkout, Clones, Worktree},
     log::{JobLog, Secrets},
     process::{self, sandbox::Sandbox},
     uplink::{Uplink, UplinkError},
+    workspace::Bases,
 };
 
 /// What all of a worker's jobs share.
 pub struct Worker {
     pub data: DataFolder,
     pub clones: Clones,
-    pub uplink: Uplink,
+    pub bases: Bases,
+    /// Absent when a command of the CLI runs one job with no server.
+    pub uplink: Option<Uplink>,
     pub slots: Slots,
     pub sandbox: Option<Sandbox>,
     pub token: String,
     pub checkpoint_every: Duration,
+    /// With fewer free bytes on its disk, the worker takes no job.
+    pub min_free_disk: u64,
 }
 
 /// A job's result, and the failure behind it, which may bench an agent.
@@ -68,12 +80,14 @@ struct Job<'a> {
     source: Source,
     task: TaskFolder,
     halt: Halt,
-    deadline: Option<Instant>,
+    clock: Clock,
     secrets: Secrets,
     log: JobLog,
     /// Absent if the job was halted while it waited for one.
     slot: Option<Slot<'a>>,
-    tree: Mutex<TreeState>,
+    /// The repository, if it is a person's checkout on this machine.
+    checkout: OnceCell<Option<Checkout>>,
+    last_base: prepared_base::LastBase,
     services: Mutex<hooks::Services>,
 }
 
@@ -106,9 +120,22 @@ impl Worker {
         let runs_agent = matches!(lease.action, Some(Action::RunAgent(_)));
         let secrets = self.secrets(&source, if runs_agent { crate::agent::logins(&task) } else { Vec::new() });
         let log = JobLog::open(&task.meta(text::RUNNER_LOG), &lease.phase, &lease.timezone, secrets.clone());
-        let deadline = limit(lease.timeout).and_then(|timeout| Instant::now().checked_add(timeout));
-        let (tree, services) = Default::default();
-        let job = Job { worker: self, lease, id, source, task, halt, deadline, secrets, log, slot, tree, services };
+        let (clock, (checkout, last_base, services)) = (Clock::start(limit(lease.timeout)), Default::default());
+        let job = Job {
+            worker: self,
+            lease,
+            id,
+            source,
+            task,
+            halt,
+            clock,
+            secrets,
+            log,
+            slot,
+            checkout,
+            last_base,
+            services,
+        };
         tokio::join!(job.run(), job.ship_log()).0
     }
 }
@@ -162,6 +189,7 @@ impl Job<'_> {
             }
             Some(Action::RunChecks(_)) => "Starting checks".to_owned(),
             Some(Action::Push(_)) => format!("Starting push to {}", self.source.branch),
+            Some(Action::TryBase(_)) => "Trying the settings on the base".to_owned(),
             Some(Action::Reuse(line)) => line.clone(),
             None => "Starting".to_owned(),
         }
@@ -183,6 +211,7 @@ impl Job<'_> {
             Some(Action::RunAgent(run)) => self.run_agent(run, findings).await,
             Some(Action::RunChecks(run)) => self.run_checks(run, findings).await,
             Some(Action::Push(_)) => self.push(findings).await,
+            Some(Action::TryBase(_)) => self.try_base(findings).await,
             Some(Action::Reuse(_)) => {
                 findings.result.commit.clone_from(&self.source.commit);
                 findings.footer = Some("Completed without an agent".to_owned());
@@ -190,6 +219,17 @@ impl Job<'_> {
             }
             None => Err(FailureKind::WorkerUnfit.because("this worker does not know the lease's action; upgrade it")),
         }
+    }
+
+    /// Hands `report` back as the lease's one output.
+    fn report(&self, report: &impl serde::Serialize, findings: &mut Findings) -> Result<(), Failure> {
+        if let Some(name) = self.lease.outputs.first() {
+            let json = serde_json::to_string_pretty(report).map_err(std::io::Error::other)? + "\n";
+            let artefact = Artefact { name: name.clone(), content: self.secrets.masker().bytes(json.as_bytes()) };
+            artefacts::write(&self.task.root, &artefact)?;
+            findings.result.artefacts.push(artefact);
+        }
+        Ok(())
     }
 
     fn collect_artefacts(&self, findings: &mut Findings) -> Result<(), Failure> {
@@ -223,9 +263,14 @@ impl Job<'_> {
         text::cut(&self.secrets.masker().text(&text::printable(words.trim())), limits::MESSAGE - 64).into_owned()
     }
 
+    fn uplink(&self) -> Result<&Uplink, UplinkError> {
+        self.worker.uplink.as_ref().ok_or_else(|| UplinkError::Refused("this job has no server".to_owned()))
+    }
+
     async fn ship_log(&self) {
+        let Ok(uplink) = self.uplink() else { return self.log.print().await };
         let shipped = tokio::select! {
-            shipped = self.log.ship(&self.worker.uplink, &self.id) => shipped,
+            shipped = self.log.ship(uplink, &self.id) => shipped,
             () = self.halt.revoked() => return,
         };
         match shipped {
@@ -240,10 +285,7 @@ impl Job<'_> {
         tokio::select! {
             biased;
             failure = self.halt.requested() => failure,
-            () = process::at(self.deadline) => {
-                let timeout = humantime::format_duration(limit(self.lease.timeout).unwrap_or_default());
-                FailureKind::Failed.because(format!("the phase timed out after {timeout} (limits.phase_timeout)"))
-            }
+            failure = self.clock.timeout() => failure,
         }
     }
 
@@ -257,10 +299,6 @@ impl Job<'_> {
             failure = self.interrupted() => Err(failure),
             done = work => done.map_err(Into::into),
         }
-    }
-
-    fn tree(&self) -> MutexGuard<'_, TreeState> {
-        self.tree.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Fails if the job is already halted or out of time, so that no program is started only to be killed.

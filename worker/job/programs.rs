@@ -5,12 +5,12 @@ use std::{fs, io, path::PathBuf};
 use super::Job;
 use crate::{
     agent::Agent,
-    git::{Access, Oid},
     process::{
         Program,
         environment::{Environment, is_withheld},
         sandbox::Reach,
     },
+    workspace::Workspace,
 };
 
 /// On whose behalf a shell command runs.
@@ -20,45 +20,62 @@ pub enum Role {
     Check,
     /// `fix` and `commit.check`.
     Commit,
-    /// `before_job` and `after_job`, which are never in a sandbox.
-    Hook,
-}
-
-/// What the job knows of its worktree.
-#[derive(Default)]
-pub struct TreeState {
-    /// The commit that it was reset to, until a program runs.
-    pub holds: Option<Oid>,
-    pub access: Vec<Access>,
+    /// The worker's own command, in files that an agent controls.
+    Worker,
 }
 
 impl Job<'_> {
-    pub(super) fn agent_program(&self, agent: &dyn Agent, command: Vec<String>) -> io::Result<Program> {
+    pub(super) fn agent_program(
+        &self,
+        workspace: &Workspace,
+        agent: &dyn Agent,
+        command: Vec<String>,
+    ) -> io::Result<Program> {
         let mut environment = agent.environment();
         environment.keep_back(self.lease.setup_env.iter().chain(&self.lease.checks_env));
-        let login = Some(agent.login());
-        let write = self.task.artefact_folders();
-        self.enclosed(self.program(command, environment), Reach { write, login, ..Reach::default() })
+        let reach = Reach { write: self.task.artefact_folders(), login: Some(agent.login()), ..Reach::default() };
+        self.enclosed(workspace, self.program(workspace.worktree.tree.clone(), command, environment), reach)
     }
 
-    pub(super) fn shell_program(&self, role: Role, command: &str) -> io::Result<Program> {
-        let (setup, checks) = (&self.lease.setup_env, &self.lease.checks_env);
-        let (own, others) = if role == Role::Setup { (setup, checks) } else { (checks, setup) };
-        let mut environment = Environment::allowing(&own.iter().map(String::as_str).collect::<Vec<_>>());
-        environment.keep_back(others.iter().filter(|name| !own.contains(name)));
-        let mut read = self.task.artefact_folders();
+    pub(super) fn shell_program(&self, workspace: &Workspace, role: Role, command: &str) -> io::Result<Program> {
+        let mut environment = self.environment(role);
+        // What runs on the base serves other tasks too, so it sees nothing that this one's agents wrote.
+        let mut read = if workspace.is_of_base { Vec::new() } else { self.task.artefact_folders() };
+        if role == Role::Check {
+            // Many test runners otherwise watch files, or wait for a key.
+            environment.set("CI", "true");
+        }
         if role == Role::Commit {
             environment.set("DROVER_COMMIT_MESSAGE", self.message_file());
             read.push(self.message_file());
         }
-        let command = ["sh", "-c", command].map(str::to_owned).into();
-        let program = Program { one_stream: true, ..self.program(command, environment) };
-        if role == Role::Hook {
-            // Not in the worktree, where `make` or `docker compose` would read what an agent wrote.
-            return Ok(Program { folder: self.task.root.clone(), ..program });
-        }
+        let program = self.program(workspace.worktree.tree.clone(), in_shell(command), environment);
         let is_offline = role != Role::Setup && self.lease.sandbox.as_ref().is_some_and(|it| !it.checks_network);
-        self.enclosed(program, Reach { read, is_offline, ..Reach::default() })
+        self.enclosed(
+            workspace,
+            Program { one_stream: true, ..program },
+            Reach { read, is_offline, ..Reach::default() },
+        )
+    }
+
+    /// For `before_job` and `after_job`, which are never in a sandbox. They do not run in the worktree, where `make` or
+    /// `docker compose` would read what an agent wrote.
+    pub(super) fn hook_program(&self, command: &str) -> Program {
+        let program = self.program(self.task.root.clone(), in_shell(command), self.environment(Role::Check));
+        Program { one_stream: true, ..program }
+    }
+
+    /// The worker's own variables that a command gets.
+    pub(super) fn environment(&self, role: Role) -> Environment {
+        let (setup, checks) = (&self.lease.setup_env, &self.lease.checks_env);
+        let own: &[String] = match role {
+            Role::Setup => setup,
+            Role::Check | Role::Commit => checks,
+            Role::Worker => &[],
+        };
+        let mut environment = Environment::allowing(&own.iter().map(String::as_str).collect::<Vec<_>>());
+        environment.keep_back(setup.iter().chain(checks).filter(|name| !own.contains(name)));
+        environment
     }
 
     pub(super) fn warn_of_withheld<'n>(&self, key: &str, names: impl IntoIterator<Item = &'n String>) {
@@ -73,24 +90,25 @@ impl Job<'_> {
         self.task.state.join("commit-message")
     }
 
-    fn program(&self, command: Vec<String>, mut environment: Environment) -> Program {
-        self.tree().holds = None;
-        environment.set("PWD", self.task.tree());
+    fn program(&self, folder: PathBuf, command: Vec<String>, mut environment: Environment) -> Program {
+        environment.set("PWD", &folder);
         environment.set("DROVER_PHASE", &self.lease.phase);
         environment.set("DROVER_TASK_ID", &self.task.id);
         environment.set("DROVER_TASK_DIR", &self.task.root);
         for (name, value) in self.slot.iter().flat_map(|slot| slot.variables()) {
             environment.set(name, value.to_string());
         }
-        let (folder, lock) = (self.task.tree(), self.task.process_lock());
+        let lock = self.task.process_lock();
         Program { command, folder, environment: environment.into_variables(), lock, ..Program::default() }
     }
 
-    /// Adds the worktree and what the project lists to `reach`. Without a sandbox the program stays as it is.
-    fn enclosed(&self, mut program: Program, mut reach: Reach) -> io::Result<Program> {
+    /// Adds the workspace and what the project lists to `reach`. Without a sandbox the program stays as it is.
+    fn enclosed(&self, workspace: &Workspace, mut program: Program, mut reach: Reach) -> io::Result<Program> {
+        *workspace.holds() = None;
         let Some(sandbox) = &self.worker.sandbox else { return Ok(program) };
         let listed = self.lease.sandbox.clone().unwrap_or_default();
         reach.read.extend(listed.read.iter().map(|path| sandbox.expand(path)));
+        reach.read.extend(workspace.worktree.object_folders());
         for cache in listed.write.iter().map(|path| sandbox.expand(path)) {
             if !cache.exists()
                 && let Err(cause) = fs::create_dir_all(&cache)
@@ -99,13 +117,11 @@ impl Job<'_> {
             }
             reach.write.push(cache);
         }
-        reach.write.push(self.task.tree());
-        for Access { read, empty, write } in self.tree().access.clone() {
-            reach.read.extend(read);
-            reach.empty.extend(empty);
-            reach.write.push(write);
-        }
-        sandbox.enclose(&mut program, &self.task, reach)?;
+        sandbox.enclose(&mut program, &self.task, &workspace.folders(), reach)?;
         Ok(program)
     }
+}
+
+fn in_shell(command: &str) -> Vec<String> {
+    ["sh", "-c", command].map(str::to_owned).into()
 }

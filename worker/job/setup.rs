@@ -1,118 +1,101 @@
-//! Makes a worktree ready for agents and checks: once, and again when a file that setup depends on has changed.
+//! Runs a project's `copy` and `setup` in a workspace.
 
-use std::{fs, path::PathBuf};
+use std::time::{Duration, Instant};
 
-use drover::settings;
-use serde::{Deserialize, Serialize};
+use bytesize::ByteSize;
+use drover::{artefact::CheckRun, v1::Refusal};
 
-use super::{Job, copy, programs::Role, shell::ShellRun, some_of};
+use super::{Job, copy::Copies, programs::Role, some_of};
 use crate::{
     failure::{Failure, FailureKind},
-    git::{self, Oid, Work, Worktree},
+    workspace::Workspace,
 };
 
-/// What the worktree was last set up with.
-#[derive(Deserialize, Serialize)]
-struct Mark {
-    commands: Vec<String>,
-    copy: Vec<String>,
-    is_sandboxed: bool,
-    commit: String,
-}
+const DISK_CHECK: Duration = Duration::from_millis(200);
 
-/// A setup command that failed on a file which the task itself has changed, so that an agent can mend it.
-pub struct BrokenSetup {
-    pub command: String,
-    pub run: ShellRun,
-}
+/// What setup made that git would not ignore, or else the command that failed.
+pub type Setup = Result<Vec<String>, CheckRun>;
 
 impl Job<'_> {
-    /// For an agent, which may be there to mend the setup.
-    pub(super) async fn set_up(&self, worktree: &Worktree, work: &Work) -> Result<(), Failure> {
-        if self.try_to_set_up(worktree, work).await?.is_some() {
-            self.log.warn("setup fails with the task's change, so the agent goes on without it");
-            self.reset(worktree, work).await?;
-        }
-        Ok(())
+    pub(super) fn has_setup(&self) -> bool {
+        !self.lease.setup.is_empty() || !self.lease.copy.is_empty()
     }
 
-    pub(super) async fn try_to_set_up(&self, worktree: &Worktree, work: &Work) -> Result<Option<BrokenSetup>, Failure> {
-        let (commands, path) = (&self.lease.setup, self.task.setup_mark());
-        let is_sandboxed = self.worker.sandbox.is_some();
-        if commands.is_empty() && self.lease.copy.is_empty() {
-            return Ok(None);
+    pub(super) async fn copies(&self) -> Result<Copies, Failure> {
+        Copies::find(&self.lease.copy, self.worker.data.files(&self.source.project), self.checkout().await).await
+    }
+
+    /// Git ignores what setup made from then on, so that resets keep it and commits leave it out.
+    pub(super) async fn run_setup(&self, workspace: &Workspace) -> Result<Setup, Failure> {
+        if !self.has_setup() {
+            return Ok(Ok(Vec::new()));
         }
-        let earlier = fs::read(&path).ok().and_then(|mark| serde_json::from_slice::<Mark>(&mark).ok());
-        if let Some(mark) = earlier
-            && (&mark.commands, &mark.copy, mark.is_sandboxed) == (commands, &self.lease.copy, is_sandboxed)
-            && let Ok(false) = self.touches_setup(worktree, git::oid(&mark.commit)?, work.files).await
-        {
-            return Ok(None);
-        }
-        // One that is broken off may have undone the last.
-        fs::write(&path, "")?;
-        self.copy_files().await?;
-        for command in commands {
+        self.copy_files(workspace).await?;
+        let free_before = self.worker.data.free_bytes().cast_unsigned();
+        for command in &self.lease.setup {
             self.log.write(&format!("[setup] {command}"));
-            let run = self.shell(Role::Setup, command).await?;
-            if !run.passed()
-                && run.interruption.is_none()
-                && self.touches_setup(worktree, work.base, work.files).await?
-            {
-                return Ok(Some(BrokenSetup { command: command.clone(), run }));
+            let interrupted = async {
+                tokio::select! {
+                    failure = self.interrupted() => failure,
+                    failure = self.watch_disk(workspace, free_before) => failure,
+                }
+            };
+            let began = Instant::now();
+            let (mut run, _) = self.follow(&self.shell_program(workspace, Role::Setup, command)?, interrupted).await?;
+            if !run.passed() && run.interruption.is_none() {
+                run.interruption = self.full_disk(workspace, free_before).await;
             }
-            run.require("setup", command)?;
+            let mut run = run.into_check_run(command, began)?;
+            if run.has_failed() {
+                run.timed_out &= self.clock.has_run_out();
+                return Ok(Err(run));
+            }
         }
-        let removed = self.reset(worktree, work).await?;
-        if !removed.is_empty() {
-            let paths = some_of(removed);
-            self.log.warn(&format!("setup made files that are not ignored, so they were removed: {paths}"));
-        }
-        let (copy, commit) = (self.lease.copy.clone(), work.files.to_string());
-        let mark = Mark { commands: commands.clone(), copy, is_sandboxed, commit };
-        fs::write(path, serde_json::to_vec(&mark).map_err(std::io::Error::other)?)?;
-        Ok(None)
+        let generated = workspace.worktree.generated().await?;
+        workspace.worktree.ignore(&generated)?;
+        workspace.worktree.keep_settings()?;
+        Ok(Ok(generated))
     }
 
-    /// Names what `copy` brought, each ended by NUL.
-    fn list_of_copies(&self) -> PathBuf {
-        self.task.state.join("copies")
-    }
-
-    /// The files that `copy` brought and that `commit` would publish, because they are no longer ignored.
-    pub(super) async fn copies_in(&self, worktree: &Worktree, base: Oid, commit: Oid) -> Result<Vec<String>, Failure> {
-        let list = fs::read_to_string(self.list_of_copies()).unwrap_or_default();
-        let mut copied: Vec<String> = list.split_terminator('\0').map(str::to_owned).collect();
-        copied.retain(|copy| self.task.tree().join(copy).symlink_metadata().is_ok());
-        if !copied.is_empty() {
-            let changed = worktree.clone.changed_paths(base, commit).await?;
-            copied.retain(|copy| changed.iter().any(|path| path == copy));
-        }
-        Ok(copied)
-    }
-
-    async fn touches_setup(&self, worktree: &Worktree, from: Oid, to: Oid) -> Result<bool, Failure> {
-        if self.lease.setup_when.is_empty() || from == to {
-            return Ok(false);
-        }
-        let listed = settings::globs(&self.lease.setup_when);
-        let listed = listed.map_err(|error| FailureKind::Failed.because(format!("setup_when is wrong: {error}")))?;
-        Ok(worktree.clone.changed_paths(from, to).await?.iter().any(|path| listed.is_match(path)))
-    }
-
-    async fn copy_files(&self) -> Result<(), Failure> {
-        if self.lease.copy.is_empty() {
-            return Ok(());
-        }
-        self.tree().holds = None;
-        let own = self.worker.data.files(&self.source.project);
-        let copied = copy::into(self.task.tree(), &self.lease.copy, own.clone(), self.source.repo.as_ref()).await?;
-        fs::write(self.list_of_copies(), copied.iter().map(|copy| format!("{copy}\0")).collect::<String>())?;
-        if copied.is_empty() {
+    async fn copy_files(&self, workspace: &Workspace) -> Result<(), Failure> {
+        let copies = self.copies().await?;
+        if !copies.files.is_empty() {
+            self.log.write(&format!("[copy] {}", some_of(copies.names())));
+        } else if !self.lease.copy.is_empty() {
+            let own = self.worker.data.files(&self.source.project);
             self.log.warn(&format!("no file matches `copy`; put those that this worker needs in {}", own.display()));
-        } else {
-            self.log.write(&format!("[copy] {}", some_of(copied)));
         }
-        Ok(())
+        *workspace.holds() = None;
+        Ok(copies.copy_into(workspace.worktree.tree.clone()).await?)
     }
+
+    /// Answers before the disk is quite full, so that other jobs can still store their work.
+    async fn watch_disk(&self, workspace: &Workspace, free_before: u64) -> Failure {
+        loop {
+            tokio::time::sleep(DISK_CHECK).await;
+            if let Some(failure) = self.full_disk(workspace, free_before).await {
+                return failure;
+            }
+        }
+    }
+
+    /// Setup is to blame if its workspace takes most of the room that there was. Otherwise the worker is.
+    async fn full_disk(&self, workspace: &Workspace, free_before: u64) -> Option<Failure> {
+        if self.worker.data.free_bytes().cast_unsigned() >= self.worker.min_free_disk.min(free_before) / 2 {
+            return None;
+        }
+        let taken = workspace.disk_bytes().await;
+        Some(match taken >= free_before / 2 {
+            true => FailureKind::Failed.because(format!("it filled the worker's disk, with {}", ByteSize(taken))),
+            false => FailureKind::WorkerUnfit.because("the worker's disk filled up during setup; free some space"),
+        })
+    }
+}
+
+/// No agent can be asked to work on a base that cannot be set up.
+pub fn fails_on_base(run: &CheckRun) -> Failure {
+    let exit = run.exit_code.map(|code| format!(" with exit code {code}")).unwrap_or_default();
+    let (command, verdict, output) = (&run.command, run.verdict(), run.end_of_output());
+    FailureKind::Refused(Refusal::SetupFailed)
+        .because(format!("the setup command `{command}` {verdict} on the base{exit}:\n{output}"))
 }

@@ -1,14 +1,19 @@
 //! Runs a project's shell commands, and keeps the head and tail of what they print.
 
-use std::{collections::VecDeque, pin::pin};
+use std::{collections::VecDeque, pin::pin, time::Instant};
 
-use drover::{limits, text};
+use drover::{
+    artefact::{CheckRun, CheckStatus, TestCounts},
+    limits, text,
+};
 
 use super::{Job, programs::Role};
 use crate::{
+    evidence::Tally,
     failure::{Failure, FailureKind},
     log::{Line, Lines},
     process::{Event, Exit, Process, Program},
+    workspace::Workspace,
 };
 
 pub struct ShellRun {
@@ -17,11 +22,31 @@ pub struct ShellRun {
     pub interruption: Option<Failure>,
     /// The head and tail of stdout and stderr, masked.
     pub output: String,
+    /// From the summaries in all of its output.
+    tests: Option<TestCounts>,
 }
 
 impl ShellRun {
     pub fn passed(&self) -> bool {
         self.exit == Exit::Code(0) && self.interruption.is_none()
+    }
+
+    /// A command that hangs is a finding, so a timeout is no error here.
+    pub fn into_check_run(self, command: &str, began: Instant) -> Result<CheckRun, Failure> {
+        let status = if self.passed() { CheckStatus::Passed } else { CheckStatus::Failed };
+        let seconds = (began.elapsed().as_secs_f64() * 1000.0).round() / 1000.0;
+        let mut run =
+            CheckRun { status, seconds, output: self.output, tests: self.tests, ..CheckRun::skipped(command) };
+        match (self.interruption, self.exit) {
+            (Some(halt), _) if halt.kind != FailureKind::Failed => return Err(halt),
+            (Some(timeout), _) => {
+                run.output.push_str(&format!("[{}]\n", timeout.message));
+                run.timed_out = true;
+            }
+            (None, Exit::Code(code)) => run.exit_code = Some(code),
+            (None, exit) => run.output.push_str(&format!("[it {exit}]\n")),
+        }
+        Ok(run)
     }
 
     /// Fails unless it passed. `key` is the setting that holds `command`.
@@ -32,16 +57,15 @@ impl ShellRun {
         if self.passed() {
             return Ok(());
         }
-        let tail =
-            &self.output[self.output.ceil_char_boundary(self.output.len().saturating_sub(limits::MESSAGE / 2))..];
+        let tail = text::last_lines(&self.output, limits::MESSAGE / 2);
         Err(FailureKind::Failed.because(format!("the {key} command `{command}` {}:\n{tail}", self.exit)))
     }
 }
 
 impl Job<'_> {
     /// Logs the command's output, and returns once it and all its descendants are dead.
-    pub(super) async fn shell(&self, role: Role, command: &str) -> Result<ShellRun, Failure> {
-        Ok(self.follow(&self.shell_program(role, command)?, self.interrupted()).await?.0)
+    pub(super) async fn shell(&self, workspace: &Workspace, role: Role, command: &str) -> Result<ShellRun, Failure> {
+        Ok(self.follow(&self.shell_program(workspace, role, command)?, self.interrupted()).await?.0)
     }
 
     /// Logs a program's output until it ends. It is ended early if `interrupted` answers.
@@ -53,10 +77,14 @@ impl Job<'_> {
         let mut process = Process::start(program).await?;
         let (mut masked, mut lines, mut excerpt) =
             (self.secrets.masker().stream(), Lines::new(limits::LOG_LINE), Excerpt::default());
+        let mut tally = Tally::default();
         let mut record = |lines: Vec<Line>| {
             let texts: Vec<String> = lines.iter().map(Line::text).collect();
             self.log.write_all(&texts);
-            texts.iter().for_each(|text| excerpt.push(text));
+            for line in texts.iter().map(|line| text::printable(line)) {
+                tally.read(&line);
+                excerpt.push(&line);
+            }
         };
         let (mut interrupted, mut interruption) = (pin!(interrupted), None);
         let exit = loop {
@@ -76,7 +104,7 @@ impl Job<'_> {
             return Err(FailureKind::Failed.because(format!("cannot start sh in the worktree: {cause}")));
         }
         let output = self.secrets.masker().text(&excerpt.text()).into_owned();
-        Ok((ShellRun { exit, interruption, output }, process))
+        Ok((ShellRun { exit, interruption, output, tests: tally.counts }, process))
     }
 }
 
@@ -94,7 +122,7 @@ impl Excerpt {
     const PART: usize = limits::CHECK_OUTPUT / 2 - 128;
 
     fn push(&mut self, line: &str) {
-        let line = format!("{}\n", text::cut(&text::printable(line), Self::PART / 4));
+        let line = format!("{}\n", text::cut(line, Self::PART / 4));
         if self.tail.is_empty() && self.head.len() + line.len() <= Self::PART {
             return self.head.push_str(&line);
         }

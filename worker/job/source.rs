@@ -1,34 +1,60 @@
-//! Brings the worktree to the files that the lease names. The lease is the truth, whatever is on disk.
+//! Finds the files that the lease names, and brings a workspace to them. The lease is the truth, whatever is on disk.
 
 use std::{sync::Arc, time::Duration};
 
 use drover::v1::{Checkpoint, Credential};
 
-use super::{Findings, Job, programs::TreeState};
+use super::{Findings, Job};
 use crate::{
     failure::Failure,
-    git::{self, BareClone, GitError, Lender, Oid, PackFile, Sparse, Work, Worktree},
+    git::{self, BareClone, Checkout, GitError, Lender, Oid, PackFile, Sparse, Work, Worktree},
     uplink::{UplinkError, persist},
+    workspace::Workspace,
 };
 
-/// How long a job that can do without a fetch waits for one.
-const OPTIONAL_FETCH: Duration = Duration::from_secs(30);
+/// How long a job waits for a call to the remote that it can do without.
+pub const OPTIONAL_CALL: Duration = Duration::from_secs(30);
+const FILTER_OF_PARTIAL_CHECKOUTS: &str = "blob:none";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
     /// Reads the round's accepted commit, and never its work in progress.
     Read,
+    /// Does the same, and needs nothing new from the remote.
+    Check,
     Commit,
     /// Commits, and must know the newest base.
     MergeBase,
 }
 
+impl Purpose {
+    pub fn commits(self) -> bool {
+        matches!(self, Self::Commit | Self::MergeBase)
+    }
+}
+
+/// What every workspace of a job is made from.
+pub struct Origin {
+    pub clone: Arc<BareClone>,
+    /// The base branch.
+    pub branch: String,
+    /// The newest commit of that branch in the job's work. No task's code is in it.
+    pub commit: Oid,
+}
+
 impl Lender for Job<'_> {
     async fn lend(&self) -> git::Result<Option<Credential>> {
+        self.borrow_credential(false).await
+    }
+}
+
+impl Job<'_> {
+    pub(super) async fn borrow_credential(&self, for_push: bool) -> git::Result<Option<Credential>> {
         if !self.source.borrow_credential {
             return Ok(None);
         }
-        let credential = self.worker.uplink.credential(&self.id).await.map_err(|error| match error {
+        let credential = async { self.uplink()?.credential(&self.id, for_push).await };
+        let credential = credential.await.map_err(|error| match error {
             UplinkError::Superseded => GitError::LeaseLost,
             UplinkError::Refused(_) => GitError::CredentialDenied(error.to_string()),
             _ => GitError::NoCredential(error.to_string()),
@@ -36,61 +62,50 @@ impl Lender for Job<'_> {
         self.secrets.add([credential.password.clone()]);
         Ok(Some(credential))
     }
-}
 
-impl Job<'_> {
-    pub(super) async fn clone_of_project(&self) -> Result<Arc<BareClone>, Failure> {
-        Ok(self.worker.clones.get(&self.source.project, &self.source.repo, &self.source.filter).await?)
+    pub(super) async fn checkout(&self) -> Option<&Checkout> {
+        self.checkout.get_or_init(|| Checkout::at(&self.source.repo)).await.as_ref()
     }
 
-    /// Gets or creates the worktree, fetches, runs `before_job`, and resets the tree to the work that it answers.
-    pub(super) async fn prepare(&self, purpose: Purpose, findings: &mut Findings) -> Result<(Worktree, Work), Failure> {
-        let clone = self.clone_of_project().await?;
-        let worktree =
-            Worktree::new(clone.clone(), &self.task, &self.source.branch).limited_to(Sparse::new(&self.source.sparse));
-        let base = &mut findings.result.base;
-        let is_new = !worktree.is_valid();
-        let can_skip_fetch = !is_new && purpose != Purpose::MergeBase && !base.is_empty();
+    pub(super) async fn clone_of_project(&self) -> Result<Arc<BareClone>, Failure> {
+        let is_partial = self.source.filter.is_empty() && self.checkout().await.is_some_and(Checkout::is_partial);
+        let filter = if is_partial { FILTER_OF_PARTIAL_CHECKOUTS } else { &self.source.filter };
+        Ok(self.worker.clones.get(&self.source.project, &self.source.repo, filter).await?)
+    }
 
+    /// Brings the lease's work into the project's clone.
+    pub(super) async fn find_work(&self, purpose: Purpose, findings: &mut Findings) -> Result<(Origin, Work), Failure> {
+        let (clone, base) = (self.clone_of_project().await?, &mut findings.result.base);
+        clone.follow(self.checkout().await).await?;
+        let is_optional = purpose != Purpose::MergeBase && !base.is_empty();
         let work = match &self.source.checkpoint {
-            Some(checkpoint) if self.has(&clone, checkpoint).await? && !base.is_empty() => {
-                // The files do not depend on the fetch, so neither waits for the other.
-                let work = self.work_in(&clone, checkpoint, purpose).await?;
-                let (fetched, filled) =
-                    tokio::join!(self.fetch(&clone, base, can_skip_fetch), self.fill(&worktree, &work));
-                fetched.and(filled).map(|()| work)?
+            Some(checkpoint) => {
+                let is_here = self.has(&clone, checkpoint).await?;
+                if !(is_here && is_optional && purpose == Purpose::Check) {
+                    self.fetch(&clone, base, is_here && is_optional).await?;
+                }
+                if !is_here {
+                    self.download(&clone, checkpoint).await?;
+                }
+                self.work_in(&clone, checkpoint, purpose).await?
             }
-            checkpoint => {
-                self.fetch(&clone, base, can_skip_fetch && checkpoint.is_none() && self.source.builds_on.is_empty())
-                    .await?;
-                let work = match (checkpoint, self.accepted_commit()?) {
-                    (Some(checkpoint), _) => {
-                        self.download(&clone, checkpoint).await?;
-                        self.work_in(&clone, checkpoint, purpose).await?
+            None => {
+                let has_run_here = self.worktree(clone.clone()).is_valid();
+                self.fetch(&clone, base, has_run_here && is_optional && self.source.builds_on.is_empty()).await?;
+                let start = match self.accepted_commit()?.filter(|_| !purpose.commits()) {
+                    // The CLI names a checkout's HEAD, which may be on no branch.
+                    Some(commit) if self.worker.uplink.is_none() => {
+                        clone.fetch_commit(self, commit).await.map(|()| commit)?
                     }
                     // A commit with no checkpoint is one of the base's: the round has changed nothing.
-                    (None, Some(commit)) if purpose == Purpose::Read => {
-                        require_base(&clone, commit).await?;
-                        Work::clean(commit, commit)
-                    }
-                    (None, _) => {
-                        let start = self.with_deliveries(&clone, base, clone.base_tip(base).await?).await?;
-                        Work::clean(start, start)
-                    }
+                    Some(commit) => require_base(&clone, commit).await.map(|()| commit)?,
+                    None => self.with_deliveries(&clone, base, clone.base_tip(base).await?).await?,
                 };
-                self.fill(&worktree, &work).await.map(|()| work)?
+                Work::clean(start, start)
             }
         };
-        worktree.show_origin(base).await?;
-        // There may be thousands, so not every job reads them.
-        if (is_new || purpose != Purpose::Read)
-            && let Err(error) = worktree.show_tags().await
-        {
-            self.log.warn(&format!("the worktree may lack some tags: {error}"));
-        }
-        self.run_before().await?;
-        self.reset(&worktree, &work).await?;
-        Ok((worktree, work))
+        let commit = self.before_deliveries(&clone, base, work.base).await?;
+        Ok((Origin { clone, branch: base.clone(), commit }, work))
     }
 
     pub(super) fn accepted_commit(&self) -> git::Result<Option<Oid>> {
@@ -106,7 +121,7 @@ impl Job<'_> {
                     ((), None) => clone.likely_default_branch().await?,
                 };
             } else if is_optional {
-                let fetched = tokio::time::timeout(OPTIONAL_FETCH, clone.fetch(self)).await;
+                let fetched = tokio::time::timeout(OPTIONAL_CALL, clone.fetch(self)).await;
                 let no_answer = |_| Err(GitError::Unreachable("it does not answer".to_owned()));
                 if let Err(error) = fetched.unwrap_or_else(no_answer) {
                     self.log.warn(&format!("the fetch failed, so the job goes on with what is here: {error}"));
@@ -138,7 +153,7 @@ impl Job<'_> {
         }
         let download = persist(|| async {
             let mut pack = PackFile::new(clone)?;
-            self.worker.uplink.download(&self.id, &mut pack).await?;
+            self.uplink()?.download(&self.id, &mut pack).await?;
             Ok(pack)
         });
         let failed = |error: UplinkError| error.into_failure("download the checkpoint");
@@ -151,40 +166,48 @@ impl Job<'_> {
         let accepted = self.accepted_commit()?.unwrap_or(base);
         if newest == accepted {
             Ok(Work::clean(base, accepted))
-        } else if purpose == Purpose::Read {
+        } else if !purpose.commits() && clone.has(accepted).await? {
             // The work in progress may have merged a base that the accepted commit lacks.
             Ok(Work::clean(clone.common_ancestor(base, accepted).await?, accepted))
-        } else if newest == base {
+        } else if !purpose.commits() || newest == base {
+            // Work that has moved to a rewritten base no longer holds the accepted commit.
             Ok(Work::clean(base, base))
         } else {
             clone.resume(base, newest).await
         }
     }
 
-    async fn fill(&self, worktree: &Worktree, work: &Work) -> Result<(), Failure> {
-        if let Some(aside) = worktree.get_or_create().await? {
-            self.log.warn(&format!("the task's folder held no valid worktree; that is now {}", aside.display()));
-        }
-        self.tree().holds = None;
-        self.reset(worktree, work).await.map(drop)
+    /// The task's own.
+    pub(super) fn worktree(&self, clone: Arc<BareClone>) -> Worktree {
+        Worktree::new(clone, self.task.tree(), self.task.state.clone(), &self.source.branch)
+            .limited_to(Sparse::new(&self.source.sparse))
     }
 
-    /// Resets the worktree and its submodules, unless nothing has run since that was done. Answers the untracked paths
-    /// that it removed.
-    pub(super) async fn reset(&self, worktree: &Worktree, work: &Work) -> Result<Vec<String>, Failure> {
-        if self.tree().holds == Some(work.files) {
-            return Ok(Vec::new());
+    /// An empty workspace that is removed when it is dropped.
+    pub(super) async fn temporary_workspace(&self, origin: &Origin) -> Result<Workspace, Failure> {
+        let workspace = Workspace::temporary(&self.worker.data.scratch(), |tree, state| {
+            Worktree::new(origin.clone.clone(), tree, state, &self.source.branch)
+                .limited_to(Sparse::new(&self.source.sparse))
+        })?;
+        workspace.worktree.read_refs(Some((&origin.branch, origin.commit))).await?;
+        Ok(workspace)
+    }
+
+    /// Resets the worktree and its submodules, unless nothing has run since that was done.
+    pub(super) async fn reset(&self, workspace: &Workspace, work: &Work) -> Result<(), Failure> {
+        if *workspace.holds() == Some(work.files) {
+            return Ok(());
         }
         let reset = async {
-            let removed = worktree.reset(self, work).await?;
+            workspace.worktree.reset(self, work).await?;
             if self.source.submodules {
-                worktree.reset_submodules(&self.worker.clones, &self.source.project, self, work).await?;
+                workspace.worktree.reset_submodules(&self.worker.clones, &self.source.project, self, work).await?;
             }
-            Ok::<_, GitError>(removed)
+            Ok::<_, GitError>(())
         };
-        let removed = self.unless_interrupted(reset).await?;
-        *self.tree() = TreeState { holds: Some(work.files), access: worktree.access() };
-        Ok(removed)
+        self.unless_interrupted(reset).await?;
+        *workspace.holds() = Some(work.files);
+        Ok(())
     }
 }
 

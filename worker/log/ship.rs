@@ -1,6 +1,9 @@
 //! Sends a job's log to the server from the spool, one batch at a time.
 
-use std::time::Duration;
+use std::{
+    io::{self, Write},
+    time::Duration,
+};
 
 use drover::{limits, v1::JobRef};
 
@@ -28,6 +31,16 @@ impl JobLog {
                 return Err(UplinkError::Refused("the server stores no more of it".to_owned()));
             }
             stored = now_stored;
+        }
+    }
+
+    /// Writes the log to stderr in place of a server, until it has ended.
+    pub async fn print(&self) {
+        let (mut extent, mut printed) = (self.extent.subscribe(), 0);
+        while extent.wait_for(|extent| extent.ended || extent.bytes > printed).await.is_ok() {
+            let Ok(batch) = self.spool().read(printed) else { return };
+            printed += batch.len() as u64;
+            drop(io::stderr().write_all(batch.as_bytes()));
         }
     }
 }

@@ -9,6 +9,7 @@ use super::turns::Turns;
 use crate::{
     args::Args,
     data::{self, TaskFolder, blocking},
+    git::Worktree,
     job::{self, Worker},
 };
 
@@ -17,22 +18,18 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_BETWEEN_SWEEPS: Duration = Duration::from_secs(10 * 60);
 /// Even on a full disk, a person gets this long to read a released task's raw output.
 const SHORTEST_KEEP: Duration = Duration::from_mins(10);
-/// The default of `--min-free-disk`, except on a disk so small that this is more than a twentieth.
-const USUAL_MIN_FREE: u64 = 1 << 30;
 
 pub struct Upkeep {
     worker: Arc<Worker>,
     turns: Turns,
     keep: Duration,
-    min_free: u64,
     /// Why the worker takes no job, while its disk is short of room.
     pub shortage: watch::Sender<Option<String>>,
 }
 
 impl Upkeep {
     pub fn new(worker: Arc<Worker>, turns: Turns, args: &Args) -> Self {
-        let min_free = args.min_free_disk.map_or(USUAL_MIN_FREE.min(worker.data.disk_bytes() / 20), |size| size.0);
-        let upkeep = Self { worker, turns, keep: args.keep_folders, min_free, shortage: watch::Sender::default() };
+        let upkeep = Self { worker, turns, keep: args.keep_folders, shortage: watch::Sender::default() };
         upkeep.tell_shortage();
         upkeep
     }
@@ -59,13 +56,13 @@ impl Upkeep {
     }
 
     fn is_short(&self) -> bool {
-        self.worker.data.free_bytes().cast_unsigned() < self.min_free
+        self.worker.data.free_bytes().cast_unsigned() < self.worker.min_free_disk
     }
 
     /// Answers whether there is one.
     fn tell_shortage(&self) -> bool {
         let shortage = self.is_short().then(|| {
-            let least = ByteSize(self.min_free);
+            let least = ByteSize(self.worker.min_free_disk);
             format!("the worker's disk has less than {least} free; free some space, or lower --min-free-disk")
         });
         let is_short = shortage.is_some();
@@ -85,10 +82,18 @@ impl Upkeep {
             })
             .await;
         }
-        self.worker.clones.remove_unused(keep).await;
+        self.worker.bases.remove_unused(keep).await;
+        self.remove_clones(keep).await;
     }
 
-    /// Removes idle worktrees, the longest idle first, then unused clones and released tasks' folders, until there is room.
+    async fn remove_clones(&self, keep: Duration) {
+        let of_worktrees =
+            || self.worker.data.task_folders().iter().flat_map(|task| Worktree::clones_of(&task.state)).collect();
+        self.worker.clones.remove_unused(keep, of_worktrees).await;
+    }
+
+    /// Removes idle worktrees, the longest idle first, then prepared bases, unused clones and released tasks' folders,
+    /// until there is room.
     async fn evict(&self) {
         let mut tasks = self.worker.data.task_folders();
         tasks.retain(|task| task.tree().exists());
@@ -103,7 +108,12 @@ impl Upkeep {
                 return;
             }
         }
-        self.worker.clones.remove_unused(Duration::ZERO).await;
+        while self.worker.bases.evict_one().await {
+            if !self.is_short() {
+                return;
+            }
+        }
+        self.remove_clones(Duration::ZERO).await;
         if self.is_short() {
             self.sweep(SHORTEST_KEEP).await;
         }

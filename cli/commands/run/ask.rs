@@ -1,28 +1,25 @@
 //! Puts a task's questions and approvals to the person at the terminal.
 
-use std::{
-    io::{self, BufRead, IsTerminal},
-    thread,
-};
-
 use anyhow::Result;
 use drover::{
     directive::{Directive, Verb},
     v1::Task,
 };
-use tokio::sync::oneshot;
 use tonic::Code;
 
 use crate::{
     api::{Api, new_request_id},
     commands::plan,
-    output,
+    output::{
+        self,
+        prompt::{self, read_answer},
+    },
 };
 
 /// Whether the person gave the task what it needs to go on.
 pub async fn person(api: &Api, task: &Task) -> Result<bool> {
     let answer = match task.reason_code() {
-        _ if !(io::stdin().is_terminal() && io::stderr().is_terminal()) => None,
+        _ if !prompt::is_possible() => None,
         "OPEN_QUESTIONS" => answers(task).await,
         "AWAITING_APPROVAL" => approval(task, "plan", &plan::text_of(api, task).await?.unwrap_or_default()).await,
         "PROTECTED_PATH" => {
@@ -65,22 +62,5 @@ async fn approval(task: &Task, what: &str, shown: &str) -> Option<Directive> {
         }
         "n" | "no" => None,
         _ => Some(Directive { text: answer, ..Directive::new(Verb::Reply) }),
-    }
-}
-
-/// The next line that is not blank, or None at the end of input.
-async fn read_answer(prompt: &str) -> Option<String> {
-    // Keys that were pressed while the agent worked must not approve a plan that nobody has seen.
-    let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
-    loop {
-        output::raw_note(prompt);
-        let (sender, line) = oneshot::channel();
-        // The runtime would wait at exit for a read on one of its own threads.
-        thread::spawn(move || sender.send(io::stdin().lock().split(b'\n').next()));
-        let line = line.await.ok()??.ok()?;
-        let answer = drover::text::printable(String::from_utf8_lossy(&line).trim()).into_owned();
-        if !answer.is_empty() {
-            return Some(answer);
-        }
     }
 }

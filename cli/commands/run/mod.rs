@@ -2,6 +2,7 @@
 
 mod ask;
 mod follow;
+mod guess;
 mod prepare;
 mod progress;
 mod report;
@@ -21,7 +22,7 @@ use crate::{
     api::Api,
     exit::Exit,
     local::{
-        DataFolder, Keeper, sandbox,
+        DataFolder, Keeper, OneJob,
         shared::{Need, Share},
     },
 };
@@ -56,13 +57,14 @@ impl Run {
     pub async fn run(self, globals: &Globals) -> Result<Exit> {
         let data = globals.own_data("run")?;
         let start = match self.resume {
-            Some(id) => Start::resume(id, self.config.as_deref(), &data)?,
+            Some(id) => Start::resume(id, self.config.as_deref(), &data, self.sandbox.sandbox)?,
             None => {
                 let request = self.options.request(&self.title.unwrap_or_default())?;
-                Start::new(request, self.repo.as_deref().unwrap_or("."), self.config.as_deref(), self.dirty, &data)?
+                let job = OneJob { data: &data, sandbox: self.sandbox.sandbox, keeps_base: true };
+                Start::new(request, self.repo.as_deref().unwrap_or("."), self.config.as_deref(), self.dirty, job)
+                    .await?
             }
         };
-        sandbox::check_and_warn(self.sandbox.sandbox, start.requires_sandbox())?;
         let mut interrupts = Interrupts::listen()?;
         let share =
             Share::join(&data, self.database.database_url.as_deref(), Need::Worker(self.sandbox.sandbox)).await?;

@@ -10,17 +10,20 @@ use std::{
 use anyhow::{Result, ensure};
 use drover::{
     directive::{Directive, Verb},
+    sandbox::Mode,
     text,
     v1::{self, CreateTaskRequest, Task, TaskState},
 };
 use tonic::Code;
 
+use super::guess;
 use crate::{
     api::{Api, call, new_request_id},
     commands::project::warn_of_forge,
-    local::{DataFolder, Keeper, agent},
+    local::{DataFolder, Keeper, OneJob, agent, sandbox},
     output::{self, format},
-    repo::{FILE_NAME, Repo, SettingsFile, detect::Detected},
+    repo::{FILE_NAME, Repo, SettingsFile, Tip, detect::Detected},
+    trial::Trial,
 };
 
 pub enum Start {
@@ -29,28 +32,30 @@ pub enum Start {
 }
 
 impl Start {
-    pub fn new(
+    pub async fn new(
         mut request: CreateTaskRequest,
         repo: &str,
         config: Option<&Path>,
         dirty: bool,
-        data: &DataFolder,
+        job: OneJob<'_>,
     ) -> Result<Self> {
         let repo = Repo::locate(repo)?;
         let named_base = Some(request.base.clone()).filter(|base| !base.is_empty());
         if named_base.is_some() && config.is_none() {
-            repo.base(named_base.as_deref())?;
+            repo.tip(named_base.as_deref())?;
         }
-        let mut is_detected = false;
-        let file = match config {
+        let mut guess = None;
+        let mut file = match config {
             Some(path) => SettingsFile::read(path)?,
             None => {
                 let files = repo.files(named_base.as_deref())?;
                 let own = SettingsFile::among(&files)?;
-                is_detected = own.is_none();
                 let path = repo.checkout().map(|root| root.join(FILE_NAME));
                 // `--resume` then finds a file that is written later.
-                own.map_or_else(|| SettingsFile::detected(&Detected::in_folder(files.path()), path), Ok)?
+                own.map_or_else(
+                    || SettingsFile::guessed(guess.insert(Detected::in_folder(files.path())).to_toml(), path),
+                    Ok,
+                )?
             }
         };
         ensure!(
@@ -64,39 +69,46 @@ impl Start {
         request.base = match &file.settings.forge {
             // Perhaps only the server's credential can read it.
             Some(forge) if forge.lends_credential(&repo.location) => base.unwrap_or_default().into(),
-            _ => repo.base(base)?,
+            _ => match repo.tip(base)? {
+                Tip { branch: Some(branch), .. } => branch,
+                Tip { commit, .. } => repo.branch_at("drover-base", &commit)?,
+            },
         };
         request.project = repo.project_name();
         // The workers of `up` have their own PATH and login, and report on them.
-        if data.running().is_none_or(|system| system.keeper != Keeper::Up) {
+        if job.data.running().is_none_or(|system| system.keeper != Keeper::Up) {
             for one in agent::agents_of(&file.settings, request.quick, !request.plan.is_empty()) {
                 agent::check(&one, checkout.as_deref())?;
             }
         }
 
-        let checks: Vec<&str> = file.settings.checks.iter().map(|check| check.run.as_str()).collect();
-        if checks.is_empty() {
-            output::warning(
-                "there are no checks, so the change will be unverified; list yours under `checks` in drover.toml",
-            );
-        } else if is_detected {
-            output::note(&format!("No drover.toml (`drover init` writes one). The checks are: {}", checks.join("; ")));
-        }
+        sandbox::check_and_warn(job.sandbox, file.settings.sandbox.require)?;
         if dirty && !uncommitted.is_empty() {
             request.base = repo.branch_with_uncommitted()?;
         } else {
             warn_of_uncommitted(&uncommitted, &request.base, file.settings.forge.is_none());
         }
+        if let Some(guess) = guess.filter(|guess| !guess.is_empty()) {
+            output::note(&format!(
+                "No drover.toml (`drover init` writes one). The checks are: {}",
+                guess.commands().join("; ")
+            ));
+            let trial = Trial { job, repo: &repo, tip: repo.tip(Some(&request.base))? };
+            file = SettingsFile::guessed(guess::prove(trial, guess).await?, file.path)?;
+        }
+        if file.settings.checks.is_empty() {
+            output::warning(
+                "there are no checks, so the change will be unverified; list yours under `checks` in drover.toml",
+            );
+        }
         Ok(Self::New { request: Box::new(request), repo, file })
     }
 
-    pub fn resume(id: String, config: Option<&Path>, data: &DataFolder) -> Result<Self> {
+    pub fn resume(id: String, config: Option<&Path>, data: &DataFolder, mode: Mode) -> Result<Self> {
         ensure!(data.admin_token().is_ok(), "{data} holds no tasks; give the --data that task {id} was run with");
-        Ok(Self::Resume { id, file: config.map(SettingsFile::read).transpose()? })
-    }
-
-    pub fn requires_sandbox(&self) -> bool {
-        matches!(self, Self::New { file, .. } | Self::Resume { file: Some(file), .. } if file.settings.sandbox.require)
+        let file = config.map(SettingsFile::read).transpose()?;
+        sandbox::check_and_warn(mode, file.as_ref().is_some_and(|file| file.settings.sandbox.require))?;
+        Ok(Self::Resume { id, file })
     }
 
     /// Gives the task, and the sequence of the last event that is old news.

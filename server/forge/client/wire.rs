@@ -170,6 +170,7 @@ pub struct Review {
     user: Option<User>,
     state: String,
     body: Option<String>,
+    commit_id: Option<String>,
     #[serde(default)]
     dismissed: bool,
 }
@@ -188,6 +189,7 @@ impl Review {
             id: self.id,
             author: self.user.unwrap_or_default().into(),
             verdict: if self.dismissed { ReviewVerdict::Dismissed } else { verdict },
+            commit: self.commit_id.unwrap_or_default(),
             body: self.body.unwrap_or_default(),
         })
     }

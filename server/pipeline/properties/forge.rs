@@ -96,6 +96,7 @@ impl World {
             has_conflict: Some(conflict),
             reviews: review.into_iter().collect(),
             is_objected_to: false,
+            is_approved: false,
         }));
         self.apply(news.clone());
         let once = self.task.clone();

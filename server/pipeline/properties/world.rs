@@ -284,7 +284,7 @@ impl World {
                 } else {
                     Vec::new()
                 },
-                diff: Vec::new(),
+                ..Default::default()
             });
             result.commit = commit;
         }

@@ -1,13 +1,13 @@
 //! The pull request's body, which is to prove its own case, and the comments on each revision.
 
 use drover::{
-    artefact::{self, CheckRun, Checks, Prd, Review},
+    artefact::{self, CheckRun, Prd, Review},
     settings::PhaseKind,
 };
 
 use super::{
     comment, cost,
-    escape::{code, inline, prose},
+    escape::{code, fenced, inline, prose},
     fit, marker,
 };
 use crate::pipeline::{Artefacts, Pull, Task, evidence};
@@ -15,12 +15,12 @@ use crate::pipeline::{Artefacts, Pull, Task, evidence};
 const LAST_WORDS_SHOWN: usize = 4000;
 
 pub fn pull_body(task: &Task, artefacts: &Artefacts, task_body: &str) -> String {
-    let of_kind = |kind: PhaseKind| {
-        let phases = task.phases.iter().filter(move |phase| phase.kind == kind);
-        phases.flat_map(evidence::outputs).filter_map(|name| artefacts.get(&name))
+    let reviews = task.phases.iter().filter(|phase| phase.kind == PhaseKind::Review).flat_map(evidence::outputs);
+    let reviews: Vec<Review> = reviews.filter_map(|name| Review::parse(artefacts.get(&name)?).ok()).collect();
+    let checks = evidence::check_runs(task, artefacts);
+    let sentences = |of: fn(&artefact::Evidence) -> Vec<String>| {
+        task.work.evidence.iter().flat_map(of).map(|sentence| format!("- {}\n", inline(&sentence))).collect::<String>()
     };
-    let reviews: Vec<Review> = of_kind(PhaseKind::Review).filter_map(|text| Review::parse(text).ok()).collect();
-    let checks = of_kind(PhaseKind::Checks).filter_map(|text| Checks::parse(text).ok()).flat_map(|file| file.checks);
     let problem = artefacts.get(artefact::PRD).and_then(|text| Prd::parse(text).ok()).map(|prd| prd.problem);
     let problem = problem.as_deref().or(Some(task_body).filter(|body| !body.trim().is_empty())).unwrap_or(&task.title);
     let change = task.work.change.clone().unwrap_or_default();
@@ -38,13 +38,16 @@ pub fn pull_body(task: &Task, artefacts: &Artefacts, task_body: &str) -> String 
         cost(task),
     );
     let sections = [
+        ("⚠️ Tests may have been weakened", sentences(artefact::Evidence::concerns)),
         ("Problem", prose(problem)),
-        ("Checks", checks_section(&checks.collect::<Vec<_>>(), &change.commit)),
+        ("Checks", checks_section(&checks, &change.commit)),
+        ("Evidence", sentences(artefact::Evidence::findings)),
         ("Acceptance criteria", criteria_section(&reviews, &evidence::criteria(artefacts))),
         ("Existing tests that were edited or removed", paths(&change.edited_tests)),
         ("Protected files, as a person approved them", paths(&change.protected.map(|it| it.files).unwrap_or_default())),
         ("Changed outside the plan", paths(&change.unplanned_files)),
         ("Notes from review", findings.collect()),
+        ("Output of the checks", checks.iter().filter_map(folded_output).collect()),
     ];
     for (title, content) in sections.iter().filter(|(_, content)| !content.is_empty()) {
         body += &format!("\n## {title}\n\n{}\n", content.trim_end());
@@ -57,11 +60,27 @@ fn criteria_section(reviews: &[Review], criteria: &[String]) -> String {
         let list: String = criteria.iter().map(|criterion| format!("- {}\n", inline(criterion))).collect();
         return format!("**Not reviewed:** this task had no review phase.\n\n{list}");
     }
-    let rows = reviews.iter().flat_map(|review| &review.criteria).map(|criterion| {
-        let verdict = if criterion.met { "✅ met" } else { "❌ not met" };
-        format!("| {} | {verdict} | {} |\n", inline(&criterion.criterion), inline(&criterion.evidence))
-    });
-    format!("| Criterion | Verdict | Evidence |\n|---|---|---|\n{}", rows.collect::<String>())
+    let verdicts: Vec<_> = reviews.iter().flat_map(|review| &review.criteria).collect();
+    let row = |text: &str, verdict: Option<&artefact::Criterion>| match verdict {
+        Some(verdict) => {
+            let met = if verdict.met { "✅ met" } else { "❌ not met" };
+            format!("| {} | {met} | {} |\n", inline(text), inline(&verdict.evidence))
+        }
+        None => format!("| {} | no verdict | |\n", inline(text)),
+    };
+    // The task's own criteria come first. A project's own review phases may judge others.
+    let own = criteria.iter().map(|text| row(text, verdicts.iter().copied().find(|it| it.criterion == *text)));
+    let others = verdicts.iter().filter(|it| !criteria.contains(&it.criterion)).map(|it| row(&it.criterion, Some(it)));
+    format!("| Criterion | Verdict | Evidence |\n|---|---|---|\n{}", own.chain(others).collect::<String>())
+}
+
+fn folded_output(check: &CheckRun) -> Option<String> {
+    let output = Some(check.end_of_output()).filter(|output| !output.is_empty())?;
+    Some(format!(
+        "{}\n<details><summary>The last lines</summary>\n\n{}\n\n</details>\n\n",
+        code(&check.command),
+        fenced(output)
+    ))
 }
 
 fn checks_section(checks: &[CheckRun], commit: &str) -> String {
@@ -71,7 +90,10 @@ fn checks_section(checks: &[CheckRun], commit: &str) -> String {
     let rows = checks
         .iter()
         .map(|check| format!("| {} | {} | {:.1} s |\n", code(&check.command), check.status, check.seconds));
-    format!("Drover ran these on {commit}.\n\n| Check | Result | Time |\n|---|---|---|\n{}", rows.collect::<String>())
+    format!(
+        "Drover ran these on a clean copy of {commit}.\n\n| Check | Result | Time |\n|---|---|---|\n{}",
+        rows.collect::<String>()
+    )
 }
 
 /// To be written before the task takes note of the new commit.

@@ -102,7 +102,7 @@ fn next_step(task: &Task) -> Option<String> {
         Status::Blocked(block) => format!(
             "**Why it is blocked** (`{}`)\n\n{}\n\nComment {retry} to try again, {reply} to guide the agent, or {} to start over.",
             block.code,
-            prose(&block.what),
+            if block.code.shows_output() { fenced(&block.what) } else { prose(&block.what) },
             hint(Verb::Replan),
         ),
         _ => return None,

@@ -93,7 +93,7 @@ impl Client {
         if welcome.protocol_version != ProtocolVersion::V1 {
             return Err(breach(&format!("it speaks version {}, and drover only 1", json!(welcome.protocol_version))));
         }
-        let mut request = NewSessionRequest::new(self.brief.task.tree());
+        let mut request = NewSessionRequest::new(self.brief.tree());
         if welcome.agent_capabilities.session_capabilities.additional_directories.is_some() {
             request.additional_directories = self.brief.task.artefact_folders();
         }

@@ -58,13 +58,14 @@ const FILE_COMMANDS: [&str; 4] = ["mkdir", "cp", "mv", "rm"];
 pub struct Claude(pub Brief);
 
 impl Claude {
-    /// Reading its working folders needs no rule. In a linked worktree, reading git's history does.
+    /// Reading its working folders needs no rule. Reading git's history does, since that lies outside them.
     fn permissions(&self) -> serde_json::Value {
         let edit = |folder: &Path| format!("Edit(/{}/**)", drover::text::escape(&folder.to_string_lossy(), "\\*?[]()"));
         let mut allow: Vec<String> = self.0.writable_folders().iter().map(|folder| edit(folder)).collect();
         allow.extend(READING_GIT.map(|command| format!("Bash(git {command} *)")));
         if self.0.may_edit {
             allow.extend(FILE_COMMANDS.map(|command| format!("Bash({command} *)")));
+            allow.extend(["Bash(git stash)", "Bash(git stash *)"].map(str::to_owned));
         }
         for command in self.0.allowed_commands().map(|command| drover::text::escape(command, "\\()")) {
             allow.extend([format!("Bash({command})"), format!("Bash({command} *)")]);

@@ -58,7 +58,7 @@ impl Agent for Codex {
     }
 
     fn invocation(&self, prompt: &str, resume: Option<Uuid>) -> io::Result<Invocation> {
-        let (brief, tree) = (&self.0, self.0.task.tree().to_string_lossy().into_owned());
+        let (brief, tree) = (&self.0, self.0.tree().to_string_lossy().into_owned());
         let mut command = brief.command();
         let mut add = |arguments: &[&str]| command.extend(arguments.iter().map(|&argument| argument.to_owned()));
         // A resumed session would go on in the folder of its first job.

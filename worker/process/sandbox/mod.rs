@@ -1,5 +1,5 @@
 //! Puts a program in a bubblewrap sandbox. It shows the system, the worker's toolchains and what the job lists, and
-//! nothing else: the user's home is replaced by one of the task's own.
+//! nothing else: the user's home is replaced by the workspace's own.
 
 mod mounts;
 mod tools;
@@ -10,6 +10,8 @@ use std::{
     fs, io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
+    process::{Command, Stdio},
+    sync::OnceLock,
 };
 
 use drover::sandbox::ISOLATION;
@@ -22,6 +24,11 @@ use crate::data::{self, TaskFolder};
 /// Who root is inside. Programs that take themselves for root try to change files' owners, and fail.
 const USER_FOR_ROOT: &str = "1000";
 
+/// Marks private folders that have their copy of the user's settings.
+const SETTINGS_COPIED: &str = "settings-copied";
+/// Where the tree of every workspace appears.
+pub const TREE: &str = "/drover/tree";
+
 pub struct Sandbox {
     bubblewrap: PathBuf,
     /// Holds the files that stand in for the system's.
@@ -31,6 +38,18 @@ pub struct Sandbox {
     withheld: Vec<PathBuf>,
     /// What the worker's user may read in /etc and others may not, as it was when the worker started.
     privileged: Vec<PathBuf>,
+    has_overlays: OnceLock<bool>,
+}
+
+/// The folders of the workspace in which a program runs.
+pub struct Folders {
+    pub tree: PathBuf,
+    /// Holds the home folder as `HOME`, and each cache outside it under the name of its variable.
+    pub private: PathBuf,
+    /// Read-only folders whose files show where `tree` has none, from the topmost down.
+    pub under_tree: Vec<PathBuf>,
+    /// The same for `private`.
+    pub under_private: Option<PathBuf>,
 }
 
 /// What one program may reach, besides the system and the toolchains.
@@ -38,7 +57,6 @@ pub struct Sandbox {
 pub struct Reach {
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
-    pub empty: Vec<PathBuf>,
     /// Present for an agent.
     pub login: Option<Login>,
     pub is_offline: bool,
@@ -74,7 +92,34 @@ impl Sandbox {
         fs::write(folder.join("empty"), "")?;
         let users = fs::read_to_string("/etc/passwd").unwrap_or_default();
         fs::write(folder.join("passwd"), format!("drover:x:{USER_FOR_ROOT}:0::{}:/bin/sh\n{users}", home.display()))?;
-        Ok(Self { bubblewrap, folder, home, withheld, privileged: privileged_in("/etc".into()) })
+        Ok(Self {
+            bubblewrap,
+            folder,
+            home,
+            withheld,
+            privileged: privileged_in("/etc".into()),
+            has_overlays: OnceLock::new(),
+        })
+    }
+
+    /// Overlays need bubblewrap 0.11, Linux 5.11 and a file system that suits them, so the first call tries one.
+    pub fn has_overlays(&self) -> bool {
+        let try_one = || -> io::Result<bool> {
+            let [lower, upper, work] = ["lower", "upper", "work"].map(|name| self.folder.join("overlay").join(name));
+            data::remove(&self.folder.join("overlay"))?;
+            [&lower.join("folder"), &upper, &work].into_iter().try_for_each(fs::create_dir_all)?;
+            let mut trial = Command::new(&self.bubblewrap);
+            trial.args(["--ro-bind", "/", "/"]).args(ISOLATION).arg("--overlay-src").arg(lower).arg("--overlay");
+            // Replacing a lower folder takes extended attributes.
+            trial.args([upper, work]).args(["/tmp", "--", "sh", "-c", "rmdir /tmp/folder && mkdir /tmp/folder"]);
+            Ok(trial.stdin(Stdio::null()).output()?.status.success())
+        };
+        *self.has_overlays.get_or_init(|| try_one().unwrap_or(false))
+    }
+
+    /// The text of the user's files of settings that a new home gets a copy of.
+    pub fn copied_settings(&self) -> Vec<String> {
+        tools::settings(&self.home).filter_map(|file| tools::harmless_text(&file)).collect()
     }
 
     /// A path of the settings, which may begin with `~/`.
@@ -83,12 +128,18 @@ impl Sandbox {
     }
 
     /// No process of the task may be running in a sandbox.
-    pub fn enclose(&self, program: &mut Program, task: &TaskFolder, reach: Reach) -> io::Result<()> {
-        let mut mounts = self.private_folders(task)?;
+    pub fn enclose(&self, program: &mut Program, task: &TaskFolder, folders: &Folders, reach: Reach) -> io::Result<()> {
+        let mut mounts = self.private_folders(folders)?;
+        mounts.set(TREE.as_ref(), Mount::Private { folder: folders.tree.clone(), under: folders.under_tree.clone() });
+        // The tree and the artefacts stay neighbours, by whichever path a program reaches them.
+        mounts.set(&task.tree(), Mount::Link(TREE.into()));
+        for name in drover::artefact::FOLDERS {
+            mounts.set(&Path::new(TREE).with_file_name(name), Mount::Link(task.root.join(name)));
+        }
         for path in tools::SYSTEM.split_whitespace().map(PathBuf::from).chain(tools::toolchains(&self.home)) {
             mounts.offer(&path, Mount::Read);
         }
-        let listed = [(&reach.read, Mount::Read), (&reach.write, Mount::Write), (&reach.empty, Mount::Empty)];
+        let listed = [(&reach.read, Mount::Read), (&reach.write, Mount::Write)];
         for (paths, mount) in listed {
             paths.iter().for_each(|path| mounts.set(path, mount.clone()));
         }
@@ -110,30 +161,45 @@ impl Sandbox {
         let mut command = vec![self.bubblewrap.clone().into_os_string()];
         command.extend(options.into_iter().map(OsString::from));
         command.extend(mounts.into_arguments(&self.folder.join("empty"))?);
-        command.extend(["--chdir".into(), program.folder.clone().into()]);
+        command.extend(["--chdir".into(), TREE.into()]);
         program.sandbox = command;
-        program.environment.retain(|(name, _)| !["HOME", "TMPDIR"].contains(&name.as_str()));
-        program.environment.extend([("HOME".into(), self.home.clone().into()), ("TMPDIR".into(), "/tmp".into())]);
+        program.environment.retain(|(name, _)| !["HOME", "TMPDIR", "PWD"].contains(&name.as_str()));
+        program.environment.extend([
+            ("HOME".into(), self.home.clone().into()),
+            ("TMPDIR".into(), "/tmp".into()),
+            ("PWD".into(), TREE.into()),
+        ]);
         Ok(())
     }
 
-    /// The task's home lasts as long as its worktree, so that what setup downloads is there for the checks.
-    fn private_folders(&self, task: &TaskFolder) -> io::Result<Mounts> {
-        let (mut mounts, own) = (Mounts::default(), task.state.join("private"));
+    /// A home lasts as long as its workspace, so that what setup downloads is there for later programs.
+    fn private_folders(&self, folders: &Folders) -> io::Result<Mounts> {
+        let mut mounts = Mounts::default();
+        let private = |name: &str| {
+            let under = folders.under_private.iter().map(|lower| lower.join(name)).filter(|lower| lower.exists());
+            Mount::Private { folder: folders.private.join(name), under: under.collect() }
+        };
         for temporary in ["/tmp", "/var/tmp"] {
             mounts.set(temporary.as_ref(), Mount::Empty);
         }
-        mounts.set(&self.home, Mount::Private(own.join("HOME")));
+        mounts.set(&self.home, private("HOME"));
         for (variable, cache) in tools::caches().filter(|(_, cache)| !cache.starts_with(&self.home)) {
-            mounts.offer(&cache, Mount::Private(own.join(variable)));
+            mounts.offer(&cache, private(variable));
         }
-        if !own.exists() {
+        // A copy of a prepared base has the settings already, and perhaps setup's changes to them.
+        let is_filled = |private: &Path| private.join(SETTINGS_COPIED).exists();
+        if !is_filled(&folders.private) && !folders.under_private.as_deref().is_some_and(is_filled) {
             for file in tools::settings(&self.home) {
                 if let Some((content, copy)) = tools::harmless_text(&file).zip(mounts.behind(&file)) {
+                    let way = copy.strip_prefix(&folders.private).map_err(io::Error::other)?;
+                    fs::create_dir_all(&folders.private)?;
+                    mounts::clear_the_way(&folders.private, way, None)?;
                     copy.parent().map_or(Ok(()), fs::create_dir_all)?;
                     fs::write(copy, content)?;
                 }
             }
+            fs::create_dir_all(&folders.private)?;
+            fs::write(folders.private.join(SETTINGS_COPIED), "")?;
         }
         Ok(mounts)
     }
@@ -158,7 +224,7 @@ impl Sandbox {
                 data::remove(&folder.join(name))?;
                 fs::write(folder.join(name), content)?;
             }
-            mounts.set(place, Mount::Private(folder));
+            mounts.set(place, Mount::Private { folder, under: Vec::new() });
         }
         login.settings.iter().for_each(|path| mounts.set(path, Mount::Read));
         login.tokens.iter().for_each(|path| mounts.set(path, Mount::Write));

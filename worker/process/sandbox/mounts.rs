@@ -22,8 +22,11 @@ pub enum Mount {
     Empty,
     /// Covers what a mount above would show.
     Hidden,
-    /// A folder of the task's own stands in, and may be written.
-    Private(PathBuf),
+    /// A folder of the workspace's own stands in, and may be written. Where it has no file, those `under` it show.
+    Private {
+        folder: PathBuf,
+        under: Vec<PathBuf>,
+    },
     /// A file of the worker's stands in.
     File(PathBuf),
     Link(PathBuf),
@@ -63,7 +66,7 @@ impl Mounts {
     pub fn behind(&self, path: &Path) -> Option<PathBuf> {
         let (real, _) = follow(path)?;
         match self.nearest(real.ancestors())? {
-            (place, Mount::Private(folder)) => Some(folder.join(real.strip_prefix(place).ok()?)),
+            (place, Mount::Private { folder, .. }) => Some(folder.join(real.strip_prefix(place).ok()?)),
             _ => None,
         }
     }
@@ -89,19 +92,34 @@ impl Mounts {
                 Mount::Write => (if path.starts_with("/dev") { "--dev-bind" } else { "--bind" }, Some(here)),
                 Mount::Hidden if !path.is_dir() => ("--ro-bind", Some(empty.as_os_str())),
                 Mount::Hidden | Mount::Empty => ("--tmpfs", None),
-                Mount::Private(folder) => {
+                Mount::Private { folder, under } => {
                     fs::create_dir_all(folder)?;
-                    ("--bind", Some(folder.as_os_str()))
+                    (if under.is_empty() { "--bind" } else { "--overlay" }, Some(folder.as_os_str()))
                 }
                 Mount::File(file) => ("--ro-bind", Some(file.as_os_str())),
                 Mount::Link(target) => ("--symlink", Some(target.as_os_str())),
             };
-            if let Some((place, Mount::Private(folder))) = above {
+            if let Some((place, Mount::Private { folder, under })) = above {
                 let is_folder = source.is_none_or(|source| Path::new(source).is_dir());
                 let kind = (!matches!(mount, Mount::Link(_))).then_some(is_folder);
-                clear_the_way(folder, path.strip_prefix(place).map_err(io::Error::other)?, kind)?;
+                let way = path.strip_prefix(place).map_err(io::Error::other)?;
+                clear_the_way(folder, way, kind)?;
+                // A prepared base keeps the links that its own sandbox made.
+                if kind.is_none() && under.iter().any(|lower| lower.join(way).is_symlink()) {
+                    continue;
+                }
             }
-            arguments.extend([option.as_ref()].into_iter().chain(source).chain([here]).map(OsStr::to_owned));
+            let mut work = None;
+            if let Mount::Private { folder, under } = &mount
+                && !under.is_empty()
+            {
+                // Bubblewrap takes the lowest folder first. The kernel needs an empty one beside the topmost.
+                arguments.extend(under.iter().rev().flat_map(|lower| ["--overlay-src".into(), lower.into()]));
+                fs::create_dir_all(work.insert(folder.with_added_extension("work")))?;
+            }
+            let work = work.as_deref().map(Path::as_os_str);
+            arguments
+                .extend([option.as_ref()].into_iter().chain(source).chain(work).chain([here]).map(OsStr::to_owned));
             made.0.insert(path, mount);
         }
         Ok(arguments)
@@ -134,7 +152,7 @@ fn follow(path: &Path) -> Option<(PathBuf, Vec<(PathBuf, PathBuf)>)> {
 
 /// Bubblewrap makes its mount points in a private folder, and would follow a link that a program had left there.
 /// `is_folder` is absent if nothing may be at the end of the way.
-fn clear_the_way(folder: &Path, way: &Path, is_folder: Option<bool>) -> io::Result<()> {
+pub fn clear_the_way(folder: &Path, way: &Path, is_folder: Option<bool>) -> io::Result<()> {
     let (mut path, end) = (folder.to_owned(), folder.join(way));
     for part in way {
         fs::set_permissions(&path, Permissions::from_mode(0o700))?;
@@ -168,7 +186,7 @@ mod tests {
         symlink("home/../home", root.join("link")).unwrap();
         symlink("/etc", root.join("own/tools")).unwrap();
         let mut mounts = Mounts::default();
-        mounts.set(&root.join("link"), Mount::Private(root.join("own")));
+        mounts.set(&root.join("link"), Mount::Private { folder: root.join("own"), under: Vec::new() });
         for (name, mount) in [
             ("link/tools", Mount::Read),
             ("absent", Mount::Read),

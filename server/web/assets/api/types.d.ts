@@ -28,6 +28,7 @@ interface Task {
   base: string;
   change?: Change;
   verification: string;
+  evidence?: { findings: string[]; concerns: string[] };
   approvalDigest: string;
   artefacts: string[];
   pendingReplies: number;
@@ -72,6 +73,7 @@ interface Change {
   deletions: number;
   unplannedFiles: string[];
   editedTests: string[];
+  ignoredFiles: string[];
   protectedFiles: string[];
 }
 
@@ -186,7 +188,14 @@ interface Artefacts {
 
 interface Checks {
   commit: string;
-  checks: { command: string; status: string; seconds: number; output: string; fails_on_base?: boolean | null }[];
+  checks: {
+    command: string;
+    status: string;
+    seconds: number;
+    output: string;
+    fails_on_base?: boolean | null;
+    timed_out?: boolean;
+  }[];
 }
 
 interface Review {

@@ -32,8 +32,9 @@ function item(status, label, ...content) {
 
 /** @type {(name: string, checks: Checks, task: Task) => HTMLElement} */
 function checksCard(name, { commit, checks }, task) {
-  const items = checks.map(({ command, status, seconds, output, fails_on_base }) => {
-    const note = `${capital(status)} in ${duration(seconds)}${fails_on_base ? ". It fails on the base too." : ""}`;
+  const items = checks.map(({ command, status, seconds, output, fails_on_base, timed_out }) => {
+    const verdict = timed_out ? "Timed out after" : `${capital(status)} in`;
+    const note = `${verdict} ${duration(seconds)}${fails_on_base ? ". It fails on the base too." : ""}`;
     return item(
       status,
       status,
@@ -44,6 +45,15 @@ function checksCard(name, { commit, checks }, task) {
   });
   const isOld = commit !== task.change?.commit && h("p", "notice warn", "These ran on an earlier commit.");
   return card(`${name} of ${commit.slice(0, 10)}`, isOld, h("ul", "list", items));
+}
+
+/** @param {NonNullable<Task["evidence"]>} evidence */
+function evidenceCard({ concerns, findings }) {
+  return card(
+    "What the tests prove",
+    concerns.map((concern) => h("p", "notice warn", concern)),
+    h("ul", "bullets", findings.map((finding) => h("li", {}, inline(finding)))),
+  );
 }
 
 /** @type {(name: string, review: Review) => HTMLElement} */
@@ -69,9 +79,12 @@ export const checksTab = (panel) => async (task) => {
         : found.checks.length > 0 && checksCard(capital(name), found, task))
     );
   });
+  const ignored = task.change?.ignoredFiles.join(", ");
   const cards = [
+    ignored && h("p", "notice warn", `Git ignores these files of the agent's, so the commit lacks them: ${ignored}`),
     isUnverified(task) &&
       h("p", "notice warn", inline("No check applies to this change. Set `checks` in the project's `drover.toml`.")),
+    task.evidence && evidenceCard(task.evidence),
     ...(await Promise.all(evidence)),
   ].filter(Boolean);
   render(

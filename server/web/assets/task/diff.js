@@ -11,13 +11,17 @@ import { badge, button, empty } from "../ui/widgets.js";
 
 const LINES_AT_ONCE = 1500;
 
-/** The path of "diff --git a/PATH b/PATH". Git quotes an unusual one, with its bytes in octal. */
+/** The path of "diff --git a/PATH b/PATH". A renamed file's comes from its "rename to" line. */
 function pathOf(/** @type {string} */ header) {
   const both = header.slice("diff --git ".length);
-  const path = both.slice((both.length + 1) / 2);
-  if (!path.startsWith('"')) return path.slice(2);
+  return unquote(both.slice((both.length + 1) / 2)).slice(2);
+}
+
+/** Git quotes an unusual path, with its bytes in octal. */
+function unquote(/** @type {string} */ path) {
+  if (!path.startsWith('"')) return path;
   const bytes = path
-    .slice(3, -1)
+    .slice(1, -1)
     .replace(/\\([0-7]{3}|["\\])/g, (_, code) =>
       code.length > 1 ? String.fromCharCode(Number.parseInt(code, 8)) : code,
     );
@@ -41,7 +45,13 @@ function parse(diff) {
     } else if (/^(@@ |Binary files |\\ |\[cut: |(old|new) mode )/.test(text)) {
       const hunk = /^@@ -(\d+)\S* \+(\d+)/.exec(text);
       if (hunk) [before, after] = [Number(hunk[1]), Number(hunk[2])];
+      const cut = /^\[cut: \+(\d+) -(\d+) lines]$/.exec(text);
+      if (cut) [file.insertions, file.deletions] = [Number(cut[1]), Number(cut[2])];
       file.lines.push({ kind: "hunk", text });
+    } else if (text.startsWith("rename from ")) {
+      file.note = `renamed from ${unquote(text.slice("rename from ".length))}`;
+    } else if (text.startsWith("rename to ")) {
+      file.path = unquote(text.slice("rename to ".length));
     } else if (!file.lines.some((line) => line.text.startsWith("@@"))) {
       file.note ||= /^(new|deleted) file/.exec(text)?.[1] ?? "";
     } else if (text.startsWith("+")) {

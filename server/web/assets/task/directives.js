@@ -119,9 +119,9 @@ function directAll(campaign, verb, tasks, changed) {
 /** @type {(campaign: string, tasks: Task[], changed: () => void) => HTMLElement[]} */
 export function campaignButtons(campaign, tasks, changed) {
   return Object.keys(DIRECTIVES).flatMap((verb) => {
-    // The server leaves ended tasks out of a directive for many, and protected files out of an approval.
+    // The server leaves ended tasks out of a directive for many, and approves only plans.
     const isLeftOut = (/** @type {Task} */ task) =>
-      task.endTime || (verb === "approve" && task.reason?.code === "PROTECTED_PATH");
+      task.endTime || (verb === "approve" && task.reason?.code !== "AWAITING_APPROVAL");
     const allowing = tasks.filter((task) => task.allowedDirectives.includes(verb) && !isLeftOut(task));
     return allowing.length
       ? [button(`${capital(verb)} ${allowing.length}`, () => directAll(campaign, verb, allowing, changed))]

@@ -30,6 +30,7 @@ function details(task) {
     ["Base", task.base && h("span", "mono", task.base)],
     ["Change", change && [`${count(change.filesChanged, "file")} `, diffstat(change)]],
     ["Checks", verdict(task.verification)],
+    ["Tests", task.evidence?.concerns.length ? badge("warn", "May be weakened") : ""],
     ["CI", verdict(task.ci)],
     ["Cost", [money(task.costUsd) || "Unknown", lacking]],
     ["Worker", task.worker],

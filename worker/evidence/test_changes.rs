@@ -1,0 +1,76 @@
+//! Sorts a change's files by what they do to tests.
+
+use std::path::PathBuf;
+
+use drover::paths;
+
+use crate::git::{self, BareClone, FileChange, FileVersion, Oid};
+
+/// What opens the tests within a source file, by the file's extension.
+const INLINE_TESTS: [(&str, &str); 3] = [("rs", "#[cfg(test)]"), ("rs", "#[test]"), ("zig", "\ntest ")];
+
+#[derive(Default)]
+pub struct TestChanges {
+    /// The test files that the change adds or adds to.
+    pub new_tests: Vec<FileVersion>,
+    /// Those of them that the base lacks.
+    pub added: Vec<PathBuf>,
+    /// Where the base has those of them that were renamed.
+    pub renamed_from: Vec<PathBuf>,
+    /// The base's version of each test file in which the change does more than append.
+    pub old_tests: Vec<FileVersion>,
+    /// A line of one of those is changed or gone. Otherwise lines were only inserted, which can still disarm a test.
+    pub rewrites_old_tests: bool,
+    pub changes_code: bool,
+    /// Tests that share a file with the code have new lines, or have lost old ones. They cannot be run apart from it.
+    pub adds_inline_tests: bool,
+    pub rewrites_inline_tests: bool,
+}
+
+impl TestChanges {
+    pub async fn between(clone: &BareClone, base: Oid, commit: Oid) -> git::Result<Self> {
+        let mut sorted = Self::default();
+        for change in clone.file_changes(base, commit).await? {
+            if !sorted.take_test_file(&change) {
+                sorted.changes_code = true;
+                let (old, new) = (inline_tests(clone, &change.old).await?, inline_tests(clone, &change.new).await?);
+                sorted.adds_inline_tests |= !has_lines_of(&old, &new);
+                sorted.rewrites_inline_tests |= !has_lines_of(&new, &old);
+            }
+        }
+        Ok(sorted)
+    }
+
+    /// Answers whether the file is a test on either side.
+    fn take_test_file(&mut self, change: &FileChange) -> bool {
+        let [old, new] =
+            [&change.old, &change.new].map(|version| version.as_ref().filter(|it| paths::is_test(&it.name())));
+        let only_deletes = change.insertions == 0 && change.deletions > 0;
+        if let Some(new) = new.filter(|new| !only_deletes && old.is_none_or(|old| old.blob != new.blob)) {
+            self.new_tests.push(new.clone());
+            self.added.extend(old.is_none().then(|| new.path.clone()));
+            self.renamed_from.extend(old.map(|old| old.path.clone()).filter(|path| *path != new.path));
+        }
+        if let Some(old) = old.filter(|_| new.is_none() || !change.only_appends) {
+            // Under both names, a renamed file would define its tests twice.
+            self.old_tests.push(FileVersion { path: new.unwrap_or(old).path.clone(), ..old.clone() });
+            self.rewrites_old_tests |= new.is_none() || !change.keeps_old_lines;
+        }
+        old.or(new).is_some()
+    }
+}
+
+/// The part of a source file from its first test on.
+async fn inline_tests(clone: &BareClone, file: &Option<FileVersion>) -> git::Result<String> {
+    let Some(file) = file else { return Ok(String::new()) };
+    let openers: Vec<_> =
+        INLINE_TESTS.iter().filter(|(extension, _)| file.path.extension() == Some(extension.as_ref())).collect();
+    let text = if openers.is_empty() { String::new() } else { clone.text_of(file.blob).await? };
+    Ok(openers.iter().filter_map(|(_, opener)| text.find(opener)).min().map_or("", |start| &text[start..]).to_owned())
+}
+
+/// Whether `text` has every line of `part`, in order.
+fn has_lines_of(text: &str, part: &str) -> bool {
+    let mut lines = text.lines();
+    part.lines().all(|wanted| lines.any(|line| line == wanted))
+}

@@ -1,0 +1,128 @@
+//! Keeps `.gitattributes` from changing what a commit holds: it adds no file that nobody touched, and no file goes
+//! round a filter such as git-crypt's.
+
+use std::{
+    collections::BTreeSet,
+    ffi::OsStr,
+    io::Read,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
+
+use git2::{Oid, Repository};
+
+use super::{
+    Checkout, Result, Worktree, changes,
+    checkout::{filters_in, read_settings},
+    command::entries,
+};
+use crate::data;
+
+/// A file that differs from the commit as git would store it, and perhaps not as it lies in the worktree.
+struct Suspect {
+    path: PathBuf,
+    old_blob: Oid,
+    mode: i32,
+    /// Otherwise only its line endings differ from the old blob's.
+    has_old_bytes: bool,
+}
+
+impl Worktree {
+    /// Git stores a file anew if it was committed before its attributes applied, such as one with CRLF under
+    /// `text=auto`. This gives each file that is still as the checkout of `start` wrote it its old entry in `index`,
+    /// which holds `tree`. Answers whether there was one.
+    pub(super) async fn restore_untouched(&self, index: &Path, start: Oid, tree: Oid) -> Result<bool> {
+        let root = self.tree.clone();
+        let mut restored = Vec::new();
+        for Suspect { path, old_blob, mode, has_old_bytes } in
+            self.clone.with(move |repo| suspects(repo, &root, start, tree)).await?
+        {
+            let checked_out = || async {
+                let path_option = [OsStr::new("--path="), path.as_os_str()].join(OsStr::new(""));
+                self.git(index)?
+                    .args(["cat-file", "--filters"])
+                    .args([path_option])
+                    .args([old_blob.to_string()])
+                    .run()
+                    .await
+            };
+            if has_old_bytes || read(&self.tree, &path, u64::MAX) == Some(checked_out().await?) {
+                restored
+                    .extend([format!("{mode:o} {old_blob}\t").as_bytes(), path.as_os_str().as_bytes(), b"\0"].concat());
+            }
+        }
+        if restored.is_empty() {
+            return Ok(false);
+        }
+        self.git(index)?.args(["update-index", "-z", "--index-info"]).input(restored).run().await?;
+        Ok(true)
+    }
+
+    /// Those of `files` that `base` or `commit` sends through a filter which the worker lacks, each with its filter.
+    /// Git would store them as they are. A filter that only the agent has heard of does not count.
+    pub async fn unfiltered(
+        &self,
+        [base, commit]: [Oid; 2],
+        files: &[&[u8]],
+        checkout: Option<&Checkout>,
+    ) -> Result<Vec<String>> {
+        let mut known = self.filters_named(base).await?;
+        known.extend(checkout.iter().flat_map(|checkout| checkout.filters()).map(str::to_owned));
+        known.remove("lfs");
+        if known.is_empty() {
+            return Ok(Vec::new());
+        }
+        let settings = read_settings(self.clone.git()).await?;
+        known.retain(|name| filters_in(&settings).all(|defined| defined != name));
+        let (index, mut unfiltered) = (self.state.join("index.attributes"), BTreeSet::new());
+        for rules in [base, commit].iter().filter(|_| !known.is_empty()) {
+            self.git(&index)?.args(["read-tree", &rules.to_string()]).run().await?;
+            let check = self.git(&index)?.args(["check-attr", "-z", "--cached", "--stdin", "filter"]);
+            let answer = check.input(files.iter().flat_map(|path| [path, &b"\0"[..]].concat()).collect()).run().await?;
+            let fields: Vec<_> = answer.split(|byte| *byte == 0).map(String::from_utf8_lossy).collect();
+            let filtered = fields.as_chunks().0.iter().filter(|[_, _, filter]| known.contains(&**filter));
+            unfiltered.extend(filtered.map(|[path, _, filter]| format!("{path} (filter {filter})")));
+        }
+        data::remove(&index)?;
+        Ok(Vec::from_iter(unfiltered))
+    }
+
+    /// The filters that any `.gitattributes` of `commit` names.
+    async fn filters_named(&self, commit: Oid) -> Result<BTreeSet<String>> {
+        let search =
+            ["grep", "-h", "-o", "-E", "filter=[^[:space:]]+", &commit.to_string(), "--", ":(glob)**/.gitattributes"];
+        let found = self.git(&self.index())?.args(search).output().await?;
+        // Git ends with 1 if it finds nothing.
+        if !matches!(found.code, Some(0 | 1)) {
+            return Err(found.into_error("grep"));
+        }
+        let words = entries(&found.stdout).flat_map(|text| text.split(|byte| *byte == b'\n'));
+        Ok(words.filter_map(|word| Some(String::from_utf8_lossy(word.strip_prefix(b"filter=")?).into())).collect())
+    }
+}
+
+fn suspects(repo: &Repository, root: &Path, start: Oid, tree: Oid) -> Result<Vec<Suspect>> {
+    let (objects, new_tree, mut suspects) = (repo.odb()?, repo.find_tree(tree)?, Vec::new());
+    for change in changes::between(repo, Some(start), tree)? {
+        let path = PathBuf::from(OsStr::from_bytes(&change.path));
+        let Some((old_blob, _)) = change.old.zip(change.new).filter(|(old, new)| old != new) else { continue };
+        // A partial clone lacks the files outside its checkout, which the agent wrote whole.
+        let Ok((size, _)) = objects.read_header(old_blob) else { continue };
+        let Some(bytes) = read(root, &path, 2 * size as u64) else { continue };
+        let old = repo.find_blob(old_blob)?;
+        let is_not_return = |byte: &&u8| **byte != b'\r';
+        if bytes.iter().filter(is_not_return).eq(old.content().iter().filter(is_not_return)) {
+            let mode = new_tree.get_path(&path)?.filemode();
+            suspects.push(Suspect { path, old_blob, mode, has_old_bytes: bytes == old.content() });
+        }
+    }
+    Ok(suspects)
+}
+
+/// A regular file of the worktree, unless it is larger than `limit`.
+fn read(root: &Path, path: &Path, limit: u64) -> Option<Vec<u8>> {
+    let file = data::open_within(root, path).ok()?;
+    let (size, mut bytes) = (file.metadata().ok().filter(|found| found.len() <= limit)?.len(), Vec::new());
+    file.take(size).read_to_end(&mut bytes).ok()?;
+    Some(bytes)
+}

@@ -1,0 +1,152 @@
+//! A worktree's own `.git` folder, with which git works for its programs as in an ordinary clone.
+//!
+//! The worker writes it by hand, as gitrepository-layout(5) gives it, and anew at each reset. That undoes whatever a
+//! program did to it, and never writes through a link that one left there.
+
+use std::{
+    fs::{self, File},
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
+
+use drover::limits;
+use git2::Oid;
+
+use super::{
+    Result, Worktree,
+    checkout::config_entry,
+    remote::{TAGS, refs_under},
+};
+use crate::data::{self, blocking};
+
+/// A sandbox may show files under another owner and inode than the index has, which must not make git read them all.
+const SETTINGS: &str = "\
+[core]\n\trepositoryformatversion = 0\n\tbare = false\n\tlogAllRefUpdates = true\n\tcheckStat = minimal\n\ttrustctime = false
+[gc]\n\tauto = 0
+[submodule]\n\tactive = .
+[filter \"lfs\"]\n\tprocess = git-lfs filter-process
+[remote \"origin\"]\n\tfetch = +refs/heads/*:refs/remotes/origin/*\n\tpushurl = only-drover-pushes
+";
+
+impl Worktree {
+    fn dot_git(&self) -> PathBuf {
+        self.tree.join(".git")
+    }
+
+    /// The folders of the clones from which git reads history, in the worktree and its submodules.
+    pub fn object_folders(&self) -> Vec<PathBuf> {
+        let folders = |clone: &Path| [clone.join("objects"), clone.join("lfs/objects")];
+        let submodules = self.submodules();
+        submodules.iter().flat_map(|it| folders(&it.worktree.clone.path)).chain(folders(&self.clone.path)).collect()
+    }
+
+    /// Takes note of the remote's branches and tags as they were last fetched, for the next reset. The `base` branch
+    /// also becomes a local one, at the given commit.
+    pub async fn read_refs(&self, base: Option<(&str, Oid)>) -> Result<()> {
+        let refs = self.clone.with(|repo| {
+            let lists = [("refs/remotes/origin/", "refs/remotes/origin/"), (TAGS, "refs/tags/")];
+            let mut refs = String::new();
+            for (kept_under, shown_under) in lists {
+                refs.extend(
+                    refs_under(repo, kept_under)?.iter().map(|(name, id)| format!("{id} {shown_under}{name}\n")),
+                );
+            }
+            Ok(refs)
+        });
+        let mut refs = refs.await?;
+        refs.extend(
+            base.filter(|(name, _)| *name != self.branch).map(|(name, id)| format!("{id} refs/heads/{name}\n")),
+        );
+        *self.refs() = (refs, base.map(|(name, _)| name.to_owned()));
+        Ok(())
+    }
+
+    /// Lets git in the worktree see `head` as HEAD, and the worker's index as its own.
+    pub async fn show(&self, head: Oid) -> Result<()> {
+        let (mut refs, base) = self.refs().clone();
+        let head = match self.branch.as_str() {
+            "" => head.to_string(),
+            branch => {
+                refs.push_str(&format!("{head} refs/heads/{branch}\n"));
+                format!("ref: refs/heads/{branch}")
+            }
+        };
+        let from_clone = |name: &str| fs::read(self.clone.path.join(name)).unwrap_or_default();
+        let files = [
+            ("HEAD", format!("{head}\n").into()),
+            ("packed-refs", refs.into()),
+            (
+                "refs/remotes/origin/HEAD",
+                base.map(|base| format!("ref: refs/remotes/origin/{base}\n")).unwrap_or_default().into(),
+            ),
+            ("config", fs::read(self.kept_settings()).unwrap_or_else(|_| self.first_settings().into())),
+            // LFS finds the clone's objects by this path too, but only if it is absolute.
+            ("objects/info/alternates", format!("{}\n", self.clone.path.join("objects").display()).into()),
+            ("shallow", from_clone("shallow")),
+            ("info/attributes", from_clone("info/attributes")),
+            ("info/exclude", [from_clone("info/exclude"), fs::read(self.exclude_file()).unwrap_or_default()].concat()),
+        ];
+        let (dot_git, index, sparse) = (self.dot_git(), self.index(), self.sparse.clone());
+        let write = move || -> io::Result<()> {
+            data::remove(&dot_git)?;
+            for folder in ["hooks", "info", "objects/info", "objects/pack", "refs/heads", "refs/remotes/origin"] {
+                fs::create_dir_all(dot_git.join(folder))?;
+            }
+            for (name, content) in files.iter().filter(|(_, content)| !content.is_empty()) {
+                fs::write(dot_git.join(name), content)?;
+            }
+            sparse.write(&dot_git)?;
+            copy_index(&index, &dot_git.join("index"))
+        };
+        Ok(blocking(write).await?)
+    }
+
+    fn first_settings(&self) -> String {
+        // The address may hold a password, or a token in place of the user's name.
+        let mut address = self.clone.url.clone();
+        if let Ok(mut url) = url::Url::parse(&address)
+            && url.set_password(None).is_ok()
+            && (!url.scheme().starts_with("http") || url.set_username("").is_ok())
+        {
+            address = url.into();
+        }
+        let sparse = if self.sparse.is_whole() { "" } else { "[core]\n\tsparseCheckout = true\n" };
+        format!("{SETTINGS}{sparse}{}", config_entry("remote.origin.url", &address).unwrap_or_default())
+    }
+
+    /// The `.git/config` that resets bring back, if setup has changed it.
+    pub fn kept_settings(&self) -> PathBuf {
+        self.state.join("git-config")
+    }
+
+    /// Lets what setup wrote to `.git/config` outlast resets.
+    pub fn keep_settings(&self) -> Result<()> {
+        match self.read_own("config") {
+            Some(settings) if settings != self.first_settings() => Ok(fs::write(self.kept_settings(), settings)?),
+            _ => Ok(()),
+        }
+    }
+
+    /// The commit that HEAD names directly.
+    pub(super) fn detached_head(&self) -> Option<Oid> {
+        super::oid(self.read_own("HEAD")?.trim()).ok()
+    }
+
+    /// How long ago the newest entry of `git stash` was made, if there is one.
+    pub fn stash_age(&self) -> Option<std::time::Duration> {
+        self.read_own("logs/refs/stash").filter(|entries| !entries.is_empty())?;
+        Some(data::unchanged_for(&self.dot_git().join("logs/refs/stash")))
+    }
+
+    /// A program may have put anything in the file's place.
+    fn read_own(&self, name: &str) -> Option<String> {
+        let file = data::open_within(&self.tree, &Path::new(".git").join(name)).ok()?;
+        io::read_to_string(file.take(limits::SETTINGS as u64)).ok()
+    }
+}
+
+/// Keeps the time, by which git knows the entries whose stat data it cannot trust.
+pub(super) fn copy_index(from: &Path, to: &Path) -> io::Result<()> {
+    fs::copy(from, to)?;
+    File::options().write(true).open(to)?.set_modified(from.metadata()?.modified()?)
+}

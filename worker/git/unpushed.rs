@@ -1,0 +1,50 @@
+//! Replaces unpushed commits that could stop a push for what the newest commit no longer holds.
+
+use git2::{Oid, Sort};
+
+use super::{BareClone, Result, changes};
+
+/// An earlier version of a file counts as a risk from this size on.
+const LARGE_FILE: usize = 1 << 20;
+
+/// What the one commit that replaces them gets.
+pub struct Squash {
+    pub parents: Vec<Oid>,
+    /// That of the oldest one.
+    pub message: String,
+}
+
+impl BareClone {
+    /// Says how to squash the commits up to `commit` that neither `base` nor the remote's `branch` has. Unless
+    /// `always`, that is only if an earlier one holds a file which was removed since, or a large one which was changed.
+    pub async fn plan_squash(&self, commit: Oid, base: Oid, branch: &str, always: bool) -> Result<Option<Squash>> {
+        let parents = match self.remote_tip(branch).await? {
+            None => vec![base],
+            // A commit on top of that tip would undo what somebody has just pushed.
+            Some(pushed) if !self.holds(commit, pushed).await? => return Ok(None),
+            Some(pushed) if self.holds(pushed, base).await? => vec![pushed],
+            Some(pushed) if self.holds(base, pushed).await? => vec![base],
+            Some(pushed) => vec![pushed, base],
+        };
+        self.with(move |repo| {
+            let mut walk = repo.revwalk()?;
+            walk.set_sorting(Sort::TOPOLOGICAL)?;
+            walk.push(commit)?;
+            parents.iter().try_for_each(|parent| walk.hide(*parent))?;
+            let earlier: Vec<Oid> = walk.skip(1).collect::<Result<_, _>>()?;
+            let Some(oldest) = earlier.last() else { return Ok(None) };
+
+            let (objects, newest, mut is_needed) = (repo.odb()?, repo.find_commit(commit)?.tree()?, always);
+            for id in &earlier {
+                for change in changes::between(repo, Some(parents[0]), *id)? {
+                    let Some(blob) = change.new else { continue };
+                    let is_large = || objects.read_header(blob).is_ok_and(|(size, _)| size >= LARGE_FILE);
+                    is_needed |= changes::blob_at(&newest, &change.path).is_none_or(|now| now != blob && is_large());
+                }
+            }
+            let message = String::from_utf8_lossy(repo.find_commit(*oldest)?.message_bytes()).into_owned();
+            Ok(is_needed.then_some(Squash { parents, message }))
+        })
+        .await
+    }
+}

@@ -1,0 +1,83 @@
+//! The files of a worktree that no commit holds, and the rules that keep generated ones out of commits.
+
+use std::{collections::BTreeSet, fs, path::PathBuf};
+
+use drover::{paths, text};
+
+use super::{Result, Worktree, command::entries};
+
+/// An untracked folder with more files than this is ignored as a whole, since git tries every rule on every file.
+const MOST_FILES_NAMED: usize = 200;
+
+impl Worktree {
+    /// Rules that hold for this worktree alone.
+    pub(super) fn exclude_file(&self) -> PathBuf {
+        self.state.join("exclude")
+    }
+
+    /// The files that git ignores, in submodules too. A folder ends in a slash, and stands for all that it holds.
+    pub async fn ignored(&self) -> Result<Vec<String>> {
+        self.list_untracked(&["--ignored", "--directory"]).await
+    }
+
+    /// The same for the untracked files that git does not ignore.
+    pub async fn unignored(&self) -> Result<Vec<String>> {
+        self.list_untracked(&["--directory", "--no-empty-directory"]).await
+    }
+
+    /// Like `unignored`, but a small folder is given by its files, so that an agent's own file there stays visible.
+    pub async fn generated(&self) -> Result<Vec<String>> {
+        let (outermost, mut generated) = (self.unignored().await?, Vec::new());
+        let is_open = |path: &String| path.ends_with('/') && !paths::is_build_output(path);
+        let files = if outermost.iter().any(is_open) { self.list_untracked(&[]).await? } else { Vec::new() };
+        for path in outermost {
+            let inside: Vec<_> = files.iter().filter(|file| file.starts_with(&path)).take(MOST_FILES_NAMED).collect();
+            if is_open(&path) && inside.len() < MOST_FILES_NAMED {
+                generated.extend(inside.into_iter().cloned());
+            } else {
+                generated.push(path);
+            }
+        }
+        Ok(generated)
+    }
+
+    async fn list_untracked(&self, options: &[&str]) -> Result<Vec<String>> {
+        let (submodules, mut paths) = (self.submodules(), Vec::new());
+        for worktree in [self].into_iter().chain(submodules.iter().map(|submodule| &submodule.worktree)) {
+            let git = worktree.git(&worktree.index())?.args(["ls-files", "-z", "--others", "--exclude-standard"]);
+            let (listed, prefix) = (git.args(options).run().await?, self.path_of(worktree));
+            paths.extend(entries(&listed).filter_map(|path| Some(format!("{prefix}{}", str::from_utf8(path).ok()?))));
+        }
+        Ok(paths)
+    }
+
+    /// Makes git ignore `paths` from now on, for the worker and for programs. Resets then keep them.
+    pub fn ignore(&self, paths: &[String]) -> Result<()> {
+        let submodules = self.submodules();
+        for worktree in [self].into_iter().chain(submodules.iter().map(|submodule| &submodule.worktree)) {
+            let (known, prefix) =
+                (fs::read_to_string(worktree.exclude_file()).unwrap_or_default(), self.path_of(worktree));
+            let own = paths.iter().filter(|path| !path.contains('\n')).filter_map(|path| path.strip_prefix(&prefix));
+            let rules: BTreeSet<String> =
+                own.map(rule_for).chain(known.lines().map(|rule| format!("{rule}\n"))).collect();
+            if !rules.is_empty() {
+                fs::write(worktree.exclude_file(), String::from_iter(rules))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Where a submodule lies in this worktree, ending in a slash. Empty for the worktree itself.
+    fn path_of(&self, inner: &Self) -> String {
+        let parts = inner.tree.strip_prefix(&self.tree).into_iter().flatten();
+        parts.map(|part| format!("{}/", part.to_string_lossy())).collect()
+    }
+}
+
+fn rule_for(path: &str) -> String {
+    // Python makes one in each package that it loads, and so in those that an agent adds too.
+    if path.ends_with("__pycache__/") {
+        return "__pycache__/\n".to_owned();
+    }
+    format!("/{}\n", text::escape(path, "\\*?[ "))
+}

@@ -1,0 +1,156 @@
+//! Runs checks on a commit in a workspace that holds nothing else, as a fresh clone would after setup.
+
+use std::time::Instant;
+
+use drover::{artefact::CheckRun, paths, settings, v1::Check};
+
+use super::{Job, prepared_base::Seed, programs::Role, source::Origin};
+use crate::{
+    data::blocking,
+    evidence::Reports,
+    failure::Failure,
+    git::{Oid, Work},
+    process::sandbox::Sandbox,
+    workspace::{Reuse, Workspace},
+};
+
+/// The runs of the checks in order, or else the setup command that failed. No check follows one that timed out.
+pub type Runs = Result<Vec<CheckRun>, CheckRun>;
+
+pub struct CheckWorkspace {
+    pub workspace: Workspace,
+    /// The commit, with what setup did to its tracked files.
+    work: Work,
+    /// The build output and reports that checks have left, and that git would not ignore.
+    pub leftovers: Vec<String>,
+}
+
+/// What a check workspace is for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Use {
+    Commit,
+    /// Other tasks will read the results.
+    Base,
+    /// Its files will become part of the prepared base, so they are a real copy.
+    WarmUp,
+}
+
+impl Job<'_> {
+    /// `label` marks the runs in the log.
+    pub(super) async fn run_afresh(
+        &self,
+        origin: &Origin,
+        commit: Oid,
+        checks: &[&Check],
+        label: &str,
+    ) -> Result<Runs, Failure> {
+        match self.check_workspace(origin, commit, Use::Commit).await? {
+            Ok(mut place) => self.run_in(&mut place, checks, label).await.map(Ok),
+            Err(setup) => Ok(Err(setup)),
+        }
+    }
+
+    /// The inner error is the setup command that failed.
+    pub(super) async fn check_workspace(
+        &self,
+        origin: &Origin,
+        commit: Oid,
+        purpose: Use,
+    ) -> Result<Result<CheckWorkspace, CheckRun>, Failure> {
+        let mut seed = self.seed(origin, commit).await?;
+        let made = self.make_check_workspace(origin, commit, purpose, seed.as_ref()).await?;
+        match (made, &mut seed) {
+            (Err(run), Some(seed)) if seed.reuse.setup_output && run.exit_code.is_some() => {
+                self.log.write("Setup may have failed on what an earlier run left, so it runs again without that");
+                seed.reuse = Reuse::NOTHING;
+                self.make_check_workspace(origin, commit, purpose, Some(seed)).await
+            }
+            (made, _) => Ok(made),
+        }
+    }
+
+    async fn make_check_workspace(
+        &self,
+        origin: &Origin,
+        commit: Oid,
+        purpose: Use,
+        seed: Option<&Seed>,
+    ) -> Result<Result<CheckWorkspace, CheckRun>, Failure> {
+        let (mut workspace, mut work) = (self.temporary_workspace(origin).await?, Work::clean(origin.commit, commit));
+        workspace.is_of_base = purpose != Use::Commit;
+        self.reset(&workspace, &work).await?;
+        if let Some(Seed { base, changed, reuse }) = seed {
+            if purpose == Use::WarmUp {
+                // What the checks build must be newer than the sources of every later workspace.
+                workspace.date_sources(base.setup.source_time, changed).await?;
+            }
+            if purpose != Use::WarmUp && self.worker.sandbox.as_ref().is_some_and(Sandbox::has_overlays) {
+                workspace.lay_over(base, *reuse, changed).await?;
+            } else {
+                workspace.copy_from(base, *reuse, changed).await?;
+            }
+        }
+        if self.has_setup() && seed.is_none_or(|seed| !seed.reuse.skips_setup || seed.base.setup.edits_sources) {
+            self.reset(&workspace, &work).await?;
+            if let Err(run) = self.run_setup(&workspace).await? {
+                return Ok(workspace.remove().await.map(|()| Err(run))?);
+            }
+            if workspace.worktree.has_edits().await? {
+                let snapshot = self.reading_files(workspace.worktree.snapshot(&work)).await?;
+                workspace.worktree.adopt(&snapshot)?;
+                work.files = origin.clone.commit(snapshot.tree, &work.parents, "After setup").await?;
+            }
+        }
+        Ok(Ok(CheckWorkspace { workspace, work, leftovers: Vec::new() }))
+    }
+
+    /// Before each check it undoes what earlier ones changed, other than ignored files.
+    pub(super) async fn run_in(
+        &self,
+        place: &mut CheckWorkspace,
+        checks: &[&Check],
+        label: &str,
+    ) -> Result<Vec<CheckRun>, Failure> {
+        let mut runs: Vec<CheckRun> = Vec::new();
+        for (position, check) in checks.iter().enumerate() {
+            // With a failure to report, running out of time only shortens the list.
+            if self.clock.has_run_out() && runs.iter().any(CheckRun::has_failed) {
+                break;
+            }
+            self.reset(&place.workspace, &place.work).await?;
+            self.log.write(&format!("[{label}] {}", check.command));
+            let run = self.run_check(&place.workspace, check).await?;
+            let exit = run.exit_code.filter(|code| *code != 0).map(|code| format!(": it exited with code {code}"));
+            self.log.write(&format!("[{label}] {}{}", run.verdict(), exit.unwrap_or_default()));
+            if !run.timed_out && (place.workspace.is_of_base || position + 1 < checks.len()) {
+                place.keep_leftovers(check).await?;
+            }
+            runs.push(run);
+        }
+        Ok(runs)
+    }
+
+    async fn run_check(&self, workspace: &Workspace, check: &Check) -> Result<CheckRun, Failure> {
+        let (tree, pattern) = (workspace.worktree.tree.clone(), check.report.clone());
+        let reports = blocking(move || (!pattern.is_empty()).then(|| Reports::find(tree, pattern))).await;
+        let began = Instant::now();
+        let mut run =
+            self.shell(workspace, Role::Check, &check.command).await?.into_check_run(&check.command, began)?;
+        if let Some(reports) = reports.filter(|_| !run.timed_out) {
+            let counted = blocking(move || reports.count_new()).await;
+            (run.tests, run.report_error) = (counted.clone().ok(), counted.err());
+        }
+        Ok(run)
+    }
+}
+
+impl CheckWorkspace {
+    async fn keep_leftovers(&mut self, check: &Check) -> Result<(), Failure> {
+        let reports = settings::globs(std::slice::from_ref(&check.report)).unwrap_or_default();
+        let mut left = self.workspace.worktree.generated().await?;
+        left.retain(|path| paths::is_build_output(path) || (!check.report.is_empty() && reports.is_match(path)));
+        self.workspace.worktree.ignore(&left)?;
+        self.leftovers.extend(left);
+        Ok(())
+    }
+}

@@ -1,0 +1,144 @@
+//! Finds the project's prepared base on this worker, or makes it. Without a sandbox there is none, since its files are
+//! good only at the one path that the sandbox gives every workspace.
+
+use std::{
+    fs,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use sha2::{Digest, Sha256};
+use tokio::sync::Mutex;
+
+use super::{Job, clock::Interlude, limit, programs::Role, setup, source::Origin};
+use crate::{
+    failure::Failure,
+    git::{self, ChangedPath, Oid, Work},
+    workspace::{PreparedBase, ProjectBases, Reuse, SetupRecord},
+};
+
+/// Sources are dated back by this much, so that all that is built from them is newer on any file system.
+const AGE_OF_SOURCES: Duration = Duration::from_mins(1);
+
+/// The base that the job has opened, and the commit that it was wanted for. Opening one looks at all its files.
+pub type LastBase = Mutex<Option<(Oid, Arc<PreparedBase>)>>;
+
+/// How a workspace at some commit starts from a prepared base.
+pub struct Seed {
+    pub base: Arc<PreparedBase>,
+    pub changed: Vec<ChangedPath>,
+    pub reuse: Reuse,
+}
+
+impl Job<'_> {
+    /// A digest of all that setup depends on, other than the commit.
+    pub(super) async fn setup_key(&self) -> Result<String, Failure> {
+        let (lease, source) = (self.lease, &self.source);
+        let sandbox = self.worker.sandbox.as_ref().map(|sandbox| {
+            (sandbox.copied_settings(), lease.sandbox.as_ref().map(|listed| (&listed.read, &listed.write)))
+        });
+        let mut variables = self.environment(Role::Setup).into_variables();
+        variables.retain(|(name, _)| name != "TMPDIR");
+        variables.sort();
+        let files = (&source.repo, &source.sparse, source.submodules, self.copies().await?.files);
+        let inputs = format!("{:?}", (files, &lease.setup, &lease.setup_when, variables, sandbox));
+        Ok(hex::encode(&Sha256::digest(inputs)[..8]))
+    }
+
+    pub(super) async fn project_bases(&self) -> Result<ProjectBases, Failure> {
+        Ok(self.worker.bases.of(&self.source.project, &self.setup_key().await?))
+    }
+
+    /// Waits for the job that holds the project's lock of this name, and then starts a clock for work on the base.
+    pub(super) async fn take_turn(
+        &self,
+        bases: &ProjectBases,
+        name: &str,
+    ) -> Result<(fs::File, Interlude<'_>), Failure> {
+        let waiting = self.clock.pause("", None);
+        let tell = || self.log.write(&format!("Waiting for another job, which runs the {name} on the base"));
+        let lock = self.unless_interrupted(bases.lock(name, tell)).await?;
+        drop(waiting);
+        Ok((lock, self.clock.pause(&format!("the {name} on the base"), limit(self.lease.base_timeout))))
+    }
+
+    pub(super) async fn seed(&self, origin: &Origin, commit: Oid) -> Result<Option<Seed>, Failure> {
+        let Some(base) = self.prepared_base(origin).await? else { return Ok(None) };
+        base.look_for_warm_part();
+        let changed = origin.clone.changed_paths(git::oid(&base.setup.commit)?, commit).await?;
+        let mut reuse = Reuse::decide(&changed, &self.lease.setup, &self.lease.setup_when);
+        // Such a setup gives each task something of its own.
+        reuse.skips_setup &= !self.lease.setup.iter().any(|command| command.contains("DROVER_"));
+        Ok(Some(Seed { base, changed, reuse }))
+    }
+
+    pub(super) async fn prepared_base(&self, origin: &Origin) -> Result<Option<Arc<PreparedBase>>, Failure> {
+        if self.worker.sandbox.is_none() {
+            return Ok(None);
+        }
+        let mut last = self.last_base.lock().await;
+        if let Some((_, base)) = last.as_ref().filter(|(commit, _)| *commit == origin.commit) {
+            return Ok(Some(base.clone()));
+        }
+        let bases = self.project_bases().await?;
+        let base = match self.find_base(&bases, origin).await? {
+            Some(base) => base,
+            None => {
+                let _turn = self.take_turn(&bases, "setup").await?;
+                match self.find_base(&bases, origin).await? {
+                    Some(base) => base,
+                    None => self.make_base(&bases, origin).await?,
+                }
+            }
+        };
+        Ok(Some(last.insert((origin.commit, Arc::new(base))).1.clone()))
+    }
+
+    /// One of an earlier commit serves for as long as all its files can be used.
+    async fn find_base(&self, bases: &ProjectBases, origin: &Origin) -> Result<Option<PreparedBase>, Failure> {
+        for (folder, record) in bases.list() {
+            let Ok(commit) = git::oid(&record.commit) else { continue };
+            if !origin.clone.has(commit).await? || !origin.clone.holds(origin.commit, commit).await? {
+                continue;
+            }
+            let changed = origin.clone.changed_paths(commit, origin.commit).await?;
+            let reuse = Reuse::decide(&changed, &self.lease.setup, &self.lease.setup_when);
+            if reuse.setup_output && reuse.build_caches {
+                match bases.open(folder).await {
+                    Some(base) => return Ok(Some(base)),
+                    None => self.log.warn("a prepared base on this worker is damaged, and is made anew"),
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    async fn make_base(&self, bases: &ProjectBases, origin: &Origin) -> Result<PreparedBase, Failure> {
+        let mut workspace = self.temporary_workspace(origin).await?;
+        workspace.is_of_base = true;
+        let mut record = SetupRecord {
+            commit: origin.commit.to_string(),
+            source_time: SystemTime::now() - AGE_OF_SOURCES,
+            generated: Vec::new(),
+            git_settings: None,
+            edits_sources: false,
+        };
+        if self.has_setup() {
+            self.log.write(&format!("Preparing the base at {:.12}, for this task and later ones", origin.commit));
+            self.reset(&workspace, &Work::clean(origin.commit, origin.commit)).await?;
+            workspace.date_sources(record.source_time, &[]).await?;
+            if let Some((folder, _)) = bases.list().into_iter().next()
+                && let Some(older) = bases.open(folder).await
+            {
+                workspace.copy_from(&older, Reuse::NOTHING, &[]).await?;
+            }
+            match self.run_setup(&workspace).await? {
+                Ok(generated) => record.generated = generated,
+                Err(run) => return Err(workspace.remove().await.map(|()| setup::fails_on_base(&run))?),
+            }
+            record.git_settings = fs::read_to_string(workspace.worktree.kept_settings()).ok();
+            record.edits_sources = workspace.worktree.has_edits().await?;
+        }
+        Ok(bases.add(workspace, record).await?)
+    }
+}

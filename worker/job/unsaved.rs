@@ -1,0 +1,108 @@
+//! Keeps a reset from destroying work that no checkpoint holds, as after a crash or on a full disk.
+//!
+//! The task's mark exists while an agent may be writing. Its first line is a `Start`. Each further line is the commit
+//! of a checkpoint that the job began to store.
+
+use std::{
+    fs::{self, File},
+    io::{self, Write},
+    path::PathBuf,
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Job, checkpoint::SNAPSHOT_MESSAGE, source::Purpose};
+use crate::{
+    data,
+    failure::{Failure, FailureKind},
+    git::{self, BareClone, Oid, Work},
+    workspace::Workspace,
+};
+
+/// What the job that wrote the mark started from.
+#[derive(Default, Deserialize, Serialize)]
+struct Start {
+    round: i32,
+    accepted: String,
+    /// The commit of the lease's checkpoint. Empty if it had none.
+    checkpoint: String,
+    /// The commit with the files that the lease gave.
+    leased: String,
+    /// The base, the files and the parents of the work, after any merges.
+    work: Vec<String>,
+}
+
+impl Start {
+    async fn work(&self, clone: &BareClone) -> Option<Work> {
+        let commits = self.work.iter().map(|commit| git::oid(commit).ok()).collect::<Option<Vec<Oid>>>()?;
+        for commit in &commits {
+            clone.has(*commit).await.ok().filter(|is_here| *is_here)?;
+        }
+        let [base, files, parents @ ..] = &commits[..] else { return None };
+        Some(Work { base: *base, files: *files, parents: parents.into() })
+    }
+}
+
+impl Job<'_> {
+    fn leased_checkpoint(&self) -> &str {
+        self.source.checkpoint.as_ref().map_or("", |checkpoint| &checkpoint.commit)
+    }
+
+    pub(super) fn mark_unsaved(&self, leased: &Work, work: &Work) -> io::Result<()> {
+        let start = Start {
+            round: self.lease.round,
+            accepted: self.source.commit.clone(),
+            checkpoint: self.leased_checkpoint().to_owned(),
+            leased: leased.files.to_string(),
+            work: [work.base, work.files].iter().chain(&work.parents).map(Oid::to_string).collect(),
+        };
+        let draft = self.task.unsaved_mark().with_added_extension("new");
+        fs::write(&draft, serde_json::to_string(&start)? + "\n")?;
+        fs::rename(draft, self.task.unsaved_mark())
+    }
+
+    pub(super) fn note_checkpoint(&self, commit: Oid) -> io::Result<()> {
+        writeln!(File::options().append(true).open(self.task.unsaved_mark())?, "{commit}")
+    }
+
+    /// Makes `work` what the worktree holds, if this job is the next step of the one that left it. Otherwise it moves
+    /// the worktree aside, and answers where to.
+    pub(super) async fn take_over_unsaved(
+        &self,
+        workspace: &Workspace,
+        work: &mut Work,
+        purpose: Purpose,
+    ) -> Result<Option<PathBuf>, Failure> {
+        let Ok(mark) = fs::read_to_string(self.task.unsaved_mark()) else { return Ok(None) };
+        let (worktree, clone) = (&workspace.worktree, &workspace.worktree.clone);
+        let start: Start = mark.lines().next().and_then(|line| serde_json::from_str(line).ok()).unwrap_or_default();
+        let earlier = start.work(clone).await;
+        self.restore_stash(workspace).await?;
+        match self.reading_files(worktree.snapshot(earlier.as_ref().unwrap_or(work))).await {
+            Ok(snapshot) => {
+                for stored in [Ok(work.files), git::oid(&start.leased)].into_iter().flatten() {
+                    if clone.tree_of(stored).await.is_ok_and(|tree| tree == snapshot.tree) {
+                        return Ok(data::remove(&self.task.unsaved_mark()).map(|()| None)?);
+                    }
+                }
+                let mut checkpoints = mark.lines().skip(1).chain([start.checkpoint.as_str()]);
+                let is_next_step = (start.round, &start.accepted) == (self.lease.round, &self.source.commit)
+                    && checkpoints.any(|commit| commit == self.leased_checkpoint());
+                if let Some(earlier) = earlier.filter(|_| is_next_step && purpose.commits()) {
+                    worktree.adopt(&snapshot)?;
+                    let files = clone.commit(snapshot.tree, &earlier.parents, SNAPSHOT_MESSAGE).await?;
+                    *work = Work { files, ..earlier };
+                    self.log.write("Going on from the files that an interrupted job left in the worktree");
+                    return Ok(None);
+                }
+            }
+            Err(failure) if failure.kind != FailureKind::Failed => return Err(failure),
+            Err(failure) => self.log.warn(&failure.message),
+        }
+        let aside = worktree.start_again()?;
+        if let Some(aside) = &aside {
+            self.log.warn(&format!("the worktree had work that no checkpoint holds; it is now {}", aside.display()));
+        }
+        Ok(aside)
+    }
+}

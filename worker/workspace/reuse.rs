@@ -1,0 +1,38 @@
+//! Decides how much of a prepared base a workspace may start with. What it keeps must make no difference that a fresh
+//! clone would show.
+
+use drover::{paths, settings};
+
+use crate::git::ChangedPath;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Reuse {
+    /// What setup made, in the tree and the home folder. Without it, only download caches are kept.
+    pub setup_output: bool,
+    /// What the checks built.
+    pub build_caches: bool,
+    pub skips_setup: bool,
+}
+
+impl Reuse {
+    pub const NOTHING: Self = Self { setup_output: false, build_caches: false, skips_setup: false };
+
+    /// For a commit that differs from the prepared base's in `changed`.
+    pub fn decide(changed: &[ChangedPath], setup: &[String], setup_when: &[String]) -> Self {
+        // A dependency that was removed must really be gone.
+        if Self::changes_setup(changed, setup_when) {
+            return Self::NOTHING;
+        }
+        let skips_setup = changed.is_empty() || setup.is_empty() || !setup_when.is_empty();
+        // Tools leave in place what they once made from a file that has since been removed.
+        let has_removals = changed.iter().any(|change| change.was_removed);
+        Self { setup_output: skips_setup || !has_removals, build_caches: !has_removals, skips_setup }
+    }
+
+    /// Whether a manifest, a lockfile or a file of `setup_when` is among `changed`.
+    pub fn changes_setup(changed: &[ChangedPath], setup_when: &[String]) -> bool {
+        let listed = settings::globs(setup_when).ok();
+        let is_listed = |path: &str| listed.as_ref().is_none_or(|listed| listed.is_match(path));
+        changed.iter().any(|change| paths::is_manifest(&change.path) || is_listed(&change.path))
+    }
+}
