@@ -90,8 +90,8 @@ async fn start_workers(world: &World) -> mpsc::UnboundedReceiver<Vec<Duration>> 
             if lease.phase == PHASES[PHASES.len() - 1] {
                 _ = finish.send(running.remove(task)?.windows(2).map(|pair| pair[1] - pair[0]).collect());
             }
-            let artefacts =
-                lease.outputs.into_iter().map(|name| Artefact { name, content: "Nothing.".into() }).collect();
+            let names = lease.outputs.into_iter().filter(|name| name != drover::artefact::QUESTION);
+            let artefacts = names.map(|name| Artefact { name, content: "Nothing.".into() }).collect();
             Some(JobResult { job: lease.job, outcome: Outcome::Succeeded.into(), artefacts, ..Default::default() })
         };
         idle_worker::join(&world.server, &format!("worker-{nth}"), SLOTS, work).await;

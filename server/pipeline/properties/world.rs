@@ -275,7 +275,8 @@ impl World {
             ..v1::JobResult::default()
         };
         if work != Work::Nothing {
-            result.artefacts = lease.outputs.iter().map(artefact).collect();
+            let is_written = |name: &&String| *name != artefact::QUESTION || work == Work::Objects;
+            result.artefacts = lease.outputs.iter().filter(is_written).map(artefact).collect();
             result.committed = Some(v1::Committed {
                 base_commit: BASE.into(),
                 commit: self.new_commit(),
