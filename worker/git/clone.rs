@@ -87,6 +87,19 @@ impl BareClone {
         Git::new(&self.path)
     }
 
+    /// The clone must be empty.
+    pub(super) fn use_sha256(&self) -> Result<()> {
+        let mut settings = git2::Config::open(&self.path.join("config"))?;
+        settings.set_i32("core.repositoryFormatVersion", 1)?;
+        Ok(settings.set_str("extensions.objectFormat", "sha256")?)
+    }
+
+    pub(super) fn uses_sha256(&self) -> bool {
+        let format =
+            git2::Config::open(&self.path.join("config")).and_then(|it| it.get_string("extensions.objectFormat"));
+        format.is_ok_and(|format| format == "sha256")
+    }
+
     /// Runs `work` with git2 on a blocking thread.
     pub(super) async fn with<T: Send + 'static>(
         &self,

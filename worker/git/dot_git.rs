@@ -21,7 +21,7 @@ use crate::data::{self, blocking};
 
 /// A sandbox may show files under another owner and inode than the index has, which must not make git read them all.
 const SETTINGS: &str = "\
-[core]\n\trepositoryformatversion = 0\n\tbare = false\n\tlogAllRefUpdates = true\n\tcheckStat = minimal\n\ttrustctime = false
+[core]\n\tbare = false\n\tlogAllRefUpdates = true\n\tcheckStat = minimal\n\ttrustctime = false
 [gc]\n\tauto = 0
 [submodule]\n\tactive = .
 [filter \"lfs\"]\n\tprocess = git-lfs filter-process
@@ -111,7 +111,11 @@ impl Worktree {
             address = url.into();
         }
         let sparse = if self.sparse.is_whole() { "" } else { "[core]\n\tsparseCheckout = true\n" };
-        format!("{SETTINGS}{sparse}{}", config_entry("remote.origin.url", &address).unwrap_or_default())
+        let format = if self.clone.uses_sha256() { "1\n[extensions]\n\tobjectFormat = sha256" } else { "0" };
+        format!(
+            "[core]\n\trepositoryformatversion = {format}\n{SETTINGS}{sparse}{}",
+            config_entry("remote.origin.url", &address).unwrap_or_default()
+        )
     }
 
     /// The `.git/config` that resets bring back, if setup has changed it.

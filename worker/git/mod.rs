@@ -125,6 +125,6 @@ impl GitError {
 
 /// Reads a commit's full id.
 pub fn oid(hex: &str) -> Result<Oid> {
-    let id = hex.parse().ok().filter(|id: &Oid| id.to_string() == hex);
+    let id = hex::decode(hex).ok().and_then(|bytes| Oid::from_bytes(&bytes).ok()).filter(|id| id.to_string() == hex);
     id.ok_or_else(|| GitError::BadCheckpoint(format!("'{hex}' names no commit")))
 }

@@ -74,6 +74,11 @@ impl BareClone {
             remove_locks(&self.path);
             output = fetch().await?;
         }
+        // Only a fetch tells which hash the remote uses.
+        if output.stderr.contains("client sha1; server sha256") && self.remote_branches().await?.is_empty() {
+            self.use_sha256()?;
+            output = fetch().await?;
+        }
         if !output.succeeded() {
             return Err(transport_error("fetch", output));
         }

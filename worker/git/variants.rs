@@ -18,7 +18,7 @@ impl BareClone {
             git2::opts::strict_object_creation(false);
         }
         let tree = self.with(move |repo| {
-            let mut index = git2::Index::new()?;
+            let mut index = git2::Index::new_ext(repo.object_format())?;
             index.read_tree(&repo.find_commit(commit)?.tree()?)?;
             removed.iter().try_for_each(|path| index.remove_path(path))?;
             written.iter().try_for_each(|file| index.add(&entry(file)))?;
