@@ -14,3 +14,4 @@ mod pipeline;
 mod server;
 mod upgrade;
 mod worker;
+mod workspaces;

@@ -87,7 +87,7 @@ async fn run_never_touches_the_checkout_and_says_what_it_left_out() {
 async fn run_without_settings_finds_the_checks_and_uses_claude_with_the_users_login() {
     let scratch = Scratch::new();
     let repo = Repo::new(&scratch, "repo");
-    repo.commit(&[("Makefile", "test:\n\tgrep Hello work.txt\n")]);
+    repo.commit(&[("Makefile", "test:\n\tpython3 main.py\n"), ("main.py", "")]);
     let write = json!({"tool": "Write", "input": {"file_path": "work.txt", "content": "Hello\n"}});
     let model = Model::start(&scratch, "model", &[write, json!({"text": "Done."})]).await;
     let cli = Cli::new(&scratch).inside(&repo.path).with("ANTHROPIC_BASE_URL", &model.url);

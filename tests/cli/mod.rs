@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod commands;
+mod init;
 mod local;
 mod plans;
 mod terminal;

@@ -29,6 +29,7 @@ macro_rules! stories {
             watching::spent_revisions_block_until_a_person_or_green_ci_frees_the_task,
             watching::a_conflict_alone_goes_back_to_implement,
             watching::auto_merge_takes_only_the_checked_commit,
+            watching::weakened_tests_are_named_first_and_merged_only_with_approval,
             watching::the_cap_on_open_pull_requests_holds_tasks_back,
             rounds::a_new_round_supersedes_only_an_open_pull_request,
             rounds::a_merge_or_a_close_ends_a_revision,

@@ -204,6 +204,25 @@ pub async fn auto_merge_takes_only_the_checked_commit<F: Forge>() {
     assert_eq!(tree(site.fetch("main")), tree(second.head_commit));
 }
 
+pub async fn weakened_tests_are_named_first_and_merged_only_with_approval<F: Forge>() {
+    let site = Site::<F>::start("auto_merge = true", &format!("{QUICK}checks = ['sh run.sh']")).await;
+    site.push("main", &[("run.sh", "echo '216 passed in 0.5s'\n")]);
+    site.agent.on("implement", "sed -i s/216/104/ run.sh");
+    let (_, task) = site.hand_over().await;
+
+    let pull = site.published(&task, 1).await;
+    site.forge.set_ci(&pull.head_commit, "build", Ci::Passed, "").await;
+
+    let first = pull.body.lines().take(4).collect::<String>();
+    assert_has(&first, &["Tests may have been weakened", "216 before, 104 after"]);
+    assert_has(&pull.body, &["Evidence", "104 passed in 0.5s"]);
+    task.until("waits for a person", |task| task.reason.iter().any(|it| it.message.contains("weakened"))).await;
+    site.catches_up(pull.number).await;
+    assert_eq!(site.pull(pull.number).await.state, PullState::Open);
+    site.forge.review(Maintainer, pull.number, Verdict::Approve, "Those were slow.", &[]).await;
+    task.until("completes", |task| task.state() == TaskState::Complete).await;
+}
+
 pub async fn the_cap_on_open_pull_requests_holds_tasks_back<F: Forge>() {
     let site = Site::<F>::start("max_open_pulls = 1", QUICK).await;
     site.agent.on_try("implement", 1, "[ $DROVER_TASK_ID = 1 ] || usual");

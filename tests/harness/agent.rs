@@ -8,7 +8,8 @@ use super::{Scratch, found, read, source, write};
 
 #[derive(Clone)]
 pub struct Agent {
-    folder: PathBuf,
+    pub folder: PathBuf,
+    is_sandboxed: bool,
 }
 
 impl Agent {
@@ -17,7 +18,12 @@ impl Agent {
         for part in ["runs", "notes"] {
             fs::create_dir_all(folder.join(part)).unwrap();
         }
-        Self { folder }
+        Self { folder, is_sandboxed: false }
+    }
+
+    /// Makes `settings` open its folder to the sandbox, so that it can talk to the test from there.
+    pub fn let_into_sandbox(&mut self) {
+        self.is_sandboxed = true;
     }
 
     /// Its `command`, as a TOML list.
@@ -38,6 +44,9 @@ impl Agent {
         default("limits", "retry_backoff", "10ms".into(), "retry_backoff");
         // All its plans name one file.
         default("overlap", "wait", false.into(), "wait");
+        if self.is_sandboxed {
+            default("sandbox", "write", vec![self.folder.display().to_string()].into(), "write");
+        }
         table.to_string()
     }
 

@@ -32,7 +32,7 @@ pub use server::{Api, Server, variables};
 pub use task::{TaskHandle, phases_in};
 pub use wait::{eventually, found, within_patience};
 pub use worker::Worker;
-pub use world::{IMPLEMENT_ONLY, QUICK, World};
+pub use world::{IMPLEMENT_ONLY, QUICK, SANDBOX_MODES, World};
 
 /// Asserts that `text` holds each of `parts`.
 #[track_caller]

@@ -9,6 +9,9 @@ pub const QUICK: &str = "phases = ['implement', 'verify', 'deliver']\n";
 /// Settings for tests that need only an agent's job.
 pub const IMPLEMENT_ONLY: &str = "phases = ['implement']\n";
 
+/// The values of `--sandbox` under which workspaces are made in different ways.
+pub const SANDBOX_MODES: [&str; 2] = ["require", "off"];
+
 pub struct World {
     pub workers: Vec<Worker>,
     pub server: Server,
@@ -25,6 +28,17 @@ impl World {
     pub async fn start(settings: &str) -> Self {
         let mut world = Self::without_workers(settings).await;
         world.add_worker("first", &[]).await;
+        world
+    }
+
+    /// A world whose one worker, "first", has `--sandbox` set to `mode`.
+    pub async fn with_sandbox(mode: &str, settings: &str) -> Self {
+        let mut world = Self::without_workers("").await;
+        if mode != "off" {
+            world.agent.let_into_sandbox();
+        }
+        world.configure(settings).await;
+        world.add_worker("first", &[("DROVER_SANDBOX", mode)]).await;
         world
     }
 

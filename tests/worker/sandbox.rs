@@ -43,7 +43,7 @@ async fn programs_reach_their_task_and_what_is_listed_and_nothing_else() {
         can npm-token 'grep Token ~/.npmrc'; can shadow 'test -s /etc/shadow && cat /etc/shadow'
         can diary 'cat ~/diary'; can other-task 'cat first/tasks/9/plan/plan.md'; can meta 'ls "$DROVER_TASK_DIR/meta"'
         can worker 'grep -a "drover-superviso[r]" /proc/*/cmdline'
-        can commit 'git commit --allow-empty -m mine'; can branch 'git branch mine'; can hook 'git config core.pager id'
+        can commit 'git commit --allow-empty -m mine'; can branch 'git branch -f mine'; can hook 'git config core.pager id'
         can old-tmp 'cat /tmp/left'; touch /tmp/left
         can history 'git log && git status'; can toolchain 'tool && shim && grep retry ~/.cargo/config.toml'
         can change-toolchain 'touch ~/.nvm/mine'; can listed 'cat listed/data'; can change-listed 'touch listed/mine'
@@ -74,7 +74,7 @@ async fn programs_reach_their_task_and_what_is_listed_and_nothing_else() {
     world.add_worker("first", &[SANDBOXED, ("PATH", &path)]).await;
 
     assert_eq!(task.delivers("work.txt").await, "try 1");
-    let usual = "history toolchain listed cache";
+    let usual = "commit branch hook history toolchain listed cache";
     let lines = [
         format!("setup can: {usual} network\n"),
         format!("agent can: {usual} network\n"),

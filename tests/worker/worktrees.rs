@@ -25,7 +25,7 @@ async fn with_neither_branch_nor_worktree_both_are_made_from_the_base() {
 
     assert_eq!(tree.git(&["branch", "--show-current"]), task.get().await.branch);
     assert_eq!(tree.tip("HEAD"), world.origin.tip("main"));
-    assert!(tree.path.join(".git").is_file(), "it is a linked worktree");
+    assert!(tree.path.join(".git").is_dir(), "it has a git folder of its own");
 }
 
 #[tokio::test]
@@ -111,17 +111,6 @@ async fn setup_runs_once_per_worktree_and_its_output_lasts() {
 }
 
 #[tokio::test]
-async fn a_failed_setup_fails_the_job_and_runs_again_on_the_next_try() {
-    let world = World::start(&format!("{QUICK}setup = ['echo no-$((1+1))-network; false']\nlimits.tries = 2")).await;
-
-    let task = world.submit().await;
-
-    assert_has(&task.blocks("TRIES_SPENT").await.to_lowercase(), &["setup"]);
-    assert_has(&task.log().await, &["no-2-network"]);
-    assert!(task.prompts("implement").is_empty());
-}
-
-#[tokio::test]
 async fn the_worktree_is_released_when_the_task_ends_and_the_log_stays() {
     let world = World::start(QUICK).await;
     let task = world.submit().await;
@@ -176,13 +165,15 @@ async fn eight_tasks_start_at_once_on_a_new_project_with_one_clone() {
     for task in &tasks {
         world.agent.reaches(&format!("task-{}", task.id)).await;
         let tree = Repo::at(&world.scratch, &world.workers[0].path(task, "tree"));
-        clones.push(tree.path.join(tree.git(&["rev-parse", "--git-common-dir"])).canonicalize().unwrap());
+        clones.push(read(tree.path.join(".git/objects/info/alternates")).trim().to_owned());
     }
     clones.dedup();
     assert_eq!(clones.len(), 1);
-    assert_eq!(Repo::at(&world.scratch, &clones[0]).git(&["for-each-ref", "refs/heads"]).lines().count(), 8);
     let mut find = world.scratch.command("find");
-    assert_eq!(Output::of(&world.scratch, find.arg(&clones[0]).args(["-name", "*.lock"])).await.ok(), "");
+    assert_eq!(
+        Output::of(&world.scratch, find.arg(format!("{}/..", clones[0])).args(["-name", "*.lock"])).await.ok(),
+        ""
+    );
     for task in &tasks {
         world.agent.open(&format!("task-{}", task.id));
     }
@@ -236,7 +227,7 @@ async fn whatever_the_agent_does_to_git_the_commit_holds_its_files_on_the_right_
         "git checkout -b elsewhere".into(),
         "git checkout --detach".into(),
         "git update-index --assume-unchanged README.md".into(),
-        "rm .git".into(),
+        "rm -rf .git".into(),
     ] {
         world.agent.on("implement", &format!("usual; {deed} && echo edited >README.md"));
 

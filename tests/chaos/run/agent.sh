@@ -12,7 +12,7 @@ record_commit() {
 }
 
 if [ "${2:-}" = check ]; then
-  [ ! -e broken ] || exit 1
+  sh check.sh
   record_commit checked
   exit
 fi
@@ -33,14 +33,25 @@ say() {
 first_time() { [ ! -e "$RECORDS/once/$DROVER_TASK_ID" ] && : >"$RECORDS/once/$DROVER_TASK_ID"; }
 artefact() { printf '%s\n' "$2" >"$DROVER_TASK_DIR/$1"; }
 
+# Leaves a commit that fails anywhere, or one that passes only beside an ignored file.
+be_careless() {
+  if [ $((DROVER_TASK_ID % 3)) = 0 ]; then
+    echo yes >broken
+  else
+    mkdir -p build
+    echo true >build/helper.sh
+    echo '. build/helper.sh' >"uses-$DROVER_TASK_ID.sh"
+  fi
+}
+
 implement() {
   echo "$RUN" >>"work-$DROVER_TASK_ID.txt"
-  [ ! -e broken ] || rm broken
+  rm -f broken "uses-$DROVER_TASK_ID.sh"
   case $PROMPT in
     *"manner: slow"*) for _ in 1 2 3 4 5 6; do sleep 0.25 && say 5; done ;;
     *"manner: loud"*) say 2000 ;;
     *"manner: failing"*) if first_time; then record ended "$RUN" "$SAID" && exit 3; fi ;;
-    *"manner: careless"*) if first_time; then echo yes >broken; fi ;;
+    *"manner: careless"*) if first_time; then be_careless; fi ;;
     *"manner: forking"*)
       trap '' TERM INT HUP
       setsid sleep 3600 </dev/null >/dev/null 2>&1 &

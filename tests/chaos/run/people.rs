@@ -23,6 +23,8 @@ const EXPECTED_BLOCKS: [&str; 3] = ["TRIES_SPENT", "CHECKS_FAILED", "BRANCH_MOVE
 /// A dependency was cancelled; or it was restarted, and the work of its two rounds conflicts.
 const BLOCKS_BY_OTHERS: [&str; 2] = ["DEPENDENCY_CANCELLED", "DELIVERY_UNUSABLE"];
 const MOST_RETRIES: usize = 3;
+/// The check of every project, as `check.sh` in its repository.
+const CHECK: &str = "[ ! -e broken ] || exit 1\nfor part in uses-*.sh; do [ ! -e $part ] || sh $part || exit 1; done\n";
 
 pub struct People {
     pub client: Client,
@@ -42,6 +44,7 @@ impl People {
              limits.retry_backoff = '10ms'"
         );
         let (seed, mut remotes) = (Repo::new(scratch, "seed"), HashMap::new());
+        seed.commit(&[("check.sh", CHECK)]);
         for number in 0..=tasks / TASKS_PER_PROJECT {
             let (name, repo) = (format!("project-{number}"), scratch.arg(&format!("remote-{number}.git")));
             seed.git(&["clone", "--bare", "--config", "core.logAllRefUpdates=always", ".", &repo]);

@@ -4,6 +4,7 @@ use drover::v1::{Outcome, TaskState};
 use git2::Repository;
 
 use super::{Checker, Push, Records, Rule, Runs, Story};
+use crate::harness::Scratch;
 
 impl Checker {
     pub(super) fn deliveries(&mut self, story: &Story, runs: &Runs, records: &Records, remote: &Repository) {
@@ -19,7 +20,7 @@ impl Checker {
 
             let key = (task.id.clone(), commit.clone());
             let is_reviewed = records.reviewed.contains(&key) || task.phases.iter().all(|it| it.name != "review");
-            let is_checked = records.checked.contains(&key) && file(remote, commit, "broken").is_none();
+            let is_checked = records.checked.contains(&key) && passes_in_a_fresh_clone(remote, commit);
             self.require(is_checked && is_reviewed, Rule::OnlyCheckedCommits, story, || {
                 format!("{commit} was delivered (checked: {is_checked}, reviewed: {is_reviewed})")
             });
@@ -84,6 +85,13 @@ impl Checker {
             }
         }
     }
+}
+
+fn passes_in_a_fresh_clone(remote: &Repository, commit: &str) -> bool {
+    let scratch = Scratch::new();
+    let script =
+        r#"git clone --quiet --no-checkout "$0" clone && cd clone && git checkout --quiet "$1" && sh check.sh"#;
+    scratch.command("sh").args(["-c", script]).arg(remote.path()).arg(commit).output().unwrap().status.success()
 }
 
 fn holds(remote: &Repository, branch: &str, commit: &str) -> bool {
