@@ -16,10 +16,11 @@ mod sizes;
 mod steering;
 #[path = "../support.rs"]
 pub mod support;
+mod workspaces;
 
 use support::{durable_world, median, report, report_times, round};
 
-const ALL: &str = "chaos dashboard forge laptop recovery monorepo safety sizes metrics steering";
+const ALL: &str = "chaos dashboard forge laptop recovery monorepo safety sizes metrics steering workspaces";
 
 #[tokio::main]
 async fn main() {
@@ -39,6 +40,7 @@ async fn main() {
             "sizes" => sizes::measure().await,
             "metrics" => metrics::measure().await,
             "steering" => steering::measure().await,
+            "workspaces" => workspaces::measure().await,
             _ => panic!("name some of: {ALL}"),
         }
     }
