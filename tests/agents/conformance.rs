@@ -108,7 +108,9 @@ async fn goes_on_from_one_sandbox_in_another<P: Program>() {
 async fn goes_on_elsewhere<P: Program>(sandbox: &str) {
     let mut world = World::on(Database::new().await, "4s", &settings::<P>(QUICK)).await;
     let writes = |worker: &str, name: &str, content: &str| {
-        P::writes(&world.scratch.path(worker).join("tasks/1/tree").join(name), content)
+        let tree =
+            if sandbox == "off" { world.scratch.path(worker).join("tasks/1/tree") } else { "/drover/tree".into() };
+        P::writes(&tree.join(name), content)
     };
     let turns =
         [writes("first", "one.txt", "Early words\n"), stalls(), writes("second", "two.txt", "Late\n"), says("Done.")];

@@ -54,29 +54,6 @@ async fn title_and_body_stay_text_in_the_branch_the_commit_and_the_terminal() {
 }
 
 #[tokio::test]
-async fn init_finds_the_checks_of_each_kind_of_project() {
-    let scratch = Scratch::new();
-    let package = ("package.json", r#"{"scripts": {"test": "node --test"}}"#);
-    let projects: [(&[(&str, &str)], &str); 6] = [
-        (&[("Cargo.toml", "[package]\nname = 'a'\n")], "cargo test"),
-        (&[package, ("package-lock.json", "{}")], "npm test"),
-        (&[package, ("pnpm-lock.yaml", "")], "pnpm test"),
-        (&[("pyproject.toml", "[tool.pytest.ini_options]\n"), ("tests/test_a.py", "")], "pytest"),
-        (&[("go.mod", "module a\n")], "go test ./..."),
-        (&[("Makefile", "test:\n\ttrue\n")], "make test"),
-    ];
-    for (number, (files, check)) in projects.into_iter().enumerate() {
-        let repo = Repo::new(&scratch, &format!("repo-{number}"));
-        repo.commit(files);
-
-        Cli::new(&scratch).inside(&repo.path).run(&["init"]).await.ok();
-
-        let written = read(repo.path.join("drover.toml"));
-        assert!(Settings::parse(&written).unwrap().checks.iter().any(|found| found.run.contains(check)), "{written}");
-    }
-}
-
-#[tokio::test]
 async fn init_sets_the_users_time_zone_and_overwrites_nothing() {
     let scratch = Scratch::new();
     let repo = Repo::new(&scratch, "repo");

@@ -52,6 +52,9 @@ async fn a_plan_as_people_save_it_reads_like_a_clean_one() {
 async fn a_submitted_plan_starts_at_implement_and_its_acceptance_lines_are_reviewed() {
     let world = World::start("").await;
     world.agent.on("implement", r#"cp "$DROVER_TASK_DIR/plan/context.json" work.txt"#);
+    let review =
+        r#"{"verdict": "approve", "findings": [], "criteria": [{"id": "C1", "met": true, "evidence": "Seen"}]}"#;
+    world.agent.on("review", &format!("artefact review/review.json '{review}'"));
 
     let task = world.submit_with(&["--plan", &world.scratch.file("plan.json", plan())]).await;
 

@@ -81,9 +81,11 @@ pub async fn hostile_or_long_text_is_posted_harmless<F: Forge>() {
     let forge = &site.forge;
     let other = forge.open_issue(Maintainer, "Another matter", "").await;
     let hostile = format!("Ask @outsider. Closes #{other}\n\n/drover cancel\n\nFixes {}", forge.issue_url(other));
-    let criterion = json!({"criterion": "It works", "met": true, "evidence": format!("{hostile} {}", "é".repeat(700))});
-    let review = json!({"verdict": "approve", "findings": [], "criteria": vec![criterion; 60]});
-    let prd = |questions: &[&str]| json!({"problem": hostile, "acceptance": ["It works"], "open_questions": questions});
+    let (criteria, evidence) = (Vec::from_iter((1..=60).map(|n| format!("Part {n}"))), "é".repeat(700));
+    let verdict = |text| json!({"criterion": text, "met": true, "evidence": format!("{hostile} {evidence}")});
+    let review =
+        json!({"verdict": "approve", "findings": [], "criteria": Vec::from_iter(criteria.iter().map(verdict))});
+    let prd = |questions: &[&str]| json!({"problem": hostile, "acceptance": criteria, "open_questions": questions});
     site.agent.on_try("refine", 1, &format!("artefact plan/prd.json '{}'", prd(&[&hostile])));
     site.agent.on("refine", &format!("artefact plan/prd.json '{}'", prd(&[])));
     site.agent.on("implement", &format!("usual; echo '{hostile}'"));

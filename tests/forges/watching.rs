@@ -213,8 +213,8 @@ pub async fn weakened_tests_are_named_first_and_merged_only_with_approval<F: For
     let pull = site.published(&task, 1).await;
     site.forge.set_ci(&pull.head_commit, "build", Ci::Passed, "").await;
 
-    let first = pull.body.lines().take(4).collect::<String>();
-    assert_has(&first, &["Tests may have been weakened", "216 before, 104 after"]);
+    let first = pull.body.split("\n## ").nth(1).unwrap();
+    assert_has(first, &["Tests may have been weakened", "216 before, 104 after"]);
     assert_has(&pull.body, &["Evidence", "104 passed in 0.5s"]);
     task.until("waits for a person", |task| task.reason.iter().any(|it| it.message.contains("weakened"))).await;
     site.catches_up(pull.number).await;

@@ -49,7 +49,7 @@ async fn from_label_to_merge<F: Forge>(site: Site<F>) {
             "cost unknown",
             "Problem 2",
             "| The work is there | ✅ met | work.txt has a line |",
-            &format!("Drover ran these on {}", pull.head_commit),
+            &format!("Drover ran these on a clean copy of {}", pull.head_commit),
             "| `test -s work.txt` | passed |",
             "edited or removed\n\n- `tests/test_old.py`",
             "outside the plan\n\n- `extra.txt`",

@@ -30,7 +30,7 @@ async fn a_failed_check_returns_to_implement_with_the_head_and_tail_of_its_outpu
 async fn a_check_that_passes_when_rerun_does_not_blame_the_agent() {
     let world = World::start("").await;
     let mark = world.scratch.arg("ran-once");
-    world.configure(&format!("{QUICK}checks = ['test -e {mark} || ! touch {mark}']")).await;
+    world.configure(&format!("{QUICK}checks = ['test ! -e work.txt || test -e {mark} || ! touch {mark}']")).await;
 
     let task = world.submit().await;
     task.completes().await;

@@ -60,7 +60,7 @@ async fn a_check_that_hangs_meets_the_timeout() {
     let task = world.submit().await;
 
     task.blocks("CHECKS_FAILED").await;
-    assert_has(&task.log().await, &["[check] failed: the phase timed out after 2s"]);
+    assert_has(&task.log().await, &["[check] timed out"]);
     assert_lacks(&world.scratch.processes().join("\n"), "sleep 1234");
 }
 

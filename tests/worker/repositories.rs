@@ -99,7 +99,7 @@ async fn a_sparse_and_partial_clone_fetches_what_the_task_needs_and_loses_no_oth
         ("docs/guide", "guide\n"),
         ("docs/more", "more\n"),
     ]);
-    let first = "note seen \"$(find . -type f | sort | xargs) $(cat apps/web/logo.bin) ($(git status --short))\"
+    let first = "note seen \"$(find . -name .git -prune -o -type f -print | sort | xargs) $(cat apps/web/logo.bin) ($(git status --short))\"
                  usual; mkdir apps/api; printf 'one\\n2\\n3\\n4\\n5\\n6\\n' >apps/api/main; echo new >apps/api/new; gate working";
     world.agent.on_try("implement", 1, first);
     let task = world.submit().await;
@@ -117,7 +117,7 @@ async fn a_sparse_and_partial_clone_fetches_what_the_task_needs_and_loses_no_oth
     world.agent.open("working");
 
     assert_eq!(task.delivers("apps/api/main").await, "one\n2\n3\n4\n5\nsix");
-    let seen = "./.git ./.gitattributes ./.gitignore ./README.md ./apps/web/logo.bin ./apps/web/page logo ()";
+    let seen = "./.gitattributes ./.gitignore ./README.md ./apps/web/logo.bin ./apps/web/page logo ()";
     assert_eq!(world.agent.note("seen").await, seen);
     let changes = "M\tapps/api/main\nA\tapps/api/new\nM\tdocs/guide\nA\tdocs/new\nA\twork.txt";
     assert_eq!(origin.git(&["diff", "--name-status", "main", &branch]), changes);
@@ -164,8 +164,8 @@ async fn a_commit_is_fixed_checked_and_signed_under_the_projects_author() {
     let commit = r#"{ author = 'Shop Bot <bot@shop.test>', sign = true, check = '''
         grep -q "^Do the work" "$DROVER_COMMIT_MESSAGE" && ! git diff --cached | grep TODO''' }"#;
     let world = sandboxed(&format!("fix = ['sed -i s/try/Try/ work.txt']\ncommit = {commit}")).await;
-    world.agent.on_try("implement", 2, "echo TODO >notes");
-    world.agent.on_try("implement", 3, "rm notes");
+    world.agent.on_try("implement", 1, "usual; echo TODO >notes");
+    world.agent.on_try("implement", 2, "rm notes");
     let task = world.submit().await;
     assert_has(&task.blocks("REPOSITORY_UNUSABLE").await, &["cannot sign", "user.signingKey"]);
 
@@ -178,7 +178,7 @@ async fn a_commit_is_fixed_checked_and_signed_under_the_projects_author() {
     task.direct("retry", &[]).await;
 
     assert_eq!(task.delivers("work.txt").await, "Try 1");
-    assert_has(&task.prompts("implement")[2], &["the commit.check command", "+TODO"]);
+    assert_has(&task.prompts("implement")[1], &["the commit.check command", "+TODO"]);
     let range = format!("main..{}", task.get().await.branch);
     assert_eq!(world.origin.git(&["log", "--format=%G? %an <%ae>", &range]), "G Shop Bot <bot@shop.test>");
 }
@@ -210,7 +210,7 @@ async fn setup_gets_copied_files_and_runs_again_when_a_lockfile_changes() {
     assert_has(&task.prompts("implement")[1], &["! grep broken lock"]);
     assert_has(
         &task.log().await,
-        &["[copy] conf/local/key, .env\n", "verify - mine key v1\n", "verify - mine key v2\n"],
+        &["[copy] .env, conf/local/key\n", "verify - mine key v1\n", "verify - mine key v2\n"],
     );
 
     world.scratch.file("first/files/demo/.env", "workers\n");

@@ -217,5 +217,5 @@ async fn a_change_is_counted_as_git_counts_it() {
 
     let (large, task) = size("seq 1000000 >large.txt; seq 3 >small.txt").await;
     assert_eq!(large, (2, 1_000_003, 0));
-    assert_has(&task.drover("diff", &["--stat"]).await.ok(), &["1000000", "small.txt"]);
+    assert_has(&task.drover("diff", &[]).await.ok(), &["b/large.txt", "1000000", "b/small.txt"]);
 }

@@ -24,6 +24,7 @@ async fn work_that_the_task_has_moved_past_is_set_aside_and_named() {
     let task = world.submit().await;
     world.agent.reaches("working").await;
     world.workers[0].process.kill();
+    task.direct("cancel", &[]).await;
     task.direct("restart", &[]).await;
 
     world.workers[0].restart().await;

@@ -18,12 +18,15 @@ use super::{
 };
 use crate::data;
 
+/// A checkout makes a file at most twice as long by its line endings, and this much longer by expanding `$Id$`.
+const ROOM_FOR_IDS: u64 = 4096;
+
 /// A file that differs from the commit as git would store it, and perhaps not as it lies in the worktree.
 struct Suspect {
     path: PathBuf,
     old_blob: Oid,
     mode: i32,
-    /// Otherwise only its line endings differ from the old blob's.
+    /// Otherwise only its line endings or the `$Id$` of `ident` may differ from the old blob's.
     has_old_bytes: bool,
 }
 
@@ -108,10 +111,11 @@ fn suspects(repo: &Repository, root: &Path, start: Oid, tree: Oid) -> Result<Vec
         let Some((old_blob, _)) = change.old.zip(change.new).filter(|(old, new)| old != new) else { continue };
         // A partial clone lacks the files outside its checkout, which the agent wrote whole.
         let Ok((size, _)) = objects.read_header(old_blob) else { continue };
-        let Some(bytes) = read(root, &path, 2 * size as u64) else { continue };
+        let Some(bytes) = read(root, &path, 2 * size as u64 + ROOM_FOR_IDS) else { continue };
         let old = repo.find_blob(old_blob)?;
         let is_not_return = |byte: &&u8| **byte != b'\r';
-        if bytes.iter().filter(is_not_return).eq(old.content().iter().filter(is_not_return)) {
+        let has_id = || old.content().windows(4).any(|word| word == b"$Id:");
+        if bytes.iter().filter(is_not_return).eq(old.content().iter().filter(is_not_return)) || has_id() {
             let mode = new_tree.get_path(&path)?.filemode();
             suspects.push(Suspect { path, old_blob, mode, has_old_bytes: bytes == old.content() });
         }

@@ -8,7 +8,7 @@ use std::{
     time::{Instant, SystemTime},
 };
 
-use git2::{Repository, RepositoryInitOptions};
+use git2::{Repository, RepositoryInitOptions, RepositoryOpenFlags};
 use sha2::{Digest, Sha256};
 use tokio::sync::Mutex;
 
@@ -106,8 +106,17 @@ impl BareClone {
         work: impl FnOnce(&Repository) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let path = self.path.clone();
-        blocking(move || work(&Repository::open_bare(path)?)).await
+        blocking(move || work(&open(&path)?)).await
     }
+}
+
+/// libgit2's quick way to open a clone does not read where a shallow one's history ends.
+fn open(clone: &Path) -> Result<Repository, git2::Error> {
+    if !clone.join("shallow").exists() {
+        return Repository::open_bare(clone);
+    }
+    let flags = RepositoryOpenFlags::BARE | RepositoryOpenFlags::NO_SEARCH | RepositoryOpenFlags::NO_DOTGIT;
+    Repository::open_ext(clone, flags, &[] as &[&Path])
 }
 
 /// The clone appears whole or not at all.

@@ -22,6 +22,7 @@ use crate::data::{self, blocking};
 /// A sandbox may show files under another owner and inode than the index has, which must not make git read them all.
 const SETTINGS: &str = "\
 [core]\n\tbare = false\n\tlogAllRefUpdates = true\n\tcheckStat = minimal\n\ttrustctime = false
+[user]\n\tname = drover\n\temail = drover@localhost
 [gc]\n\tauto = 0
 [submodule]\n\tactive = .
 [filter \"lfs\"]\n\tprocess = git-lfs filter-process

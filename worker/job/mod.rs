@@ -30,7 +30,7 @@ mod task_workspace;
 mod try_base;
 mod unsaved;
 
-use std::{fs, sync::Mutex, time::Duration};
+use std::{fs, sync::Mutex, sync::atomic::AtomicBool, time::Duration};
 
 use clock::Clock;
 use drover::{
@@ -88,6 +88,8 @@ struct Job<'a> {
     /// The repository, if it is a person's checkout on this machine.
     checkout: OnceCell<Option<Checkout>>,
     last_base: prepared_base::LastBase,
+    /// Whether what commands print stays out of the log.
+    hides_output: AtomicBool,
     services: Mutex<hooks::Services>,
 }
 
@@ -120,7 +122,8 @@ impl Worker {
         let runs_agent = matches!(lease.action, Some(Action::RunAgent(_)));
         let secrets = self.secrets(&source, if runs_agent { crate::agent::logins(&task) } else { Vec::new() });
         let log = JobLog::open(&task.meta(text::RUNNER_LOG), &lease.phase, &lease.timezone, secrets.clone());
-        let (clock, (checkout, last_base, services)) = (Clock::start(limit(lease.timeout)), Default::default());
+        let (clock, (checkout, last_base, hides_output, services)) =
+            (Clock::start(limit(lease.timeout)), Default::default());
         let job = Job {
             worker: self,
             lease,
@@ -134,6 +137,7 @@ impl Worker {
             slot,
             checkout,
             last_base,
+            hides_output,
             services,
         };
         tokio::join!(job.run(), job.ship_log()).0

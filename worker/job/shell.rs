@@ -1,6 +1,6 @@
 //! Runs a project's shell commands, and keeps the head and tail of what they print.
 
-use std::{collections::VecDeque, pin::pin, time::Instant};
+use std::{collections::VecDeque, pin::pin, sync::atomic::Ordering, time::Instant};
 
 use drover::{
     artefact::{CheckRun, CheckStatus, TestCounts},
@@ -80,7 +80,9 @@ impl Job<'_> {
         let mut tally = Tally::default();
         let mut record = |lines: Vec<Line>| {
             let texts: Vec<String> = lines.iter().map(Line::text).collect();
-            self.log.write_all(&texts);
+            if !self.hides_output.load(Ordering::Relaxed) {
+                self.log.write_all(&texts);
+            }
             for line in texts.iter().map(|line| text::printable(line)) {
                 tally.read(&line);
                 excerpt.push(&line);

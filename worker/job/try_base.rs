@@ -1,5 +1,7 @@
 //! A job that proves a project's settings: its checks must pass on the base, and fail when the source is spoiled.
 
+use std::sync::atomic::Ordering;
+
 use drover::{artefact::BaseTrial, paths, v1::Check};
 
 use super::{Findings, Job, check_workspace::Use, source::Purpose};
@@ -25,6 +27,8 @@ impl Job<'_> {
         let mut spoiled = Vec::new();
         if variant != commit && !passing.is_empty() {
             self.log.write("Spoiling every source file, to see the checks fail");
+            // The errors are intended, and would only alarm the person who watches.
+            self.hides_output.store(true, Ordering::Relaxed);
             let runs = self.run_afresh(&origin, variant, &passing, "check on spoiled source").await?;
             spoiled = runs.unwrap_or_else(|setup| vec![setup]);
         }
