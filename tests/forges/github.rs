@@ -79,21 +79,21 @@ async fn an_app_on_enterprise_pushes_with_a_fresh_narrow_token_after_the_old_one
 
     let (requests, tokens) = (site.forge.requests().await, site.forge.ask::<Vec<Value>>("tokens", json!([])).await);
     let tokens: Vec<_> = tokens.iter().filter(|token| token["login"] == "drover-app[bot]").collect();
-    let mut uses = BTreeSet::new();
+    let mut rights = Vec::new();
     for token in &tokens {
         let its_requests = requests.iter().filter(|request| token["serial"] == json!(request.token));
         let operations: BTreeSet<_> = its_requests.map(|request| request.operation.as_str()).collect();
-        for (operation, contents) in [("git/fetch", "read"), ("git/push", "write")] {
-            // A push may first ask what the remote holds.
-            if operations.last() == Some(&operation) {
-                assert!(operations.iter().all(|it| it.starts_with("git/")), "the server shared it: {operations:?}");
-                assert_eq!(token["permissions"], json!({"metadata": "read", "contents": contents}));
-                assert_eq!(token["isNarrowed"], true);
-                uses.insert(operation);
-            }
+        if let Some(operation) = operations.last().filter(|it| it.starts_with("git/")) {
+            assert!(operations.iter().all(|it| it.starts_with("git/")), "the server shared it: {operations:?}");
+            let contents = token["permissions"]["contents"].as_str().unwrap();
+            assert_eq!(token["permissions"], json!({"metadata": "read", "contents": contents}));
+            assert_eq!(token["isNarrowed"], true);
+            rights.push(format!("{operation} {contents}"));
         }
     }
-    assert_eq!(uses, BTreeSet::from(["git/fetch", "git/push"]));
+    rights.dedup();
+    // Implement fetches and tries the push. Deliver looks at the base once more, and pushes.
+    assert_eq!(rights, ["git/fetch read", "git/push write", "git/fetch write", "git/push write"]);
     let refused_git = requests.iter().filter(|request| request.operation.starts_with("git/") && request.status != 200);
     assert_eq!(refused_git.count(), 0, "git was given a stale token: {requests:#?}");
     for token in tokens {
