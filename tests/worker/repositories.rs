@@ -210,7 +210,7 @@ async fn setup_gets_copied_files_and_runs_again_when_a_lockfile_changes() {
     assert_has(&task.prompts("implement")[1], &["! grep broken lock"]);
     assert_has(
         &task.log().await,
-        &["[copy] .env, conf/local/key\n", "verify - mine key v1\n", "verify - mine key v2\n"],
+        &["[copy] .env, conf/local/key\n", "implement - mine key v1\n", "verify - mine key v2\n"],
     );
 
     world.scratch.file("first/files/demo/.env", "workers\n");
