@@ -52,7 +52,11 @@ function evidenceCard({ concerns, findings }) {
   return card(
     "What the tests prove",
     concerns.map((concern) => h("p", "notice warn", concern)),
-    h("ul", "bullets", findings.map((finding) => h("li", {}, inline(finding)))),
+    h(
+      "ul",
+      "bullets",
+      findings.map((finding) => h("li", {}, inline(finding))),
+    ),
   );
 }
 
