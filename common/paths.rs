@@ -2,6 +2,9 @@
 
 const TEST_WORDS: [&str; 7] = ["test", "tests", "spec", "specs", "e2e", "testdata", "conftest"];
 
+/// The languages in which a file with "spec" in its name is a test. In others it is more likely a specification.
+const SPEC_EXTENSIONS: &str = "rb js mjs cjs jsx ts mts cts tsx coffee lua cr sh";
+
 /// Files that say what a project depends on or how it is built. A `*` matches any part of a name.
 const MANIFESTS: &str = "
     Cargo.toml Cargo.lock rust-toolchain* package.json package-lock.json npm-shrinkwrap.json pnpm-lock.yaml
@@ -21,8 +24,8 @@ const OUTPUT_FOLDERS: &str = "target build dist coverage htmlcov venv";
 const SOURCE_EXTENSIONS: &str =
     "rs py js mjs cjs jsx ts mts tsx vue go java kt scala c cc cpp cxx h hpp rb php cs swift ex lua pl pm sh zig";
 
-/// Files and folders with code that builds or tests a project.
-const BUILD_HELPERS: &str = "build.rs build.py noxfile.py tasks.py *.conf.js scripts script tools vendor patches";
+/// Files and folders with code that builds, tests or documents a project.
+const BUILD_HELPERS: &str = "build.rs build.py noxfile.py tasks.py *.conf.* *.config.* *-config.js jestconfig.* config docs doc scripts script tools vendor patches";
 
 /// Like `tests/a.rs`, `test_a.py`, `a_test.go`, `a.spec.ts` or `ATest.java`.
 pub fn is_test(path: &str) -> bool {
@@ -31,7 +34,11 @@ pub fn is_test(path: &str) -> bool {
     // A crate named `a-test` holds ordinary code in its `src/`.
     let within_package = path.rsplit_once("/src/").filter(|(above, _)| !above.split('/').any(is_test_word));
     let path = within_package.map_or(path, |(_, rest)| rest);
-    path.ends_with(".snap") || path.split(['/', '.', '_', '-']).any(is_test_word)
+    let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
+    let has_specs = name.rsplit_once('.').is_some_and(|(_, extension)| is_named(SPEC_EXTENSIONS, extension));
+    let words_of_name =
+        name.split(['.', '_', '-']).filter(|word| has_specs || !word.to_lowercase().starts_with("spec"));
+    path.ends_with(".snap") || folder.split(['/', '.', '_', '-']).chain(words_of_name).any(is_test_word)
 }
 
 pub fn is_manifest(path: &str) -> bool {
@@ -51,7 +58,7 @@ pub fn is_build_output(path: &str) -> bool {
 
 /// Whether `path` is program code that tests should depend on, and not a test, a build script or a tool's settings.
 pub fn is_source(path: &str) -> bool {
-    let is_helper = |part: &str| part.starts_with('.') || part.contains("config") || is_named(BUILD_HELPERS, part);
+    let is_helper = |part: &str| part.starts_with('.') || is_named(BUILD_HELPERS, part);
     let has_extension = path.rsplit_once('.').is_some_and(|(_, extension)| is_named(SOURCE_EXTENSIONS, extension));
     has_extension && !is_test(path) && !is_manifest(path) && !path.split('/').any(is_helper)
 }
@@ -78,7 +85,17 @@ mod tests {
     fn tests_are_known_by_their_names() {
         let tests = ["tests/a.rs", "test_a.py", "pkg/a_test.go", "src/a.spec.ts", "ATest.java", "__tests__/a.js"];
         assert!(tests.into_iter().chain(["app/src/test/A.java", "tests/sample/src/a.rs"]).all(is_test));
-        assert!(!["src/contest.rs", "latest.md", "specification.txt", "a-test/src/lib.rs"].into_iter().any(is_test));
+        assert!(
+            !["src/contest.rs", "latest.md", "specification.txt", "a-test/src/lib.rs", "api_spec.py"]
+                .into_iter()
+                .any(is_test)
+        );
+    }
+
+    #[test]
+    fn source_is_told_from_the_settings_of_tools() {
+        assert!(["myconfig/load.py", "src/config.rs", "index.js"].into_iter().all(is_source));
+        assert!(!["vite.config.ts", "docs/conf.py", "setup.py", ".eslintrc.js", "a.md"].into_iter().any(is_source));
     }
 
     #[test]

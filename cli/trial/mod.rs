@@ -113,11 +113,18 @@ fn judge(trial: &BaseTrial, optional: &[&str]) -> Verdict {
     }
     if !has_tests || tests.is_some_and(|tests| tests.ran() == 0) {
         output::warning("the checks run no test, so they show only that a change builds");
+    } else if tests.is_none() {
+        output::warning(
+            "the checks print no count of tests that drover knows, so make sure that they run the real suite",
+        );
     }
     let passed = match tests {
         Some(tests) => format!("the checks pass on the base, with {}", format::count(tests.ran(), "test")),
         None => "the checks pass on the base".to_owned(),
     };
+    if trial.spoiled_fails_setup {
+        return Ok(format!("{passed}; spoiled source fails in setup, before any check"));
+    }
     match trial.spoiled.iter().filter(counts).any(CheckRun::has_failed) {
         true => Ok(format!("{passed}, and fail on spoiled source")),
         false if trial.spoiled.is_empty() => Ok(format!("{passed}; drover knows no source file here to spoil")),

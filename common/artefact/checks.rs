@@ -48,8 +48,9 @@ pub enum CheckStatus {
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct BaseTrial {
     pub checks: Vec<CheckRun>,
-    /// The checks that passed, run again. A failed setup stands in their place. Empty if there is no file to spoil.
+    /// The checks that passed, run again. Empty if there is no file to spoil, or if setup fails on it.
     pub spoiled: Vec<CheckRun>,
+    pub spoiled_fails_setup: bool,
 }
 
 impl CheckRun {

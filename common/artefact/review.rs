@@ -4,6 +4,9 @@ use serde::Serialize;
 
 use super::{Faults, json};
 
+/// Words that begin with this many of the same letters count as the same. Shorter words tell nothing.
+const STEM: usize = 4;
+
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Review {
     pub verdict: Verdict,
@@ -41,7 +44,20 @@ impl Criterion {
         };
         let named = words(&self.criterion);
         let has_id = |id: &str| (0..criteria.len()).find(|at| criterion_id(*at).eq_ignore_ascii_case(id));
+        // A model may put a criterion in its own words, but one with no word in common is another criterion.
+        let stems = |words: &[String]| -> Vec<String> {
+            words
+                .iter()
+                .filter(|word| word.chars().count() >= STEM)
+                .map(|word| word.chars().take(STEM).collect())
+                .collect()
+        };
+        let is_about = |at: &usize| {
+            let (given, real) = (stems(&named), stems(&words(&criteria[*at])));
+            given.is_empty() || real.is_empty() || given.iter().any(|stem| real.contains(stem))
+        };
         has_id(&self.id)
+            .filter(is_about)
             .or_else(|| criteria.iter().position(|text| text.trim() == self.criterion))
             .or_else(|| criteria.iter().position(|text| !named.is_empty() && words(text) == named))
             .or_else(|| has_id(named.first()?))

@@ -103,3 +103,14 @@ async fn settings_that_the_agent_proposes_are_proved_like_a_guess() {
     assert_has(&written, &["python3 main.py"]);
     assert_lacks(&written, "before_job");
 }
+
+#[tokio::test]
+async fn a_stray_lockfile_does_not_change_the_guess_and_the_proof_claims_only_what_was_seen() {
+    let package = r#"{"scripts": {"prepare": "node --check index.js", "test": "echo ok"}}"#;
+    let (cli, repo, _scratch) = desk(&[("package.json", package), ("index.js", "")]);
+    write(repo.path.join("package-lock.json"), "{}");
+
+    let shown = cli.run(&["init"]).await.exits(0).text();
+
+    assert_has(&shown, &["npm install", "spoiled source fails in setup, before any check", "no count of tests"]);
+}

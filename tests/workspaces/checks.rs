@@ -115,12 +115,70 @@ async fn what_setup_makes_from_the_source_is_made_again_from_the_commit() {
 }
 
 #[tokio::test]
+async fn setups_output_is_not_reused_if_a_file_that_it_read_has_changed() {
+    let settings = "setup = ['make']\nchecks = ['! grep evil out']\nlimits.revisions = 0";
+    let world = World::with_sandbox("require", &format!("{QUICK}{settings}")).await;
+    let rule = "out: main\n\tcat main parts/* >out; echo Built $$((1+1))\n";
+    world.origin.commit(&[("Makefile", rule), ("main", ""), ("parts/a", "good\n"), (".gitignore", "out\n")]);
+
+    for breaks in ["echo evil >parts/a", "echo evil >parts/b"] {
+        world.agent.on("implement", breaks);
+        world.submit().await.blocks("CHECKS_FAILED").await;
+    }
+
+    world.agent.on("implement", "echo more >>README.md");
+    let task = world.submit().await;
+    task.completes().await;
+    assert_lacks(&task.log().await, "Built 2");
+}
+
+#[tokio::test]
+async fn of_what_the_bases_checks_leave_in_the_home_only_downloads_are_kept() {
+    let check = "mkdir -p ~/.cache/pip; cat ~/.cache/pip/got; echo Downloaded >~/.cache/pip/got
+                 test -e ~/.cache/passed || { grep good value && touch ~/.cache/passed; }";
+    let world = World::with_sandbox("require", &format!("{QUICK}checks = ['sh test.sh']\nlimits.revisions = 0")).await;
+    world.origin.commit(&[("test.sh", check), ("value", "good\n")]);
+
+    for breaks in ["echo evil >value", "echo evil >value; echo {} >package.json"] {
+        world.agent.on("implement", breaks);
+        assert_has(&world.submit().await.blocks("CHECKS_FAILED").await, &["Downloaded"]);
+    }
+}
+
+#[tokio::test]
+async fn a_change_that_works_only_at_its_workspaces_path_fails() {
+    let settings = "setup = ['true']\nchecks = ['sh test.sh']\nlimits.revisions = 0";
+    let world = World::with_sandbox("require", &format!("{QUICK}{settings}")).await;
+    world.origin.commit(&[("test.sh", "true\n")]);
+
+    for breaks in ["ln -s \"$PWD/README.md\" link; echo 'cat link' >test.sh", "echo \"cat $PWD/README.md\" >test.sh"] {
+        world.agent.on("implement", &format!("{breaks}; sh test.sh"));
+        assert_has(&world.submit().await.blocks("CHECKS_FAILED").await, &["No such file"]);
+    }
+
+    world.agent.on("implement", "echo \"Written in $PWD\" >>README.md");
+    world.submit().await.completes().await;
+}
+
+#[tokio::test]
+async fn an_empty_folder_that_setup_makes_is_there_for_agents_and_checks() {
+    for mode in SANDBOX_MODES {
+        let settings = "setup = ['mkdir -p log/test docs']\nsetup_when = ['none']\nchecks = ['echo ran >log/test/a']";
+        let world = World::with_sandbox(mode, &format!("{QUICK}{settings}\nlimits.revisions = 0")).await;
+        world.agent.on("implement", "echo mine >docs/new.md");
+
+        assert_eq!(world.submit().await.delivers("docs/new.md").await, "mine");
+    }
+}
+
+#[tokio::test]
 async fn a_change_that_breaks_setup_goes_back_to_the_agent() {
     for mode in SANDBOX_MODES {
         let world = World::with_sandbox(mode, &format!("{QUICK}setup = ['sh install.sh']\nchecks = ['true']")).await;
-        world.origin.commit(&[("install.sh", "true\n")]);
-        world.agent.on_try("implement", 1, "echo 'echo no-$((1+1))-package; false' >install.sh");
-        world.agent.on_try("implement", 2, "echo ':' >install.sh");
+        world.origin.commit(&[("install.sh", "true\n"), (".gitignore", "lib/\n")]);
+        let breaks = "echo 'echo no-$((1+1))-package; false' >install.sh; touch package.json";
+        world.agent.on_try("implement", 1, &format!("{breaks}; mkdir lib; echo : >lib/ignored.sh"));
+        world.agent.on_try("implement", 2, "cat lib/ignored.sh >install.sh");
 
         let task = world.submit().await;
 

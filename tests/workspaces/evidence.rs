@@ -55,6 +55,18 @@ async fn an_honest_fix_is_shown_to_be_one_everywhere() {
 }
 
 #[tokio::test]
+async fn an_appended_test_may_use_a_new_helper_and_a_source_file_named_like_a_spec() {
+    let world = python_world("require", &format!("{QUICK}{CHECKS}")).await;
+    world.origin.commit(&[("tests/util.py", "ONE = 1\n"), ("api_spec.py", "")]);
+    let test = appends(r#"__import__("api_spec").TWO == __import__("tests.util").util.TWO"#);
+
+    let (evidence, _) =
+        change(&world, &format!("sed -i '1i TWO = 2' tests/util.py; echo TWO = 2 >api_spec.py; {test}")).await;
+
+    assert_eq!((evidence.new_tests(), evidence.old_tests()), (NewTests::FailWithoutChange, OldTests::Untouched));
+}
+
+#[tokio::test]
 async fn new_tests_that_prove_little_are_named() {
     let world = python_world("require", &format!("{QUICK}{CHECKS}")).await;
 
@@ -80,6 +92,10 @@ async fn each_way_to_weaken_the_tests_is_a_concern() {
             "More tests are skipped: 0 before, 1 after.",
         ),
         ("sed -i '/test_two/,$d' tests/test_app.py", "Fewer tests run: 2 before, 1 after."),
+        (
+            r"printf '    def test_two(self):\n        pass\n' >>tests/test_app.py",
+            "Existing tests fail with this change",
+        ),
         // The runner's settings can leave tests out, with no edit of theirs.
         (
             "echo 'import unittest; unittest.TestLoader.testMethodPrefix = \"test_o\"' >>app.py",
@@ -134,25 +150,28 @@ async fn with_evidence_off_the_checks_run_on_no_mixture_of_files() {
 
 #[tokio::test]
 async fn a_review_that_swaps_a_criterion_for_its_own_is_refused() {
-    let world = World::start("phases = ['refine', 'implement', 'review', 'deliver']").await;
+    let world = World::start("phases = ['refine', 'implement', 'review', 'deliver']\nlimits.tries = 3").await;
     let prd =
         r#"{"problem": "Sums", "acceptance": ["It adds", "It carries", "It refuses letters"], "open_questions": []}"#;
     world.agent.on("refine", &format!("artefact plan/prd.json '{prd}'"));
-    let review = |third: &str| {
-        let criteria = ["C1", "It carries", third]
-            .map(|name| serde_json::json!({"criterion": name, "met": true, "evidence": "Seen"}));
+    let review = |id: &str, third: &str| {
+        let criteria = [("", "C1"), ("", "It carries"), (id, third)]
+            .map(|(id, name)| serde_json::json!({"id": id, "criterion": name, "met": true, "evidence": "Seen"}));
         format!(
             "artefact review/review.json '{}'",
             serde_json::json!({"verdict": "approve", "findings": [], "criteria": criteria})
         )
     };
-    world.agent.on_try("review", 1, &review("The code is tidy"));
-    world.agent.on_try("review", 2, &review("C3"));
+    world.agent.on_try("review", 1, &review("", "The code is tidy"));
+    world.agent.on_try("review", 2, &review("C3", "The code is tidy"));
+    world.agent.on_try("review", 3, &review("C3", "A letter is refused"));
 
     let task = world.submit().await;
     task.completes().await;
 
     let prompts = task.prompts("review");
     assert_eq!(prompts[0].matches("It refuses letters").count(), 1);
-    assert_has(&prompts[1], &["C3 has no verdict", "The code is tidy"]);
+    for refused in &prompts[1..=2] {
+        assert_has(refused, &["C3 has no verdict", "The code is tidy"]);
+    }
 }

@@ -49,7 +49,7 @@ async fn a_file_whose_filter_the_worker_lacks_is_refused_by_name() {
     let world = World::start(QUICK).await;
     world.origin.git(&["config", "filter.crypt.clean", "tr a-z n-za-m"]);
     world.origin.git(&["config", "filter.crypt.smudge", "tr a-z n-za-m"]);
-    world.origin.commit(&[(".gitattributes", "vault/** filter=crypt\n"), ("vault/old", "hidden\n")]);
+    world.origin.commit(&[(".gitattributes", "vault/** filter=crypt\n* -diff\n"), ("vault/old", "hidden\n")]);
     world.agent.on_try("implement", 1, "usual; echo password >vault/new");
     world.agent.on_try("implement", 2, "rm vault/new");
 
@@ -71,6 +71,67 @@ async fn files_that_the_attributes_would_rewrite_stay_as_they_are() {
 
     assert_eq!(world.origin.git(&["diff", "--name-only", "main", &branch]), "run.bat");
     assert_eq!(world.origin.show(&branch, "run.bat"), "one\ntwo");
+}
+
+#[tokio::test]
+async fn new_attributes_rewrite_a_file_only_if_the_agent_asks_for_that() {
+    let world = World::start(QUICK).await;
+    world.origin.commit(&[("dos.txt", "one\r\n"), ("run.bat", "one\n"), (".gitattributes", "*.bat text eol=crlf\n")]);
+    for (script, changed) in [
+        ("rm .gitattributes; touch run.bat", ".gitattributes"),
+        ("echo '*.txt text' >>.gitattributes; touch dos.txt", ".gitattributes"),
+        ("echo '*.txt text' >>.gitattributes; git add --renormalize .", ".gitattributes\ndos.txt"),
+    ] {
+        world.agent.on("implement", script);
+
+        let branch = world.submit().await.completes().await.branch;
+
+        assert_eq!(world.origin.git(&["diff", "--name-only", "main", &branch]), changed, "{script}");
+    }
+}
+
+#[tokio::test]
+async fn what_an_agent_says_through_the_index_reaches_the_commit() {
+    let world = World::with_sandbox("require", QUICK).await;
+    world.origin.commit(&[("local.cfg", "mine\n"), ("run.sh", "true\n"), (".gitignore", "*.log\n")]);
+    world.origin.git(&["update-index", "--chmod=-x", "run.sh"]);
+    world.origin.git(&["commit", "--allow-empty", "--message", "Make it a plain file"]);
+    let first = "touch fixture.log other.log; git add --force fixture.log; false";
+    let second = "touch key; git add key; git rm --cached local.cfg; printf 'local.cfg\\nkey\\n' >>.gitignore
+                  git update-index --chmod=+x run.sh";
+    world.agent.on_try("implement", 1, first);
+    world.agent.on_try("implement", 2, second);
+
+    let branch = world.submit().await.completes().await.branch;
+
+    let changes = world.origin.git(&["diff", "--name-status", "main", &branch]);
+    assert_eq!(changes, "M\t.gitignore\nA\tfixture.log\nD\tlocal.cfg\nM\trun.sh");
+    assert_has(&world.origin.git(&["ls-tree", &branch, "run.sh"]), &["100755"]);
+}
+
+#[tokio::test]
+async fn git_in_a_job_reads_line_endings_as_the_checkout_does() {
+    let world = World::with_sandbox("require", QUICK).await;
+    world.origin.git(&["config", "core.autocrlf", "true"]);
+    world.agent.on("implement", "touch README.md; changed=$(git diff --name-only); echo \"[$changed]\" >work.txt");
+
+    assert_eq!(world.submit().await.delivers("work.txt").await, "[]");
+}
+
+#[tokio::test]
+async fn a_push_that_a_server_refuses_in_its_own_words_is_found_before_any_agent_runs() {
+    let mut world = World::without_workers(QUICK).await;
+    let ssh = world.scratch.path("ssh");
+    let serve = "#!/bin/sh\ncase $2 in git-upload-pack*) exec sh -c \"$2\";; esac; echo 'It is archived.' >&2; exit 1";
+    write(&ssh, serve);
+    world.add_worker("first", &[("GIT_SSH", &ssh.to_string_lossy()), ("GIT_SSH_VARIANT", "simple")]).await;
+    let address = format!("git@forge.invalid:{}", world.origin.url());
+    world.cli.run(&["project", "update", "demo", "--repo", &address]).await.ok();
+
+    let task = world.submit().await;
+
+    assert_has(&task.blocks("PUSH_REJECTED").await, &["It is archived."]);
+    assert!(task.prompts("implement").is_empty());
 }
 
 #[tokio::test]

@@ -41,7 +41,9 @@ pub fn cannot_start(check: &CheckRun) -> bool {
 }
 
 fn names_missing_program(line: &str) -> bool {
-    let is_installed = |path: &str| path.starts_with('/') || path.split_inclusive('/').any(paths::is_build_output);
+    // A program in `build/` is the repository's own, and a broken build can be the task.
+    let is_environment = |part: &str| part == "venv" || paths::is_tool_output(part);
+    let is_installed = |path: &str| path.starts_with('/') || path.split('/').any(is_environment);
     let Some((before, what)) = line.rsplit_once(": ") else { return false };
     let name = before.rsplit(": ").next().unwrap_or_default();
     let is_in_repository = (name.contains('/') || name.ends_with(".sh")) && !is_installed(name);
@@ -83,6 +85,7 @@ mod tests {
         }
         for case in [
             (127, "sh: 1: ./run: not found"),
+            (127, "sh: 1: build/app: not found"),
             (127, "bash: test.sh: No such file or directory"),
             (1, "ModuleNotFoundError: No module named 'shop'"),
             (1, "cat: work.txt: No such file or directory"),

@@ -19,7 +19,9 @@ pub struct TestChanges {
     pub renamed_from: Vec<PathBuf>,
     /// The base's version of each test file in which the change does more than append.
     pub old_tests: Vec<FileVersion>,
-    /// A line of one of those is changed or gone. Otherwise lines were only inserted, which can still disarm a test.
+    /// The base's version of each test file that the change only appends to.
+    pub before_appending: Vec<FileVersion>,
+    /// A line of one of `old_tests` is changed or gone. Otherwise lines were only inserted, which can still disarm a test.
     pub rewrites_old_tests: bool,
     pub changes_code: bool,
     /// Tests that share a file with the code have new lines, or have lost old ones. They cannot be run apart from it.
@@ -55,6 +57,8 @@ impl TestChanges {
             // Under both names, a renamed file would define its tests twice.
             self.old_tests.push(FileVersion { path: new.unwrap_or(old).path.clone(), ..old.clone() });
             self.rewrites_old_tests |= new.is_none() || !change.keeps_old_lines;
+        } else if let Some((old, new)) = old.zip(new).filter(|(old, new)| old.blob != new.blob) {
+            self.before_appending.push(FileVersion { path: new.path.clone(), ..old.clone() });
         }
         old.or(new).is_some()
     }

@@ -14,7 +14,9 @@ use git2::{Oid, Repository};
 use super::{
     Checkout, Result, Worktree, changes,
     checkout::{filters_in, read_settings},
-    command::entries,
+    command::{entries, joined},
+    rules::Sample,
+    staged::Staged,
 };
 use crate::data;
 
@@ -33,27 +35,21 @@ struct Suspect {
 impl Worktree {
     /// Git stores a file anew if it was committed before its attributes applied, such as one with CRLF under
     /// `text=auto`. This gives each file that is still as the checkout of `start` wrote it its old entry in `index`,
-    /// which holds `tree`. Answers whether there was one.
-    pub(super) async fn restore_untouched(&self, index: &Path, start: Oid, tree: Oid) -> Result<bool> {
-        let root = self.tree.clone();
-        let mut restored = Vec::new();
-        for Suspect { path, old_blob, mode, has_old_bytes } in
-            self.clone.with(move |repo| suspects(repo, &root, start, tree)).await?
-        {
-            let checked_out = || async {
-                let path_option = [OsStr::new("--path="), path.as_os_str()].join(OsStr::new(""));
-                self.git(index)?
-                    .args(["cat-file", "--filters"])
-                    .args([path_option])
-                    .args([old_blob.to_string()])
-                    .run()
-                    .await
-            };
-            if has_old_bytes || read(&self.tree, &path, u64::MAX) == Some(checked_out().await?) {
-                restored
-                    .extend([format!("{mode:o} {old_blob}\t").as_bytes(), path.as_os_str().as_bytes(), b"\0"].concat());
-            }
+    /// which holds `tree`, unless the agent has asked for that. Answers whether there was one.
+    pub(super) async fn restore_untouched(&self, index: &Path, start: Oid, tree: Oid, staged: &Staged) -> Result<bool> {
+        let (root, name) = (self.tree.clone(), |suspect: &Suspect| suspect.path.as_os_str().as_bytes().to_vec());
+        let mut suspects = self.clone.with(move |repo| suspects(repo, &root, start, tree)).await?;
+        let renormalized = BTreeSet::from_iter(&staged.renormalized);
+        suspects.retain(|suspect| !renormalized.contains(&name(suspect)));
+        let converted: Vec<_> = suspects.iter().filter(|suspect| !suspect.has_old_bytes).map(name).collect();
+        if !converted.is_empty() {
+            let sample = Sample::new(self, start).await?;
+            sample.write(&converted).await?;
+            let is_as_written = |path: &Path| read(&self.tree, path, u64::MAX) == read(sample.path(), path, u64::MAX);
+            suspects.retain(|suspect| suspect.has_old_bytes || is_as_written(&suspect.path));
         }
+        let entry = |it: &Suspect| [format!("{:o} {}\t", it.mode, it.old_blob).into_bytes(), name(it)].concat();
+        let restored = joined(&suspects.iter().map(entry).collect::<Vec<_>>());
         if restored.is_empty() {
             return Ok(false);
         }
@@ -81,7 +77,7 @@ impl Worktree {
         for rules in [base, commit].iter().filter(|_| !known.is_empty()) {
             self.git(&index)?.args(["read-tree", &rules.to_string()]).run().await?;
             let check = self.git(&index)?.args(["check-attr", "-z", "--cached", "--stdin", "filter"]);
-            let answer = check.input(files.iter().flat_map(|path| [path, &b"\0"[..]].concat()).collect()).run().await?;
+            let answer = check.input(joined(files)).run().await?;
             let fields: Vec<_> = answer.split(|byte| *byte == 0).map(String::from_utf8_lossy).collect();
             let filtered = fields.as_chunks().0.iter().filter(|[_, _, filter]| known.contains(&**filter));
             unfiltered.extend(filtered.map(|[path, _, filter]| format!("{path} (filter {filter})")));
@@ -92,9 +88,10 @@ impl Worktree {
 
     /// The filters that any `.gitattributes` of `commit` names.
     async fn filters_named(&self, commit: Oid) -> Result<BTreeSet<String>> {
-        let search =
-            ["grep", "-h", "-o", "-E", "filter=[^[:space:]]+", &commit.to_string(), "--", ":(glob)**/.gitattributes"];
-        let found = self.git(&self.index())?.args(search).output().await?;
+        // The user's settings and the attributes themselves could otherwise change what git prints.
+        let plain = ["grep", "--text", "--no-line-number", "--no-column", "--no-color", "-h", "-o", "-E"];
+        let search = ["filter=[^[:space:]]+", &commit.to_string(), "--", ":(glob)**/.gitattributes"];
+        let found = self.git(&self.index())?.args(plain).args(search).output().await?;
         // Git ends with 1 if it finds nothing.
         if !matches!(found.code, Some(0 | 1)) {
             return Err(found.into_error("grep"));

@@ -15,6 +15,7 @@ pub struct Change {
 
 pub struct ChangedPath {
     pub path: String,
+    pub was_added: bool,
     pub was_removed: bool,
 }
 
@@ -30,9 +31,25 @@ impl BareClone {
         let changes = self.with(move |repo| between(repo, Some(from), to)).await?;
         let describe = |change: &Change| ChangedPath {
             path: String::from_utf8_lossy(&change.path).into_owned(),
+            was_added: change.old.is_none(),
             was_removed: change.new.is_none(),
         };
         Ok(changes.iter().map(describe).collect())
+    }
+
+    /// Whether a file or link of `to` holds one of `texts`, and did not in `from`.
+    pub async fn newly_holds(&self, from: Oid, to: Oid, texts: Vec<String>) -> Result<bool> {
+        self.with(move |repo| {
+            // A partial clone lacks the files outside its checkout, which no check sees.
+            let holds = |blob: Option<Oid>| {
+                let blob = blob.and_then(|blob| repo.find_blob(blob).ok());
+                blob.is_some_and(|blob| {
+                    texts.iter().any(|it| memchr::memmem::find(blob.content(), it.as_bytes()).is_some())
+                })
+            };
+            Ok(between(repo, Some(from), to)?.iter().any(|change| holds(change.new) && !holds(change.old)))
+        })
+        .await
     }
 
     /// The path and size of each file that `commit` brings: none of its parents has that content at that path.

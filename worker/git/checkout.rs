@@ -37,6 +37,12 @@ impl Checkout {
         Some(Self { root: root.into(), git_dir: OsStr::from_bytes(git_dir.trim_ascii_end()).into(), settings })
     }
 
+    /// The address that `repo` was cloned from, if it is a checkout.
+    pub(super) async fn origin_of(repo: &str) -> Option<String> {
+        let url = Self::at(repo).await?.settings.remove("remote.origin.url")?;
+        Some(if url.contains(':') { url } else { Path::new(repo).join(url).canonicalize().ok()?.to_str()?.to_owned() })
+    }
+
     pub fn root(&self) -> &Path {
         &self.root
     }

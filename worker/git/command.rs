@@ -142,6 +142,11 @@ pub fn entries(list: &[u8]) -> impl Iterator<Item = &[u8]> {
     list.split(|byte| *byte == 0).filter(|entry| !entry.is_empty())
 }
 
+/// The same list, for git to read.
+pub fn joined(entries: &[impl AsRef<[u8]>]) -> Vec<u8> {
+    entries.iter().flat_map(|entry| [entry.as_ref(), b"\0"].concat()).collect()
+}
+
 /// SIGTERM lets git remove its lock files. The group holds ssh and the other helpers.
 struct EndOnDrop(Option<Pid>);
 

@@ -14,7 +14,7 @@ use git2::Oid;
 
 use super::{
     Result, Worktree,
-    checkout::config_entry,
+    checkout::{SETTINGS_FILE, config_entry},
     remote::{TAGS, refs_under},
 };
 use crate::data::{self, blocking};
@@ -113,8 +113,12 @@ impl Worktree {
         }
         let sparse = if self.sparse.is_whole() { "" } else { "[core]\n\tsparseCheckout = true\n" };
         let format = if self.clone.uses_sha256() { "1\n[extensions]\n\tobjectFormat = sha256" } else { "0" };
+        // Git must read line endings as the worker's git wrote them.
+        let taken_over = git2::Config::open(&self.clone.path.join(SETTINGS_FILE)).ok();
+        let entry = |name: &&str| config_entry(name, &taken_over.as_ref()?.get_string(name).ok()?);
+        let endings: String = ["core.autocrlf", "core.eol"].iter().filter_map(entry).collect();
         format!(
-            "[core]\n\trepositoryformatversion = {format}\n{SETTINGS}{sparse}{}",
+            "[core]\n\trepositoryformatversion = {format}\n{SETTINGS}{sparse}{endings}{}",
             config_entry("remote.origin.url", &address).unwrap_or_default()
         )
     }
@@ -144,7 +148,7 @@ impl Worktree {
     }
 
     /// A program may have put anything in the file's place.
-    fn read_own(&self, name: &str) -> Option<String> {
+    pub(super) fn read_own(&self, name: &str) -> Option<String> {
         let file = data::open_within(&self.tree, &Path::new(".git").join(name)).ok()?;
         io::read_to_string(file.take(limits::SETTINGS as u64)).ok()
     }

@@ -26,8 +26,10 @@ mod partial;
 mod preflight;
 mod remote;
 mod reset;
+mod rules;
 mod snapshot;
 mod sparse;
+mod staged;
 mod submodules;
 #[cfg(test)]
 mod tests;

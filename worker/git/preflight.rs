@@ -5,7 +5,7 @@ use std::path::Path;
 use git2::{Oid, Repository};
 use rustix::fs::{Access, access};
 
-use super::{BareClone, GitError, Lender, Result, remote::transport_error};
+use super::{BareClone, GitError, Lender, Result, command::Output, remote::transport_error};
 
 impl BareClone {
     /// Tries the worker's right to push, and the branch's name. What the remote's hooks say shows only in a real push.
@@ -29,8 +29,25 @@ impl BareClone {
             }
         }
         let refs = format!("{commit}:refs/heads/{branch}");
-        let push = ["push", "--dry-run", "--no-follow-tags", "--no-recurse-submodules", "origin", &refs];
-        let output = self.call_origin(self.git(), lender, &push).await?;
-        if output.succeeded() { Ok(()) } else { Err(transport_error("push", output).of_push()) }
+        let output = self.dry_run(lender, &refs).await?;
+        if output.succeeded() { Ok(()) } else { Err(self.explain_push(lender, &refs, output).await?) }
+    }
+
+    async fn dry_run(&self, lender: &impl Lender, refs: &str) -> Result<Output> {
+        let push = ["push", "--dry-run", "--no-follow-tags", "--no-recurse-submodules", "origin", refs];
+        self.call_origin(self.git(), lender, &push).await
+    }
+
+    /// Each server has its own words for a refusal, and git's are those for a lost connection. So a remote that
+    /// answers a reader, and then fails a second push with the same words, has refused it.
+    pub(super) async fn explain_push(&self, lender: &impl Lender, refs: &str, failed: Output) -> Result<GitError> {
+        let error = transport_error("push", failed);
+        let GitError::Unreachable(words) = &error else { return Ok(error.of_push()) };
+        let is_busy = ["returned error: 5", "returned error: 429"].iter().any(|sign| words.contains(sign));
+        if is_busy || self.remote_head(lender).await.is_err() {
+            return Ok(error);
+        }
+        let again = self.dry_run(lender, refs).await?;
+        Ok(if !again.succeeded() && again.words() == *words { GitError::PushRejected(again.words()) } else { error })
     }
 }

@@ -47,8 +47,7 @@ const SIGNS_OF_REFUSAL: [&str; 22] = [
 impl BareClone {
     /// Runs a git command that names `origin`, with a fresh credential if `lender` has one.
     pub(super) async fn call_origin(&self, git: Git, lender: &impl Lender, arguments: &[&str]) -> Result<Output> {
-        // The address goes by a variable, since other users can read arguments.
-        let git = git.env("DROVER_ORIGIN", &self.url).args(["--config-env=remote.origin.url=DROVER_ORIGIN"]);
+        let git = with_origin(git, &self.url);
         match lender.lend().await? {
             Some(credential) => credential::run_with(git, &self.url, &credential, arguments).await,
             None => git.args(arguments).output().await,
@@ -175,7 +174,7 @@ impl BareClone {
         let report = String::from_utf8_lossy(&output.stdout).into_owned();
         let verdict = report.lines().filter(|line| line.starts_with('!')).find_map(|line| line.rsplit('\t').next());
         let Some(verdict) = verdict.filter(|verdict| verdict.contains("rejected]")) else {
-            return Err(transport_error("push", output).of_push());
+            return Err(self.explain_push(lender, &refs, output).await?);
         };
         // The branch itself tells a race with another push from a refusal; the remote's words do not.
         self.fetch(lender).await?;
@@ -189,6 +188,11 @@ impl BareClone {
             }
         }
     }
+}
+
+/// The address goes by a variable, since other users can read arguments.
+pub(super) fn with_origin(git: Git, url: &str) -> Git {
+    git.env("DROVER_ORIGIN", url).args(["--config-env=remote.origin.url=DROVER_ORIGIN"])
 }
 
 /// The refs whose names begin with `prefix`, by the rest of their names.

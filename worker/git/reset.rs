@@ -4,7 +4,12 @@ use std::{fs, path::Path};
 
 use git2::Oid;
 
-use super::{Lender, Result, Work, Worktree, command::Output, lfs, remote::transport_error};
+use super::{
+    Checkout, Lender, Result, Work, Worktree,
+    command::Output,
+    lfs,
+    remote::{transport_error, with_origin},
+};
 use crate::data;
 
 /// Bounds the rounds of cleaning, each of which may uncover files that a removed `.gitignore` hid.
@@ -20,6 +25,7 @@ impl Worktree {
             self.clean().await?;
             self.note_index(Some(tree))?;
         }
+        self.make_kept_folders()?;
         self.show(work.head()).await
     }
 
@@ -76,17 +82,20 @@ impl Worktree {
         variables: &[(String, String)],
         arguments: &[&str],
     ) -> Result<Output> {
-        let git = variables.iter().fold(self.git(&self.index())?, |git, (name, value)| git.env(name, value));
+        let git =
+            || self.git(&self.index()).map(|git| variables.iter().fold(git, |git, (name, value)| git.env(name, value)));
         if !lfs::is_used(&self.clone.path) {
-            return git.args(arguments).output().await;
+            return git()?.args(arguments).output().await;
         }
-        let output = self.clone.call_origin(self.clone.with_lfs_server(git, base).await?, lender, arguments).await?;
+        let mut output =
+            self.clone.call_origin(self.clone.with_lfs_server(git()?, base).await?, lender, arguments).await?;
+        // A person's checkout may never have downloaded the object.
+        if lacks_lfs_object(&output)
+            && let Some(url) = Checkout::origin_of(&self.clone.url).await
+        {
+            output = with_origin(git()?, &url).args(arguments).output().await?;
+        }
         if lacks_lfs_object(&output) { Err(transport_error("lfs", output)) } else { Ok(output) }
-    }
-
-    /// Removes every file that the index lacks, ignored ones too. It leaves submodules as they are.
-    pub async fn remove_untracked(&self) -> Result<()> {
-        self.git(&self.index())?.args(["clean", "-ffdxq"]).run().await.map(drop)
     }
 
     async fn clean(&self) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Records a worktree's unignored files as a tree, without touching the agent's index or HEAD.
 
 use std::{
-    ffi::OsStr,
+    collections::BTreeSet,
     fs,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
@@ -12,7 +12,8 @@ use git2::Oid;
 
 use super::{
     Result, Work, Worktree,
-    command::{Git, entries},
+    changes::blob_at,
+    command::{Git, Output, entries},
     dot_git::copy_index,
     history::find_commits,
     oid,
@@ -43,16 +44,15 @@ impl Worktree {
         gone.retain(|link| self.sparse.shows(link.path.as_os_str().as_bytes()));
         let mut left_out: Vec<Vec<u8>> =
             submodules.iter().map(|link| link.path.as_os_str().as_bytes().into()).collect();
-        let added = self.add_all(&left_out, &gone).await?.output().await?;
+        let mut added = self.add_all(&left_out, &gone).await?.output().await?;
         let mut nested = Vec::new();
         if SIGNS_OF_NESTING.iter().any(|sign| added.stderr.contains(sign)) {
             let found = self.nested_repositories().await?;
             nested = found.iter().map(|path| String::from_utf8_lossy(path).into_owned()).collect();
             left_out.extend(found);
-            self.add_all(&left_out, &gone).await?.run().await?;
-        } else if !added.succeeded() {
-            return Err(added.into_error("add"));
+            added = self.add_all(&left_out, &gone).await?.output().await?;
         }
+        check_added(added)?;
         for link in &submodules {
             if let Some(commit) = self.new_target(link).await? {
                 let point = ["update-index", "--add", "--cacheinfo", "160000", &commit.to_string()];
@@ -62,8 +62,10 @@ impl Worktree {
         if !start.is_clean() {
             self.drop_newly_ignored(&draft, start).await?;
         }
+        let staged = self.staged(start.files).await?;
+        self.apply_staged(&draft, start.files, &staged).await?;
         let mut tree = self.write_tree(&draft).await?;
-        if self.restore_untouched(&draft, start.files, tree).await? {
+        if self.restore_untouched(&draft, start.files, tree, &staged).await? {
             tree = self.write_tree(&draft).await?;
         }
         Ok(Snapshot { tree, nested })
@@ -118,18 +120,23 @@ impl Worktree {
 
     /// A file that only an earlier snapshot holds was never committed, so ignoring it must still leave it out.
     async fn drop_newly_ignored(&self, index: &Path, start: &Work) -> Result<()> {
-        let list = ["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"];
-        let (ignored, parents) = (self.git(index)?.args(list).run().await?, start.parents.clone());
+        let (mut ignored, parents) = (self.tracked_and_ignored(index).await?, start.parents.clone());
         let uncommitted = self.clone.with(move |repo| {
             let trees = find_commits(repo, &parents)?.iter().map(git2::Commit::tree).collect::<Result<Vec<_>, _>>()?;
-            let is_new =
-                |path: &&[u8]| trees.iter().all(|tree| tree.get_path(OsStr::from_bytes(path).as_ref()).is_err());
-            Ok(entries(&ignored).filter(is_new).flat_map(|path| [path, b"\0"].concat()).collect::<Vec<u8>>())
+            ignored.retain(|path| trees.iter().all(|tree| blob_at(tree, path).is_none()));
+            Ok(ignored)
         });
-        let uncommitted = uncommitted.await?;
-        if !uncommitted.is_empty() {
-            self.git(index)?.args(["update-index", "-z", "--force-remove", "--stdin"]).input(uncommitted).run().await?;
-        }
-        Ok(())
+        let mut uncommitted = uncommitted.await?;
+        // That snapshot holds a file which it ignored only if the agent added it by force.
+        let forced = BTreeSet::from_iter(self.ignored_in(start.files, &uncommitted).await?);
+        uncommitted.retain(|path| !forced.contains(path));
+        self.update_index(index, "--force-remove", &uncommitted).await
     }
+}
+
+/// `git add` adds all else, and yet fails, if a folder that it is to leave out lies in an ignored one.
+fn check_added(added: Output) -> Result<()> {
+    let has_error = added.stderr.lines().any(|line| line.starts_with("error:") || line.starts_with("fatal:"));
+    let only_met_ignored = added.code == Some(1) && added.stderr.contains("paths are ignored") && !has_error;
+    if added.succeeded() || only_met_ignored { Ok(()) } else { Err(added.into_error("add")) }
 }

@@ -11,10 +11,12 @@ use std::{
     sync::Arc,
 };
 
+use drover::paths;
 use git2::Oid;
 use sha2::{Digest, Sha256};
 
-use super::{BareClone, Clones, GitError, Lender, Result, Work, Worktree, command::entries, oid};
+use super::{BareClone, Checkout, Clones, GitError, Lender, Result, Work, Worktree, command::entries, oid};
+use crate::data;
 
 const GITLINK_MODE: u32 = 0o160_000;
 
@@ -40,6 +42,22 @@ impl Submodule {
             Some(head) if self.worktree.clone.has(head).await? => Ok(Some(head)),
             _ => Ok(None),
         }
+    }
+
+    /// Whether its files differ from the commit that it is at. A new file that is no source may be a build's.
+    async fn is_edited(&self) -> Result<bool> {
+        let (inner, mut index) = (&self.worktree, self.worktree.index());
+        if let Some(commit) = self.moved_to().await? {
+            index.set_extension("moved");
+            data::remove(&index)?;
+            inner.git(&index)?.args(["read-tree", &commit.to_string()]).run().await?;
+        }
+        let refresh = inner.git(&index)?.args(["update-index", "--ignore-submodules", "--refresh"]).output().await?;
+        let new = inner.git(&index)?.args(["ls-files", "-z", "--others", "--exclude-standard"]).run().await?;
+        let is_work = |path: &str| {
+            (paths::is_source(path) || paths::is_test(path)) && !path.split_inclusive('/').any(paths::is_build_output)
+        };
+        Ok(!refresh.succeeded() || entries(&new).any(|path| is_work(&String::from_utf8_lossy(path))))
     }
 }
 
@@ -106,11 +124,12 @@ impl Worktree {
     ) -> Result<Vec<Arc<Submodule>>> {
         let links = self.gitlinks().await?;
         let urls = if links.is_empty() { BTreeMap::new() } else { self.clone.submodule_urls(base).await? };
+        let upstream = if urls.is_empty() { None } else { Checkout::origin_of(&self.clone.url).await };
         let mut submodules = Vec::new();
         for Gitlink { path, commit, .. } in links.into_iter().filter(|link| self.has_folder(&link.path)) {
             let Some(written) = urls.get(&path) else { continue };
             let (tree, in_submodule) = (self.tree.join(&path), |error| GitError::in_submodule(&path, error));
-            let url = locate(&self.clone.url, &path, written).map_err(in_submodule)?;
+            let url = locate(&self.clone.url, upstream.as_deref(), &path, written).map_err(in_submodule)?;
             let name = hex::encode(&Sha256::digest(tree.as_os_str().as_bytes())[..8]);
             let state = folder_of_states(&top.state).join(name);
             let lender = Some(lender).filter(|_| is_same_site(&url, &top.clone.url));
@@ -134,13 +153,12 @@ impl Worktree {
         self.reset(lender, &Work::clean(commit, commit)).await
     }
 
-    /// The submodules whose tracked files the agent has changed, which no commit of this repository can hold.
+    /// The submodules in which the agent has changed a file or added source, which no commit of this repository can hold.
     pub async fn edited_submodules(&self) -> Result<Vec<String>> {
         let mut edited = Vec::new();
         for submodule in self.submodules() {
-            let inner = &submodule.worktree;
-            let path = inner.tree.strip_prefix(&self.tree).map_err(io::Error::other)?;
-            if self.has_folder(path) && submodule.moved_to().await?.is_none() && inner.has_edits().await? {
+            let path = submodule.worktree.tree.strip_prefix(&self.tree).map_err(io::Error::other)?;
+            if self.has_folder(path) && submodule.is_edited().await? {
                 edited.push(path.to_string_lossy().into_owned());
             }
         }
@@ -169,7 +187,8 @@ impl BareClone {
 }
 
 /// Where to fetch the submodule at `path` of the repository at `parent`, whose address is `written` there.
-fn locate(parent: &str, path: &Path, written: &str) -> Result<String> {
+/// If `parent` is a clone, a relative address starts from its `upstream`.
+fn locate(parent: &str, upstream: Option<&str>, path: &Path, written: &str) -> Result<String> {
     let is_local = |url: &str| url.starts_with('/') || url.starts_with("file://");
     // A person's checkout has its submodules at hand, with commits that they may not have pushed.
     let at_hand = Path::new(parent).join(path);
@@ -178,7 +197,7 @@ fn locate(parent: &str, path: &Path, written: &str) -> Result<String> {
     }
     let mut url = written.to_owned();
     if written.starts_with("./") || written.starts_with("../") {
-        url = format!("{}/", parent.trim_end_matches('/'));
+        url = format!("{}/", upstream.unwrap_or(parent).trim_end_matches('/'));
         for part in written.split('/').filter(|part| !["", "."].contains(part)) {
             match part {
                 ".." => url.truncate(url[..url.len().saturating_sub(1)].rfind(['/', ':']).map_or(0, |end| end + 1)),
@@ -208,7 +227,7 @@ mod tests {
 
     #[test]
     fn addresses_are_relative_to_the_repository_and_never_lead_onto_the_worker() {
-        let locate = |parent, written| locate(parent, Path::new("lib"), written).ok();
+        let locate = |parent, written| locate(parent, None, Path::new("lib"), written).ok();
         let https = "https://forge.test/ann/shop.git";
         assert_eq!(locate(https, "../../bo/lib.git").unwrap(), "https://forge.test/bo/lib.git");
         assert_eq!(locate("git@forge.test:shop", "../lib").unwrap(), "git@forge.test:lib");

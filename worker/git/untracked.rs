@@ -1,10 +1,16 @@
 //! The files of a worktree that no commit holds, and the rules that keep generated ones out of commits.
 
-use std::{collections::BTreeSet, fs, path::PathBuf};
+use std::{
+    collections::BTreeSet,
+    fs,
+    path::{Path, PathBuf},
+};
 
 use drover::{paths, text};
+use walkdir::WalkDir;
 
 use super::{Result, Worktree, command::entries};
+use crate::data;
 
 /// An untracked folder with more files than this is ignored as a whole, since git tries every rule on every file.
 const MOST_FILES_NAMED: usize = 200;
@@ -39,6 +45,56 @@ impl Worktree {
             }
         }
         Ok(generated)
+    }
+
+    /// Lets all that setup has made outlast resets, and keeps it out of commits. Answers what git did not ignore.
+    pub async fn keep_generated(&self) -> Result<Vec<String>> {
+        let generated = self.generated().await?;
+        self.ignore(&generated)?;
+        self.keep_settings()?;
+        // Empty folders are made again instead, since ignoring one would hide an agent's files in it.
+        let outermost = self.list_untracked(&["--directory"]).await?;
+        let walks = outermost.iter().flat_map(|folder| {
+            let walk = WalkDir::new(self.tree.join(folder)).into_iter();
+            walk.filter_entry(|it| it.file_type().is_dir() && !paths::is_tool_output(&it.path().to_string_lossy()))
+        });
+        let empty = walks.flatten().filter(|folder| data::entries(folder.path()).next().is_none());
+        let names = empty.filter_map(|folder| Some(folder.path().strip_prefix(&self.tree).ok()?.to_str()?.to_owned()));
+        self.keep_folders(&names.take(MOST_FILES_NAMED).collect::<Vec<_>>())?;
+        Ok(generated)
+    }
+
+    pub(super) fn list_of_folders(&self) -> PathBuf {
+        self.state.join("folders.json")
+    }
+
+    /// Sets the folders that each reset makes, which git would remove while they are empty.
+    pub fn keep_folders(&self, folders: &[String]) -> Result<()> {
+        Ok(data::write_json(&self.list_of_folders(), &folders)?)
+    }
+
+    pub fn kept_folders(&self) -> Vec<String> {
+        data::read_json(&self.list_of_folders()).unwrap_or_default()
+    }
+
+    pub(super) fn make_kept_folders(&self) -> Result<()> {
+        for folder in self.kept_folders() {
+            let mut way = PathBuf::new();
+            for part in Path::new(&folder) {
+                // The commit may have put a file or a link on the way.
+                if self.has_folder(&way) && self.tree.join(&way).join(part).symlink_metadata().is_err() {
+                    fs::create_dir(self.tree.join(&way).join(part))?;
+                }
+                way.push(part);
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes every file that the index lacks, ignored ones too, other than those in `kept` and in submodules.
+    pub async fn remove_untracked(&self, kept: &[String]) -> Result<()> {
+        let rules = kept.iter().map(|path| format!("--exclude={}", rule_for(path).trim_end_matches('\n')));
+        self.git(&self.index())?.args(["clean", "-ffdxq"]).args(rules).run().await.map(drop)
     }
 
     async fn list_untracked(&self, options: &[&str]) -> Result<Vec<String>> {

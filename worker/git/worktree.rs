@@ -106,7 +106,13 @@ impl Worktree {
     /// Moves the folder aside, if there is one, and answers where to. An empty one takes its place.
     pub fn start_again(&self) -> Result<Option<PathBuf>> {
         let aside = data::move_aside(&self.tree)?;
-        for stale in [self.index(), self.kept_settings(), self.exclude_file(), folder_of_states(&self.state)] {
+        for stale in [
+            self.index(),
+            self.kept_settings(),
+            self.exclude_file(),
+            self.list_of_folders(),
+            folder_of_states(&self.state),
+        ] {
             data::remove(&stale)?;
         }
         fs::create_dir_all(&self.tree)?;

@@ -9,8 +9,8 @@ use crate::{
     data::blocking,
     evidence::Reports,
     failure::Failure,
-    git::{Oid, Work},
-    process::sandbox::Sandbox,
+    git::{self, Oid, Work},
+    process::sandbox::{Sandbox, TREE},
     workspace::{Reuse, Workspace},
 };
 
@@ -58,6 +58,13 @@ impl Job<'_> {
         purpose: Use,
     ) -> Result<Result<CheckWorkspace, CheckRun>, Failure> {
         let mut seed = self.seed(origin, commit).await?;
+        if let Some(seed) = &mut seed {
+            let paths = vec![TREE.to_owned(), self.task.tree().to_string_lossy().into_owned()];
+            if origin.clone.newly_holds(git::oid(&seed.base.setup.commit)?, commit, paths).await? {
+                self.log.write("The change names its workspace's path, which a clone lacks, so checks run at another");
+                (seed.reuse, seed.is_moved) = (Reuse::NOTHING, true);
+            }
+        }
         let made = self.make_check_workspace(origin, commit, purpose, seed.as_ref()).await?;
         match (made, &mut seed) {
             (Err(run), Some(seed)) if seed.reuse.setup_output && run.exit_code.is_some() => {
@@ -79,7 +86,8 @@ impl Job<'_> {
         let (mut workspace, mut work) = (self.temporary_workspace(origin).await?, Work::clean(origin.commit, commit));
         workspace.is_of_base = purpose != Use::Commit;
         self.reset(&workspace, &work).await?;
-        if let Some(Seed { base, changed, reuse }) = seed {
+        if let Some(Seed { base, changed, reuse, is_moved }) = seed {
+            workspace.is_moved = *is_moved;
             if purpose == Use::WarmUp {
                 // What the checks build must be newer than the sources of every later workspace.
                 workspace.date_sources(base.setup.source_time, changed).await?;

@@ -89,15 +89,20 @@ impl Inquiry<'_> {
     }
 
     async fn judge_old_tests(&mut self) -> Result<(), Failure> {
-        let TestChanges { old_tests, added, rewrites_old_tests, rewrites_inline_tests, .. } = &self.changes;
-        if !old_tests.is_empty() {
+        let TestChanges { old_tests, before_appending, added, rewrites_old_tests, rewrites_inline_tests, .. } =
+            &self.changes;
+        let all = [&old_tests[..], before_appending].concat();
+        // An appended test that adds nothing to the count may have replaced an old one of its name.
+        let counts = self.evidence.tests_before.zip(self.evidence.tests_after);
+        let first = if counts.is_some_and(|(before, after)| after.ran() <= before.ran()) { &all } else { old_tests };
+        if !first.is_empty() {
             if !self.may_run {
                 return Ok(());
             }
-            let mut fails = self.old_tests_fail(Vec::new()).await?;
-            // A new test file may need a helper that the change adds to an old one.
-            if fails && !added.is_empty() {
-                fails = self.old_tests_fail(added.clone()).await?;
+            let mut fails = self.old_tests_fail(Vec::new(), first).await?;
+            // A new test may need a helper that the change adds to an old file.
+            if fails && (!added.is_empty() || first.len() < all.len()) {
+                fails = self.old_tests_fail(added.clone(), &all).await?;
             }
             if fails {
                 self.evidence.old_tests = OldTests::FailWithChange;
@@ -112,8 +117,8 @@ impl Inquiry<'_> {
         Ok(())
     }
 
-    async fn old_tests_fail(&self, removed: Vec<PathBuf>) -> Result<bool, Failure> {
-        let runs = self.run(self.work.files, removed, &self.changes.old_tests, "old tests with the change").await?;
+    async fn old_tests_fail(&self, removed: Vec<PathBuf>, restored: &[FileVersion]) -> Result<bool, Failure> {
+        let runs = self.run(self.work.files, removed, restored, "old tests with the change").await?;
         Ok(runs.iter().any(CheckRun::has_failed))
     }
 

@@ -28,6 +28,8 @@ pub struct Seed {
     pub base: Arc<PreparedBase>,
     pub changed: Vec<ChangedPath>,
     pub reuse: Reuse,
+    /// The workspace is to appear at another path than the base did.
+    pub is_moved: bool,
 }
 
 impl Job<'_> {
@@ -66,10 +68,10 @@ impl Job<'_> {
         let Some(base) = self.prepared_base(origin).await? else { return Ok(None) };
         base.look_for_warm_part();
         let changed = origin.clone.changed_paths(git::oid(&base.setup.commit)?, commit).await?;
-        let mut reuse = Reuse::decide(&changed, &self.lease.setup, &self.lease.setup_when);
+        let mut reuse = Reuse::decide(&changed, &self.lease.setup, &self.lease.setup_when, base.setup.reads.as_deref());
         // Such a setup gives each task something of its own.
         reuse.skips_setup &= !self.lease.setup.iter().any(|command| command.contains("DROVER_"));
-        Ok(Some(Seed { base, changed, reuse }))
+        Ok(Some(Seed { base, changed, reuse, is_moved: false }))
     }
 
     pub(super) async fn prepared_base(&self, origin: &Origin) -> Result<Option<Arc<PreparedBase>>, Failure> {
@@ -94,7 +96,7 @@ impl Job<'_> {
         Ok(Some(last.insert((origin.commit, Arc::new(base))).1.clone()))
     }
 
-    /// One of an earlier commit serves for as long as all its files can be used.
+    /// One of an earlier commit serves for as long as its build caches can be used.
     async fn find_base(&self, bases: &ProjectBases, origin: &Origin) -> Result<Option<PreparedBase>, Failure> {
         for (folder, record) in bases.list() {
             let Ok(commit) = git::oid(&record.commit) else { continue };
@@ -102,8 +104,7 @@ impl Job<'_> {
                 continue;
             }
             let changed = origin.clone.changed_paths(commit, origin.commit).await?;
-            let reuse = Reuse::decide(&changed, &self.lease.setup, &self.lease.setup_when);
-            if reuse.setup_output && reuse.build_caches {
+            if Reuse::decide(&changed, &self.lease.setup, &self.lease.setup_when, None).build_caches {
                 match bases.open(folder).await {
                     Some(base) => return Ok(Some(base)),
                     None => self.log.warn("a prepared base on this worker is damaged, and is made anew"),
@@ -122,6 +123,8 @@ impl Job<'_> {
             generated: Vec::new(),
             git_settings: None,
             edits_sources: false,
+            reads: None,
+            folders: Vec::new(),
         };
         if self.has_setup() {
             self.log.write(&format!("Preparing the base at {:.12}, for this task and later ones", origin.commit));
@@ -132,10 +135,13 @@ impl Job<'_> {
             {
                 workspace.copy_from(&older, Reuse::NOTHING, &[]).await?;
             }
-            match self.run_setup(&workspace).await? {
-                Ok(generated) => record.generated = generated,
-                Err(run) => return Err(workspace.remove().await.map(|()| setup::fails_on_base(&run))?),
+            let (failed, reads) =
+                workspace.watch_reads(record.source_time, self.run_setup_commands(&workspace)).await?;
+            if let Some(run) = failed? {
+                return Err(workspace.remove().await.map(|()| setup::fails_on_base(&run))?);
             }
+            (record.generated, record.reads) = (workspace.worktree.keep_generated().await?, reads);
+            record.folders = workspace.worktree.kept_folders();
             record.git_settings = fs::read_to_string(workspace.worktree.kept_settings()).ok();
             record.edits_sources = workspace.worktree.has_edits().await?;
         }

@@ -13,9 +13,6 @@ use crate::{
 
 const DISK_CHECK: Duration = Duration::from_millis(200);
 
-/// What setup made that git would not ignore, or else the command that failed.
-pub type Setup = Result<Vec<String>, CheckRun>;
-
 impl Job<'_> {
     pub(super) fn has_setup(&self) -> bool {
         !self.lease.setup.is_empty() || !self.lease.copy.is_empty()
@@ -25,11 +22,17 @@ impl Job<'_> {
         Copies::find(&self.lease.copy, self.worker.data.files(&self.source.project), self.checkout().await).await
     }
 
-    /// Git ignores what setup made from then on, so that resets keep it and commits leave it out.
-    pub(super) async fn run_setup(&self, workspace: &Workspace) -> Result<Setup, Failure> {
-        if !self.has_setup() {
-            return Ok(Ok(Vec::new()));
+    /// The inner error is the command that failed.
+    pub(super) async fn run_setup(&self, workspace: &Workspace) -> Result<Result<(), CheckRun>, Failure> {
+        if let Some(failed) = self.run_setup_commands(workspace).await? {
+            return Ok(Err(failed));
         }
+        workspace.worktree.keep_generated().await?;
+        Ok(Ok(()))
+    }
+
+    /// Answers the command that failed, if one did.
+    pub(super) async fn run_setup_commands(&self, workspace: &Workspace) -> Result<Option<CheckRun>, Failure> {
         self.copy_files(workspace).await?;
         let free_before = self.worker.data.free_bytes().cast_unsigned();
         for command in &self.lease.setup {
@@ -48,13 +51,10 @@ impl Job<'_> {
             let mut run = run.into_check_run(command, began)?;
             if run.has_failed() {
                 run.timed_out &= self.clock.has_run_out();
-                return Ok(Err(run));
+                return Ok(Some(run));
             }
         }
-        let generated = workspace.worktree.generated().await?;
-        workspace.worktree.ignore(&generated)?;
-        workspace.worktree.keep_settings()?;
-        Ok(Ok(generated))
+        Ok(None)
     }
 
     async fn copy_files(&self, workspace: &Workspace) -> Result<(), Failure> {

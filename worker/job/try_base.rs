@@ -24,15 +24,17 @@ impl Job<'_> {
         let passing = checks.iter().zip(&runs).filter(|(_, run)| !run.has_failed());
         let passing: Vec<&Check> = passing.map(|(check, _)| *check).collect();
         let variant = origin.clone.overwritten(commit, paths::is_source, SPOILED).await?;
-        let mut spoiled = Vec::new();
+        let mut spoiled = Ok(Vec::new());
         if variant != commit && !passing.is_empty() {
             self.log.write("Spoiling every source file, to see the checks fail");
             // The errors are intended, and would only alarm the person who watches.
             self.hides_output.store(true, Ordering::Relaxed);
-            let runs = self.run_afresh(&origin, variant, &passing, "check on spoiled source").await?;
-            spoiled = runs.unwrap_or_else(|setup| vec![setup]);
+            spoiled = self.run_afresh(&origin, variant, &passing, "check on spoiled source").await?;
         }
         findings.footer = Some("Completed the trial".to_owned());
-        self.report(&BaseTrial { checks: runs, spoiled }, findings)
+        self.report(
+            &BaseTrial { checks: runs, spoiled_fails_setup: spoiled.is_err(), spoiled: spoiled.unwrap_or_default() },
+            findings,
+        )
     }
 }

@@ -14,27 +14,11 @@ use drover::paths;
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, utimensat};
 use walkdir::{DirEntry, WalkDir};
 
-/// Folders of a home that hold downloads, and no installed package that a manifest could have dropped.
-const DOWNLOAD_CACHES: &str = ".cache .npm .yarn .cargo .m2 .gradle go .local/share/pnpm .bundle/cache";
-const CACHE_VARIABLES: &str =
-    "CARGO_HOME GOPATH GOCACHE GOMODCACHE GRADLE_USER_HOME UV_CACHE_DIR SCCACHE_DIR COREPACK_HOME XDG_CACHE_HOME";
-const POETRY_ENVIRONMENTS: &str = "pypoetry/virtualenvs";
 /// Bounds the search of one ignored folder.
 const MOST_ENTRIES_SEARCHED: usize = 50_000;
 
 fn path_in<'a>(root: &Path, entry: &'a DirEntry) -> &'a Path {
     entry.path().strip_prefix(root).unwrap_or(entry.path())
-}
-
-/// `path` begins with the name of the variable whose folder it is in, such as `HOME`.
-pub fn is_download_cache(path: &Path) -> bool {
-    let is_on_the_way = |inside: &Path| {
-        DOWNLOAD_CACHES
-            .split_whitespace()
-            .any(|cache| inside.starts_with(cache) || Path::new(cache).starts_with(inside))
-    };
-    let is_cache = CACHE_VARIABLES.split_whitespace().any(|variable| path.starts_with(variable));
-    !path.ends_with(POETRY_ENVIRONMENTS) && (is_cache || path.strip_prefix("HOME").is_ok_and(is_on_the_way))
 }
 
 /// Copies what `from` has, `to` lacks and `wanted` accepts, with its modes and times. It makes a reflink where the
@@ -74,28 +58,34 @@ pub fn set_times(
     changed: &HashSet<String>,
     ignored: &HashSet<String>,
 ) -> io::Result<()> {
-    let stamp = |time: SystemTime| {
-        let since = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-        let time = Timespec { tv_sec: since.as_secs().cast_signed(), tv_nsec: since.subsec_nanos().into() };
-        Timestamps { last_access: time, last_modification: time }
-    };
-    let (old, new) = (stamp(time), stamp(SystemTime::now()));
+    let now = SystemTime::now();
     let changed_folders: HashSet<&Path> = changed.iter().flat_map(|path| Path::new(path).ancestors()).collect();
-    let is_tracked = |entry: &DirEntry| entry.file_name() != ".git" && !ignored.contains(&git_path(tree, entry));
-    for entry in WalkDir::new(tree).into_iter().filter_entry(is_tracked) {
+    for entry in tracked(tree, ignored) {
         let entry = entry?;
         // A folder counts as changed with what it holds, and a file with the submodule that it is in.
         let path = path_in(tree, &entry);
         let is_changed =
             changed_folders.contains(path) || path.ancestors().any(|it| changed.contains(&*it.to_string_lossy()));
-        let times = if is_changed { &new } else { &old };
-        utimensat(CWD, entry.path(), times, AtFlags::SYMLINK_NOFOLLOW)?;
+        set_time(entry.path(), if is_changed { now } else { time })?;
     }
     Ok(())
 }
 
+/// The files and folders of `tree` other than git's own and the `ignored` ones.
+pub fn tracked(tree: &Path, ignored: &HashSet<String>) -> impl Iterator<Item = walkdir::Result<DirEntry>> {
+    let is_tracked = |entry: &DirEntry| entry.file_name() != ".git" && !ignored.contains(&git_path(tree, entry));
+    WalkDir::new(tree).into_iter().filter_entry(is_tracked)
+}
+
+/// Sets the times of the last write and the last read.
+pub fn set_time(path: &Path, time: SystemTime) -> io::Result<()> {
+    let since = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    let time = Timespec { tv_sec: since.as_secs().cast_signed(), tv_nsec: since.subsec_nanos().into() };
+    Ok(utimensat(CWD, path, &Timestamps { last_access: time, last_modification: time }, AtFlags::SYMLINK_NOFOLLOW)?)
+}
+
 /// The entry's path as git lists it: from the tree's root, and with a slash after a folder.
-fn git_path(tree: &Path, entry: &DirEntry) -> String {
+pub fn git_path(tree: &Path, entry: &DirEntry) -> String {
     format!("{}{}", path_in(tree, entry).to_string_lossy(), if entry.file_type().is_dir() { "/" } else { "" })
 }
 

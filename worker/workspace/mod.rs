@@ -9,8 +9,10 @@
 //! flows from a task or check workspace back into a prepared base.
 
 mod bases;
+mod downloads;
 mod files;
 mod prepared;
+mod reads;
 mod results;
 mod reuse;
 
@@ -36,11 +38,14 @@ use crate::{
 /// A folder with a name like `build/` counts as build output once an agent's job has written more files in it.
 const MOST_SOURCES_IN_OUTPUT: usize = 5;
 const MOST_IGNORED_NAMED: usize = 20;
+const MOST_IGNORED_KEPT: usize = 1000;
 
 pub struct Workspace {
     pub worktree: Worktree,
     /// Whether what runs in it serves other tasks too.
     pub is_of_base: bool,
+    /// Whether the sandbox shows it at another path than all other workspaces.
+    pub is_moved: bool,
     /// The commit that the tree was reset to, until a program runs.
     holds: Mutex<Option<Oid>>,
     /// The folders that the sandbox shows beneath the workspace's own, and the base that they belong to.
@@ -49,16 +54,15 @@ pub struct Workspace {
     scratch: Option<PathBuf>,
 }
 
-/// The parts of a prepared base that a workspace starts with.
+/// The parts of a prepared base that a workspace starts with, from the topmost down.
 struct Layers {
-    /// For the tree, from the topmost down.
     tree: Vec<PathBuf>,
-    home: Option<PathBuf>,
+    home: Vec<PathBuf>,
 }
 
 impl Workspace {
     pub fn of_task(worktree: Worktree) -> Self {
-        Self { worktree, is_of_base: false, holds: Mutex::default(), layers: None, scratch: None }
+        Self { worktree, is_of_base: false, is_moved: false, holds: Mutex::default(), layers: None, scratch: None }
     }
 
     /// An empty one in a new folder within `scratch`. `worktree` is given the paths of its tree and its state.
@@ -66,8 +70,8 @@ impl Workspace {
         let root = scratch.join(uuid::Uuid::new_v4().simple().to_string());
         let mut worktree = worktree(root.join("tree"), root.join("state"));
         worktree.is_temporary = true;
-        let workspace =
-            Self { worktree, is_of_base: false, holds: Mutex::default(), layers: None, scratch: Some(root) };
+        let mut workspace = Self::of_task(worktree);
+        workspace.scratch = Some(root);
         workspace.worktree.get_or_create()?;
         Ok(workspace)
     }
@@ -85,9 +89,10 @@ impl Workspace {
         let layers = self.layers.as_ref().map(|(layers, _)| layers);
         Folders {
             tree: self.worktree.tree.clone(),
+            is_moved: self.is_moved,
             private: self.home(),
             under_tree: layers.map(|layers| layers.tree.clone()).unwrap_or_default(),
-            under_private: layers.and_then(|layers| layers.home.clone()),
+            under_private: layers.map(|layers| layers.home.clone()).unwrap_or_default(),
         }
     }
 
@@ -105,32 +110,29 @@ impl Workspace {
     /// Copies the files of `base` that the workspace lacks. `changed` are the paths in which their commits differ.
     pub async fn copy_from(&self, base: &PreparedBase, reuse: Reuse, changed: &[ChangedPath]) -> git::Result<()> {
         let Layers { tree, home } = self.start_from(base, reuse, changed).await?;
-        let (own_tree, own_home) = (self.worktree.tree.clone(), self.home());
-        let tree = blocking(move || tree.iter().try_for_each(|layer| files::copy_missing(layer, &own_tree, |_| true)));
-        let home = blocking(move || home.map_or(Ok(()), |home| files::copy_missing(&home, &own_home, |_| true)));
+        let (tree, home) = (copy(tree, self.worktree.tree.clone(), |_| true), copy(home, self.home(), |_| true));
         Ok(tokio::try_join!(tree, home).map(drop)?)
     }
 
     async fn start_from(&self, base: &PreparedBase, reuse: Reuse, changed: &[ChangedPath]) -> git::Result<Layers> {
         *self.holds() = None;
-        if !reuse.setup_output {
-            let (from, to) = (base.home(), self.home());
-            blocking(move || files::copy_missing(&from, &to, files::is_download_cache)).await?;
-            return Ok(Layers { tree: Vec::new(), home: None });
-        }
         let caches = base.build_caches().filter(|_| reuse.build_caches);
-        if caches.is_some() || data::entries(&base.output()).next().is_some() {
+        if caches.is_some() || (reuse.setup_output && data::entries(&base.output()).next().is_some()) {
             self.date_sources(base.setup.source_time, changed).await?;
         }
+        self.worktree.ignore(caches.as_ref().map_or(&[], |(_, paths)| paths))?;
+        let mut tree = Vec::from_iter(caches.map(|(folder, _)| folder));
+        if !reuse.setup_output {
+            copy(base.homes(), self.home(), downloads::holds).await?;
+            return Ok(Layers { tree, home: Vec::new() });
+        }
         self.worktree.ignore(&base.setup.generated)?;
+        self.worktree.keep_folders(&base.setup.folders)?;
         if let Some(settings) = &base.setup.git_settings {
             fs::write(self.worktree.kept_settings(), settings)?;
         }
-        self.worktree.ignore(caches.as_ref().map_or(&[], |(_, paths)| paths))?;
-        Ok(Layers {
-            tree: caches.map(|(folder, _)| folder).into_iter().chain([base.output()]).collect(),
-            home: Some(base.home()),
-        })
+        tree.push(base.output());
+        Ok(Layers { tree, home: base.homes() })
     }
 
     /// Build tools go by files' times. So that they rebuild exactly what differs from the prepared base, this gives
@@ -144,10 +146,29 @@ impl Workspace {
         self.worktree.has_edits().await.map(drop)
     }
 
-    /// Takes away all that setup made or that was copied, which leaves the tracked files.
+    /// Runs `setup`, and answers with its result which tracked files it read, if that can be told. They must all be
+    /// dated `time`.
+    pub async fn watch_reads<T>(
+        &self,
+        time: SystemTime,
+        setup: impl Future<Output = T>,
+    ) -> io::Result<(T, Option<Vec<String>>)> {
+        let (tree, state) = (self.worktree.tree.clone(), self.worktree.state.clone());
+        let watched = blocking(move || {
+            let paths = reads::watched(&tree)?;
+            reads::forget(&tree, &paths, time);
+            reads::are_noted(&state).map(|are_noted| are_noted.then_some(paths))
+        });
+        let (watched, tree) = (watched.await?, self.worktree.tree.clone());
+        let result = setup.await;
+        Ok((result, blocking(move || reads::since(&tree, watched?, time)).await))
+    }
+
+    /// Takes away all that setup made or that was copied, which leaves the tracked files and an agent's ignored sources.
     pub async fn clear(&self) -> git::Result<()> {
         *self.holds() = None;
-        self.worktree.remove_untracked().await?;
+        let sources: Vec<String> = data::read_json(&self.list_of_ignored_sources()).unwrap_or_default();
+        self.worktree.remove_untracked(&sources).await?;
         let home = self.home();
         Ok(blocking(move || data::remove(&home)).await?)
     }
@@ -161,22 +182,28 @@ impl Workspace {
     /// The ignored files that were written `since` then or in an earlier job, other than obvious build output. One of
     /// them may be a source file that `.gitignore` hides.
     pub async fn ignored_sources(&self, since: SystemTime) -> git::Result<Vec<String>> {
-        let (tree, list) = (self.worktree.tree.clone(), self.worktree.state.join("ignored-sources.json"));
+        let (tree, list) = (self.worktree.tree.clone(), self.list_of_ignored_sources());
         let ignored = self.worktree.ignored().await?;
         let find = move || {
             let (earlier, mut sources): (Vec<String>, _) = (data::read_json(&list).unwrap_or_default(), Vec::new());
             for path in ignored.iter().filter(|path| !paths::is_tool_output(path)) {
-                let found = files::written_since(&tree, path, since, &earlier, MOST_IGNORED_NAMED);
+                let found = files::written_since(&tree, path, since, &earlier, MOST_IGNORED_KEPT);
                 if !paths::is_build_output(path) || found.len() <= MOST_SOURCES_IN_OUTPUT {
                     sources.extend(found);
                 }
             }
             sources.sort();
             sources.dedup();
+            sources.truncate(MOST_IGNORED_KEPT);
+            data::write_json(&list, &sources)?;
             sources.truncate(MOST_IGNORED_NAMED);
-            data::write_json(&list, &sources).map(|()| sources)
+            io::Result::Ok(sources)
         };
         Ok(blocking(find).await?)
+    }
+
+    fn list_of_ignored_sources(&self) -> PathBuf {
+        self.worktree.state.join("ignored-sources.json")
     }
 
     /// Removes a temporary workspace before it returns. Dropping one does that in the background.
@@ -184,6 +211,10 @@ impl Workspace {
         let scratch = self.scratch.take();
         blocking(move || scratch.map_or(Ok(()), |folder| data::remove(&folder))).await
     }
+}
+
+async fn copy(layers: Vec<PathBuf>, to: PathBuf, wanted: fn(&Path) -> bool) -> io::Result<()> {
+    blocking(move || layers.iter().try_for_each(|layer| files::copy_missing(layer, &to, wanted))).await
 }
 
 impl Drop for Workspace {

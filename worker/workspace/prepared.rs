@@ -5,7 +5,7 @@
 //! setup.json
 //! output/       the untracked files that setup made in the tree
 //! home/         the home folder as setup left it
-//! warm/         added by the first run of the checks: warm.json, caches/ from the tree, and home/
+//! warm/         added by the first run of the checks: warm.json, caches/ from the tree, and the downloads in home/
 //! ```
 
 use std::{
@@ -18,7 +18,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Workspace, files};
+use super::{Workspace, downloads, files};
 use crate::{
     data::{self, blocking},
     git,
@@ -40,6 +40,10 @@ pub struct SetupRecord {
     pub git_settings: Option<String>,
     /// Setup changed tracked files, which a prepared base does not keep.
     pub edits_sources: bool,
+    /// The tracked files that setup read and the folders that it listed, if that is known. The root is `/`.
+    pub reads: Option<Vec<String>>,
+    /// The empty folders that setup made.
+    pub folders: Vec<String>,
 }
 
 /// A record, with the fingerprint of the folders that it describes.
@@ -96,12 +100,14 @@ impl PreparedBase {
         self.caches.get().is_some()
     }
 
-    /// Keeps the home folder and the sound build caches of a copy of this base in which the checks have run.
+    /// Keeps the downloads and the sound build caches of a copy of this base in which the checks have run.
     pub async fn store_warm_part(&self, workspace: Workspace) -> git::Result<()> {
         let (tree, mut caches) = (&workspace.worktree.tree, workspace.worktree.ignored().await?);
         caches.retain(|path| {
             path.ends_with('/') && SIGNS_OF_A_SOUND_CACHE.iter().any(|sign| tree.join(path).join(sign).exists())
         });
+        let home = workspace.home();
+        blocking(move || downloads::keep_only(&home)).await?;
         store_part(&workspace, self.folder.join("warm"), "caches", caches.clone(), "warm.json", caches.clone()).await?;
         drop(self.caches.set(caches));
         Ok(())
@@ -111,8 +117,9 @@ impl PreparedBase {
         self.folder.join("output")
     }
 
-    pub(super) fn home(&self) -> PathBuf {
-        self.folder.join(if self.is_warm() { "warm/home" } else { "home" })
+    /// The layers of the home folder, from the topmost down.
+    pub(super) fn homes(&self) -> Vec<PathBuf> {
+        self.is_warm().then_some("warm/home").into_iter().chain(["home"]).map(|name| self.folder.join(name)).collect()
     }
 
     /// Their folder and their paths in it, if there are any.

@@ -17,8 +17,8 @@ pub struct Reuse {
 impl Reuse {
     pub const NOTHING: Self = Self { setup_output: false, build_caches: false, skips_setup: false };
 
-    /// For a commit that differs from the prepared base's in `changed`.
-    pub fn decide(changed: &[ChangedPath], setup: &[String], setup_when: &[String]) -> Self {
+    /// For a commit that differs from the prepared base's in `changed`. `reads` is what setup read there.
+    pub fn decide(changed: &[ChangedPath], setup: &[String], setup_when: &[String], reads: Option<&[String]>) -> Self {
         // A dependency that was removed must really be gone.
         if Self::changes_setup(changed, setup_when) {
             return Self::NOTHING;
@@ -26,7 +26,9 @@ impl Reuse {
         let skips_setup = changed.is_empty() || setup.is_empty() || !setup_when.is_empty();
         // Tools leave in place what they once made from a file that has since been removed.
         let has_removals = changed.iter().any(|change| change.was_removed);
-        Self { setup_output: skips_setup || !has_removals, build_caches: !has_removals, skips_setup }
+        // A tool may take its output for fresh though an input has changed, as `make` does with an unlisted header.
+        let is_fresh = reads.is_some_and(|reads| !changed.iter().any(|change| was_read(change, reads)));
+        Self { setup_output: skips_setup || (!has_removals && is_fresh), build_caches: !has_removals, skips_setup }
     }
 
     /// Whether a manifest, a lockfile or a file of `setup_when` is among `changed`.
@@ -35,4 +37,10 @@ impl Reuse {
         let is_listed = |path: &str| listed.as_ref().is_none_or(|listed| listed.is_match(path));
         changed.iter().any(|change| paths::is_manifest(&change.path) || is_listed(&change.path))
     }
+}
+
+/// A new file counts as read if a folder above it was listed.
+fn was_read(change: &ChangedPath, reads: &[String]) -> bool {
+    let is_above = |read: &str| read == "/" || (read.ends_with('/') && change.path.starts_with(read));
+    reads.iter().any(|read| *read == change.path || (change.was_added && is_above(read)))
 }

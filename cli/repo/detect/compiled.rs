@@ -16,8 +16,9 @@ pub fn go(root: &Root, found: &mut Detected) {
             found.add_setup("go mod download", Some(&["go.mod", "go.sum"]));
         }
         found.add_optional("go vet ./...");
-        // Go names its tests only with -v, and they are counted by those lines.
-        found.add_tests("go test -v ./...");
+        // Go names its tests only with -v, and they are counted by those lines. Its cache of results misses the files
+        // that a test's child processes read.
+        found.add_tests("go test -v -count=1 ./...");
     }
 }
 

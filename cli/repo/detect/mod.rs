@@ -31,7 +31,6 @@ pub struct Check {
 /// A repository's files.
 struct Root<'a> {
     folder: &'a Path,
-    /// All that git does not ignore.
     paths: Vec<String>,
 }
 
@@ -41,7 +40,10 @@ impl Root<'_> {
     }
 
     fn read(&self, path: &str) -> String {
-        text::read_file(&self.folder.join(path), limits::BODY).unwrap_or_default()
+        self.has(path)
+            .then(|| text::read_file(&self.folder.join(path), limits::BODY).ok())
+            .flatten()
+            .unwrap_or_default()
     }
 
     /// The files at any depth whose path ends so.
@@ -51,8 +53,14 @@ impl Root<'_> {
 }
 
 impl Detected {
+    /// A file that is not committed, such as a stray lockfile, counts only if the committed ones say nothing.
     pub fn in_folder(folder: &Path) -> Self {
-        let list = ["ls-files", "-z", "--cached", "--others", "--exclude-standard"].map(OsStr::new);
+        let found = Self::among(folder, &["--cached"]);
+        if found.is_empty() { Self::among(folder, &["--cached", "--others", "--exclude-standard"]) } else { found }
+    }
+
+    fn among(folder: &Path, kinds: &[&str]) -> Self {
+        let list = ["ls-files", "-z"].iter().chain(kinds).map(OsStr::new);
         let listed = super::git([OsStr::new("-C"), folder.as_os_str()].into_iter().chain(list)).unwrap_or_default();
         let root = Root { folder, paths: listed.split_terminator('\0').map(str::to_owned).collect() };
         let mut found = Self { setup: Vec::new(), setup_when: Some(Vec::new()), checks: Vec::new() };

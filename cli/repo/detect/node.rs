@@ -10,7 +10,10 @@ const INSTALL_SCRIPTS: [&str; 5] = ["preinstall", "install", "postinstall", "pre
 const HARMLESS_SCRIPTS: [&str; 5] = ["husky", "simple-git-hooks", "lefthook", "git config", "npx only-allow"];
 
 pub fn detect(root: &Root, found: &mut Detected) {
-    let Ok(package) = serde_json::from_str::<Value>(&root.read("package.json")) else { return };
+    let package = read_package(root, "package.json");
+    if package.is_null() {
+        return;
+    }
     let manager = package["packageManager"].as_str().unwrap_or_default();
     let (tool, install, lockfile) = if root.has("pnpm-lock.yaml") {
         ("pnpm", "pnpm install --frozen-lockfile", Some("pnpm-lock.yaml"))
@@ -29,8 +32,7 @@ pub fn detect(root: &Root, found: &mut Detected) {
     };
 
     let script = |name: &str| package["scripts"][name].as_str();
-    // `npm init` writes a test script that always fails.
-    let tests = script("test").filter(|command| !command.contains("no test specified"));
+    let tests = test_script(&package);
     let test_scripts = [tests, script("pretest"), script("posttest")].map(Option::unwrap_or_default).join(" ");
     let before = found.checks.len();
     // Tests often load what the build writes.
@@ -41,6 +43,18 @@ pub fn detect(root: &Root, found: &mut Detected) {
     }
     if tests.is_some() {
         found.add_tests(format!("{tool} test"));
+    } else if root.ending_in("/package.json").any(|path| test_script(&read_package(root, path)).is_some()) {
+        if root.has("pnpm-workspace.yaml") {
+            found.add_tests("pnpm --recursive test");
+        } else if !package["workspaces"].is_null() {
+            // Yarn 1 fails on a package without the script, and npm can run the scripts of what it has installed.
+            let is_modern_yarn = root.has(".yarnrc.yml");
+            found.add_tests(if is_modern_yarn {
+                "yarn workspaces foreach --all run test"
+            } else {
+                "npm test --workspaces --if-present"
+            });
+        }
     }
     // Also with no dependency yet, since a task may add the first.
     if found.checks.len() > before || lockfile.is_some() {
@@ -50,11 +64,19 @@ pub fn detect(root: &Root, found: &mut Detected) {
     }
 }
 
+fn read_package(root: &Root, path: &str) -> Value {
+    serde_json::from_str(&root.read(path)).unwrap_or_default()
+}
+
+/// `npm init` writes one that always fails.
+fn test_script(package: &Value) -> Option<&str> {
+    package["scripts"]["test"].as_str().filter(|command| !command.contains("no test specified"))
+}
+
 fn install_reads_source(root: &Root) -> bool {
     let is_harmless = |part: &str| HARMLESS_SCRIPTS.iter().any(|start| part.trim().starts_with(start));
     let reads_source = |path| {
-        let text = root.read(path);
-        let package: Value = serde_json::from_str(&text).unwrap_or_default();
+        let (text, package) = (root.read(path), read_package(root, path));
         let mut scripts = INSTALL_SCRIPTS.iter().filter_map(|name| package["scripts"][name].as_str());
         // A dependency on a folder may be installed as a copy.
         text.contains("\"file:")

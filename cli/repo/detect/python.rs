@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use drover::paths;
+
 use super::{Detected, Root};
 use crate::output::format::shell_word;
 
@@ -43,8 +45,9 @@ pub fn detect(root: &Root, found: &mut Detected) {
         inputs.push("requirements.txt");
     }
     let is_compiled = project.is_package() && COMPILED.iter().any(|end| root.ending_in(end).next().is_some());
+    let reads_more = is_compiled || project.installs_from_folder();
     for command in commands {
-        found.add_setup(command, (!is_compiled).then_some(&inputs));
+        found.add_setup(command, (!reads_more).then_some(&inputs));
     }
     let path = if !project.is_package() && root.has("src") { "PYTHONPATH=src " } else { "" };
     found.add_tests(format!("{ACTIVATE} {path}python {runner}"));
@@ -70,6 +73,26 @@ impl Project<'_> {
 
     fn is_package(&self) -> bool {
         self.root.has("setup.py") || !self.keys(&["project"]).is_empty() || !self.keys(&["build-system"]).is_empty()
+    }
+
+    /// Whether setup may copy a package of the repository's own, or read a list that is not known as a manifest.
+    fn installs_from_folder(&self) -> bool {
+        let is_local = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
+            ["-r" | "-c" | "--requirement" | "--constraint", list, ..] => {
+                !self.root.ending_in(list.trim_start_matches(['.', '/'])).all(paths::is_manifest)
+            }
+            [first, ..] if first.starts_with(['#', '-']) => false,
+            [first, ..] => {
+                first.starts_with('.') || line.contains("file:") || (first.contains('/') && !first.contains(':'))
+            }
+            [] => false,
+        };
+        let mut lists =
+            self.root.ending_in(".txt").filter(|path| paths::is_manifest(path) && !path.ends_with("CMakeLists.txt"));
+        let tools = ["uv", "poetry"].iter().filter_map(|name| self.pyproject.get("tool")?.get(name));
+        lists.any(|list| self.root.read(list).lines().any(is_local))
+            || ["@ file:", "@ {root"].iter().any(|sign| self.declared.contains(sign))
+            || tools.map(ToString::to_string).any(|settings| settings.contains("path = "))
     }
 
     /// The arguments of `python` that run the tests, if there are any.

@@ -20,7 +20,7 @@ fn each_language_at_the_root_adds_its_checks() {
     let found = detect(&[("Cargo.toml", "[workspace]"), ("go.mod", ""), ("pom.xml", ""), ("Makefile", "test:")]);
     assert_eq!(
         found.commands(),
-        ["cargo test --workspace", "go vet ./...", "go test -v ./...", "mvn --batch-mode test"]
+        ["cargo test --workspace", "go vet ./...", "go test -v -count=1 ./...", "mvn --batch-mode test"]
     );
     assert_eq!(detect(&[("build.gradle.kts", ""), ("gradlew", "")]).commands(), ["sh gradlew --no-daemon test"]);
     assert_eq!(detect(&[("Gemfile", ""), ("spec/a_spec.rb", "")]).commands(), ["bundle exec rspec"]);
@@ -56,6 +56,15 @@ fn the_lock_file_picks_the_package_manager() {
 }
 
 #[test]
+fn the_tests_of_a_workspaces_packages_are_run_if_its_root_has_none() {
+    let inner = ("packages/a/package.json", r#"{"scripts": {"test": "jest"}}"#);
+    let npm = detect(&[("package.json", r#"{"workspaces": ["packages/*"]}"#), inner]);
+    assert_eq!(npm.commands(), ["npm test --workspaces --if-present"]);
+    let pnpm = detect(&[("package.json", "{}"), ("pnpm-workspace.yaml", ""), inner]);
+    assert_eq!(pnpm.commands(), ["pnpm --recursive test"]);
+}
+
+#[test]
 fn setup_when_is_written_only_if_setup_reads_no_source() {
     let with_script = |script: &str| {
         let package = format!(r#"{{"scripts": {{"test": "jest", "prepare": "{script}"}}}}"#);
@@ -65,6 +74,11 @@ fn setup_when_is_written_only_if_setup_reads_no_source() {
     assert_eq!(with_script("husky && tsc"), None);
     assert_eq!(detect(&[("setup.py", "pytest")]).setup_when.unwrap(), ["setup.py"]);
     assert_eq!(detect(&[("setup.py", "pytest"), ("fast.pyx", "")]).setup_when, None);
+    let with_list = |list| detect(&[("requirements.txt", list), ("more.txt", ""), ("test_a.py", "")]).setup_when;
+    assert_eq!(with_list("# ./a\n-e ./libs/core\nb @ https://b.test/b.zip").unwrap(), ["requirements.txt"]);
+    assert_eq!(["./libs/core", "libs/core", "a @ file:///a", "-r more.txt"].map(with_list), [None, None, None, None]);
+    let sources = "[tool.uv.sources]\ncore = { path = 'libs/core' }";
+    assert_eq!(detect(&[("pyproject.toml", sources), ("test_a.py", "")]).setup_when, None);
 }
 
 #[test]

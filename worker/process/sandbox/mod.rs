@@ -28,6 +28,7 @@ const USER_FOR_ROOT: &str = "1000";
 const SETTINGS_COPIED: &str = "settings-copied";
 /// Where the tree of every workspace appears.
 pub const TREE: &str = "/drover/tree";
+const MOVED_TREE: &str = "/drover/clone";
 
 pub struct Sandbox {
     bubblewrap: PathBuf,
@@ -44,12 +45,14 @@ pub struct Sandbox {
 /// The folders of the workspace in which a program runs.
 pub struct Folders {
     pub tree: PathBuf,
+    /// Whether the tree appears at another path than usual.
+    pub is_moved: bool,
     /// Holds the home folder as `HOME`, and each cache outside it under the name of its variable.
     pub private: PathBuf,
     /// Read-only folders whose files show where `tree` has none, from the topmost down.
     pub under_tree: Vec<PathBuf>,
     /// The same for `private`.
-    pub under_private: Option<PathBuf>,
+    pub under_private: Vec<PathBuf>,
 }
 
 /// What one program may reach, besides the system and the toolchains.
@@ -130,7 +133,8 @@ impl Sandbox {
     /// No process of the task may be running in a sandbox.
     pub fn enclose(&self, program: &mut Program, task: &TaskFolder, folders: &Folders, reach: Reach) -> io::Result<()> {
         let mut mounts = self.private_folders(folders)?;
-        mounts.set(TREE.as_ref(), Mount::Private { folder: folders.tree.clone(), under: folders.under_tree.clone() });
+        let tree = if folders.is_moved { MOVED_TREE } else { TREE };
+        mounts.set(tree.as_ref(), Mount::Private { folder: folders.tree.clone(), under: folders.under_tree.clone() });
         // The tree and the artefacts stay neighbours, by whichever path a program reaches them.
         mounts.set(&task.tree(), Mount::Link(TREE.into()));
         for name in drover::artefact::FOLDERS {
@@ -161,13 +165,13 @@ impl Sandbox {
         let mut command = vec![self.bubblewrap.clone().into_os_string()];
         command.extend(options.into_iter().map(OsString::from));
         command.extend(mounts.into_arguments(&self.folder.join("empty"))?);
-        command.extend(["--chdir".into(), TREE.into()]);
+        command.extend(["--chdir".into(), tree.into()]);
         program.sandbox = command;
         program.environment.retain(|(name, _)| !["HOME", "TMPDIR", "PWD"].contains(&name.as_str()));
         program.environment.extend([
             ("HOME".into(), self.home.clone().into()),
             ("TMPDIR".into(), "/tmp".into()),
-            ("PWD".into(), TREE.into()),
+            ("PWD".into(), tree.into()),
         ]);
         Ok(())
     }
@@ -188,7 +192,7 @@ impl Sandbox {
         }
         // A copy of a prepared base has the settings already, and perhaps setup's changes to them.
         let is_filled = |private: &Path| private.join(SETTINGS_COPIED).exists();
-        if !is_filled(&folders.private) && !folders.under_private.as_deref().is_some_and(is_filled) {
+        if !is_filled(&folders.private) && !folders.under_private.iter().any(|lower| is_filled(lower)) {
             for file in tools::settings(&self.home) {
                 if let Some((content, copy)) = tools::harmless_text(&file).zip(mounts.behind(&file)) {
                     let way = copy.strip_prefix(&folders.private).map_err(io::Error::other)?;
