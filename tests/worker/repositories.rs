@@ -24,6 +24,42 @@ fn add_submodule(to: &Repo, url: &str, path: &str) {
 }
 
 #[tokio::test]
+async fn a_checkout_gets_the_submodules_and_lfs_files_that_it_lacks_from_its_own_origin() {
+    let world = sandboxed("checks = ['grep large data.bin && cat vendor/lib/README.md']").await;
+    Repo::new(&world.scratch, "lib");
+    add_submodule(&world.origin, "../lib", "vendor/lib");
+    world.origin.git(&["lfs", "install", "--local"]);
+    world.origin.commit(&[(".gitignore", "vendor/\n"), (".gitattributes", LFS), ("data.bin", "large\n")]);
+    let checkout = Repo::at(&world.scratch, &world.scratch.path("elsewhere/checkout"));
+    let no_lfs = ["-c", "filter.lfs.process=", "-c", "filter.lfs.smudge=", "-c", "filter.lfs.required=false"];
+    world.origin.git(&[&no_lfs[..], &["clone", world.origin.url(), checkout.url()]].concat());
+    world.cli.run(&["project", "update", "demo", "--repo", checkout.url()]).await.ok();
+
+    let branch = world.submit().await.completes().await.branch;
+
+    assert_eq!(checkout.git(&["diff", "--name-only", "HEAD", &branch]), "work.txt");
+}
+
+#[tokio::test]
+async fn work_in_a_submodule_is_never_dropped_in_silence() {
+    let world = sandboxed("limits.tries = 3").await;
+    let lib = Repo::new(&world.scratch, "lib");
+    add_submodule(&world.origin, "../lib", "lib");
+    world.origin.git(&["submodule", "deinit", "lib"]);
+    lib.commit(&[("version", "2\n")]);
+    lib.git(&["tag", "v2"]);
+    world.agent.on_try("implement", 1, "git -C lib checkout -q v2; echo patched >>lib/version");
+    world.agent.on_try("implement", 2, "touch lib/new.c");
+
+    let task = world.submit().await;
+    task.completes().await;
+
+    for prompt in &task.prompts("implement")[1..=2] {
+        assert_has(prompt, &["the changes are lost in lib;"]);
+    }
+}
+
+#[tokio::test]
 async fn submodules_are_there_at_any_depth_and_can_be_moved_but_not_edited() {
     let world = sandboxed("checks = ['grep -x 2 lib/version && cat lib/inner/README.md && test ! -e lib/junk']").await;
     let (lib, inner) = (Repo::new(&world.scratch, "lib"), Repo::new(&world.scratch, "inner"));

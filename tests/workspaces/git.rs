@@ -121,12 +121,14 @@ async fn git_in_a_job_reads_line_endings_as_the_checkout_does() {
 #[tokio::test]
 async fn a_push_that_a_server_refuses_in_its_own_words_is_found_before_any_agent_runs() {
     let mut world = World::without_workers(QUICK).await;
-    let ssh = world.scratch.path("ssh");
+    let ssh = world.scratch.arg("ssh");
     let serve = "#!/bin/sh\ncase $2 in git-upload-pack*) exec sh -c \"$2\";; esac; echo 'It is archived.' >&2; exit 1";
     write(&ssh, serve);
-    world.add_worker("first", &[("GIT_SSH", &ssh.to_string_lossy()), ("GIT_SSH_VARIANT", "simple")]).await;
+    let [program, variant] = [("GIT_SSH", ssh.as_str()), ("GIT_SSH_VARIANT", "simple")];
+    world.add_worker("first", &[program, variant]).await;
     let address = format!("git@forge.invalid:{}", world.origin.url());
-    world.cli.run(&["project", "update", "demo", "--repo", &address]).await.ok();
+    let cli = world.cli.clone().with(program.0, program.1).with(variant.0, variant.1);
+    cli.run(&["project", "update", "demo", "--repo", &address]).await.ok();
 
     let task = world.submit().await;
 
