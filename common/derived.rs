@@ -4,7 +4,7 @@ use sha2::{Digest, Sha256};
 
 use crate::{
     convert::word,
-    v1::{Agent, AgentKind, Task, TaskState},
+    v1::{Agent, AgentKind, AgentOutput, RunAgent, Task, TaskState},
 };
 
 /// The reasons for waiting that only a person can end.
@@ -40,6 +40,11 @@ impl Agent {
         }
     }
 
+    /// Whether its jobs can count towards a cap in dollars.
+    pub fn may_report_cost(&self) -> bool {
+        self.prices.is_some() || self.kind() == AgentKind::Acp || self.output() == AgentOutput::Claude
+    }
+
     /// The program that the project names, or else the kind's usual one.
     pub fn program(&self) -> &str {
         let usual = self.usual_program().map(|usual| usual.name);
@@ -52,6 +57,13 @@ impl Agent {
             AgentKind::Codex => Some(UsualProgram { name: "codex", npm_package: "@openai/codex" }),
             AgentKind::Acp | AgentKind::Command | AgentKind::Unspecified => None,
         }
+    }
+}
+
+impl RunAgent {
+    /// What the project's caps hold back while the job runs.
+    pub fn allowance_usd(&self) -> Option<f64> {
+        self.max_cost_usd.filter(|_| self.agent.as_ref().is_some_and(Agent::may_report_cost))
     }
 }
 

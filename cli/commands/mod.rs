@@ -2,6 +2,7 @@
 
 mod audit;
 mod campaign;
+mod certs;
 mod context;
 mod directive;
 mod doctor;
@@ -108,12 +109,14 @@ enum Command {
     /// Submit one task to many projects, and follow it there
     #[command(subcommand)]
     Campaign(campaign::Campaign),
-    /// Add, list and remove recurring tasks
+    /// Add, list, resume and remove recurring tasks
     #[command(subcommand)]
     Schedule(schedule::Schedule),
     /// Create, list and revoke tokens
     #[command(subcommand)]
     Token(token::Token),
+    /// Make the certificates with which a server and its workers use TLS
+    Certs(certs::Certs),
     /// List what tokens have changed, and what they were refused
     Audit(audit::Audit),
     /// List and drain workers
@@ -176,6 +179,7 @@ impl Command {
             Self::Campaign(command) => command.run(globals).await,
             Self::Schedule(command) => command.run(globals).await,
             Self::Token(command) => command.run(globals).await,
+            Self::Certs(command) => command.run(globals),
             Self::Audit(command) => command.run(globals).await,
             Self::Worker(command) => command.run(globals).await,
             Self::Context(command) => command.run(globals).await,

@@ -18,6 +18,8 @@ pub enum Schedule {
     Add(Box<Add>),
     /// List schedules, with their next time and last task
     List,
+    /// Take over a schedule that was paused when its token was revoked
+    Resume { name: String },
     /// Remove a schedule. Its tasks go on
     Remove { name: String },
 }
@@ -55,12 +57,11 @@ impl Schedule {
                 let task = Some(v1::CreateTaskRequest { project, request_id, priority, ..options.request(&title)? });
                 let request = v1::CreateScheduleRequest { name, cron, timezone, task, concurrent };
                 let schedule = call!(api.schedules.create_schedule(request)).await?;
-                globals.warn_unless_up("it fires on time")?;
-                let next = format::local_time(schedule.next_time);
-                globals.print(
-                    &schedule,
-                    &format!("Schedule {} fires next at {next}, by this machine's clock", schedule.name),
-                )
+                print_next_time(&schedule, globals)
+            }
+            Self::Resume { name } => {
+                let schedule = call!(api.schedules.resume_schedule(v1::ResumeScheduleRequest { name })).await?;
+                print_next_time(&schedule, globals)
             }
             Self::Remove { name } => {
                 let schedule = call!(api.schedules.delete_schedule(v1::DeleteScheduleRequest { name })).await?;
@@ -72,7 +73,8 @@ impl Schedule {
                     return output::json_each(&all);
                 }
                 let rows = all.into_iter().map(|it| {
-                    let (task, next) = (it.task.unwrap_or_default(), format::local_time(it.next_time));
+                    let next = if it.paused { "paused".into() } else { format::local_time(it.next_time) };
+                    let task = it.task.unwrap_or_default();
                     [it.name, task.project, it.cron, it.timezone, next, it.last_task_id, task.title]
                 });
                 Table::new(["NAME", "PROJECT", "CRON", "ZONE", "NEXT, LOCAL TIME", "LAST TASK", "TITLE"], rows)
@@ -80,4 +82,19 @@ impl Schedule {
             }
         }
     }
+}
+
+fn print_next_time(schedule: &v1::Schedule, globals: &Globals) -> Result<()> {
+    let (name, next) = (&schedule.name, format::local_time(schedule.next_time));
+    if schedule.paused {
+        return globals.print(schedule, &paused_notice(schedule));
+    }
+    globals.warn_unless_up("it fires on time")?;
+    globals.print(schedule, &format!("Schedule {name} fires next at {next}, by this machine's clock"))
+}
+
+pub fn paused_notice(v1::Schedule { name, author, .. }: &v1::Schedule) -> String {
+    format!(
+        "Schedule {name} is paused, since the token {author} is revoked; `drover schedule resume {name}` takes it over"
+    )
 }

@@ -9,7 +9,7 @@ use drover::{
     v1,
 };
 
-use super::Globals;
+use super::{Globals, schedule};
 use crate::{
     api::{all_pages, call},
     output::{self, Table, format},
@@ -32,7 +32,7 @@ pub enum Token {
     },
     /// List tokens, without their secrets
     List,
-    /// Make a token useless, and end its open streams
+    /// Make a token useless, end its open streams, and pause its schedules
     Revoke { name: String },
 }
 
@@ -52,6 +52,13 @@ impl Token {
             }
             Self::Revoke { name } => {
                 let token = call!(api.tokens.revoke_token(v1::RevokeTokenRequest { name })).await?;
+                // The caller may have revoked its own token, and the list is only a courtesy.
+                let list = async {
+                    anyhow::Ok(all_pages!(api.schedules.list_schedules(v1::ListSchedulesRequest::default()).schedules))
+                };
+                for paused in list.await.unwrap_or_default().iter().filter(|it| it.author == token.name) {
+                    output::note(&schedule::paused_notice(paused));
+                }
                 globals.print(&token, &format!("Revoked token {}", token.name))
             }
             Self::List => {

@@ -13,8 +13,18 @@ pub struct AgentSettings {
     pub output: AgentOutput,
     pub model: Option<String>,
     pub env: Vec<String>,
+    pub prices: Option<Prices>,
     /// Takes over on a worker where this agent's quota is spent.
     pub fallback: Option<Box<AgentSettings>>,
+}
+
+/// US dollars for a million tokens, for an agent that reports no cost.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(deny_unknown_fields)]
+pub struct Prices {
+    pub input: f64,
+    pub cached_input: Option<f64>,
+    pub output: f64,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
@@ -56,6 +66,11 @@ impl AgentSettings {
             command: self.command.clone(),
             model: self.model.clone().unwrap_or_default(),
             env: self.env.clone(),
+            prices: self.prices.map(|Prices { input, cached_input, output }| v1::Prices {
+                input,
+                cached_input: cached_input.unwrap_or(input),
+                output,
+            }),
         }
     }
 }

@@ -96,8 +96,16 @@ pub struct Limits {
     pub stall_timeout: Span,
     pub progress_timeout: Span,
     pub task_usd: f64,
+    pub task_tokens: i64,
     pub day_usd: Option<f64>,
     pub month_usd: Option<f64>,
+}
+
+impl Limits {
+    /// Whether the project's tasks share a cap on spend.
+    pub fn caps_spend(&self) -> bool {
+        self.day_usd.is_some() || self.month_usd.is_some()
+    }
 }
 
 impl Default for Limits {
@@ -113,6 +121,7 @@ impl Default for Limits {
             stall_timeout: Span(Duration::from_mins(15)),
             progress_timeout: Span(Duration::from_hours(24)),
             task_usd: 20.0,
+            task_tokens: 50_000_000,
             day_usd: None,
             month_usd: None,
         }

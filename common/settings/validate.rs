@@ -62,6 +62,12 @@ impl Validation<'_> {
             "name the program, like command = [\"/path/to/program\"]",
         )?;
         self.variables(&agent.env, &[table, &["env"]].concat())?;
+        let mut prices = agent.to_proto().prices.into_iter().flat_map(|it| [it.input, it.cached_input, it.output]);
+        self.require(
+            prices.all(|price| (0.0..1e6).contains(&price)),
+            &[table, &["prices"]].concat(),
+            "give US dollars for a million tokens, like prices = { input = 1.25, output = 10 }",
+        )?;
         let Some(fallback) = &agent.fallback else { return Ok(()) };
         let table = &[table, &["fallback"]].concat();
         self.require(fallback.fallback.is_none(), table, "a fallback cannot have one of its own")?;
@@ -151,6 +157,7 @@ impl Validation<'_> {
             ("stall_timeout", !limits.stall_timeout.0.is_zero()),
             ("progress_timeout", !limits.progress_timeout.0.is_zero()),
             ("task_usd", limits.task_usd > 0.0),
+            ("task_tokens", limits.task_tokens > 0),
             ("day_usd", limits.day_usd.is_none_or(|cap| cap > 0.0)),
             ("month_usd", limits.month_usd.is_none_or(|cap| cap > 0.0)),
         ];

@@ -15,8 +15,15 @@ impl Api {
         let schedule = self.services.store.schedule(input::name("schedule", name)?).await?;
         let schedule =
             schedule.filter(|schedule| schedule.task.as_ref().is_some_and(|task| caller.sees(&task.project)));
-        schedule.ok_or_else(|| ApiError::NotFound(format!("there is no schedule '{name}'; see `drover schedule list`")))
+        schedule
+            .map(shown)
+            .ok_or_else(|| ApiError::NotFound(format!("there is no schedule '{name}'; see `drover schedule list`")))
     }
+}
+
+/// A paused schedule has times only to skip them.
+fn shown(schedule: v1::Schedule) -> v1::Schedule {
+    v1::Schedule { next_time: schedule.next_time.filter(|_| !schedule.paused), ..schedule }
 }
 
 /// What makes two schedules the same.
@@ -50,7 +57,7 @@ impl ScheduleService for Api {
         self.services.store.add_schedule(&project, &asked, first_time).await?;
         let stored = self.services.store.schedule(&name).await?.filter(|stored| essence(stored) == essence(&asked));
         let taken = || format!("there is another schedule '{name}', perhaps in another project; choose another name");
-        Ok(Response::new(stored.ok_or_else(|| ApiError::AlreadyExists(taken()))?))
+        Ok(Response::new(stored.map(shown).ok_or_else(|| ApiError::AlreadyExists(taken()))?))
     }
 
     async fn get_schedule(&self, request: Request<v1::GetScheduleRequest>) -> Answer<v1::Schedule> {
@@ -66,7 +73,21 @@ impl ScheduleService for Api {
             (task.body, task.plan) = Default::default();
         }
         let next_page_token = page.finish(&mut schedules, |schedule| schedule.name.clone());
-        Ok(Response::new(v1::ListSchedulesResponse { schedules, next_page_token }))
+        Ok(Response::new(v1::ListSchedulesResponse {
+            schedules: schedules.into_iter().map(shown).collect(),
+            next_page_token,
+        }))
+    }
+
+    async fn resume_schedule(&self, request: Request<v1::ResumeScheduleRequest>) -> Answer<v1::Schedule> {
+        let (caller, name_subject) = auth::audited(&request)?;
+        let name = request.into_inner().name;
+        name_subject(&format!("schedule {name}"));
+        let schedule = self.schedule(&caller, &name).await?;
+        if schedule.paused {
+            self.services.store.set_schedule_author(schedule, &caller.token.name).await?;
+        }
+        Ok(Response::new(self.schedule(&caller, &name).await?))
     }
 
     async fn delete_schedule(&self, request: Request<v1::DeleteScheduleRequest>) -> Answer<v1::Schedule> {

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use jiff::{Timestamp, tz::TimeZone};
+use jiff::Timestamp;
 
 use super::{Applied, Command, EngineError, EngineResult, caps::CapUse, secrets};
 use crate::{
@@ -124,10 +124,16 @@ impl<'a> Batch<'a> {
         let is_claim = matches!(input, Input::Claim(_));
         if let Input::Claim(claim) = input {
             self.count(&project, &claim.worker, &mut project_facts).await?;
+            if task.needs_agent() && project.settings.limits.caps_spend() {
+                self.lock_project(&task.project).await?;
+                self.read_reservations(&project, &mut project_facts).await?;
+            }
             let paths = task.files_to_hold(&project.settings, &locked.artefacts).unwrap_or_default();
             rivals = self.rivals(&task, &paths).await?;
             let holders = Vec::from_iter(rivals.iter().map(|rival| Dependency::Task(rival.task)));
             others = self.transaction.others(task.id, &task.project, &holders, false).await?;
+        } else if matches!(input, Input::Room) {
+            self.read_reservations(&project, &mut project_facts).await?;
         } else if matches!(input, Input::Others) {
             others = self.transaction.others(task.id, &task.project, &task.depends_on(), task.issue.is_some()).await?;
         }
@@ -215,15 +221,7 @@ impl<'a> Batch<'a> {
         };
 
         let mut facts = ProjectFacts { paused: project.record.paused, ..ProjectFacts::default() };
-        let today = self.now.to_zoned_datetime(TimeZone::UTC).date();
-        let midnight =
-            |day: jiff::civil::Date| day.to_zoned_datetime(TimeZone::UTC).map_or(self.now, |start| start.timestamp());
-        if project.settings.limits.day_usd.is_some() {
-            facts.day_usd = self.transaction.project_spend(name, midnight(today)).await?;
-        }
-        if project.settings.limits.month_usd.is_some() {
-            facts.month_usd = self.transaction.project_spend(name, midnight(today.first_of_month())).await?;
-        }
+        self.read_spend(&project, &mut facts).await?;
         self.known.insert(name.into(), (project.clone(), facts));
         Ok((project, facts))
     }

@@ -1,7 +1,9 @@
 //! The facts of a claim that concern the project's other tasks. They are read under the project's lock, so that two
-//! replicas cannot both take the last place, or the same file.
+//! replicas cannot both take the last place, the last dollar or the same file.
 
 use std::collections::HashMap;
+
+use jiff::{civil::Date, tz::TimeZone};
 
 use super::{EngineError, batch::Batch};
 use crate::{
@@ -17,7 +19,7 @@ pub(super) struct CapUse {
 }
 
 impl Batch<'_> {
-    async fn lock_project(&mut self, name: &str) -> Result<(), EngineError> {
+    pub(super) async fn lock_project(&mut self, name: &str) -> Result<(), EngineError> {
         if !self.transaction.try_lock_project(name).await? {
             return Err(EngineError::Contended);
         }
@@ -44,6 +46,30 @@ impl Batch<'_> {
             facts.jobs_on_worker = jobs.get(worker).copied().unwrap_or_default();
         }
         Ok(())
+    }
+
+    pub(super) async fn read_spend(&self, project: &Project, facts: &mut ProjectFacts) -> Result<(), EngineError> {
+        let (name, limits) = (&project.record.name, &project.settings.limits);
+        let today = self.now.to_zoned_datetime(TimeZone::UTC).date();
+        let midnight = |day: Date| day.to_zoned_datetime(TimeZone::UTC).map_or(self.now, |start| start.timestamp());
+        if limits.day_usd.is_some() {
+            facts.day_usd = self.transaction.project_spend(name, midnight(today)).await?;
+        }
+        if limits.month_usd.is_some() {
+            facts.month_usd = self.transaction.project_spend(name, midnight(today.first_of_month())).await?;
+        }
+        Ok(())
+    }
+
+    /// It reads the spend again afterwards, so a job that ends meanwhile is counted twice and never missed.
+    pub(super) async fn read_reservations(
+        &mut self,
+        project: &Project,
+        facts: &mut ProjectFacts,
+    ) -> Result<(), EngineError> {
+        self.flush().await?;
+        facts.reserved_usd = self.transaction.reserved_usd(&project.record.name).await?;
+        self.read_spend(project, facts).await
     }
 
     pub(super) fn count_claim(&mut self, before: &Task, after: &Task) {

@@ -1,8 +1,12 @@
 //! Spend, and the caps on it. A cap stops agents, never checks or a push, so work that is paid for still lands.
 
-use super::{Code, Step};
+use drover::v1;
+
+use super::{Code, Status, Step, Wait};
 
 const WARN_AT: f64 = 0.8;
+/// Sums of dollars that differ by less are equal.
+const ROUNDING_USD: f64 = 1e-6;
 
 struct Cap {
     setting: &'static str,
@@ -40,6 +44,32 @@ impl Step<'_> {
         cap.limit - cap.spent
     }
 
+    /// Whether all that the next job may spend fits beside what running jobs have reserved. A job gets its whole
+    /// allowance or waits, so that none is stopped for money that another then leaves unspent.
+    pub(super) fn has_allowance(&self) -> bool {
+        let (wanted, reserved) = (self.usd_left(), self.facts.project.reserved_usd);
+        let mut shared = self.caps(0.0).into_iter().filter(|cap| cap.code == Code::ProjectBudgetSpent);
+        wanted <= 0.0 || shared.all(|cap| cap.spent + reserved + wanted <= cap.limit + ROUNDING_USD)
+    }
+
+    pub(super) fn wait_for_allowance(&mut self) {
+        let (wanted, reserved) = (self.usd_left(), self.facts.project.reserved_usd);
+        self.task.status = Status::Waiting(Wait::Allowance);
+        let message =
+            format!("It waits for an allowance of ${wanted:.2}, since running jobs have reserved ${reserved:.2}");
+        self.record("task_waiting", message).with("code", Code::AwaitingAllowance);
+    }
+
+    pub(super) fn has_spent_its_tokens(&self) -> bool {
+        self.task.spend.tokens_without_cost >= self.facts.settings.limits.task_tokens
+    }
+
+    pub(super) fn block_on_tokens(&mut self) {
+        let (used, limit) = (self.task.spend.tokens_without_cost, self.facts.settings.limits.task_tokens);
+        let what = format!("Jobs that reported no cost have used {used} of {limit} tokens (`limits.task_tokens`)");
+        self.block(Code::BudgetSpent, &format!("Stopped at the budget. {what}."));
+    }
+
     /// `unrecorded_usd` is what this step has spent, which the project's facts do not hold yet.
     pub(super) fn block_on_budget(&mut self, unrecorded_usd: f64) {
         let cap = self.tightest_cap(unrecorded_usd);
@@ -47,9 +77,10 @@ impl Step<'_> {
     }
 
     /// Counts one agent job.
-    pub(super) fn add_spend(&mut self, cost_usd: Option<f64>) {
-        let Some(cost) = cost_usd else {
+    pub(super) fn add_spend(&mut self, usage: v1::Usage) {
+        let Some(cost) = usage.cost_usd else {
             self.task.spend.jobs_without_cost += 1;
+            self.task.spend.tokens_without_cost += usage.input_tokens() + usage.output_tokens();
             return;
         };
         *self.task.spend.cost_usd.get_or_insert_default() += cost;

@@ -195,7 +195,7 @@ impl Step<'_> {
 
     pub(super) fn end_job(&mut self, job: &LiveJob, end: JobEnd) -> &mut super::Event {
         if job.runs_agent {
-            self.add_spend(end.usage.cost_usd);
+            self.add_spend(end.usage);
         }
         let outcome = drover::convert::word(end.outcome.as_str_name());
         let message = match end.message.as_str() {

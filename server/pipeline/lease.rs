@@ -36,6 +36,8 @@ impl Step<'_> {
             self.block(Code::JobsSpent, &format!("The task has had {cap} jobs (`limits.task_jobs`) without a person."));
         } else if self.task.needs_agent() && self.usd_left() <= 0.0 {
             self.block_on_budget(0.0);
+        } else if self.task.needs_agent() && self.has_spent_its_tokens() {
+            self.block_on_tokens();
         } else if self.has_lost_its_checks() {
             let what = format!("The settings no longer give the phase {} any commands.", self.task.phase().name);
             self.block(Code::SettingsInvalid, &format!("{what} Only a new round, by `restart`, goes without it."));
@@ -43,6 +45,8 @@ impl Step<'_> {
             self.task.status = Status::Waiting(Wait::Room);
             self.record("task_waiting", "The project is at its cap on open pull requests")
                 .with("code", Code::TooManyPulls);
+        } else if self.task.needs_agent() && self.reports_cost(claim) && !self.has_allowance() {
+            self.wait_for_allowance();
         } else {
             match self.name_branch().and_then(|()| self.action(claim)) {
                 Ok(action) if self.hold_files() => self.start_job(claim, action),
@@ -87,28 +91,30 @@ impl Step<'_> {
                 .into(),
                 compare_base: self.task.revisions(Cause::Verify) >= settings.limits.revisions,
             }),
-            _ => {
-                let mut agent = settings.agent_for(&phase.name);
-                if !self.task.options.model.is_empty() {
-                    agent.model.clone_from(&self.task.options.model);
-                }
-                Action::RunAgent(v1::RunAgent {
-                    agent: claim.uses_fallback.then(|| settings.fallback_for(&phase.name)).flatten().or(Some(agent)),
-                    conversation: self.task.work.conversation.clone().map(
-                        |Conversation { transcript, agent, recap }| v1::Conversation {
-                            agent,
-                            recap,
-                            size_bytes: transcript.size_bytes,
-                            sha256: transcript.sha256,
-                        },
-                    ),
-                    prompt: prompt::render(&self.task, self.facts, &claim.tasks_dir)?,
-                    commit: phase.kind.commits().then(|| self.commit_order()).transpose()?,
-                    max_cost_usd: Some(self.usd_left()).filter(|left| left.is_finite()),
-                    allowed_commands: settings.checks.iter().map(|check| check.run.clone()).collect(),
-                })
-            }
+            _ => Action::RunAgent(v1::RunAgent {
+                agent: Some(self.agent(claim)),
+                conversation: self.task.work.conversation.clone().map(|Conversation { transcript, agent, recap }| {
+                    v1::Conversation { agent, recap, size_bytes: transcript.size_bytes, sha256: transcript.sha256 }
+                }),
+                prompt: prompt::render(&self.task, self.facts, &claim.tasks_dir)?,
+                commit: phase.kind.commits().then(|| self.commit_order()).transpose()?,
+                max_cost_usd: Some(self.usd_left()).filter(|left| left.is_finite()),
+                allowed_commands: settings.checks.iter().map(|check| check.run.clone()).collect(),
+            }),
         })
+    }
+
+    fn agent(&self, claim: &Claim) -> v1::Agent {
+        let (settings, phase) = (self.facts.settings, &self.task.phase().name);
+        let mut agent = settings.agent_for(phase);
+        if !self.task.options.model.is_empty() {
+            agent.model.clone_from(&self.task.options.model);
+        }
+        claim.uses_fallback.then(|| settings.fallback_for(phase)).flatten().unwrap_or(agent)
+    }
+
+    fn reports_cost(&self, claim: &Claim) -> bool {
+        self.agent(claim).may_report_cost()
     }
 
     fn commit_order(&self) -> Result<v1::Commit, String> {

@@ -79,7 +79,7 @@ pub enum Input {
     },
     /// Something may have happened to a task that this one waits for.
     Others,
-    /// The project is below its cap on open pull requests.
+    /// The project is below its cap on open pull requests, or may have an allowance to give.
     Room,
     /// The schedule that submitted the task is due again.
     Due {
@@ -119,6 +119,8 @@ pub struct ProjectFacts {
     /// Since midnight UTC. Only filled in when the project has a cap.
     pub day_usd: f64,
     pub month_usd: f64,
+    /// The allowances of its live jobs. Only filled in for a claim and for `Input::Room`.
+    pub reserved_usd: f64,
     /// Tasks that have an open pull request, or are on their way to one. Only filled in when there is a cap.
     pub open_pulls: u32,
     /// Only filled in when there is a cap.
@@ -168,6 +170,7 @@ pub fn decide(task: &Task, input: &Input, facts: Facts) -> Result<Decision, Refu
         Input::Forge(news) => step.hear(news)?,
         Input::Others => step.look_at_others()?,
         Input::Room if task.status == Status::Waiting(Wait::Room) => step.enqueue(),
+        Input::Room if task.status == Status::Waiting(Wait::Allowance) && step.has_allowance() => step.enqueue(),
         Input::Room => return Err(Refusal::NothingNew),
         Input::Due { schedule } => step.give_way(schedule)?,
         Input::NotificationFailed { occasion, why } => step.note_failed_notification(*occasion, why),

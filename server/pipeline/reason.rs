@@ -26,6 +26,7 @@ pub enum Code {
     AwaitingMerge,
     AwaitingDependency,
     AwaitingOverlap,
+    AwaitingAllowance,
     TooManyPulls,
     DependencyCancelled,
     DependencyCycle,
@@ -89,6 +90,9 @@ impl Code {
             Self::DeliveryUnusable => format!(
                 "Merge that work into the base and `drover retry {id}`. After a squash, or to start from the base alone, use `drover proceed {id}`."
             ),
+            Self::AwaitingAllowance => {
+                "It goes on by itself. To run more jobs at once, raise that cap or lower `limits.task_usd`.".into()
+            }
             Self::TooManyPulls => {
                 "End one of the tasks under way (see `drover list`), or raise `forge.max_open_pulls`.".into()
             }
@@ -111,7 +115,7 @@ impl Code {
                  what the remote objects to with `drover reply {id} TEXT`."
             ),
             Self::BranchMoved => then_retry("Wait until the branch is left alone"),
-            Self::BudgetSpent => then_retry("The work is kept. Raise `limits.task_usd`"),
+            Self::BudgetSpent => then_retry("The work is kept. Raise that limit"),
             Self::ProjectBudgetSpent => then_retry("The work is kept. Raise the cap or wait for its period to end"),
             Self::RepositoryUnusable => then_retry("Mend the project's repository or the worker's access to it"),
             Self::BaseMissing => {
@@ -158,6 +162,10 @@ impl Task {
                 (Code::AwaitingMerge, why.unwrap_or_else(|| "The pull request awaits its merge.".into()))
             }
             Wait::Room => (Code::TooManyPulls, "The project is at its cap on open pull requests.".into()),
+            Wait::Allowance => (
+                Code::AwaitingAllowance,
+                "Running jobs have reserved what is left of the project's cap on spend (`limits.day_usd` or `limits.month_usd`).".into(),
+            ),
             Wait::Approval => (Code::AwaitingApproval, "The plan awaits approval.".into()),
             Wait::Dependencies => {
                 let awaited: Vec<String> = self.work.awaited.iter().map(ToString::to_string).collect();

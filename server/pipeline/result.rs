@@ -89,7 +89,7 @@ impl Step<'_> {
         let position = spend.unsettled.iter().position(|job| *job == id).filter(|_| usage != v1::Usage::default());
         spend.unsettled.remove(position.ok_or(Refusal::Superseded)?);
         spend.jobs_without_cost -= 1;
-        self.add_spend(usage.cost_usd);
+        self.add_spend(usage);
         self.effects.push(Effect::SettleJob { number: id.number, usage });
         Ok(())
     }

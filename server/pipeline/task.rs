@@ -152,6 +152,8 @@ pub enum Wait {
     Merge,
     /// For the project to have fewer open pull requests.
     Room,
+    /// For running jobs to give back what they have reserved of the project's cap on spend.
+    Allowance,
     Dependencies,
     /// For tasks whose plans change the same files.
     Overlap,
@@ -318,6 +320,9 @@ pub struct Counts {
 pub struct Spend {
     pub cost_usd: Option<f64>,
     pub jobs_without_cost: i32,
+    /// What those jobs have read and written.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tokens_without_cost: i64,
     /// Agent jobs that ended without their worker, whose usage may yet arrive.
     #[serde(skip_serializing_if = "is_default")]
     pub unsettled: Vec<JobId>,

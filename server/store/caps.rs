@@ -3,12 +3,18 @@
 use std::collections::HashMap;
 
 use diesel::{
+    dsl::sum,
     prelude::*,
     sql_types::{BigInt, Bool, Text},
 };
 use diesel_async::{AsyncPgConnection, RunQueryDsl};
+use jiff::Timestamp;
 
-use super::{Result, Store, Transaction, schema::tasks, statement::Statement};
+use super::{
+    Result, Store, Transaction,
+    schema::{jobs, tasks},
+    statement::Statement,
+};
 use crate::pipeline::TaskId;
 
 impl Store {
@@ -35,6 +41,20 @@ impl Transaction {
 
     pub async fn open_pulls(&self, project: &str) -> Result<u32> {
         open_pulls(self.connection(), project).await
+    }
+
+    pub async fn project_spend(&self, project: &str, since: Timestamp) -> Result<f64> {
+        let ended = jobs::project.eq(project).and(jobs::agent.is_not_null()).and(jobs::end_time.ge(since));
+        let spent: Option<f64> =
+            jobs::table.filter(ended).select(sum(jobs::cost_usd)).first(&mut self.connection()).await?;
+        Ok(spent.unwrap_or_default())
+    }
+
+    /// The sum of the allowances of the project's live jobs.
+    pub async fn reserved_usd(&self, project: &str) -> Result<f64> {
+        let live = jobs::table.filter(jobs::project.eq(project).and(jobs::end_time.is_null()));
+        let reserved: Option<f64> = live.select(sum(jobs::allowance_usd)).first(&mut self.connection()).await?;
+        Ok(reserved.unwrap_or_default())
     }
 
     pub async fn running_jobs(&self, project: &str) -> Result<HashMap<String, u32>> {

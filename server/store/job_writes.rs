@@ -30,6 +30,7 @@ struct Started {
     worker: String,
     agent: Option<String>,
     prompt: Option<String>,
+    allowance_usd: Option<f64>,
 }
 
 impl Started {
@@ -48,6 +49,7 @@ impl Started {
             worker: worker.clone(),
             agent: agent.and_then(|run| run.agent.as_ref()).map(v1::Agent::key),
             prompt: agent.map(|run| storable(&run.prompt)),
+            allowance_usd: agent.and_then(v1::RunAgent::allowance_usd),
         }
     }
 }
@@ -87,8 +89,8 @@ impl JobWrites {
              totals AS (
                 INSERT INTO job_totals SELECT project, phase, outcome, ceil(ln(greatest(took, 1)) / ln(2)), 1, took,
                     coalesce(cost, 0), coalesce(input, 0), coalesce(output, 0) FROM ended)
-             INSERT INTO jobs (task_id, number, key, project, round, phase, worker, agent, prompt, start_time)
-             SELECT * FROM unnest(?, ?, ?, ?, ?, ?, ?, ?, ?, ?) WHERE (SELECT count(*) FROM ended) >= 0",
+             INSERT INTO jobs (task_id, number, key, project, round, phase, worker, agent, prompt, start_time, allowance_usd)
+             SELECT * FROM unnest(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) WHERE (SELECT count(*) FROM ended) >= 0",
         )
         .bind::<Array<BigInt>, _>(column(ended, |(task, ..)| task.0))
         .bind::<Array<Integer>, _>(column(ended, |(.., end)| end.number))
@@ -109,6 +111,7 @@ impl JobWrites {
         .bind::<Array<Nullable<Text>>, _>(column(started, |row| row.agent.as_deref()))
         .bind::<Array<Nullable<Text>>, _>(column(started, |row| row.prompt.as_deref()))
         .bind::<Array<Timestamptz>, _>(column(started, |row| row.time))
+        .bind::<Array<Nullable<Double>>, _>(column(started, |row| row.allowance_usd))
     }
 }
 

@@ -1,12 +1,15 @@
 //! Recurring tasks.
 
 use diesel::prelude::*;
-use diesel_async::RunQueryDsl;
+use diesel_async::{AsyncPgConnection, RunQueryDsl};
 use drover::{convert, v1};
 use jiff::Timestamp;
 use prost::Message;
 
-use super::{Result, Store, schema::schedules};
+use super::{
+    Result, Store,
+    schema::{schedules, tokens},
+};
 use crate::pipeline::TaskId;
 
 type Row = (Vec<u8>, Option<Timestamp>, Option<i64>);
@@ -20,6 +23,18 @@ fn schedule((definition, next_time, last_task): Row) -> Result<v1::Schedule> {
         last_task_id: last_task.map(|id| id.to_string()).unwrap_or_default(),
         ..v1::Schedule::decode(&*definition)?
     })
+}
+
+/// A schedule is paused for as long as its author is revoked, so no step can be missed between the two.
+async fn decode(mut connection: &AsyncPgConnection, rows: Vec<Row>) -> Result<Vec<v1::Schedule>> {
+    let mut all = rows.into_iter().map(schedule).collect::<Result<Vec<_>>>()?;
+    if !all.is_empty() {
+        let is_author = tokens::name.eq_any(all.iter().map(|it| it.author.clone()).collect::<Vec<_>>());
+        let query = tokens::table.filter(is_author.and(tokens::revoke_time.is_not_null())).select(tokens::name);
+        let revoked: Vec<String> = query.load(&mut connection).await?;
+        all.iter_mut().for_each(|it| it.paused = revoked.contains(&it.author));
+    }
+    Ok(all)
 }
 
 impl Store {
@@ -37,8 +52,9 @@ impl Store {
     }
 
     pub async fn schedule(&self, name: &str) -> Result<Option<v1::Schedule>> {
-        let query = schedules::table.find(name).select(COLUMNS);
-        query.first::<Row>(&mut self.connection().await?).await.optional()?.map(schedule).transpose()
+        let mut connection = self.connection().await?;
+        let rows = schedules::table.find(name).select(COLUMNS).load(&mut connection).await?;
+        Ok(decode(&connection, rows).await?.pop())
     }
 
     /// By name. No `projects` means all.
@@ -48,12 +64,16 @@ impl Store {
         if !projects.is_empty() {
             query = query.filter(schedules::project.eq_any(projects));
         }
-        query.load::<Row>(&mut self.connection().await?).await?.into_iter().map(schedule).collect()
+        let mut connection = self.connection().await?;
+        let rows = query.load(&mut connection).await?;
+        decode(&connection, rows).await
     }
 
     pub async fn due_schedules(&self, now: Timestamp) -> Result<Vec<v1::Schedule>> {
         let query = schedules::table.filter(schedules::next_time.le(now)).order(schedules::next_time).select(COLUMNS);
-        query.limit(DUE_AT_ONCE).load::<Row>(&mut self.connection().await?).await?.into_iter().map(schedule).collect()
+        let mut connection = self.connection().await?;
+        let rows = query.limit(DUE_AT_ONCE).load(&mut connection).await?;
+        decode(&connection, rows).await
     }
 
     /// Moves a schedule on from the time that has `fired`, unless another replica has.
@@ -75,6 +95,13 @@ impl Store {
         }
         let query = diesel::update(schedule.filter(schedules::next_time.eq(fired))).set(schedules::next_time.eq(next));
         query.execute(&mut connection).await?;
+        Ok(())
+    }
+
+    pub async fn set_schedule_author(&self, schedule: v1::Schedule, author: &str) -> Result<()> {
+        let schedule = v1::Schedule { author: author.into(), paused: false, ..schedule };
+        let update = diesel::update(schedules::table.find(&schedule.name));
+        update.set(schedules::definition.eq(schedule.encode_to_vec())).execute(&mut self.connection().await?).await?;
         Ok(())
     }
 

@@ -64,6 +64,7 @@ diesel::table! {
         cost_usd -> Nullable<Double>,
         input_tokens -> Nullable<BigInt>,
         output_tokens -> Nullable<BigInt>,
+        allowance_usd -> Nullable<Double>,
     }
 }
 

@@ -3,18 +3,16 @@
 use std::{collections::HashMap, sync::Arc};
 
 use diesel::{
-    dsl::sum,
     prelude::*,
     sql_types::{Array, BigInt, Binary, Json, Nullable, Text},
 };
 use diesel_async::{AsyncPgConnection, RunQueryDsl, SimpleAsyncConnection, pooled_connection::deadpool::Object};
 use drover::{artefact, v1};
-use jiff::Timestamp;
 use prost::Message;
 
 use super::{
     ProjectRecord, Result, Store, Writes,
-    schema::{artefacts, jobs, projects, tasks},
+    schema::{artefacts, projects, tasks},
     statement::{Statement, column},
     tasks::TaskRow,
 };
@@ -124,13 +122,6 @@ impl Transaction {
 
     pub async fn project(&self, name: &str) -> Result<Option<ProjectRecord>> {
         Ok(projects::table.find(name).first(&mut self.connection()).await.optional()?)
-    }
-
-    pub async fn project_spend(&self, project: &str, since: Timestamp) -> Result<f64> {
-        let ended = jobs::project.eq(project).and(jobs::agent.is_not_null()).and(jobs::end_time.ge(since));
-        let spent: Option<f64> =
-            jobs::table.filter(ended).select(sum(jobs::cost_usd)).first(&mut self.connection()).await?;
-        Ok(spent.unwrap_or_default())
     }
 
     pub async fn issue_has_live_task(&self, project: &str, number: i32) -> Result<bool> {

@@ -1,6 +1,9 @@
-//! Lets tasks that a cap on open pull requests holds back go on, once there is room.
+//! Lets tasks that a cap on open pull requests or on spend holds back go on, once there is room.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
 
 use crate::{
     Services,
@@ -15,6 +18,9 @@ pub async fn make_room_for_ever(services: Services) {
         tokio::time::sleep(INTERVAL).await;
         if let Err(error) = make_room(&services).await {
             tracing::debug!("cannot look for room: {error}");
+        }
+        if let Err(error) = offer_allowances(&services).await {
+            tracing::debug!("cannot offer allowances: {error}");
         }
     }
 }
@@ -33,6 +39,17 @@ async fn make_room(services: &Services) -> Result<(), EngineError> {
         }
         if let Some(places) = room.get_mut(&project).filter(|places| **places > 0) {
             *places -= 1;
+            services.offer(task, Input::Room).await?;
+        }
+    }
+    Ok(())
+}
+
+/// A queued task reserves nothing yet, so only the first of each project is asked at a time.
+async fn offer_allowances(services: &Services) -> Result<(), EngineError> {
+    let mut projects = HashSet::new();
+    for (task, project) in services.store.waiting_for(&Code::AwaitingAllowance.to_string()).await? {
+        if projects.insert(project) {
             services.offer(task, Input::Room).await?;
         }
     }

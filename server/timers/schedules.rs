@@ -32,7 +32,9 @@ async fn fire(services: &Services, schedule: &v1::Schedule) -> anyhow::Result<()
     let Some(due) = schedule.next_time.and_then(convert::from_timestamp) else { return Ok(()) };
     let (name, mut task) = (&schedule.name, None);
     let request_id = format!("drover schedule {name} {due}");
-    if let Some(last) = last_in_the_way(services, schedule, &request_id).await? {
+    if schedule.paused {
+        tracing::info!(schedule = name, "skipping {due}, since the token {} is revoked", schedule.author);
+    } else if let Some(last) = last_in_the_way(services, schedule, &request_id).await? {
         tracing::info!(schedule = name, "skipping {due}, since task {last} has not ended");
     } else {
         let asked = submission::of(schedule.task.clone().unwrap_or_default(), format!("schedule {name}"))?;

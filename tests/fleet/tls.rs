@@ -1,5 +1,7 @@
 //! TLS and mutual TLS between the programs.
 
+use std::{fs, os::unix::fs::MetadataExt};
+
 use super::certificates::{Pair, authority};
 use crate::harness::*;
 
@@ -98,4 +100,45 @@ async fn a_webhook_by_http_1_needs_no_certificate_under_mutual_tls() {
     curl.args(["--header", &signature, "--header", "x-gitea-event: ping", &format!("{}/webhooks/demo", secure.url)]);
 
     assert_has(&Output::of(scratch, &mut curl).await.ok(), &["HTTP/1.1 202"]);
+}
+
+#[tokio::test]
+async fn certs_makes_all_that_mutual_tls_needs_and_later_ones_come_from_the_same_authority() {
+    let mut world = World::without_workers(QUICK).await;
+    let (out, cli) = (world.scratch.arg("certs"), world.cli.clone());
+    let [ca, server, server_key, first, first_key] =
+        ["ca.pem", "server.pem", "server.key", "first.pem", "first.key"].map(|name| format!("{out}/{name}"));
+    cli.run(&["certs", "--out", &out, "--host", "drover.test,10.0.0.7"]).await.ok();
+    let authority = read(&ca);
+
+    cli.run(&["certs", "--out", &out, "--client", "first"]).await.ok();
+
+    assert_eq!(read(&ca), authority);
+    assert_eq!(fs::metadata(&first_key).unwrap().mode() & 0o777, 0o600);
+    let verify = ["verify", "-x509_strict", "-CAfile", &ca, "-verify_hostname", "drover.test", &server];
+    Output::of(&world.scratch, world.scratch.command("openssl").args(verify)).await.ok();
+    let env =
+        variables(&[("DROVER_TLS_CERT", &server), ("DROVER_TLS_KEY", &server_key), ("DROVER_TLS_CLIENT_CA", &ca)]);
+    let secure = Server::start_with(&world.scratch, "secure", &world.database.url(), "60s", env).await;
+    let own = [("DROVER_TLS_CA", &*ca), ("DROVER_TLS_CLIENT_CERT", &first), ("DROVER_TLS_CLIENT_KEY", &first_key)];
+    world.add_worker("first", &[&own[..], &[("DROVER_SERVER", &secure.url)]].concat()).await;
+    world.submit().await.completes().await;
+}
+
+#[tokio::test]
+async fn certs_refuses_bad_names_and_leaves_another_authority_alone() {
+    let scratch = Scratch::new();
+    let (theirs, cli) = (authority(&scratch, "ca").await, Cli::new(&scratch));
+    let (before, here) = (read(&theirs.key), scratch.arg(""));
+
+    for (flags, words) in [
+        (["--host", "https://drover.test:7433"], "no scheme or port"),
+        (["--client", "../first"], "no name for a client"),
+        (["--client", "ca"], "are taken"),
+        (["--host", "drover.test"], "give another --out"),
+    ] {
+        cli.run(&[&["certs", "--out", &here], &flags[..]].concat()).await.refused(&[words]);
+    }
+
+    assert_eq!(read(&theirs.key), before);
 }

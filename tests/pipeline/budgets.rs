@@ -113,3 +113,73 @@ async fn the_spend_of_a_superseded_job_counts_once() {
     let after = task.get().await;
     assert_eq!((after.state(), after.cost_usd, after.jobs_without_cost), (TaskState::Cancelled, Some(2.5), 0));
 }
+
+#[tokio::test]
+async fn parallel_jobs_on_two_replicas_do_not_pass_a_cap_together() {
+    let mut world = World::without_workers(&format!("{QUICK}agent.output = 'claude'\nlimits.day_usd = 1")).await;
+    world.agent.on("implement", "usual; gate working; result 0.9");
+    let replica = world.replica("replica", "60s").await;
+    world.add_worker("first", &[("DROVER_SLOTS", "4")]).await;
+    world.add_worker("second", &[("DROVER_SLOTS", "4"), ("DROVER_SERVER", &replica.url)]).await;
+
+    let tasks = world.submit_many(8).await;
+
+    let waiting = "SELECT id FROM tasks WHERE reason_code = 'AWAITING_ALLOWANCE'";
+    eventually("seven wait", async || world.database.sql(waiting).await.len() == 7).await;
+    let shown = world.task(&world.database.sql(waiting).await[0]).drover("show", &[]).await.ok();
+    assert_has(&shown, &["Running jobs have reserved", "It goes on by itself"]);
+    world.agent.open("working");
+    let mut ends = Vec::new();
+    for task in tasks {
+        ends.push(task.until("settles", |task| task.is_settled()).await);
+    }
+    assert_eq!(ends.iter().filter_map(|task| task.cost_usd).collect::<Vec<_>>(), [0.9, 0.9]);
+    assert_eq!(ends.iter().filter(|task| task.reason_code() == "PROJECT_BUDGET_SPENT").count(), 6);
+}
+
+#[tokio::test]
+async fn jobs_run_side_by_side_while_their_allowances_fit_and_a_cancel_gives_one_back() {
+    let settings = "agent.output = 'claude'\nlimits = { task_usd = 5, month_usd = 11 }";
+    let mut world = World::without_workers(&format!("{QUICK}{settings}")).await;
+    world.agent.on("implement", "usual; gate working.$DROVER_TASK_ID; result 1");
+    world.add_worker("first", &[("DROVER_SLOTS", "4")]).await;
+    let running = world.submit_many(2).await;
+    for task in &running {
+        world.agent.reaches(&format!("working.{}", task.id)).await;
+    }
+    let third = world.submit().await;
+    third.until("waits", |task| task.reason_code() == "AWAITING_ALLOWANCE").await;
+
+    running[0].direct("cancel", &[]).await;
+
+    world.agent.reaches(&format!("working.{}", third.id)).await;
+    assert_has(&third.events_of("task_waiting").await[0].message, &["allowance of $5.00", "reserved $10.00"]);
+}
+
+/// What Codex prints at the end of a job that read 1,000 tokens, 800 of them cached, and wrote 100.
+const CODEX_ENDS: &str = r#"usual
+    echo '{"type":"turn.completed","usage":{"input_tokens":1000,"cached_input_tokens":800,"output_tokens":100}}'"#;
+
+#[tokio::test]
+async fn an_agent_that_reports_no_cost_is_capped_by_tokens() {
+    let world = World::start("agent.output = 'codex'\nlimits.task_tokens = 2000").await;
+    world.agent.on("any", CODEX_ENDS);
+    let task = world.submit().await;
+
+    assert_has(&task.blocks("BUDGET_SPENT").await, &["2200 of 2000 tokens", "limits.task_tokens"]);
+    assert_eq!(task.route().await, "refine plan");
+
+    world.configure("agent.output = 'codex'").await;
+    task.direct("retry", &[]).await;
+    assert_eq!(task.completes().await.cost_usd, None);
+}
+
+#[tokio::test]
+async fn prices_give_such_an_agent_a_cost_that_caps_see() {
+    let prices = "agent.prices = { input = 1000, cached_input = 250, output = 6000 }";
+    let world = World::start(&format!("agent.output = 'codex'\n{prices}\nlimits.task_usd = 1.5")).await;
+    world.agent.on("any", CODEX_ENDS);
+    let task = world.submit().await;
+
+    assert_has(&task.blocks("BUDGET_SPENT").await, &["$2.00 of $1.50"]);
+}

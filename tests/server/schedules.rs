@@ -76,3 +76,29 @@ async fn a_task_that_found_nothing_to_change_gives_way_to_the_next() {
     let cancels = world.task("1").events_of("task_cancelled").await;
     assert_has(&cancels[0].message, &["nothing to change", "schedule bumps"]);
 }
+
+#[tokio::test]
+async fn revoking_a_token_pauses_its_schedules_until_someone_takes_them_over() {
+    let world = World::without_workers(QUICK).await;
+    let token = world.cli.run(&["token", "create", "ann", "--role", "operator"]).await.ok();
+    let hers = ["schedule", "add", "hers", "Tidy up", "--project", "demo", "--cron", "@yearly"];
+    world.cli.with("DROVER_TOKEN", token.trim()).run(&hers).await.ok();
+    add(&world, "mine", "@yearly", &[]).await.ok();
+    let pass_a_time = async || {
+        world.database.sql("UPDATE schedules SET next_time = now()").await;
+        let due = "SELECT name FROM schedules WHERE next_time <= now()";
+        eventually("the time has passed", async || world.database.sql(due).await.is_empty()).await;
+    };
+
+    let revoked = world.cli.run(&["token", "revoke", "ann"]).await.exits(0).text();
+
+    assert_has(&revoked, &["drover schedule resume hers"]);
+    assert_lacks(&revoked, "mine");
+    pass_a_time().await;
+    assert_eq!((count(&world, "hers").await, count(&world, "mine").await), (0, 1));
+    assert_has(&world.cli.run(&["schedule", "list"]).await.ok(), &["paused"]);
+
+    assert_has(&world.cli.run(&["schedule", "resume", "hers"]).await.ok(), &["fires next at"]);
+    pass_a_time().await;
+    assert_eq!(count(&world, "hers").await, 1);
+}

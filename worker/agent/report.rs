@@ -40,6 +40,8 @@ pub struct Report {
     /// The last lines of its stderr.
     pub stderr: String,
     pub usage: Usage,
+    /// The part of the input that came from the provider's cache, if the agent tells it apart.
+    pub cached_tokens: i64,
     /// Absent until the final event, and again if the agent goes on after it.
     pub result: Option<Result<(), Failure>>,
     /// When a spent quota is renewed.
@@ -111,6 +113,17 @@ pub fn require_start(agent: &v1::Agent, exit: &Exit) -> Result<(), Failure> {
 }
 
 impl Report {
+    /// Its usage, with a cost from `prices` if it has told of tokens alone.
+    pub fn priced(&self, prices: Option<v1::Prices>) -> Usage {
+        let usage = self.usage;
+        let reckoned = prices.filter(|_| usage.input_tokens.or(usage.output_tokens).is_some()).map(|prices| {
+            let cached = self.cached_tokens.min(usage.input_tokens());
+            let read = (usage.input_tokens() - cached) as f64 * prices.input + cached as f64 * prices.cached_input;
+            (read + usage.output_tokens() as f64 * prices.output) / 1e6
+        });
+        Usage { cost_usd: usage.cost_usd.or(reckoned), ..usage }
+    }
+
     /// Fails if what the agent printed shows that it failed, whatever its exit code.
     pub fn check(&self) -> Result<(), Failure> {
         self.result.clone().unwrap_or(Ok(()))?;

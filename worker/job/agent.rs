@@ -3,7 +3,7 @@
 
 use std::time::SystemTime;
 
-use drover::v1::{Commit, RunAgent};
+use drover::v1::{Commit, Prices, RunAgent};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
@@ -23,6 +23,7 @@ struct Seat<'a> {
     agent: &'a dyn Agent,
     conversation: Conversation<'a>,
     workspace: Workspace,
+    prices: Option<Prices>,
 }
 
 impl Job<'_> {
@@ -39,8 +40,12 @@ impl Job<'_> {
         self.preflight(&origin).await?;
         let mut work = leased.clone();
         let workspace = self.open_task_workspace(&origin, &mut work, purpose, findings).await?;
-        let seat =
-            Seat { agent: agent.as_ref(), conversation: Conversation::new(self, agent.as_ref(), run), workspace };
+        let seat = Seat {
+            agent: agent.as_ref(),
+            conversation: Conversation::new(self, agent.as_ref(), run),
+            workspace,
+            prices: run.agent.as_ref().and_then(|agent| agent.prices),
+        };
         let Some(commit) = &run.commit else {
             self.set_up_task(&seat.workspace, &origin, &work).await?;
             findings.result.commit = work.files.to_string();
@@ -161,7 +166,7 @@ impl Job<'_> {
         };
         let Ending { verdict, exit_code, report } =
             tokio::join!(invoke, self.keep_until(&done, conversation, files)).0?;
-        findings.result.usage = Some(report.usage);
+        findings.result.usage = Some(report.priced(seat.prices));
         findings.result.last_words = report.last_words;
         findings.footer = exit_code.map(|code| format!("Completed with exit code {code}"));
         findings.footer_tells_failure = verdict.is_err() && exit_code.is_some_and(|code| code != 0);

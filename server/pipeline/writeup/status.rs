@@ -76,6 +76,9 @@ fn next_step(task: &Task) -> Option<String> {
         }
         Status::Waiting(Wait::Merge) => inline(&task.work.watch.why_unmerged()?),
         Status::Waiting(Wait::Room) => "It starts when the project has fewer open pull requests.".into(),
+        Status::Waiting(Wait::Allowance) => {
+            "It goes on when the project's running jobs leave room in its budget.".into()
+        }
         Status::Waiting(wait @ (Wait::Dependencies | Wait::Overlap)) => {
             format!(
                 "{} Comment {} to start without that work.",

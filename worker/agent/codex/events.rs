@@ -34,6 +34,7 @@ impl Format for Events {
                     input_tokens: count("input_tokens"),
                     output_tokens: count("output_tokens"),
                 };
+                heard.report.cached_tokens = count("cached_input_tokens").unwrap_or_default();
                 heard.report.result = Some(Ok(()));
             }
             "turn.failed" => {

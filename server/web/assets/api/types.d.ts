@@ -57,6 +57,8 @@ interface Campaign {
 }
 
 interface Schedule {
+  author: string;
+  paused?: boolean;
   name: string;
   cron: string;
   concurrent: boolean;
@@ -143,6 +145,7 @@ interface Answers {
   "ProjectService/ResumeProject": Project;
   "ScheduleService/CreateSchedule": Schedule;
   "ScheduleService/DeleteSchedule": Schedule;
+  "ScheduleService/ResumeSchedule": Schedule;
   "ScheduleService/ListSchedules": Paged<{ schedules: Schedule[] }>;
   "TaskService/CreateTask": Task;
   "TaskService/DirectTasks": Paged<{ tasks: Task[] }>;

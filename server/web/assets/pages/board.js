@@ -33,7 +33,9 @@ const SECTIONS = [
     rows: 25,
     filters: [
       filter("QUEUED"),
-      ...["AWAITING_DEPENDENCY", "AWAITING_OVERLAP", "TOO_MANY_PULLS"].map((reason) => filter("WAITING", reason)),
+      ...["AWAITING_DEPENDENCY", "AWAITING_OVERLAP", "AWAITING_ALLOWANCE", "TOO_MANY_PULLS"].map((reason) =>
+        filter("WAITING", reason),
+      ),
     ],
   },
   { name: "Ended", rows: 10, filters: [filter("COMPLETE CANCELLED")] },

@@ -24,17 +24,35 @@ export function schedulesPage(page) {
       h("p", {}, "It submits no more tasks. Those that it has submitted go on."),
     );
 
+  /** @type {(name: string, author: string) => Node} */
+  const pausedNotice = (name, author) =>
+    h(
+      "div",
+      {},
+      "Paused",
+      h("small", {}, `${author} is revoked`),
+      page.maySteer && button("Resume", () => resume(name)),
+    );
+
+  /** @param {string} name */
+  const resume = (name) =>
+    ask(
+      `Resume ${name}?`,
+      { label: "Resume schedule", action: () => call("ScheduleService/ResumeSchedule", { name }).then(refresh) },
+      h("p", {}, "You become its author, and it submits tasks again."),
+    );
+
   async function load() {
     const all = await listAll("ScheduleService/ListSchedules", {}, (answer) => answer.schedules);
     const schedules = all.filter(({ task }) => [task.project, ""].includes(page.project));
     const shown = table(
       ["Schedule", "Project", "When", "Next", "Last task", ""],
-      schedules.map(({ name, task, cron, timezone, concurrent, nextTime, lastTaskId }) => [
+      schedules.map(({ name, task, cron, timezone, concurrent, nextTime, lastTaskId, paused, author }) => [
         name,
         [h("strong", {}, name), h("small", {}, task.title)],
         task.project,
         [h("span", "mono", cron), h("small", {}, concurrent ? `${timezone}, even beside its last task` : timezone)],
-        nextTime ? moment(nextTime) : "Never",
+        paused ? pausedNotice(name, author) : nextTime ? moment(nextTime) : "Never",
         lastTaskId ? taskLinks([lastTaskId]) : h("span", "muted", "None yet"),
         page.maySteer && button("Remove", () => remove(name)),
       ]),
