@@ -126,7 +126,7 @@ impl Doctor {
 /// Without `settings` it tries what `run` would guess. Answers `None` if there is no command to try.
 async fn try_settings(trial: &Trial<'_>, settings: Option<&Settings>) -> Result<Option<Verdict>> {
     let Some(settings) = settings else {
-        let mut guess = Detected::in_folder(trial.repo.files(None)?.path());
+        let mut guess = Detected::in_folder(trial.repo.files(None)?.path())?;
         return if guess.is_empty() { Ok(None) } else { trial.of_guess(&mut guess).await.map(Some) };
     };
     if settings.setup.is_empty() && settings.checks.is_empty() {

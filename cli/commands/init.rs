@@ -42,7 +42,7 @@ impl Init {
             "{shown} already exists; edit it, or replace it with --force"
         );
 
-        let mut guess = Detected::in_folder(root);
+        let mut guess = Detected::in_folder(root)?;
         let proof = if self.no_verify { None } else { self.prove(&repo, &path, &mut guess, globals).await? };
         fs::write(&path, guess.to_toml()).with_context(|| format!("cannot write {shown}"))?;
 

@@ -114,3 +114,12 @@ async fn a_stray_lockfile_does_not_change_the_guess_and_the_proof_claims_only_wh
 
     assert_has(&shown, &["npm install", "spoiled source fails in setup, before any check", "no count of tests"]);
 }
+
+#[tokio::test]
+async fn a_manifest_that_cannot_be_read_is_not_taken_for_a_project_without_tests() {
+    for (name, text) in [("package.json", "{\"scripts\": {\"test\": \"jest\"},}"), ("pyproject.toml", "[project")] {
+        let (cli, _repo, _scratch) = desk(&[(name, text)]);
+
+        cli.run(&["init"]).await.refused(&[name, "line 1", "Mend it"]);
+    }
+}

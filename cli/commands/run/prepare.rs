@@ -53,7 +53,7 @@ impl Start {
                 let path = repo.checkout().map(|root| root.join(FILE_NAME));
                 // `--resume` then finds a file that is written later.
                 own.map_or_else(
-                    || SettingsFile::guessed(guess.insert(Detected::in_folder(files.path())).to_toml(), path),
+                    || SettingsFile::guessed(guess.insert(Detected::in_folder(files.path())?).to_toml(), path),
                     Ok,
                 )?
             }

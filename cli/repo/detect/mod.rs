@@ -7,8 +7,9 @@ mod ruby;
 #[cfg(test)]
 mod tests;
 
-use std::{ffi::OsStr, path::Path};
+use std::{ffi::OsStr, fmt::Display, path::Path};
 
+use anyhow::{Result, anyhow};
 use drover::{limits, text};
 use jiff::tz::TimeZone;
 
@@ -46,6 +47,18 @@ impl Root<'_> {
             .unwrap_or_default()
     }
 
+    /// A manifest that cannot be read would pass for a project with no tests.
+    fn require<T, E: Display>(&self, path: &str, parse: fn(&str) -> Result<T, E>) -> Result<()> {
+        let text = self.read(path);
+        let fault = (!text.trim().is_empty()).then(|| parse(&text).err()).flatten();
+        fault.map_or(Ok(()), |fault| {
+            Err(anyhow!(
+                "{path} cannot be read: {}\nMend it, or write drover.toml by hand",
+                fault.to_string().trim_end()
+            ))
+        })
+    }
+
     /// The files at any depth whose path ends so.
     fn ending_in<'a>(&'a self, end: &'a str) -> impl Iterator<Item = &'a str> {
         self.paths.iter().map(String::as_str).filter(move |path| path.ends_with(end))
@@ -54,15 +67,17 @@ impl Root<'_> {
 
 impl Detected {
     /// A file that is not committed, such as a stray lockfile, counts only if the committed ones say nothing.
-    pub fn in_folder(folder: &Path) -> Self {
-        let found = Self::among(folder, &["--cached"]);
-        if found.is_empty() { Self::among(folder, &["--cached", "--others", "--exclude-standard"]) } else { found }
+    pub fn in_folder(folder: &Path) -> Result<Self> {
+        let found = Self::among(folder, &["--cached"])?;
+        if found.is_empty() { Self::among(folder, &["--cached", "--others", "--exclude-standard"]) } else { Ok(found) }
     }
 
-    fn among(folder: &Path, kinds: &[&str]) -> Self {
+    fn among(folder: &Path, kinds: &[&str]) -> Result<Self> {
         let list = ["ls-files", "-z"].iter().chain(kinds).map(OsStr::new);
         let listed = super::git([OsStr::new("-C"), folder.as_os_str()].into_iter().chain(list)).unwrap_or_default();
         let root = Root { folder, paths: listed.split_terminator('\0').map(str::to_owned).collect() };
+        root.require("package.json", |text| serde_json::from_str::<serde_json::Value>(text))?;
+        root.require("pyproject.toml", str::parse::<toml::Table>)?;
         let mut found = Self { setup: Vec::new(), setup_when: Some(Vec::new()), checks: Vec::new() };
         let kinds =
             [compiled::cargo, node::detect, python::detect, compiled::go, compiled::jvm, compiled::cmake, ruby::detect];
@@ -71,7 +86,7 @@ impl Detected {
         if found.checks.iter().all(|check| check.is_optional) {
             compiled::make(&root, &mut found);
         }
-        found
+        Ok(found)
     }
 
     /// `inputs` are the only files of the repository that the command reads, if that is known.

@@ -12,7 +12,7 @@ fn detect(files: &[(&str, &str)]) -> Detected {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, content).unwrap();
     }
-    Detected::in_folder(root.path())
+    Detected::in_folder(root.path()).unwrap()
 }
 
 #[test]
