@@ -5,6 +5,7 @@ mod args;
 mod data;
 mod evidence;
 mod failure;
+mod gateway;
 mod git;
 mod job;
 mod log;

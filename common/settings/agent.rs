@@ -14,6 +14,7 @@ pub struct AgentSettings {
     pub model: Option<String>,
     pub env: Vec<String>,
     pub prices: Option<Prices>,
+    pub gateway: Option<bool>,
     /// Takes over on a worker where this agent's quota is spent.
     pub fallback: Option<Box<AgentSettings>>,
 }
@@ -66,6 +67,7 @@ impl AgentSettings {
             command: self.command.clone(),
             model: self.model.clone().unwrap_or_default(),
             env: self.env.clone(),
+            holds_key: self.gateway == Some(false),
             prices: self.prices.map(|Prices { input, cached_input, output }| v1::Prices {
                 input,
                 cached_input: cached_input.unwrap_or(input),

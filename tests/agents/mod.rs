@@ -3,4 +3,5 @@
 mod conformance;
 mod conversations;
 mod fallback;
+mod gateway;
 mod programs;

@@ -27,6 +27,12 @@ impl Model {
         read(self.folder.join("requests.jsonl"))
     }
 
+    /// The key of each request so far, and its body.
+    pub fn keys_and_bodies(&self) -> Vec<(String, String)> {
+        let split = |request: Value| (request["key"].as_str().unwrap().to_owned(), request["body"].to_string());
+        self.requests().lines().map(|line| split(serde_json::from_str(line).unwrap())).collect()
+    }
+
     /// Awaits the first request that is answered with the nth turn, counting from 1.
     pub async fn request(&self, nth: usize) -> String {
         let is_it = |line: &&str| line.starts_with(&format!("{{\"turn\": {nth},")) && line.ends_with('\n');

@@ -22,6 +22,8 @@ pub trait Program {
     fn log_in(scratch: &Scratch, home: &str, model: &Model) -> Variables;
     /// A turn in which the model creates a file.
     fn writes(path: &Path, content: &str) -> Value;
+    /// A turn in which the model runs a shell command.
+    fn runs(command: &str) -> Value;
     /// Files with which a repository would make it run `command` and talk to `model`.
     fn repository_settings(command: &str, model: &Model) -> Variables;
 }
@@ -64,6 +66,10 @@ impl Program for Claude {
         json!({"tool": "Write", "input": {"file_path": path, "content": content}})
     }
 
+    fn runs(command: &str) -> Value {
+        json!({"tool": "Bash", "input": {"command": command}})
+    }
+
     fn repository_settings(command: &str, model: &Model) -> Variables {
         let hook = json!([{"hooks": [{"type": "command", "command": command}]}]);
         let settings = json!({
@@ -104,7 +110,11 @@ impl Program for Codex {
     fn writes(path: &Path, content: &str) -> Value {
         let patch =
             format!("*** Begin Patch\n*** Add File: {}\n+{}\n*** End Patch", path.display(), content.trim_end());
-        json!({"tool": "exec_command", "input": {"cmd": format!("apply_patch <<'END'\n{patch}\nEND")}})
+        Self::runs(&format!("apply_patch <<'END'\n{patch}\nEND"))
+    }
+
+    fn runs(command: &str) -> Value {
+        json!({"tool": "exec_command", "input": {"cmd": command}})
     }
 
     fn repository_settings(command: &str, model: &Model) -> Variables {
@@ -139,6 +149,10 @@ impl Program for Gemini {
 
     fn writes(path: &Path, content: &str) -> Value {
         json!({"tool": "write_file", "input": {"file_path": path, "content": content}})
+    }
+
+    fn runs(command: &str) -> Value {
+        json!({"tool": "run_shell_command", "input": {"command": command}})
     }
 
     fn repository_settings(command: &str, model: &Model) -> Variables {

@@ -3,7 +3,7 @@
 usage: scripted_model.py FOLDER
 
 It prints its address, then serves Claude Code (POST /v1/messages), Codex (POST /v1/responses) and
-Gemini CLI (POST ...:streamGenerateContent). Request bodies are appended to FOLDER/requests.jsonl.
+Gemini CLI (POST ...:streamGenerateContent). Requests are appended to FOLDER/requests.jsonl, with their key.
 
 FOLDER/turns.json is a list of turns, read anew for each request. Each request plays the next turn,
 and the last one repeats for ever. A turn is an object; keys may be combined:
@@ -158,11 +158,15 @@ class Handler(BaseHTTPRequestHandler):
         events = next((f for suffix, f in ROUTES.items() if path.endswith(suffix)), None)
         if events is None:
             return self.send_json(404, {})
-        turn = self.server.next_turn(path, body)
+        turn = self.server.next_turn(path, body, self.key())
         try:
             self.play(turn, events, body)
         except ConnectionError:
             pass  # the CLI gave up or was killed
+
+    def key(self):
+        sent = (self.headers.get(name) for name in ("x-api-key", "x-goog-api-key", "authorization"))
+        return next((value.removeprefix("Bearer ") for value in sent if value), None)
 
     def play(self, turn, events, body):
         if "status" in turn:
@@ -188,7 +192,7 @@ class ScriptedModel(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.folder, self.played, self.lock = folder, 0, threading.Lock()
 
-    def next_turn(self, path, body):
+    def next_turn(self, path, body, key):
         with self.lock:
             turns = json.loads((self.folder / "turns.json").read_text())
             index = min(self.played, len(turns) - 1)
@@ -196,7 +200,7 @@ class ScriptedModel(ThreadingHTTPServer):
                 index += 1
             self.played = index if "while" in turns[index] else index + 1
             with open(self.folder / "requests.jsonl", "a") as log:
-                print(json.dumps({"turn": index + 1, "path": path, "body": body}), file=log)
+                print(json.dumps({"turn": index + 1, "path": path, "body": body, "key": key}), file=log)
             return turns[index]
 
 

@@ -27,6 +27,7 @@ use uuid::Uuid;
 use crate::{
     data::TaskFolder,
     failure::Failure,
+    gateway::Route,
     process::{Exit, environment::Environment, sandbox::Login},
 };
 
@@ -38,6 +39,11 @@ pub trait Agent: Send + Sync {
     /// What it needs from its user's files in a sandbox.
     fn login(&self) -> Login {
         Login::default()
+    }
+
+    /// How it would reach its model with a key from `environment`. `None` if it logs in another way.
+    fn route(&self, _environment: &Environment) -> Option<Route> {
+        None
     }
 
     /// Where the worker finds its conversations. `None` if it cannot resume one.

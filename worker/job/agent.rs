@@ -3,7 +3,7 @@
 
 use std::time::SystemTime;
 
-use drover::v1::{Commit, Prices, RunAgent};
+use drover::v1::{self, Commit, RunAgent};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
@@ -23,7 +23,7 @@ struct Seat<'a> {
     agent: &'a dyn Agent,
     conversation: Conversation<'a>,
     workspace: Workspace,
-    prices: Option<Prices>,
+    settings: v1::Agent,
 }
 
 impl Job<'_> {
@@ -44,7 +44,7 @@ impl Job<'_> {
             agent: agent.as_ref(),
             conversation: Conversation::new(self, agent.as_ref(), run),
             workspace,
-            prices: run.agent.as_ref().and_then(|agent| agent.prices),
+            settings: run.agent.clone().unwrap_or_default(),
         };
         let Some(commit) = &run.commit else {
             self.set_up_task(&seat.workspace, &origin, &work).await?;
@@ -166,7 +166,7 @@ impl Job<'_> {
         };
         let Ending { verdict, exit_code, report } =
             tokio::join!(invoke, self.keep_until(&done, conversation, files)).0?;
-        findings.result.usage = Some(report.priced(seat.prices));
+        findings.result.usage = Some(report.priced(seat.settings.prices));
         findings.result.last_words = report.last_words;
         findings.footer = exit_code.map(|code| format!("Completed with exit code {code}"));
         findings.footer_tells_failure = verdict.is_err() && exit_code.is_some_and(|code| code != 0);
@@ -178,7 +178,8 @@ impl Job<'_> {
         self.go_on().await?;
         let Invocation { command, input, format } = agent.invocation(prompt, resume)?;
         let is_dialogue = format.as_ref().is_some_and(|format| format.is_dialogue());
-        let program = Program { input, is_dialogue, ..self.agent_program(&seat.workspace, agent, command)? };
+        let (program, _gateway) = self.agent_program(&seat.workspace, agent, &seat.settings, command).await?;
+        let program = Program { input, is_dialogue, ..program };
         let (masker, progress) = (&self.secrets.masker(), &conversation.progress);
         let stall_timeout = limit(self.lease.stall_timeout);
         let is_sandboxed = self.worker.sandbox.is_some();

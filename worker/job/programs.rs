@@ -2,9 +2,12 @@
 
 use std::{fs, io, path::PathBuf};
 
+use drover::v1;
+
 use super::Job;
 use crate::{
     agent::Agent,
+    gateway::Gateway,
     process::{
         Program,
         environment::{Environment, is_withheld},
@@ -25,16 +28,23 @@ pub enum Role {
 }
 
 impl Job<'_> {
-    pub(super) fn agent_program(
+    /// The program can reach its model for as long as the gateway, if it has one, is kept.
+    pub(super) async fn agent_program(
         &self,
         workspace: &Workspace,
         agent: &dyn Agent,
-        command: Vec<String>,
-    ) -> io::Result<Program> {
+        settings: &v1::Agent,
+        mut command: Vec<String>,
+    ) -> io::Result<(Program, Option<Gateway>)> {
         let mut environment = agent.environment();
         environment.keep_back(self.lease.setup_env.iter().chain(&self.lease.checks_env));
+        let gateway = match agent.route(&environment).filter(|_| !settings.holds_key) {
+            Some(route) => Some(Gateway::open(route, &mut command, &mut environment).await?),
+            None => None,
+        };
         let reach = Reach { write: self.task.artefact_folders(), login: Some(agent.login()), ..Reach::default() };
-        self.enclosed(workspace, self.program(workspace.worktree.tree.clone(), command, environment), reach)
+        let program = self.program(workspace.worktree.tree.clone(), command, environment);
+        Ok((self.enclosed(workspace, program, reach)?, gateway))
     }
 
     pub(super) fn shell_program(&self, workspace: &Workspace, role: Role, command: &str) -> io::Result<Program> {

@@ -48,8 +48,17 @@ impl Environment {
         Self(all.filter(|(name, _)| allowed(name) && !is_withheld(name)).collect())
     }
 
-    pub fn set(&mut self, name: &str, value: impl Into<OsString>) {
+    /// An empty variable counts as unset.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.iter().find(|(other, _)| other == name)?.1.to_str().filter(|value| !value.trim().is_empty())
+    }
+
+    pub fn remove(&mut self, name: &str) {
         self.0.retain(|(other, _)| other != name);
+    }
+
+    pub fn set(&mut self, name: &str, value: impl Into<OsString>) {
+        self.remove(name);
         self.0.push((name.to_owned(), value.into()));
     }
 

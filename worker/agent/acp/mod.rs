@@ -12,6 +12,7 @@ use uuid::Uuid;
 use super::{Agent, Brief, Invocation, Report, report::require_start};
 use crate::{
     failure::{Failure, FailureKind},
+    gateway::{Pointer, Route},
     process::{Exit, environment::Environment, sandbox::Login},
 };
 
@@ -20,6 +21,12 @@ pub const GEMINI: &str = "gemini";
 
 pub struct Acp(pub Brief);
 
+impl Acp {
+    fn is_gemini(&self) -> bool {
+        self.0.settings.program().rsplit('/').next() == Some(GEMINI)
+    }
+}
+
 impl Agent for Acp {
     fn environment(&self) -> Environment {
         self.0.environment(&[])
@@ -27,9 +34,20 @@ impl Agent for Acp {
 
     /// Other programs' files are for the project to list.
     fn login(&self) -> Login {
-        let is_gemini = self.0.settings.program().rsplit('/').next() == Some(GEMINI);
-        let folder = std::env::home_dir().filter(|_| is_gemini).map(|home| home.join(".gemini"));
+        let folder = std::env::home_dir().filter(|_| self.is_gemini()).map(|home| home.join(".gemini"));
         Login::within(folder, &["oauth_creds.json", "google_accounts.json"], &["settings.json"])
+    }
+
+    fn route(&self, environment: &Environment) -> Option<Route> {
+        let (address, key) = ("GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY");
+        let uses_key = environment.get(key).is_some() && environment.get("GOOGLE_GENAI_USE_VERTEXAI") != Some("true");
+        (self.is_gemini() && uses_key).then(|| Route {
+            provider: environment.get(address).unwrap_or("https://generativelanguage.googleapis.com").into(),
+            keys: vec![key.into()],
+            calls: &["POST /v1*/models/*:{generateContent,streamGenerateContent,countTokens,batchEmbedContents}"],
+            authorities: "NODE_EXTRA_CA_CERTS",
+            pointer: Pointer::Variable(address),
+        })
     }
 
     fn invocation(&self, prompt: &str, _resume: Option<Uuid>) -> io::Result<Invocation> {

@@ -2,6 +2,7 @@
 
 mod events;
 mod login;
+mod route;
 
 use std::{
     fs, io,
@@ -21,6 +22,7 @@ use super::{
 use crate::{
     data,
     failure::Failure,
+    gateway::Route,
     process::{Exit, environment::Environment, sandbox::Login},
 };
 
@@ -97,6 +99,10 @@ impl Agent for Claude {
 
     fn login(&self) -> Login {
         self.home().map(login::in_folder).unwrap_or_default()
+    }
+
+    fn route(&self, environment: &Environment) -> Option<Route> {
+        route::find(environment, &self.home()?)
     }
 
     fn transcripts(&self) -> Option<Arc<dyn Transcripts>> {

@@ -1,6 +1,7 @@
 //! Codex, through `codex exec`. The repository's settings never configure it.
 
 mod events;
+mod route;
 
 use std::{fs, io, path::PathBuf, sync::Arc};
 
@@ -12,10 +13,13 @@ use super::{Agent, Brief, Invocation, Report, Transcripts, report::require_start
 use crate::{
     data,
     failure::Failure,
+    gateway::Route,
     process::{Exit, environment::Environment, sandbox::Login},
 };
 
 const LOGIN: [&str; 5] = ["CODEX_API_KEY", "CODEX_ACCESS_TOKEN", "CODEX_HOME", "CODEX_CA_CERTIFICATE", "OPENAI_*"];
+
+const KEYS: [&str; 2] = ["CODEX_API_KEY", "OPENAI_API_KEY"];
 
 const SETTINGS: [&str; 5] = [
     "approval_policy=\"never\"",
@@ -43,6 +47,11 @@ impl Codex {
 impl Agent for Codex {
     fn environment(&self) -> Environment {
         let mut environment = self.0.environment(&LOGIN);
+        // Beside the key that it uses, another of OpenAI's would only be there for its commands to read.
+        if let Some(route) = self.route(&environment) {
+            let is_needed = |name: &&str| route.keys.iter().chain(&self.0.settings.env).any(|key| key == name);
+            KEYS.into_iter().filter(|name| !is_needed(name)).for_each(|name| environment.remove(name));
+        }
         if let Some(folder) = self.temporary_folder() {
             environment.set("TMPDIR", folder);
         }
@@ -51,6 +60,11 @@ impl Agent for Codex {
 
     fn login(&self) -> Login {
         Login::within(self.home(), &["auth.json"], &["config.toml", "AGENTS.md"])
+    }
+
+    fn route(&self, environment: &Environment) -> Option<Route> {
+        // The setting follows `exec`.
+        route::find(environment, &self.home()?, self.0.command().len() + 1)
     }
 
     fn transcripts(&self) -> Option<Arc<dyn Transcripts>> {

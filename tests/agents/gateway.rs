@@ -1,0 +1,128 @@
+//! A model's key stays in the worker, and its gateway passes on model calls alone.
+
+use serde_json::json;
+
+use crate::harness::{programs::*, *};
+
+const KEY: &str = "dummy-key-for-the-scripted-model";
+/// The bracket keeps the command from finding itself.
+const SEARCH: &str = "grep -ral 'for-the-scripted-mode[l]' /proc/[0-9]*/environ /proc/[0-9]*/cmdline ~ /tmp >found.txt; \
+                      cat /proc/[0-9]*/environ | grep -ac drover-job- >dummies.txt";
+
+/// A world with a sandboxed worker, whose agent will look for the key.
+async fn searching<P: Program>(variables: &[(&str, &str)]) -> (World, Model) {
+    let mut world = World::without_workers(&format!("{QUICK}agent = {{ {} }}\nlimits.tries = 1", P::AGENT)).await;
+    let model = Model::start(&world.scratch, "model", &[P::runs(SEARCH), says("Done.")]).await;
+    world.add_worker_for::<P>("first", &model, &[variables, &[("DROVER_SANDBOX", "require")]].concat()).await;
+    (world, model)
+}
+
+async fn only_the_model_gets_the_key((world, model): (World, Model)) {
+    let task = world.submit().await;
+
+    assert_eq!(task.delivers("found.txt").await, "");
+    assert_ne!(task.delivers("dummies.txt").await, "0");
+    assert_lacks(&task.log().await, "[masked]");
+    for (key, body) in model.keys_and_bodies() {
+        assert_eq!(key, KEY);
+        assert_lacks(&body, KEY);
+    }
+}
+
+#[tokio::test]
+async fn claude_code_holds_no_key_or_token() {
+    for name in ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"] {
+        only_the_model_gets_the_key(searching::<Claude>(&[("ANTHROPIC_API_KEY", ""), (name, KEY)]).await).await;
+    }
+}
+
+#[tokio::test]
+async fn codex_holds_no_key_for_its_own_provider_or_another() {
+    only_the_model_gets_the_key(searching::<Codex>(&[("OPENAI_API_KEY", KEY)]).await).await;
+
+    let (world, model) = searching::<Codex>(&[]).await;
+    world.scratch.file("first-home/.codex/config.toml", format!("openai_base_url = '{}/v1'", model.url));
+    only_the_model_gets_the_key((world, model)).await;
+}
+
+#[tokio::test]
+async fn gemini_holds_no_key_also_if_its_settings_name_no_login() {
+    let (world, model) = searching::<Gemini>(&[]).await;
+    let settings = json!({"general": {"enableAutoUpdate": false}, "privacy": {"usageStatisticsEnabled": false}});
+    world.scratch.file("first-home/.gemini/settings.json", settings.to_string());
+    only_the_model_gets_the_key((world, model)).await;
+}
+
+#[tokio::test]
+async fn claude_code_still_reaches_an_address_that_its_users_settings_name() {
+    let mut world = World::without_workers(&format!("{QUICK}agent.kind = 'claude'")).await;
+    let model = Model::start(&world.scratch, "model", &[Claude::runs("touch work.txt"), says("Done.")]).await;
+    world.scratch.file("home/.claude/settings.json", json!({"env": {"ANTHROPIC_BASE_URL": model.url}}).to_string());
+    world.add_worker("first", &[]).await;
+
+    world.submit().await.completes().await;
+
+    assert_eq!(model.keys_and_bodies()[0].0, KEY);
+}
+
+/// A world in which the scripted agent stands in for Claude Code, and notes the address and key that it is given.
+async fn standing_in(settings: &str, turns: &[serde_json::Value]) -> (World, Model) {
+    let mut world = World::without_workers("").await;
+    let agent = format!("agent.kind = 'claude'\nagent.command = {}", world.agent.command());
+    world.configure(&format!("{QUICK}{agent}\n{settings}")).await;
+    let model = Model::start(&world.scratch, "model", turns).await;
+    world.add_worker("first", &[("ANTHROPIC_BASE_URL", &model.url)]).await;
+    let notes = "note url.$DROVER_TASK_ID $ANTHROPIC_BASE_URL; note key.$DROVER_TASK_ID $ANTHROPIC_API_KEY";
+    world.agent.on("implement", &format!("{notes}; gate working.$DROVER_TASK_ID; usual; result 0"));
+    (world, model)
+}
+
+#[tokio::test]
+async fn the_gateway_streams_model_calls_of_its_own_job_and_refuses_all_else() {
+    let limited = json!({"status": 429, "message": "Slow down", "headers": {"retry-after": "77"}});
+    let (world, model) = standing_in("", &[limited, stalls()]).await;
+    let given =
+        async |id: &str| (world.agent.note(&format!("url.{id}")).await, world.agent.note(&format!("key.{id}")).await);
+    let first = world.submit().await;
+    let (ended_url, ended_key) = given("1").await;
+    world.agent.open("working.1");
+    first.completes().await;
+    world.submit().await;
+    let (url, key) = given("2").await;
+    let curl = |url: &str, key: &str, options: &str| {
+        let mut shell = world.scratch.command("sh");
+        let script =
+            format!("exec curl --silent --include --no-buffer --path-as-is -H 'x-api-key: {key}' {options} {url}");
+        shell.args(["-c", &script]);
+        shell
+    };
+    let answer = async |url: &str, key: &str, options: &str| {
+        Output::of(&world.scratch, &mut curl(url, key, options)).await.text()
+    };
+    let messages = format!("{url}/v1/messages");
+
+    assert_has(&answer(&messages, &ended_key, "-d {}").await, &["401", "not this job's API key"]);
+    assert_lacks(&answer(&format!("{ended_url}/v1/messages"), &ended_key, "-d {}").await, "429");
+    for path in ["/v1/files", "/v1/messages/batches", "/v1/messages/../files"] {
+        assert_has(&answer(&format!("{url}{path}"), &key, "-d {}").await, &["404", "is no model call"]);
+    }
+    assert_has(&answer(&format!("{url}/v1/models/..%2ffiles"), &key, "").await, &["is no model call"]);
+    assert_has(&answer(&messages, &key, "-H 'content-length: 99000000' -X POST").await, &["413", "64 MiB"]);
+    assert!(!world.scratch.path("model/requests.jsonl").exists());
+
+    assert_has(&answer(&messages, &key, "-d {}").await, &["429", "retry-after: 77", "Slow down"]);
+    // The model never ends this reply, so its first event arrives only if nothing holds it back.
+    Process::start(&world.scratch, &mut curl(&messages, &key, r#"-d '{"stream": true}'"#))
+        .prints("message_start")
+        .await;
+    assert_eq!(model.keys_and_bodies()[1].0, KEY);
+}
+
+#[tokio::test]
+async fn a_project_can_give_its_agent_the_real_key() {
+    let (world, model) = standing_in("agent.gateway = false", &[]).await;
+
+    world.submit().await;
+
+    assert_eq!((world.agent.note("url.1").await, &*world.agent.note("key.1").await), (model.url, KEY));
+}
