@@ -58,7 +58,7 @@ async fn claude_code_still_reaches_an_address_that_its_users_settings_name() {
     let mut world = World::without_workers(&format!("{QUICK}agent.kind = 'claude'")).await;
     let model = Model::start(&world.scratch, "model", &[Claude::runs("touch work.txt"), says("Done.")]).await;
     world.scratch.file("home/.claude/settings.json", json!({"env": {"ANTHROPIC_BASE_URL": model.url}}).to_string());
-    world.add_worker("first", &[]).await;
+    world.add_worker("first", &[("DROVER_SANDBOX", "require")]).await;
 
     world.submit().await.completes().await;
 
