@@ -42,21 +42,20 @@ async fn a_checkout_gets_the_submodules_and_lfs_files_that_it_lacks_from_its_own
 
 #[tokio::test]
 async fn work_in_a_submodule_is_never_dropped_in_silence() {
-    let world = sandboxed("limits.tries = 3").await;
+    let world = sandboxed("").await;
     let lib = Repo::new(&world.scratch, "lib");
     add_submodule(&world.origin, "../lib", "lib");
     world.origin.git(&["submodule", "deinit", "lib"]);
     lib.commit(&[("version", "2\n")]);
     lib.git(&["tag", "v2"]);
     world.agent.on_try("implement", 1, "git -C lib checkout -q v2; echo patched >>lib/version");
-    world.agent.on_try("implement", 2, "touch lib/new.c");
+    world.agent.on_try("implement", 2, "usual; touch lib/new.c");
 
     let task = world.submit().await;
     task.completes().await;
 
-    for prompt in &task.prompts("implement")[1..=2] {
-        assert_has(prompt, &["the changes are lost in lib;"]);
-    }
+    assert_has(&task.prompts("implement")[1], &["the changes are lost in lib;"]);
+    assert_has(&task.log().await, &["new files in a submodule are left out: lib/new.c"]);
 }
 
 #[tokio::test]

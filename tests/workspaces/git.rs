@@ -110,6 +110,22 @@ async fn what_an_agent_says_through_the_index_reaches_the_commit() {
 }
 
 #[tokio::test]
+async fn a_stash_undoes_no_mode_and_force_adds_what_setup_made_but_no_copied_file() {
+    let world = World::with_sandbox("require", &format!("{QUICK}copy = ['.env']\nsetup = ['touch made.lock']")).await;
+    world.origin.commit(&[("run.sh", "true\n"), (".gitignore", ".env\n")]);
+    world.origin.git(&["update-index", "--chmod=-x", "run.sh"]);
+    world.origin.git(&["commit", "--allow-empty", "--message", "Make it a plain file"]);
+    write(world.origin.path.join(".env"), "private");
+    world.agent.on_try("implement", 1, "chmod +x run.sh; false");
+    world.agent.on_try("implement", 2, "git stash && git stash pop && git add --force .env made.lock");
+
+    let branch = world.submit().await.completes().await.branch;
+
+    assert_eq!(world.origin.git(&["diff", "--name-only", "main", &branch]), "made.lock\nrun.sh");
+    assert_has(&world.origin.git(&["ls-tree", &branch, "run.sh"]), &["100755"]);
+}
+
+#[tokio::test]
 async fn git_in_a_job_reads_line_endings_as_the_checkout_does() {
     let world = World::with_sandbox("require", QUICK).await;
     world.origin.git(&["config", "core.autocrlf", "true"]);

@@ -39,8 +39,8 @@ impl<'a> Sample<'a> {
 }
 
 impl Worktree {
-    /// Those of `paths` that `commit` ignores.
-    pub(super) async fn ignored_in(&self, commit: Oid, paths: &[Vec<u8>]) -> Result<Vec<Vec<u8>>> {
+    /// Those of `paths` that `commit` ignores, or the rules in the file `more`.
+    pub(super) async fn ignored_in(&self, commit: Oid, more: Option<&Path>, paths: &[Vec<u8>]) -> Result<Vec<Vec<u8>>> {
         if paths.is_empty() {
             return Ok(Vec::new());
         }
@@ -50,7 +50,8 @@ impl Worktree {
         sample.write(&files).await?;
         // A name that begins with a colon would be read as a pattern.
         let asked: Vec<_> = paths.iter().map(|path| [b"./", &path[..]].concat()).collect();
-        let check = sample.git().args(["check-ignore", "-z", "--no-index", "--stdin"]).input(joined(&asked));
+        let git = sample.git().setting("core.excludesFile", &more.map(Path::to_string_lossy).unwrap_or_default());
+        let check = git.args(["check-ignore", "-z", "--no-index", "--stdin"]).input(joined(&asked));
         let answer = check.output().await?;
         // Git ends with 1 if it finds nothing.
         if !matches!(answer.code, Some(0 | 1)) {

@@ -62,7 +62,7 @@ impl Worktree {
         if !start.is_clean() {
             self.drop_newly_ignored(&draft, start).await?;
         }
-        let staged = self.staged(start.files).await?;
+        let staged = self.staged(start).await?;
         self.apply_staged(&draft, start.files, &staged).await?;
         let mut tree = self.write_tree(&draft).await?;
         if self.restore_untouched(&draft, start.files, tree, &staged).await? {
@@ -128,7 +128,7 @@ impl Worktree {
         });
         let mut uncommitted = uncommitted.await?;
         // That snapshot holds a file which it ignored only if the agent added it by force.
-        let forced = BTreeSet::from_iter(self.ignored_in(start.files, &uncommitted).await?);
+        let forced = BTreeSet::from_iter(self.ignored_in(start.files, None, &uncommitted).await?);
         uncommitted.retain(|path| !forced.contains(path));
         self.update_index(index, "--force-remove", &uncommitted).await
     }

@@ -13,8 +13,10 @@ use std::{
 use git2::Oid;
 
 use super::{
-    Result, Worktree,
+    Result, Work, Worktree,
+    changes::blob_at,
     command::{entries, joined},
+    history::find_commits,
 };
 use crate::data;
 
@@ -34,7 +36,7 @@ pub(super) struct Staged {
 
 impl Worktree {
     /// An index that git cannot read says nothing, and nor does that of a repository which the agent has made anew.
-    pub(super) async fn staged(&self, start: Oid) -> Result<Staged> {
+    pub(super) async fn staged(&self, start: &Work) -> Result<Staged> {
         let (copy, mut staged) = (self.state.join("index.staged"), Staged::default());
         let own = data::open_within(&self.tree, Path::new(".git/index"));
         let (Ok(own), Some(_)) = (own, self.read_own("objects/info/alternates")) else { return Ok(staged) };
@@ -42,7 +44,7 @@ impl Worktree {
         if fs::read(&copy)? == fs::read(self.index())? {
             return Ok(staged);
         }
-        let compare = ["diff-index", "--cached", "--raw", "-z", "--no-renames", &start.to_string()];
+        let compare = ["diff-index", "--cached", "--raw", "-z", "--no-renames", &start.files.to_string()];
         let listed = self.git(&copy)?.args(compare).output().await?;
         let fields: Vec<&[u8]> = entries(&listed.stdout).filter(|_| listed.succeeded()).collect();
         let is_file = |path: &[u8]| data::open_within(&self.tree, OsStr::from_bytes(path).as_ref()).is_ok();
@@ -58,7 +60,22 @@ impl Worktree {
                 _ => {}
             }
         }
-        Ok(staged)
+        let (copies, parents) = (self.copies(), start.parents.clone());
+        staged.added.retain(|path| !copies.iter().any(|copy| copy.as_bytes() == path));
+        // `git reset` and `git stash` bring back HEAD's entries, which asks for nothing.
+        let beyond_head = self.clone.with(move |repo| {
+            let trees = find_commits(repo, &parents)?.iter().map(git2::Commit::tree).collect::<Result<Vec<_>, _>>()?;
+            let Some((head, merged)) = trees.split_first() else { return Ok(staged) };
+            let mode = |path: &[u8]| head.get_path(OsStr::from_bytes(path).as_ref()).ok().map(|entry| entry.filemode());
+            staged
+                .modes
+                .retain(|(path, is_executable)| mode(path).is_none_or(|mode| (mode & 0o100 != 0) != *is_executable));
+            staged
+                .removed
+                .retain(|path| mode(path).is_some() || merged.iter().all(|tree| blob_at(tree, path).is_none()));
+            Ok(staged)
+        });
+        beyond_head.await
     }
 
     /// Applies `staged` to `draft`, which holds the worktree's unignored files.
@@ -69,7 +86,8 @@ impl Worktree {
             self.update_index(draft, "--force-remove", &untracked).await?;
         }
         // A file that was staged first and ignored later is not meant to be committed.
-        self.update_index(draft, "--add", &self.ignored_in(start, &staged.added).await?).await?;
+        self.update_index(draft, "--add", &self.ignored_in(start, Some(&self.exclude_file()), &staged.added).await?)
+            .await?;
         // Git reads a file again only if it has no entry for it, or the file has been written.
         self.update_index(draft, "--force-remove", &staged.renormalized).await?;
         self.update_index(draft, "--add", &staged.renormalized).await?;

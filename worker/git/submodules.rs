@@ -27,6 +27,14 @@ pub(super) struct Gitlink {
     pub is_in_conflict: bool,
 }
 
+/// What has been done within submodules, which no commit of this repository can hold.
+#[derive(Default)]
+pub struct SubmoduleChanges {
+    /// The submodules whose tracked files have changed.
+    pub edited: Vec<String>,
+    pub new_files: Vec<String>,
+}
+
 /// One that is checked out.
 pub(super) struct Submodule {
     pub worktree: Worktree,
@@ -44,8 +52,8 @@ impl Submodule {
         }
     }
 
-    /// Whether its files differ from the commit that it is at. A new file that is no source may be a build's.
-    async fn is_edited(&self) -> Result<bool> {
+    /// Whether its tracked files differ from the commit that it is at, and its new files other than build output.
+    async fn changes(&self) -> Result<(bool, Vec<String>)> {
         let (inner, mut index) = (&self.worktree, self.worktree.index());
         if let Some(commit) = self.moved_to().await? {
             index.set_extension("moved");
@@ -54,10 +62,8 @@ impl Submodule {
         }
         let refresh = inner.git(&index)?.args(["update-index", "--ignore-submodules", "--refresh"]).output().await?;
         let new = inner.git(&index)?.args(["ls-files", "-z", "--others", "--exclude-standard"]).run().await?;
-        let is_work = |path: &str| {
-            (paths::is_source(path) || paths::is_test(path)) && !path.split_inclusive('/').any(paths::is_build_output)
-        };
-        Ok(!refresh.succeeded() || entries(&new).any(|path| is_work(&String::from_utf8_lossy(path))))
+        let new = entries(&new).map(|path| String::from_utf8_lossy(path).into_owned());
+        Ok((!refresh.succeeded(), new.filter(|path| !path.split_inclusive('/').any(paths::is_build_output)).collect()))
     }
 }
 
@@ -153,16 +159,17 @@ impl Worktree {
         self.reset(lender, &Work::clean(commit, commit)).await
     }
 
-    /// The submodules in which the agent has changed a file or added source, which no commit of this repository can hold.
-    pub async fn edited_submodules(&self) -> Result<Vec<String>> {
-        let mut edited = Vec::new();
+    pub async fn submodule_changes(&self) -> Result<SubmoduleChanges> {
+        let mut changes = SubmoduleChanges::default();
         for submodule in self.submodules() {
             let path = submodule.worktree.tree.strip_prefix(&self.tree).map_err(io::Error::other)?;
-            if self.has_folder(path) && submodule.is_edited().await? {
-                edited.push(path.to_string_lossy().into_owned());
+            if self.has_folder(path) {
+                let (is_edited, new_files) = submodule.changes().await?;
+                changes.edited.extend(is_edited.then(|| path.display().to_string()));
+                changes.new_files.extend(new_files.iter().map(|file| path.join(file).display().to_string()));
             }
         }
-        Ok(edited)
+        Ok(changes)
     }
 }
 

@@ -9,11 +9,16 @@ use std::{
 use drover::{paths, text};
 use walkdir::WalkDir;
 
-use super::{Result, Worktree, command::entries};
+use super::{
+    Result, Worktree,
+    command::{entries, joined},
+};
 use crate::data;
 
 /// An untracked folder with more files than this is ignored as a whole, since git tries every rule on every file.
 const MOST_FILES_NAMED: usize = 200;
+
+const COPIES: &str = "copies";
 
 impl Worktree {
     /// Rules that hold for this worktree alone.
@@ -62,6 +67,17 @@ impl Worktree {
         let names = empty.filter_map(|folder| Some(folder.path().strip_prefix(&self.tree).ok()?.to_str()?.to_owned()));
         self.keep_folders(&names.take(MOST_FILES_NAMED).collect::<Vec<_>>())?;
         Ok(generated)
+    }
+
+    /// The private files that `copy` has ever brought. Not even `git add --force` puts one into a snapshot.
+    pub fn copies(&self) -> Vec<String> {
+        let list = fs::read_to_string(self.state.join(COPIES)).unwrap_or_default();
+        list.split_terminator('\0').map(str::to_owned).collect()
+    }
+
+    pub fn note_copies(&self, names: Vec<String>) -> Result<()> {
+        let all: BTreeSet<String> = self.copies().into_iter().chain(names).collect();
+        Ok(fs::write(self.state.join(COPIES), joined(&Vec::from_iter(all)))?)
     }
 
     pub(super) fn list_of_folders(&self) -> PathBuf {

@@ -35,9 +35,14 @@ impl Job<'_> {
             &snapshot.nested,
             "add its files without their .git folder, or add the folder to .gitignore",
         )?;
+        let in_submodules = worktree.submodule_changes().await?;
+        if !in_submodules.new_files.is_empty() {
+            // A build in the submodule may have made them. If the change needs one, its checks fail.
+            self.log.warn(&format!("new files in a submodule are left out: {}", some_of(&in_submodules.new_files)));
+        }
         refuse(
             "a submodule is another repository, so the changes are lost in",
-            &worktree.edited_submodules().await?,
+            &in_submodules.edited,
             "leave its files as they are, or check out another of its commits",
         )?;
         let clone = &worktree.clone;

@@ -66,7 +66,7 @@ impl Job<'_> {
     /// A change that breaks setup does not stop the agent, which may be there to mend it.
     pub(super) async fn set_up_task(&self, workspace: &Workspace, origin: &Origin, work: &Work) -> Result<(), Failure> {
         if self.has_setup() && !self.is_set_up(origin, work).await? {
-            self.note_copies().await?;
+            workspace.worktree.note_copies(self.copies().await?.names())?;
             self.reset(workspace, work).await?;
             let is_done = self.copy_base(workspace, origin, work).await?;
             if is_done || self.set_up_in_place(workspace, work).await? {
@@ -153,17 +153,6 @@ impl Job<'_> {
         Ok(false)
     }
 
-    /// Names all that `copy` has brought, each ended by NUL.
-    fn list_of_copies(&self) -> PathBuf {
-        self.task.state.join("copies")
-    }
-
-    async fn note_copies(&self) -> Result<(), Failure> {
-        let mut list = fs::read_to_string(self.list_of_copies()).unwrap_or_default();
-        list.extend(self.copies().await?.names().iter().map(|name| format!("{name}\0")));
-        Ok(fs::write(self.list_of_copies(), list)?)
-    }
-
     /// The files that `copy` brought and that `commit` would publish, because they are no longer ignored.
     pub(super) async fn copies_in(
         &self,
@@ -171,12 +160,12 @@ impl Job<'_> {
         base: Oid,
         commit: Oid,
     ) -> Result<Vec<String>, Failure> {
-        let list = fs::read_to_string(self.list_of_copies()).unwrap_or_default();
-        if list.is_empty() {
+        let copies = workspace.worktree.copies();
+        if copies.is_empty() {
             return Ok(Vec::new());
         }
         let changed = workspace.worktree.clone.changed_paths(base, commit).await?.into_iter();
         let written = changed.filter(|change| !change.was_removed).map(|change| change.path);
-        Ok(written.filter(|path| list.split_terminator('\0').any(|copy| copy == path)).collect())
+        Ok(written.filter(|path| copies.contains(path)).collect())
     }
 }

@@ -10,9 +10,18 @@ use crate::{
     process::environment::Environment,
 };
 
+const SYSTEM_SETTINGS: [&str; 2] = ["/etc/codex/config.toml", "/etc/codex/managed_config.toml"];
+
 /// `folder` holds its user's settings. A setting for Codex goes at place `at` in its command.
 pub fn find(environment: &Environment, folder: &Path, at: usize) -> Option<Route> {
-    let settings = text::read_file(&folder.join("config.toml"), limits::BODY).unwrap_or_default();
+    let read = |file: &Path| text::read_file(file, limits::BODY).unwrap_or_default();
+    // The key may then be meant for another provider than the one found below.
+    let system = SYSTEM_SETTINGS.map(|file| read(file.as_ref())).concat();
+    let is_set_elsewhere = ["model_provider", "base_url", "profile"].iter().any(|key| system.contains(key));
+    if is_set_elsewhere || environment.get("OPENAI_BASE_URL").is_some() {
+        return None;
+    }
+    let settings = read(&folder.join("config.toml"));
     // A profile may name any provider.
     let settings: Table = settings.parse().ok().filter(|settings: &Table| !settings.contains_key("profile"))?;
     let setting = |name: &str| settings.get(name).and_then(Value::as_str);
