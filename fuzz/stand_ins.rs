@@ -8,6 +8,22 @@ pub mod v1 {
         pub output_tokens: Option<i64>,
     }
 
+    impl Usage {
+        pub fn input_tokens(&self) -> i64 {
+            self.input_tokens.unwrap_or_default()
+        }
+
+        pub fn output_tokens(&self) -> i64 {
+            self.output_tokens.unwrap_or_default()
+        }
+    }
+
+    pub struct Prices {
+        pub input: f64,
+        pub cached_input: f64,
+        pub output: f64,
+    }
+
     #[derive(Clone, Copy, Debug, PartialEq)]
     pub enum Refusal {
         BudgetSpent,
