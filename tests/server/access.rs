@@ -18,7 +18,8 @@ const ALLOWED: [(&str, &str); 4] = [
     (
         "operator admin",
         "CreateTask ApproveTask ReplyTask RetryTask RefineTask ReplanTask RestartTask PauseTask ResumeTask CancelTask
-         ProceedTask DirectTasks CreateCampaign CreateSchedule DeleteSchedule CheckProject PauseProject ResumeProject DrainWorker",
+         ProceedTask DirectTasks CreateCampaign CreateSchedule ResumeSchedule DeleteSchedule CheckProject PauseProject
+         ResumeProject DrainWorker",
     ),
     ("admin", "CreateProject UpdateProject CreateToken ListTokens RevokeToken ListAuditEntries"),
     ("worker", "Work AppendLog UploadCheckpoint DownloadCheckpoint GetCredential"),
