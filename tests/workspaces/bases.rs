@@ -119,3 +119,18 @@ async fn refine_and_plan_do_not_wait_for_the_first_run_of_the_checks() {
     assert!(matches!(runs[..], [line] if line.contains(" - implement - ")), "{log}");
     assert_has(&task.prompts("implement")[0], &["## How to run the code"]);
 }
+
+#[tokio::test]
+async fn the_build_caches_of_the_base_reach_implement_and_the_checks() {
+    let world = World::with_sandbox("require", "").await;
+    let build = "mkdir -p target; touch target/.rustc_info.json; echo built >>target/runs; wc -l target/runs";
+    world.configure(&format!("setup = ['true']\nchecks = ['{build}']")).await;
+    world.origin.commit(&[(".gitignore", "target\n")]);
+    world.submit().await.completes().await;
+
+    world.agent.on("implement", "cp target/runs work.txt");
+    let task = world.submit().await;
+
+    assert_eq!(task.delivers("work.txt").await, "built");
+    assert_has(&task.log().await, &["2 target/runs"]);
+}

@@ -92,7 +92,9 @@ impl Job<'_> {
                 // What the checks build must be newer than the sources of every later workspace.
                 workspace.date_sources(base.setup.source_time, changed).await?;
             }
-            if purpose != Use::WarmUp && self.worker.sandbox.as_ref().is_some_and(Sandbox::has_overlays) {
+            // Unmounting an overlay flushes its whole file system, so one is used only where it saves a copy.
+            let saves_a_copy = purpose != Use::WarmUp && (self.has_setup() || base.has_caches());
+            if saves_a_copy && self.worker.sandbox.as_ref().is_some_and(Sandbox::has_overlays) {
                 workspace.lay_over(base, *reuse, changed).await?;
             } else {
                 workspace.copy_from(base, *reuse, changed).await?;

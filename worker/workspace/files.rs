@@ -99,6 +99,11 @@ pub fn written_since(tree: &Path, path: &str, since: SystemTime, earlier: &[Stri
     named.filter(|(is_new, name)| *is_new || earlier.contains(name)).map(|(_, name)| name).take(most).collect()
 }
 
+/// Whether there is a file below `folder`.
+pub fn has_any(folder: &Path) -> bool {
+    WalkDir::new(folder).into_iter().flatten().any(|entry| entry.file_type().is_file())
+}
+
 pub fn disk_bytes(folder: &Path) -> u64 {
     WalkDir::new(folder).into_iter().flatten().filter_map(|entry| Some(entry.metadata().ok()?.blocks() * 512)).sum()
 }

@@ -113,6 +113,11 @@ impl PreparedBase {
         Ok(())
     }
 
+    /// Whether the checks left a build cache or a download.
+    pub fn has_caches(&self) -> bool {
+        self.build_caches().is_some() || files::has_any(&self.folder.join("warm/home"))
+    }
+
     pub(super) fn output(&self) -> PathBuf {
         self.folder.join("output")
     }
