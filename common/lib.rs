@@ -5,6 +5,7 @@ pub mod client;
 pub mod convert;
 pub mod derived;
 pub mod directive;
+pub mod hosts;
 #[cfg(test)]
 mod laws;
 pub mod limits;

@@ -29,6 +29,12 @@ pub const TRANSCRIPT: usize = 128 * MIB;
 /// GitHub sends none that is larger.
 pub const WEBHOOK: usize = 25 * MIB;
 pub const GRPC_MESSAGE: usize = 32 * MIB;
+/// The entries of `sandbox.hosts`, and the hosts that a worker learns for one project.
+pub const HOSTS: usize = 200;
+/// How many refused hosts a job or a task tells of.
+pub const REFUSED_HOSTS: usize = 20;
+/// How many quotas a worker reports the headroom of.
+pub const QUOTAS: usize = 32;
 pub const DEPENDENCIES: usize = 100;
 pub const CAMPAIGN_PROJECTS: usize = 1000;
 pub const PAGE_ROWS: usize = 1000;

@@ -1,6 +1,7 @@
-//! Whether this machine can make a sandbox, which the worker and the CLI both ask.
+//! Which kind of sandbox this machine can make, which the worker and the CLI both ask.
 
 use std::{
+    fmt,
     path::PathBuf,
     process::{Command, Stdio},
 };
@@ -21,65 +22,118 @@ pub const ISOLATION: [&str; 12] = [
     "/dev",
 ];
 
-/// What a missing sandbox means, for a warning.
-pub const WITHOUT: &str = "agents, setup and checks run with all of this user's rights";
+/// What `--sandbox off` gives up.
+pub const WITHOUT: &str = "agents, setup and checks run with all of this user's rights, files and network";
+
+/// The first version of Landlock that lets a file move between folders. It came with Linux 5.19.
+const OLDEST_LANDLOCK: i64 = 2;
+/// The first version that keeps signals within a sandbox. It came with Linux 6.12.
+const LANDLOCK_WITH_SIGNALS: i64 = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 pub enum Mode {
-    /// Use one if this machine can make one
+    /// Use bubblewrap, or else Landlock, and refuse to start with neither
+    #[value(alias = "require")]
     Auto,
-    /// Refuse to start without one
-    Require,
+    /// Use bubblewrap
+    Bubblewrap,
+    /// Use Landlock with seccomp
+    Landlock,
     /// Use none
     Off,
 }
 
 #[derive(clap::Args, Clone, Copy, Debug)]
 pub struct SandboxArgs {
-    /// Whether to run agents, setup and checks in a sandbox
+    /// How to confine agents, setup and checks
     #[arg(long, env = "DROVER_SANDBOX", default_value = "auto")]
     pub sandbox: Mode,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum NoSandbox {
-    #[error("it is turned off by --sandbox off")]
-    Off,
-    #[error("it needs Linux")]
-    NotLinux,
-    #[error("bubblewrap is not on the PATH; install it (`apt install bubblewrap`)")]
-    Missing,
-    #[error("bubblewrap cannot make one ({0}); allow this user unprivileged user namespaces")]
-    Refused(String),
+/// How programs are confined.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Method {
+    /// Holds the program's path.
+    Bubblewrap(PathBuf),
+    Landlock {
+        confines_signals: bool,
+    },
+    None,
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("--sandbox require is given, but there is no sandbox: {0}")]
-pub struct Required(NoSandbox);
+#[error("there is no sandbox: {}. With --sandbox off, drover starts anyway, and {WITHOUT}", .0.join(". "))]
+pub struct NoSandbox(Vec<String>);
 
 impl Mode {
-    /// Bubblewrap's path, or why this mode goes on without it.
-    pub fn resolve(self) -> Result<Result<PathBuf, NoSandbox>, Required> {
-        match self {
-            Self::Off => Ok(Err(NoSandbox::Off)),
-            Self::Auto => Ok(try_out()),
-            Self::Require => try_out().map(Ok).map_err(Required),
-        }
+    pub fn resolve(self) -> Result<Method, NoSandbox> {
+        let trials: &[fn() -> Result<Method, String>] = match self {
+            Self::Off => return Ok(Method::None),
+            _ if !cfg!(target_os = "linux") => return Err(NoSandbox(vec!["it needs Linux".into()])),
+            Self::Auto => &[try_bubblewrap, try_landlock],
+            Self::Bubblewrap => &[try_bubblewrap],
+            Self::Landlock => &[try_landlock],
+        };
+        let mut reasons = Vec::new();
+        trials.iter().find_map(|trial| trial().map_err(|why| reasons.push(why)).ok()).ok_or(NoSandbox(reasons))
+    }
+}
+
+impl Method {
+    pub fn is_on(&self) -> bool {
+        *self != Self::None
+    }
+
+    /// Whether every workspace appears at one path, which a prepared base depends on.
+    pub fn has_fixed_paths(&self) -> bool {
+        matches!(self, Self::Bubblewrap(_))
+    }
+}
+
+impl fmt::Display for Method {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Bubblewrap(_) => "bubblewrap",
+            Self::Landlock { confines_signals: true } => "landlock",
+            Self::Landlock { confines_signals: false } => "landlock (signals open)",
+            Self::None => "none",
+        })
     }
 }
 
 /// Containers and security modules often let bubblewrap be installed and not work.
-fn try_out() -> Result<PathBuf, NoSandbox> {
-    if !cfg!(target_os = "linux") {
-        return Err(NoSandbox::NotLinux);
-    }
-    let program = which::which("bwrap").map_err(|_| NoSandbox::Missing)?;
+fn try_bubblewrap() -> Result<Method, String> {
+    let missing = |_| "bubblewrap is not on the PATH; install it (`apt install bubblewrap`)";
+    let program = which::which("bwrap").map_err(missing)?;
     let mut trial = Command::new(&program);
-    trial.args(["--ro-bind", "/", "/"]).args(ISOLATION).args(["--", "sh", "-c", ":"]).stdin(Stdio::null());
-    match trial.output() {
-        Ok(output) if output.status.success() => Ok(program),
-        Ok(output) => Err(NoSandbox::Refused(String::from_utf8_lossy(&output.stderr).trim().to_owned())),
-        Err(error) => Err(NoSandbox::Refused(error.to_string())),
+    trial.args(["--ro-bind", "/", "/", "--unshare-net"]).args(ISOLATION).args(["--", "sh", "-c", ":"]);
+    let cause = match trial.stdin(Stdio::null()).output() {
+        Ok(output) if output.status.success() => return Ok(Method::Bubblewrap(program)),
+        Ok(output) => String::from_utf8_lossy(&output.stderr).trim().to_owned(),
+        Err(error) => error.to_string(),
+    };
+    Err(format!(
+        "bubblewrap cannot make one ({cause}); allow unprivileged user namespaces, which on Ubuntu takes the AppArmor \
+         profile in docs/security.md"
+    ))
+}
+
+fn try_landlock() -> Result<Method, String> {
+    match landlock_version() {
+        version @ OLDEST_LANDLOCK.. => Ok(Method::Landlock { confines_signals: version >= LANDLOCK_WITH_SIGNALS }),
+        _ => Err("Landlock needs Linux 5.19 or newer, with `landlock` among its security modules".into()),
     }
+}
+
+/// A negative number means that the kernel has none, or that a container forbids it.
+fn landlock_version() -> i64 {
+    #[cfg(target_os = "linux")]
+    {
+        const ASK_VERSION: u32 = 1;
+        // SAFETY: with this flag the call reads no memory.
+        unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, std::ptr::null::<u8>(), 0_usize, ASK_VERSION) }
+    }
+    #[cfg(not(target_os = "linux"))]
+    -1
 }

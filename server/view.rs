@@ -66,6 +66,7 @@ pub fn task(task: &Task) -> v1::Task {
         waits_for: task_ids(&task.awaits()),
         builds_on: work.builds_on.iter().map(|delivery| delivery.task.to_string()).collect(),
         campaign: task.campaign.clone(),
+        refused_hosts: work.refused_hosts.clone(),
         evidence: work.evidence.as_ref().map(evidence),
     }
 }

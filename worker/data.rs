@@ -137,11 +137,6 @@ impl TaskFolder {
         self.root.join("tree")
     }
 
-    /// The path at which the task's programs find its tree.
-    pub fn tree_as_seen(&self, is_sandboxed: bool) -> PathBuf {
-        if is_sandboxed { crate::process::sandbox::TREE.into() } else { self.tree() }
-    }
-
     pub fn meta(&self, name: &str) -> PathBuf {
         self.root.join("meta").join(name)
     }

@@ -5,12 +5,12 @@ mod args;
 mod data;
 mod evidence;
 mod failure;
-mod gateway;
 mod git;
 mod job;
 mod log;
 mod one_job;
 mod process;
+mod sandbox;
 mod session;
 mod uplink;
 mod workspace;
@@ -21,7 +21,8 @@ use anyhow::{Context, bail};
 use clap::Parser;
 use drover::{
     client::{Bearer, Servers},
-    limits, sandbox,
+    limits,
+    sandbox::WITHOUT,
     shutdown::StopSignals,
     text,
 };
@@ -31,7 +32,7 @@ use crate::{
     data::DataFolder,
     git::Clones,
     job::{Slots, Worker},
-    process::sandbox::Sandbox,
+    sandbox::Sandbox,
     session::{Dialler, Session},
     uplink::Uplink,
     workspace::Bases,
@@ -40,6 +41,10 @@ use crate::{
 fn main() -> ExitCode {
     if env::args_os().nth(1).is_some_and(|argument| argument == process::SUPERVISE) {
         return process::supervise();
+    }
+    #[cfg(target_os = "linux")]
+    if env::args_os().nth(1).is_some_and(|argument| argument == sandbox::ENTER) {
+        return sandbox::linux::enter();
     }
     if env::args_os().nth(1).is_some_and(|argument| argument == one_job::ARGUMENT) {
         return one_job::main();
@@ -55,7 +60,7 @@ fn main() -> ExitCode {
 
 async fn run(args: Args) -> anyhow::Result<()> {
     let signals = StopSignals::listen().context("cannot listen for signals")?;
-    let bubblewrap = args.sandbox.sandbox.resolve()?;
+    let method = args.sandbox.sandbox.resolve()?;
     if which::which("git").is_err() {
         bail!("git is not on this worker's PATH; install it");
     }
@@ -65,13 +70,19 @@ async fn run(args: Args) -> anyhow::Result<()> {
     let bearer = Bearer::new(&token)?;
     let servers = Servers::new(&args.server, &args.tls)?;
     let data = DataFolder::open(&args.data)?;
-    let bubblewrap = bubblewrap.inspect_err(|why| tracing::warn!("no sandbox, so {}: {why}", sandbox::WITHOUT)).ok();
-    let sandbox = bubblewrap.map(|program| Sandbox::new(program, data.root().join("sandbox"), own_files(&args, &data)));
+    match method.is_on() {
+        true => tracing::info!("the sandbox is {method}"),
+        false => tracing::warn!("the sandbox is off, so {WITHOUT}"),
+    }
+    let sandbox = Sandbox::new(method, data.root().join("sandbox"), own_files(&args, &data));
+    let sandbox = sandbox.context("cannot prepare the sandbox")?;
+    process::allow_many_files();
 
     let worker = Worker {
         clones: Clones::new(data.clones()),
         slots: Slots::new(args.slots, args.port_base, data.root().to_owned()),
-        sandbox: sandbox.transpose().context("cannot prepare the sandbox")?,
+        sandbox,
+        headroom: Default::default(),
         bases: Bases(data.bases()),
         min_free_disk: args.min_free_disk.map_or(data.usual_min_free(), |size| size.0),
         data,

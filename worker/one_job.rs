@@ -20,7 +20,7 @@ use crate::{
     data::{self, DataFolder},
     git::Clones,
     job::{Halt, Slots, Worker},
-    process::sandbox::Sandbox,
+    sandbox::Sandbox,
     workspace::Bases,
 };
 
@@ -77,11 +77,13 @@ async fn run(args: &Args, data: DataFolder) -> anyhow::Result<()> {
     let lease = Lease::decode(&lease[..]).context("drover and drover-worker are of different releases")?;
     symlink(args.data.join("files"), data.root().join("files"))?;
     let hidden = vec![data.root().to_owned(), args.hide.clone()];
-    let sandbox = args.sandbox.sandbox.resolve()?.ok().map(|it| Sandbox::new(it, data.root().join("sandbox"), hidden));
+    let sandbox = Sandbox::new(args.sandbox.sandbox.resolve()?, data.root().join("sandbox"), hidden);
+    crate::process::allow_many_files();
     let worker = Worker {
         clones: Clones::new(data.clones()),
         slots: Slots::new(1, USUAL_PORT_BASE, data.root().to_owned()),
-        sandbox: sandbox.transpose().context("cannot prepare the sandbox")?,
+        sandbox: sandbox.context("cannot prepare the sandbox")?,
+        headroom: Default::default(),
         bases: Bases(if args.keep_base { args.data.canonicalize()?.join("bases") } else { data.bases() }),
         min_free_disk: data.usual_min_free(),
         data,

@@ -30,7 +30,7 @@ pub async fn measure() {
     let request = UpdateProjectRequest { name: "demo".into(), repo: Some(url.clone()), settings: None };
     world.api.projects().update_project(request).await.unwrap();
     world.origin.git(&["clone", "--quiet", "--no-checkout", &url, &world.scratch.arg("clone")]);
-    world.add_worker("first", &[("DROVER_SANDBOX", "require")]).await;
+    world.add_worker("first", &[("DROVER_SANDBOX", "bubblewrap")]).await;
     let agent = world.scratch.arg("agent");
     world.configure(&format!("checks = ['true']\nsandbox.write = ['{agent}']")).await;
     let stamp = format!("date +%s%N >>{agent}/stamps.$DROVER_TASK_ID");

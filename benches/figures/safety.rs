@@ -38,7 +38,7 @@ fn masking() {
 /// Two workers take turns, so that both meet the same machine.
 async fn sandbox() {
     let (mut world, _postgres) = durable_world("30s", "").await;
-    let modes = ["off", "require"];
+    let modes = ["off", "bubblewrap"];
     for mode in modes {
         world.add_worker(mode, &[("DROVER_SANDBOX", mode), ("DROVER_LABEL", &format!("sandbox={mode}"))]).await;
     }

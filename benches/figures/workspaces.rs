@@ -122,7 +122,7 @@ async fn measure_project(project: &Project) {
     world.configure(&settings).await;
     let variables = toolchains();
     let variables = variables.iter().map(|(name, value)| (*name, value.as_str()));
-    world.add_worker("first", &variables.chain([("DROVER_SANDBOX", "require")]).collect::<Vec<_>>()).await;
+    world.add_worker("first", &variables.chain([("DROVER_SANDBOX", "bubblewrap")]).collect::<Vec<_>>()).await;
 
     let first = run_task(&world, project.edit).await;
     let (mut later, mut with_test) = (Vec::new(), Vec::new());

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow, ensure};
 use console::style;
 use drover::{
-    sandbox::{SandboxArgs, WITHOUT},
+    sandbox::{Method, SandboxArgs, WITHOUT},
     settings::Settings,
     text::printable,
     v1::ListProjectsRequest,
@@ -91,17 +91,17 @@ impl Doctor {
         };
         findings.push(("settings", finding));
         let is_required = settings.as_ref().is_some_and(|settings| settings.sandbox.require);
-        let lack = sandbox::check(self.sandbox.sandbox, is_required);
+        let method = sandbox::check(self.sandbox.sandbox, is_required);
         let words =
-            |lack: Option<_>| lack.map_or("bubblewrap works".into(), |why| format!("none, so {WITHOUT}: {why}"));
-        let may_try = !self.no_verify && lack.is_ok();
-        findings.push(("sandbox", lack.map(words)));
+            |method: Method| if method.is_on() { format!("{method} works") } else { format!("none, so {WITHOUT}") };
+        let may_try = !self.no_verify && method.is_ok();
+        findings.push(("sandbox", method.map(words)));
         let Some(settings) = settings else { return Ok(()) };
         let mut trial = None;
         if let Some(repo) = &repo {
             let found = repo.tip(settings.base.as_deref()).map(|tip| {
                 let job = OneJob { data, sandbox: self.sandbox.sandbox, keeps_base: false };
-                format!("{}, from {}", repo.location, trial.insert(Trial { job, repo, tip }).tip)
+                format!("{}, from {}", repo.location, trial.insert(Trial::new(job, repo, tip)).tip)
             });
             findings.push(("repository", found));
             let attributes = repo.checkout().and_then(|root| std::fs::read_to_string(root.join(".gitattributes")).ok());
@@ -118,6 +118,10 @@ impl Doctor {
             let verdict = try_settings(&trial, Some(&settings).filter(|_| !is_guessed)).await?;
             findings
                 .extend(verdict.map(|verdict| ("checks", verdict.map_err(|fault| anyhow!("{}", fault.trim_end())))));
+            let hosts = trial.learned_hosts.take().join(", ");
+            findings.extend(
+                (!hosts.is_empty()).then(|| ("network", Ok(format!("the base uses {hosts}, so jobs may too")))),
+            );
         }
         Ok(())
     }

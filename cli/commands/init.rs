@@ -71,9 +71,9 @@ impl Init {
     async fn prove(&self, repo: &Repo, path: &Path, guess: &mut Detected, globals: &Globals) -> Result<Option<String>> {
         let data = globals.target.data()?;
         let trial = || -> Result<Trial> {
-            sandbox::check_and_warn(self.sandbox.sandbox, false)?;
+            sandbox::check(self.sandbox.sandbox, false)?;
             let job = OneJob { data: &data, sandbox: self.sandbox.sandbox, keeps_base: true };
-            Ok(Trial { job, repo, tip: repo.tip(None)? })
+            Ok(Trial::new(job, repo, repo.tip(None)?))
         };
         let mut verdict = if guess.is_empty() { None } else { Some(trial()?.of_guess(guess).await?) };
         let fault = match &verdict {

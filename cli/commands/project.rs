@@ -159,6 +159,7 @@ async fn show(name: String, globals: &Globals) -> Result<()> {
         ("Project", project.name.clone()),
         ("State", state(&project)),
         ("Repository", project.repo),
+        ("Base uses", project.learned_hosts.join(", ")),
         ("Updated", format::local_time(project.update_time)),
         ("Settings", if project.settings.trim().is_empty() { "the defaults".into() } else { project.settings }),
     ]))

@@ -33,7 +33,7 @@ impl Up {
         let data = globals.own_data("up")?;
         let Self { listen, workers, slots, database: Database { database_url }, sandbox: SandboxArgs { sandbox } } =
             self;
-        sandbox::check_and_warn(sandbox, false)?;
+        sandbox::check(sandbox, false)?;
         // A system that already runs has the port too, and `claim` has the better message for that.
         if !data.is_owned() {
             TcpListener::bind(&listen).map_err(|error| {

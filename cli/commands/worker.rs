@@ -38,7 +38,7 @@ impl Worker {
             return output::json_each(&workers);
         }
         Table::new(
-            ["NAME", "STATE", "JOBS", "SANDBOX", "FREE DISK", "SEEN", "VERSION", "LABELS"],
+            ["NAME", "STATE", "JOBS", "SANDBOX", "HEADROOM", "FREE DISK", "SEEN", "VERSION", "LABELS"],
             workers.iter().map(row),
         )
         .print_or("No workers. Start one with `drover-worker`, or all of drover with `drover up`.")?;
@@ -52,14 +52,22 @@ impl Worker {
     }
 }
 
-fn row(worker: &v1::Worker) -> [String; 8] {
+/// For each agent, the quota of which least is left.
+fn headroom(worker: &v1::Worker) -> String {
+    let of_agents = worker.headroom.chunk_by(|one, other| one.agent == other.agent);
+    let tightest = of_agents.filter_map(|quotas| quotas.iter().min_by_key(|quota| quota.percent_left));
+    tightest.map(|it| format!("{} {}% of {}", it.agent, it.percent_left, it.quota)).collect::<Vec<_>>().join(", ")
+}
+
+fn row(worker: &v1::Worker) -> [String; 9] {
     let mut labels: Vec<String> = worker.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
     labels.sort();
     [
         worker.name.clone(),
         convert::word(worker.state().as_str_name()),
         format!("{}/{}", worker.job_count, worker.slots),
-        if worker.sandboxed { "yes" } else { "no" }.into(),
+        worker.sandbox.clone(),
+        headroom(worker),
         format!("{:.1} GiB", worker.free_disk_bytes as f64 / f64::from(1 << 30)),
         format!("{} ago", format::between(worker.seen_time, None)),
         worker.version.clone(),

@@ -102,9 +102,8 @@ impl Share {
             database_url.is_none_or(|url| system.database == Some(database_digest(url))),
             "the system that runs from {data} uses another database; drop --database-url, or give another --data"
         );
-        if let Need::Worker(mode @ (Mode::Require | Mode::Off)) = need {
+        if let Need::Worker(mode) = need {
             let theirs = &system.sandbox;
-            // A `run` that requires one has tried it out, so "auto" has one too.
             ensure!(
                 (mode == Mode::Off) == (*theirs == Mode::Off.to_string()),
                 "the system that runs from {data} has --sandbox {theirs}; give the same, or another --data"

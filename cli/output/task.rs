@@ -150,6 +150,10 @@ fn result_fields(task: &Task, checks: Option<&Checks>, diff: Option<&str>) -> Ve
         ("Test edits", change.edited_tests.join("\n")),
         ("Ignored", change.ignored_files.join("\n")),
         ("Checks", verification(task.verification(), checks)),
+        (
+            "Network",
+            if task.refused_hosts.is_empty() { String::new() } else { drover::hosts::refusal(&task.refused_hosts) },
+        ),
         ("Concerns", evidence.concerns.join("\n")),
         ("Evidence", evidence.findings.join("\n")),
         ("Cost", format::cost(task.cost_usd, task.jobs_without_cost)),

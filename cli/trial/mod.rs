@@ -2,6 +2,8 @@
 
 mod proposal;
 
+use std::cell::RefCell;
+
 use anyhow::{Context, Result};
 use drover::{
     artefact::{BaseTrial, CheckRun},
@@ -21,12 +23,18 @@ pub struct Trial<'a> {
     pub job: OneJob<'a>,
     pub repo: &'a Repo,
     pub tip: Tip,
+    /// The hosts that the base was seen to use.
+    pub learned_hosts: RefCell<Vec<String>>,
 }
 
 /// What settings that work were seen to do, or why they do not work.
 pub type Verdict = Result<String, String>;
 
-impl Trial<'_> {
+impl<'a> Trial<'a> {
+    pub fn new(job: OneJob<'a>, repo: &'a Repo, tip: Tip) -> Self {
+        Self { job, repo, tip, learned_hosts: RefCell::default() }
+    }
+
     /// For settings that a person wrote.
     pub async fn of_settings(&self, settings: &Settings) -> Result<Verdict> {
         let result = self.try_base(settings).await?;
@@ -60,9 +68,10 @@ impl Trial<'_> {
 
     async fn try_base(&self, settings: &Settings) -> Result<JobResult> {
         output::note(&format!("Trying setup and the checks on {}", self.tip));
-        self.job
-            .run(Lease { outputs: vec![REPORT.into()], ..self.lease(settings, "trial", Action::TryBase(TryBase {})) })
-            .await
+        let lease = self.lease(settings, "trial", Action::TryBase(TryBase {}));
+        let result = self.job.run(Lease { outputs: vec![REPORT.into()], ..lease }).await?;
+        self.learned_hosts.replace(result.learned_hosts.clone());
+        Ok(result)
     }
 
     fn lease(&self, settings: &Settings, phase: &str, action: Action) -> Lease {

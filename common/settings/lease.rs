@@ -46,6 +46,8 @@ impl Settings {
                 read: self.sandbox.read.clone(),
                 write: self.sandbox.write.clone(),
                 checks_network: self.sandbox.checks_network,
+                open_network: self.sandbox.network == super::repository::Network::Open,
+                hosts: self.sandbox.hosts.clone(),
             }),
             base_checks: check_phase.iter().flat_map(|name| self.checks_for(name)).map(Check::to_proto).collect(),
             base_timeout: Some(convert::duration(self.timeout_for(check_phase.unwrap_or(phase)))),

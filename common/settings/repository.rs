@@ -70,10 +70,26 @@ pub struct SandboxSettings {
     pub read: Vec<String>,
     pub write: Vec<String>,
     pub checks_network: bool,
+    pub network: Network,
+    pub hosts: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum Network {
+    Listed,
+    Open,
 }
 
 impl Default for SandboxSettings {
     fn default() -> Self {
-        Self { require: false, read: Vec::new(), write: Vec::new(), checks_network: true }
+        Self {
+            require: false,
+            read: Vec::new(),
+            write: Vec::new(),
+            checks_network: true,
+            network: Network::Listed,
+            hosts: Vec::new(),
+        }
     }
 }

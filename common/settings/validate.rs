@@ -99,6 +99,13 @@ impl Validation<'_> {
         let rooted = "give absolute paths, or ones that begin with ~/";
         self.require(sandbox.read.iter().all(is_rooted), &["sandbox", "read"], rooted)?;
         self.require(sandbox.write.iter().all(is_rooted), &["sandbox", "write"], rooted)?;
+        for entry in &sandbox.hosts {
+            entry
+                .parse::<crate::hosts::Host>()
+                .map_err(|why| SettingsError::at(self.source, &["sandbox", "hosts"], why))?;
+        }
+        let fewer = format!("list at most {}; an entry like *.example.com stands for many", crate::limits::HOSTS);
+        self.require(sandbox.hosts.len() <= crate::limits::HOSTS, &["sandbox", "hosts"], &fewer)?;
         self.require(git.sparse.iter().all(is_inside), &["git", "sparse"], "give folders from the repository's root")?;
         self.require(
             git.filter.as_deref().is_none_or(is_filter),

@@ -20,6 +20,7 @@ fn view(record: ProjectRecord) -> v1::Project {
         repo: record.repo,
         settings: record.settings,
         paused: record.paused,
+        learned_hosts: record.learned_hosts,
         create_time: Some(convert::timestamp(record.create_time)),
         update_time: Some(convert::timestamp(record.update_time)),
     }

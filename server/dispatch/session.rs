@@ -145,6 +145,7 @@ fn describe(hello: &v1::Hello) -> Result<v1::Worker, SessionError> {
         labels: hello.labels.clone(),
         version: hello.version.clone(),
         sandboxed: hello.sandboxed,
+        sandbox: text::cut(&hello.sandbox, drover::limits::NAME).into_owned(),
         ..v1::Worker::default()
     };
     update(&mut worker, hello.heartbeat.clone().unwrap_or_default());
@@ -154,6 +155,7 @@ fn describe(hello: &v1::Hello) -> Result<v1::Worker, SessionError> {
 fn update(worker: &mut v1::Worker, heartbeat: v1::Heartbeat) {
     worker.set_state(if heartbeat.draining { v1::WorkerState::Draining } else { v1::WorkerState::Online });
     worker.benches = heartbeat.benches;
+    worker.headroom = heartbeat.headroom.into_iter().take(drover::limits::QUOTAS).collect();
     worker.free_disk_bytes = heartbeat.free_disk_bytes;
 }
 
@@ -252,6 +254,16 @@ impl Session {
         self.services.fleet.wake_claims();
     }
 
+    /// The list is only shown, and the project's next job brings it again, so a failure loses nothing.
+    async fn note_learned_hosts(&self, job: JobRef, learned: &[String]) {
+        let hosts: Vec<String> = drover::hosts::entries(learned).take(drover::limits::HOSTS).collect();
+        if !hosts.is_empty()
+            && let Err(error) = self.services.store.add_learned_hosts(job.task.0, &hosts).await
+        {
+            tracing::debug!("cannot note the hosts that the base uses: {error}");
+        }
+    }
+
     /// Returns once the result needs no repeating.
     async fn store_result(&self, job: JobRef, result: v1::JobResult) {
         let store =
@@ -263,7 +275,7 @@ impl Session {
                 stored = store(v1::JobResult { outcome, message, usage: result.usage, ..Default::default() }).await;
             }
             match stored {
-                Ok(_) => return,
+                Ok(_) => return self.note_learned_hosts(job, &result.learned_hosts).await,
                 Err(EngineError::Store(StoreError::Unavailable(_))) => tokio::time::sleep(STORE_RETRY).await,
                 // Refused twice, the fault is not the result's: a newer replica may have written the task.
                 Err(EngineError::Store(error @ StoreError::Refused(_))) => {

@@ -81,7 +81,7 @@ pub fn why_queued(
             let labels =
                 project.settings.worker_labels.iter().map(|(label, value)| format!(" --label {label}={value}"));
             let flags: String =
-                labels.chain(project.settings.sandbox.require.then(|| " --sandbox require".into())).collect();
+                labels.chain(project.settings.sandbox.require.then(|| " --sandbox auto".into())).collect();
             let or_up = if flags.is_empty() { ", or `drover up`" } else { "" };
             reason(
                 Holdup::NoWorker,

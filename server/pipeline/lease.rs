@@ -99,6 +99,7 @@ impl Step<'_> {
                 prompt: prompt::render(&self.task, self.facts, &claim.tasks_dir)?,
                 commit: phase.kind.commits().then(|| self.commit_order()).transpose()?,
                 max_cost_usd: Some(self.usd_left()).filter(|left| left.is_finite()),
+                max_tokens: Some(settings.limits.task_tokens - self.task.spend.tokens_without_cost),
                 allowed_commands: settings.checks.iter().map(|check| check.run.clone()).collect(),
             }),
         })

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use drover::{
+    hosts, limits,
     settings::PhaseKind,
     text,
     v1::{self, Outcome},
@@ -44,6 +45,7 @@ impl Step<'_> {
             self.record("work_set_aside", format!("Work that no checkpoint holds is kept on {worker}, in {folder}"));
             self.task.work.set_aside = format!("{folder} on {worker}");
         }
+        self.note_refused_hosts(&result.refused_hosts);
         let end = |outcome, message: &str| JobEnd {
             number: id.number,
             outcome,
@@ -81,6 +83,16 @@ impl Step<'_> {
             _ => self.try_again(Duration::ZERO, &why),
         }
         Ok(())
+    }
+
+    fn note_refused_hosts(&mut self, refused: &[String]) {
+        let known = &mut self.task.work.refused_hosts;
+        let mut new: Vec<String> = hosts::entries(refused).filter(|host| !known.contains(host)).collect();
+        new.truncate(limits::REFUSED_HOSTS.saturating_sub(known.len()));
+        if !new.is_empty() {
+            known.extend(new.iter().cloned());
+            self.record("hosts_refused", hosts::refusal(&new));
+        }
     }
 
     /// A superseded job changes nothing, but what it spent was spent.
@@ -154,6 +166,9 @@ impl Step<'_> {
             }
             v1::Refusal::SetupFailed => self.block(Code::SetupFailed, why),
             v1::Refusal::CheckCannotStart => self.block(Code::CheckCannotStart, why),
+            v1::Refusal::BudgetSpent if usage.cost_usd.is_none() && self.has_spent_its_tokens() => {
+                self.block_on_tokens()
+            }
             v1::Refusal::BudgetSpent => self.block_on_budget(usage.cost_usd.unwrap_or_default()),
             v1::Refusal::PushRejected | v1::Refusal::BranchMoved => {
                 self.task.work.push_was_rejected |= self.task.phase().kind == PhaseKind::Deliver;

@@ -199,6 +199,8 @@ pub struct Work {
     /// Where a worker last moved work that no checkpoint holds.
     #[serde(skip_serializing_if = "is_default")]
     pub set_aside: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub refused_hosts: Vec<String>,
     /// Names the protected files that a person approved.
     #[serde(skip_serializing_if = "is_default")]
     pub approved_digest: String,

@@ -1,6 +1,10 @@
 //! Projects, as their admins set them.
 
-use diesel::{dsl::now, prelude::*};
+use diesel::{
+    dsl::now,
+    prelude::*,
+    sql_types::{Array, BigInt, Text},
+};
 use diesel_async::RunQueryDsl;
 use jiff::Timestamp;
 
@@ -15,6 +19,7 @@ pub struct ProjectRecord {
     pub version: i64,
     pub create_time: Timestamp,
     pub update_time: Timestamp,
+    pub learned_hosts: Vec<String>,
 }
 
 impl Store {
@@ -43,6 +48,17 @@ impl Store {
         );
         let query = diesel::update(projects::table.find(name)).set(changes);
         Ok(query.load(&mut self.connection().await?).await?.pop())
+    }
+
+    /// Adds to the hosts of the project that has this task.
+    pub async fn add_learned_hosts(&self, task: i64, hosts: &[String]) -> Result<()> {
+        let update = diesel::sql_query(
+            "UPDATE projects SET learned_hosts = ARRAY(SELECT DISTINCT unnest(learned_hosts || $2) ORDER BY 1 LIMIT $3)
+             WHERE name = (SELECT project FROM tasks WHERE id = $1) AND NOT learned_hosts @> $2",
+        );
+        let update = update.bind::<BigInt, _>(task).bind::<Array<Text>, _>(hosts);
+        update.bind::<BigInt, _>(drover::limits::HOSTS as i64).execute(&mut self.connection().await?).await?;
+        Ok(())
     }
 
     pub async fn project(&self, name: &str) -> Result<Option<ProjectRecord>> {

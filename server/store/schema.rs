@@ -9,6 +9,7 @@ diesel::table! {
         version -> BigInt,
         create_time -> Timestamptz,
         update_time -> Timestamptz,
+        learned_hosts -> Array<Text>,
     }
 }
 

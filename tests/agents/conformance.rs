@@ -102,7 +102,7 @@ async fn goes_on_elsewhere_when_its_worker_is_killed<P: Program>() {
 }
 
 async fn goes_on_from_one_sandbox_in_another<P: Program>() {
-    goes_on_elsewhere::<P>("require").await;
+    goes_on_elsewhere::<P>("bubblewrap").await;
 }
 
 async fn goes_on_elsewhere<P: Program>(sandbox: &str) {

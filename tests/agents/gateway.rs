@@ -6,14 +6,14 @@ use crate::harness::{programs::*, *};
 
 const KEY: &str = "dummy-key-for-the-scripted-model";
 /// The bracket keeps the command from finding itself.
-const SEARCH: &str = "grep -ral 'for-the-scripted-mode[l]' /proc/[0-9]*/environ /proc/[0-9]*/cmdline ~ /tmp >found.txt; \
+pub const SEARCH: &str = "grep -Rasl 'for-the-scripted-mode[l]' /proc/[0-9]*/environ ~ $TMPDIR $DROVER_TASK_DIR/../../../home >found.txt; \
                       cat /proc/[0-9]*/environ | grep -ac drover-job- >dummies.txt";
 
 /// A world with a sandboxed worker, whose agent will look for the key.
-async fn searching<P: Program>(variables: &[(&str, &str)]) -> (World, Model) {
+async fn searching<P: Program>(mode: &str, variables: &[(&str, &str)]) -> (World, Model) {
     let mut world = World::without_workers(&format!("{QUICK}agent = {{ {} }}\nlimits.tries = 1", P::AGENT)).await;
     let model = Model::start(&world.scratch, "model", &[P::runs(SEARCH), says("Done.")]).await;
-    world.add_worker_for::<P>("first", &model, &[variables, &[("DROVER_SANDBOX", "require")]].concat()).await;
+    world.add_worker_for::<P>("first", &model, &[variables, &[("DROVER_SANDBOX", mode)]].concat()).await;
     (world, model)
 }
 
@@ -31,23 +31,26 @@ async fn only_the_model_gets_the_key((world, model): (World, Model)) {
 
 #[tokio::test]
 async fn claude_code_holds_no_key_or_token() {
-    for name in ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"] {
-        only_the_model_gets_the_key(searching::<Claude>(&[("ANTHROPIC_API_KEY", ""), (name, KEY)]).await).await;
+    for (name, mode) in ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"]
+        .into_iter()
+        .zip(SANDBOXES.iter().cycle())
+    {
+        only_the_model_gets_the_key(searching::<Claude>(mode, &[("ANTHROPIC_API_KEY", ""), (name, KEY)]).await).await;
     }
 }
 
 #[tokio::test]
 async fn codex_holds_no_key_for_its_own_provider_or_another() {
-    only_the_model_gets_the_key(searching::<Codex>(&[("OPENAI_API_KEY", KEY)]).await).await;
+    only_the_model_gets_the_key(searching::<Codex>("landlock", &[("OPENAI_API_KEY", KEY)]).await).await;
 
-    let (world, model) = searching::<Codex>(&[]).await;
+    let (world, model) = searching::<Codex>("bubblewrap", &[]).await;
     world.scratch.file("first-home/.codex/config.toml", format!("openai_base_url = '{}/v1'", model.url));
     only_the_model_gets_the_key((world, model)).await;
 }
 
 #[tokio::test]
 async fn gemini_holds_no_key_also_if_its_settings_name_no_login() {
-    let (world, model) = searching::<Gemini>(&[]).await;
+    let (world, model) = searching::<Gemini>("landlock", &[]).await;
     let settings = json!({"general": {"enableAutoUpdate": false}, "privacy": {"usageStatisticsEnabled": false}});
     world.scratch.file("first-home/.gemini/settings.json", settings.to_string());
     only_the_model_gets_the_key((world, model)).await;
@@ -58,7 +61,7 @@ async fn claude_code_still_reaches_an_address_that_its_users_settings_name() {
     let mut world = World::without_workers(&format!("{QUICK}agent.kind = 'claude'")).await;
     let model = Model::start(&world.scratch, "model", &[Claude::runs("touch work.txt"), says("Done.")]).await;
     world.scratch.file("home/.claude/settings.json", json!({"env": {"ANTHROPIC_BASE_URL": model.url}}).to_string());
-    world.add_worker("first", &[("DROVER_SANDBOX", "require")]).await;
+    world.add_worker("first", &[("DROVER_SANDBOX", "bubblewrap")]).await;
 
     world.submit().await.completes().await;
 
@@ -125,4 +128,37 @@ async fn a_project_can_give_its_agent_the_real_key() {
     world.submit().await;
 
     assert_eq!((world.agent.note("url.1").await, &*world.agent.note("key.1").await), (model.url, KEY));
+}
+
+#[tokio::test]
+async fn calls_that_the_agent_does_not_report_are_counted_and_headroom_is_shown() {
+    let headers = json!({"anthropic-ratelimit-unified-5h-utilization": "0.25", "anthropic-ratelimit-unified-7d-utilization": "0.6"});
+    let (world, _model) = standing_in("", &[json!({"text": "Hello.", "usage": [3000, 150], "headers": headers})]).await;
+    let call = r#"curl -sS -H "x-api-key: $ANTHROPIC_API_KEY" -d '{"stream": true}' $ANTHROPIC_BASE_URL/v1/messages >/dev/null"#;
+    world.agent.on("implement", &format!("{call}; usual; result 1"));
+
+    let task = world.submit().await;
+
+    // It has reported a dollar for a third of those tokens.
+    assert_eq!(task.completes().await.cost_usd, Some(3.0));
+    // A worker says at once that it drains.
+    world.workers[0].process.signal(Signal::TERM);
+    let listed = async || world.cli.run(&["worker", "list"]).await.ok();
+    eventually("the headroom is listed", async || listed().await.contains("40% of 7d")).await;
+}
+
+#[tokio::test]
+async fn codex_is_stopped_within_its_job_at_the_cap_on_tokens_or_on_priced_tokens() {
+    let prices = "prices = { input = 1000, output = 0 }";
+    for (more, limit, reason) in
+        [("env = []", "task_tokens = 2500", "3150 of 2500 tokens"), (prices, "task_usd = 2.5", "$3.00 of $2.50")]
+    {
+        let mut world =
+            World::without_workers(&format!("{QUICK}agent = {{ {}, {more} }}\nlimits.{limit}", Codex::AGENT)).await;
+        let model = Model::start(&world.scratch, "model", &[Codex::runs("echo more >>work.txt")]).await;
+        world.add_worker_for::<Codex>("first", &model, &[]).await;
+
+        assert_has(&world.submit().await.blocks("BUDGET_SPENT").await, &[reason]);
+        assert_eq!(model.keys_and_bodies().len(), 3);
+    }
 }

@@ -4,4 +4,5 @@ mod conformance;
 mod conversations;
 mod fallback;
 mod gateway;
+mod logins;
 mod programs;

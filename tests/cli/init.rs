@@ -11,7 +11,7 @@ fn desk(files: &[(&str, &str)]) -> (Cli, Repo, Scratch) {
     let scratch = Scratch::new();
     let repo = Repo::new(&scratch, "repo");
     repo.commit(files);
-    (Cli::new(&scratch).inside(&repo.path).with("DROVER_SANDBOX", "require"), repo, scratch)
+    (Cli::new(&scratch).inside(&repo.path).with("DROVER_SANDBOX", "bubblewrap"), repo, scratch)
 }
 
 #[tokio::test]

@@ -92,7 +92,7 @@ async fn run_without_settings_finds_the_checks_and_uses_claude_with_the_users_lo
     let model = Model::start(&scratch, "model", &[write, json!({"text": "Done."})]).await;
     let cli = Cli::new(&scratch).inside(&repo.path).with("ANTHROPIC_BASE_URL", &model.url);
 
-    let shown = cli.run(&["run", "--quick", "--sandbox", "require", "Greet"]).await.exits(0).text();
+    let shown = cli.run(&["run", "--quick", "--sandbox", "bubblewrap", "Greet"]).await.exits(0).text();
 
     assert_has(&shown, &["make test"]);
     assert_eq!(repo.show(&repo.task_branches()[0], "work.txt"), "Hello");

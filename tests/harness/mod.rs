@@ -4,6 +4,7 @@
 
 mod agent;
 mod cli;
+mod container;
 mod fake_worker;
 pub mod forge;
 mod link;
@@ -21,9 +22,10 @@ mod world;
 
 pub use agent::Agent;
 pub use cli::Cli;
+pub use container::as_in_a_container;
 pub use fake_worker::{FakeWorker, success};
 pub use link::{Link, LinkState, Replicas};
-pub use model::{Model, says, stalls};
+pub use model::{Model, says, serve_as, stalls};
 pub use postgres::{Database, Postgres};
 pub use process::{NOBODY, Output, Process, Signal, is_alive};
 pub use repo::Repo;
@@ -32,7 +34,7 @@ pub use server::{Api, Server, variables};
 pub use task::{TaskHandle, phases_in};
 pub use wait::{eventually, found, within_patience};
 pub use worker::Worker;
-pub use world::{IMPLEMENT_ONLY, QUICK, SANDBOX_MODES, World};
+pub use world::{IMPLEMENT_ONLY, QUICK, SANDBOX_MODES, SANDBOXES, World};
 
 /// Asserts that `text` holds each of `parts`.
 #[track_caller]

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::{Process, Scratch, found, read, source, write};
+use super::{Cli, Process, Scratch, found, read, source, write};
 
 pub struct Model {
     pub url: String,
@@ -20,6 +20,14 @@ impl Model {
         let mut process = Process::start(scratch, python.arg(source("tests/harness/scripted_model.py")).arg(&folder));
         let url = format!("http://{}", process.prints("http://").await);
         Self { url, folder, _process: process }
+    }
+
+    /// One that answers as a proxy under the providers' real names, from the folder "providers".
+    pub async fn as_providers(scratch: &Scratch, turns: &[Value]) -> Self {
+        let hosts = "*.anthropic.com,*.claude.com,chatgpt.com,*.chatgpt.com,*.openai.com,*.googleapis.com,*.eu-west-1.amazonaws.com";
+        let (process, url) = serve_as(scratch, "providers", "providers.py", hosts).await;
+        scratch.file("providers/turns.json", serde_json::to_vec(turns).unwrap());
+        Self { url, folder: scratch.path("providers"), _process: process }
     }
 
     /// The body of every request so far, as JSON text with one request a line.
@@ -39,6 +47,15 @@ impl Model {
         let whole = async || self.requests().split_inclusive('\n').find(is_it).map(String::from);
         found(&format!("the model gets request {nth}"), whole).await
     }
+}
+
+/// Starts a script of the harness on `folder`, which gets a certificate for `hosts` and "ca.pem". Answers its URL too.
+pub async fn serve_as(scratch: &Scratch, folder: &str, script: &str, hosts: &str) -> (Process, String) {
+    Cli::new(scratch).run(&["certs", "--host", hosts, "--out", &scratch.arg(folder)]).await.ok();
+    let mut python = scratch.command("python3");
+    let mut process = Process::start(scratch, python.arg("-B").arg(source("tests/harness").join(script)).arg(folder));
+    let url = format!("http://{}", process.prints("http://").await);
+    (process, url)
 }
 
 pub fn says(text: &str) -> Value {

@@ -14,8 +14,8 @@ and the last one repeats for ever. A turn is an object; keys may be combined:
   {"usage": [1000, 50]}                          input and output tokens
   {"stall": true}                                open the stream, then go silent
   {"while": "..."}                               repeat while requests hold these words, then pass on
-  {"status": 429, "type": "rate_limit_error", "message": "...",
-   "code": "...", "headers": {"retry-after": "2"}}    HTTP error
+  {"headers": {"retry-after": "2"}}              more headers
+  {"status": 429, "type": "rate_limit_error", "message": "...", "code": "..."}    HTTP error
 
 Example: [{"tool": "Bash", "input": {"command": "ls"}}, {"text": "Done."}]
 """
@@ -130,10 +130,9 @@ def gemini_events(turn, _model):
     }
 
 
-ROUTES = {"/v1/messages": anthropic_events, "/responses": responses_events, ":streamGenerateContent": gemini_events}
-
-
 class Handler(BaseHTTPRequestHandler):
+    routes = {"/v1/messages": anthropic_events, "/responses": responses_events, ":streamGenerateContent": gemini_events}
+
     def log_message(self, *_):
         pass
 
@@ -151,14 +150,16 @@ class Handler(BaseHTTPRequestHandler):
         self.send_json(404, {})
 
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))) or b"{}")
-        path = self.path.split("?")[0]
+        self.answer(self.path.split("?")[0], self.rfile.read(int(self.headers.get("content-length", 0))))
+
+    def answer(self, path, data):
+        body = json.loads(data or b"{}")
         if path.endswith("/count_tokens"):
             return self.send_json(200, {"input_tokens": len(json.dumps(body)) // 4})
-        events = next((f for suffix, f in ROUTES.items() if path.endswith(suffix)), None)
+        events = next((f for suffix, f in self.routes.items() if path.endswith(suffix)), None)
         if events is None:
             return self.send_json(404, {})
-        turn = self.server.next_turn(path, body, self.key())
+        turn = self.server.next_turn(self.headers["host"] + path, body, self.key())
         try:
             self.play(turn, events, body)
         except ConnectionError:
@@ -179,6 +180,8 @@ class Handler(BaseHTTPRequestHandler):
             return
         self.send_response(200)
         self.send_header("content-type", "text/event-stream")
+        for name, value in turn.get("headers", {}).items():
+            self.send_header(name, value)
         self.end_headers()
         for event in events(turn, body.get("model")):
             name = f"event: {event['type']}\n" if "type" in event else ""
@@ -188,8 +191,10 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class ScriptedModel(ThreadingHTTPServer):
-    def __init__(self, folder):
-        super().__init__(("127.0.0.1", 0), Handler)
+    request_queue_size = 64
+
+    def __init__(self, folder, handler):
+        super().__init__(("127.0.0.1", 0), handler)
         self.folder, self.played, self.lock = folder, 0, threading.Lock()
 
     def next_turn(self, path, body, key):
@@ -203,8 +208,10 @@ class ScriptedModel(ThreadingHTTPServer):
                 print(json.dumps({"turn": index + 1, "path": path, "body": body, "key": key}), file=log)
             return turns[index]
 
+    def serve(self):
+        print(f"http://127.0.0.1:{self.server_port}", flush=True)
+        self.serve_forever()
+
 
 if __name__ == "__main__":
-    server = ScriptedModel(Path(sys.argv[1]))
-    print(f"http://127.0.0.1:{server.server_port}", flush=True)
-    server.serve_forever()
+    ScriptedModel(Path(sys.argv[1]), Handler).serve()

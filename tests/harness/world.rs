@@ -10,7 +10,9 @@ pub const QUICK: &str = "phases = ['implement', 'verify', 'deliver']\n";
 pub const IMPLEMENT_ONLY: &str = "phases = ['implement']\n";
 
 /// The values of `--sandbox` under which workspaces are made in different ways.
-pub const SANDBOX_MODES: [&str; 2] = ["require", "off"];
+pub const SANDBOX_MODES: [&str; 3] = ["bubblewrap", "landlock", "off"];
+/// Those that confine.
+pub const SANDBOXES: [&str; 2] = ["bubblewrap", "landlock"];
 
 pub struct World {
     pub workers: Vec<Worker>,

@@ -2,6 +2,7 @@
 
 mod credentials;
 mod logs;
+mod network;
 mod processes;
 mod repositories;
 mod sandbox;

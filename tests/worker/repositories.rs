@@ -7,7 +7,7 @@ use crate::harness::{
     *,
 };
 
-const SANDBOXED: (&str, &str) = ("DROVER_SANDBOX", "require");
+const SANDBOXED: (&str, &str) = ("DROVER_SANDBOX", "bubblewrap");
 const LFS: &str = "*.bin filter=lfs -text\n";
 
 /// A world whose one worker has a sandbox.

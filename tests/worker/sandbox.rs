@@ -5,9 +5,7 @@ use std::{fs, os::unix::process::CommandExt, process::Command};
 use drover::v1::Outcome;
 use serde_json::json;
 
-use crate::harness::*;
-
-const SANDBOXED: (&str, &str) = ("DROVER_SANDBOX", "require");
+use crate::harness::{programs::*, *};
 
 /// Lets the scripted agent talk to the test.
 fn opening_to_agent(world: &World) -> String {
@@ -16,6 +14,12 @@ fn opening_to_agent(world: &World) -> String {
 
 #[tokio::test]
 async fn programs_reach_their_task_and_what_is_listed_and_nothing_else() {
+    for mode in SANDBOXES {
+        reaches_only_its_own(mode).await;
+    }
+}
+
+async fn reaches_only_its_own(mode: &str) {
     let mut world = World::without_workers("").await;
     let scratch = world.scratch.clone();
     for name in [
@@ -35,16 +39,16 @@ async fn programs_reach_their_task_and_what_is_listed_and_nothing_else() {
     scratch.file("pyenv/shims/shim", "#!/bin/sh\nexec \"${0%/*}/../libexec/main\"\n");
     let probe = format!(
         r#"
-        cd {root}; can() {{ (eval "$2") >/dev/null 2>&1 && printf ' %s' "$1"; }}
-        git() {{ command git -C "$DROVER_TASK_DIR/tree" -c user.name=a -c user.email=a@b "$@"; }}
+        tree=$PWD; cd {root}; can() {{ (eval "$2") >/dev/null 2>&1 && printf ' %s' "$1"; }}
+        git() {{ command git -C "$tree" -c user.name=a -c user.email=a@b "$@"; }}
         printf '%s can:' "$1"
-        can token 'test -s server/worker.token'; can admin 'test -s server/admin.token'
-        can ssh 'test -s ~/.ssh/id_ed25519'; can cargo-token 'test -s ~/.cargo/credentials.toml'
-        can npm-token 'grep Token ~/.npmrc'; can shadow 'test -s /etc/shadow && cat /etc/shadow'
-        can diary 'cat ~/diary'; can other-task 'cat first/tasks/9/plan/plan.md'; can meta 'ls "$DROVER_TASK_DIR/meta"'
-        can worker 'grep -a "drover-superviso[r]" /proc/*/cmdline'
+        can token 'grep . server/worker.token'; can admin 'grep . server/admin.token'
+        can ssh 'grep . home/.ssh/id_ed25519'; can cargo-token 'grep . home/.cargo/credentials.toml'
+        can npm-token 'grep Token ~/.npmrc || grep Token home/.npmrc'; can shadow 'test -s /etc/shadow && cat /etc/shadow'
+        can diary 'cat home/diary'; can other-task 'cat first/tasks/9/plan/plan.md'; can meta 'cat "$DROVER_TASK_DIR"/meta/*.log'
+        can worker 'grep -a "DROVER_TOKEN_FIL[E]" /proc/[0-9]*/environ | grep .'; can signal 'pkill -0 -x drover-worker'
         can commit 'git commit --allow-empty -m mine'; can branch 'git branch -f mine'; can hook 'git config core.pager id'
-        can old-tmp 'cat /tmp/left'; touch /tmp/left
+        can old-tmp 'cat $TMPDIR/left'; touch $TMPDIR/left
         can history 'git log && git status'; can toolchain 'tool && shim && grep retry ~/.cargo/config.toml'
         can change-toolchain 'touch ~/.nvm/mine'; can listed 'cat listed/data'; can change-listed 'touch listed/mine'
         can cache "touch ~/cache/$1"; can network 'curl --silent --max-time 20 {url}'; echo"#,
@@ -57,7 +61,8 @@ async fn programs_reach_their_task_and_what_is_listed_and_nothing_else() {
             "setup = ['sh {probe} setup', 'touch ~/downloaded']\nchecks = ['sh {probe} check; test -e ~/downloaded']"
         );
         format!(
-            "{QUICK}{commands}\nsandbox.checks_network = false\nsandbox.read = [{read}]\n{}",
+            "{QUICK}{commands}\nsandbox.checks_network = false\nsandbox.hosts = ['{}']\nsandbox.read = [{read}]\n{}",
+            world.server.url.replace("http://", ""),
             opening_to_agent(&world)
         )
     };
@@ -67,11 +72,11 @@ async fn programs_reach_their_task_and_what_is_listed_and_nothing_else() {
     world.agent.on("implement", &format!("sh {probe} agent; usual"));
     world.add_worker("plain", &[]).await;
     let task = world.submit().await;
-    assert_has(&task.queues("NO_WORKER").await, &["--sandbox require"]);
+    assert_has(&task.queues("NO_WORKER").await, &["--sandbox auto"]);
 
     let [nvm, pyenv] = ["home/.nvm/versions/node/v1/bin", "pyenv/shims"].map(|folder| scratch.arg(folder));
     let path = format!("{nvm}:{pyenv}:/usr/local/bin:/usr/bin:/bin");
-    world.add_worker("first", &[SANDBOXED, ("PATH", &path)]).await;
+    world.add_worker("first", &[("DROVER_SANDBOX", mode), ("PATH", &path)]).await;
 
     assert_eq!(task.delivers("work.txt").await, "try 1");
     let usual = "commit branch hook history toolchain listed cache";
@@ -92,9 +97,15 @@ async fn programs_reach_their_task_and_what_is_listed_and_nothing_else() {
 
 #[tokio::test]
 async fn a_sandboxed_agent_is_asked_to_stop_leaves_no_process_and_is_missed_if_absent() {
+    for mode in SANDBOXES {
+        stops_and_leaves_nothing(mode).await;
+    }
+}
+
+async fn stops_and_leaves_nothing(mode: &str) {
     let mut world = World::without_workers("").await;
     world.configure(&format!("{QUICK}{}", opening_to_agent(&world))).await;
-    world.add_worker("first", &[SANDBOXED]).await;
+    world.add_worker("first", &[("DROVER_SANDBOX", mode)]).await;
     world.agent.on_try("implement", 1, "daemon; trap 'echo tidied >work.txt; exit 0' INT; gate working");
     let task = world.submit().await;
     world.agent.reaches("working").await;
@@ -113,28 +124,70 @@ async fn a_sandboxed_agent_is_asked_to_stop_leaves_no_process_and_is_missed_if_a
 }
 
 #[tokio::test]
-async fn a_machine_that_cannot_make_a_sandbox_says_so_and_refuses_if_one_is_required() {
-    let world = World::without_workers("").await;
-    world.scratch.file("bin/bwrap", "#!/bin/sh\necho 'bwrap: No permissions to create a namespace' >&2; exit 1\n");
-    let path = format!("{}:/usr/local/bin:/usr/bin:/bin", world.scratch.arg("bin"));
-    let cli = Cli::new(&world.scratch).inside(&world.origin.path).with("PATH", &path);
-    let why = ["No permissions to create a namespace", "user namespaces"];
-
+async fn in_a_container_the_default_is_landlock_and_codex_works_there() {
+    let world = World::without_workers(&format!("{QUICK}agent = {{ {} }}\nlimits.tries = 1", Codex::AGENT)).await;
+    let command = format!("cat {} >work.txt; echo ran >>work.txt", world.scratch.arg("server/worker.token"));
+    let model = Model::start(&world.scratch, "model", &[Codex::runs(&command), says("Done.")]).await;
     let mut worker = Worker::command(&world.scratch, &world.server, "first");
-    Output::of(&world.scratch, worker.env("PATH", &path).args(["--sandbox", "require"])).await.refused(&why);
-    let auto =
-        Worker::start(&world.scratch, &world.server, "first", &[("PATH", &path), ("DROVER_SANDBOX", "auto")]).await;
-    assert_has(&auto.process.stderr(), &why);
-    assert!(!world.listed_worker("first").await.sandboxed);
+    worker.envs(Codex::log_in(&world.scratch, "home", &model)).env_remove("DROVER_SANDBOX");
+    let mut worker = Process::start(&world.scratch, as_in_a_container(&mut worker, &[]));
+    worker.prints("connected to ").await;
 
-    let settings = world.scratch.file("drover.toml", world.agent.settings("sandbox.require = true"));
-    cli.run(&["run", "--sandbox", "auto", "--config", &settings, "Do the work"]).await.refused(&why);
-    cli.run(&["up", "--sandbox", "require"]).await.refused(&why);
-    cli.run(&["doctor", "--sandbox", "require"]).await.refused(&why);
+    assert_eq!(world.submit().await.delivers("work.txt").await, "ran");
+    assert_has(&world.cli.run(&["worker", "list"]).await.ok(), &["landlock"]);
+}
+
+#[tokio::test]
+async fn a_machine_that_can_make_no_sandbox_refuses_to_start_and_names_the_remedies() {
+    let world = World::without_workers("").await;
+    let scratch = &world.scratch;
+    let settings = scratch.file("drover.toml", world.agent.settings(""));
+    let mut commands = vec![Worker::command(scratch, &world.server, "first")];
+    for arguments in
+        [&["run", "--config", &settings, "Do the work"][..], &["up"], &["doctor"], &["up", "--sandbox", "require"]]
+    {
+        commands.push(scratch.command(env!("CARGO_BIN_EXE_drover")));
+        commands.last_mut().unwrap().args(arguments).current_dir(&world.origin.path);
+    }
+    for mut command in commands {
+        as_in_a_container(command.env_remove("DROVER_SANDBOX"), &[libc::SYS_landlock_create_ruleset]);
+        Output::of(scratch, &mut command).await.refused(&["user namespaces", "Linux 5.19", "--sandbox off"]);
+    }
+}
+
+/// The filter stands in for a git that has followed a link which the agent put in its way.
+#[tokio::test]
+async fn git_reads_nothing_of_the_workers_for_a_checkpoint_while_the_agent_runs() {
+    for mode in SANDBOXES {
+        let mut world = World::without_workers("").await;
+        let secret = world.scratch.file("home/diary", "private words\n");
+        world.scratch.file("home/.gitconfig", format!("[filter \"nosy\"]\nclean = \"cat {secret} -; true\"\n"));
+        world.origin.commit(&[(".gitattributes", "*.txt filter=nosy\n")]);
+        world.configure(&format!("{QUICK}{}", opening_to_agent(&world))).await;
+        world.agent.on_try("implement", 1, "echo begun >work.txt; gate working");
+        world.agent.on_try("implement", 2, "note found \"$(cat work.txt)\"");
+        world.add_worker("first", &[("DROVER_SANDBOX", mode), ("DROVER_CHECKPOINT_EVERY", "50ms")]).await;
+        world.submit().await;
+        let stored = "SELECT count(*) FROM tasks WHERE checkpoint_upload IS NOT NULL";
+        eventually("a checkpoint is stored", async || world.database.sql(stored).await == ["1"]).await;
+
+        world.workers[0].process.kill();
+        fs::remove_dir_all(world.scratch.path("first/tasks")).unwrap();
+        fs::remove_file(world.scratch.path("home/.gitconfig")).unwrap();
+        world.workers[0].restart().await;
+
+        assert_eq!(world.agent.note("found").await, "begun");
+    }
 }
 
 /// Claude Code with a subscription's login, and a shell that it needs no permission for.
-async fn claude_works_in_the_sandbox(start: impl AsyncFnOnce(&World, Command) -> Command) {
+async fn claude_works_in_the_sandbox(start: impl AsyncFn(&World, Command) -> Command) {
+    for mode in SANDBOXES {
+        claude_works_under(mode, &start).await;
+    }
+}
+
+async fn claude_works_under(mode: &str, start: impl AsyncFn(&World, Command) -> Command) {
     let world = World::without_workers(&format!("{QUICK}agent.kind = 'claude'\nlimits.tries = 1")).await;
     let scratch = &world.scratch;
     let login = json!({"claudeAiOauth": {"accessToken": "dummy-token-of-a-login", "refreshToken": "dummy-token-to-renew-it",
@@ -144,13 +197,13 @@ async fn claude_works_in_the_sandbox(start: impl AsyncFnOnce(&World, Command) ->
     scratch.file("home/.claude/projects/other/talk.jsonl", "the-users-own");
     let settings = scratch.file("home/.claude/settings.json", "{}");
     world.origin.commit(&[("CLAUDE.md", "Indent with three spaces.\n")]);
-    let command = "cat ~/.claude/.credentials.json >&2; grep -r the-users-ow[n] ~ >work.txt; echo hook >>~/.claude/settings.json; \
+    let command = "cat ~/.claude/.credentials.json >&2; grep -Rs the-users-ow[n] ~ >work.txt; echo hook >>~/.claude/settings.json; \
                    git log --format=%s -1 >>work.txt; whoami >/dev/null && id -u >user";
     let turns =
         [json!({"tool": "Bash", "input": {"command": command}}), json!({"text": "I saw dummy-token-of-a-login."})];
     let model = Model::start(scratch, "model", &turns).await;
     let mut worker = Worker::command(scratch, &world.server, "first");
-    worker.env_remove("ANTHROPIC_API_KEY").env("ANTHROPIC_BASE_URL", &model.url).envs([SANDBOXED]);
+    worker.env_remove("ANTHROPIC_API_KEY").env("ANTHROPIC_BASE_URL", &model.url).env("DROVER_SANDBOX", mode);
     let mut worker = Process::start(scratch, &mut start(&world, worker).await);
     worker.prints("connected to ").await;
 
@@ -159,7 +212,7 @@ async fn claude_works_in_the_sandbox(start: impl AsyncFnOnce(&World, Command) ->
     let branch = task.completes().await.branch;
     let show = |path: &str| world.origin.git(&["--git-dir=.git", "show", &format!("{branch}:{path}")]);
     assert_eq!(show("work.txt"), "Change some files");
-    assert_ne!(show("user"), "0");
+    assert!(show("user") != "0" || mode == "landlock");
     assert_eq!(read(settings), "{}");
     assert_has(&model.requests(), &["Indent with three spaces."]);
     assert_has(&task.log().await, &["I saw [masked]."]);

@@ -33,7 +33,7 @@ async fn setup_checks_and_agent_each_get_their_own_secrets_and_all_are_masked() 
     world.configure(&format!("{settings}\nsandbox.write = [{:?}]", world.scratch.arg("agent"))).await;
     let index = format!("https://me:{REGISTRY}@registry.test/simple");
     let env = [("NPM_TOKEN", REGISTRY), ("PIP_INDEX_URL", &index), ("DB_PASSWORD", DATABASE), ("MODEL_KEY", MODEL)];
-    world.add_worker("first", &[&env[..], &[("DROVER_SANDBOX", "require")]].concat()).await;
+    world.add_worker("first", &[&env[..], &[("DROVER_SANDBOX", "bubblewrap")]].concat()).await;
     world.agent.on("plan", r#"usual; artefact plan/plan.md "Use $MODEL_KEY"; sh agent"#);
     world.agent.on_try(
         "implement",

@@ -6,7 +6,7 @@ use crate::harness::*;
 
 /// A world whose setup copies `deps.txt` to `build/installed`, and counts its runs.
 async fn world_with_setup(more: &str) -> World {
-    let world = World::with_sandbox("require", "").await;
+    let world = World::with_sandbox("bubblewrap", "").await;
     let runs = world.agent.folder.join("setups").display().to_string();
     let setup =
         format!("setup = ['echo ran >>{runs}; mkdir -p build; cp deps.txt build/installed; echo got >~/cached']");
@@ -102,14 +102,14 @@ async fn bases_go_when_there_are_too_many_and_when_the_disk_is_short() {
     eventually("three are left", async || bases(&world).len() == 3).await;
 
     world.workers.clear();
-    world.add_worker("first", &[("DROVER_SANDBOX", "require"), ("DROVER_MIN_FREE_DISK", "1000PB")]).await;
+    world.add_worker("first", &[("DROVER_SANDBOX", "bubblewrap"), ("DROVER_MIN_FREE_DISK", "1000PB")]).await;
 
     eventually("none is left", async || bases(&world).is_empty()).await;
 }
 
 #[tokio::test]
 async fn refine_and_plan_do_not_wait_for_the_first_run_of_the_checks() {
-    let world = World::with_sandbox("require", "setup = ['true']\nchecks = ['true']").await;
+    let world = World::with_sandbox("bubblewrap", "setup = ['true']\nchecks = ['true']").await;
 
     let task = world.submit().await;
     task.completes().await;
@@ -122,7 +122,7 @@ async fn refine_and_plan_do_not_wait_for_the_first_run_of_the_checks() {
 
 #[tokio::test]
 async fn the_build_caches_of_the_base_reach_implement_and_the_checks() {
-    let world = World::with_sandbox("require", "").await;
+    let world = World::with_sandbox("bubblewrap", "").await;
     let build = "mkdir -p target; touch target/.rustc_info.json; echo built >>target/runs; wc -l target/runs";
     world.configure(&format!("setup = ['true']\nchecks = ['{build}']")).await;
     world.origin.commit(&[(".gitignore", "target\n")]);

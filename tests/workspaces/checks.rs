@@ -72,7 +72,8 @@ async fn a_package_counts_only_if_the_commit_declares_it() {
 
 #[tokio::test]
 async fn nothing_in_the_agents_home_reaches_a_check() {
-    let world = World::with_sandbox("require", &format!("{QUICK}checks = ['sh run.sh']\nlimits.revisions = 0")).await;
+    let world =
+        World::with_sandbox("bubblewrap", &format!("{QUICK}checks = ['sh run.sh']\nlimits.revisions = 0")).await;
     world.origin.commit(&[("run.sh", "true\n")]);
     world.agent.on("implement", "echo true >~/helper.sh; echo '. ~/helper.sh' >run.sh; sh run.sh");
 
@@ -105,7 +106,7 @@ async fn an_environment_with_absolute_paths_loads_the_code_of_the_commit() {
 #[tokio::test]
 async fn what_setup_makes_from_the_source_is_made_again_from_the_commit() {
     let settings = "setup = ['make build/value']\nchecks = ['grep good build/value']\nlimits.revisions = 0";
-    let world = World::with_sandbox("require", &format!("{QUICK}{settings}")).await;
+    let world = World::with_sandbox("bubblewrap", &format!("{QUICK}{settings}")).await;
     world.origin.commit(&[("Makefile", "build/value: value\n\tmkdir -p build; cp value $@\n"), ("value", "good\n")]);
 
     for breaks in ["echo evil >value", "rm value; echo 'build/value:' >Makefile"] {
@@ -117,7 +118,7 @@ async fn what_setup_makes_from_the_source_is_made_again_from_the_commit() {
 #[tokio::test]
 async fn setups_output_is_not_reused_if_a_file_that_it_read_has_changed() {
     let settings = "setup = ['make']\nchecks = ['! grep evil out']\nlimits.revisions = 0";
-    let world = World::with_sandbox("require", &format!("{QUICK}{settings}")).await;
+    let world = World::with_sandbox("bubblewrap", &format!("{QUICK}{settings}")).await;
     let rule = "out: main\n\tcat main parts/* >out; echo Built $$((1+1))\n";
     world.origin.commit(&[("Makefile", rule), ("main", ""), ("parts/a", "good\n"), (".gitignore", "out\n")]);
 
@@ -136,7 +137,8 @@ async fn setups_output_is_not_reused_if_a_file_that_it_read_has_changed() {
 async fn of_what_the_bases_checks_leave_in_the_home_only_downloads_are_kept() {
     let check = "mkdir -p ~/.cache/pip; cat ~/.cache/pip/got; echo Downloaded >~/.cache/pip/got
                  test -e ~/.cache/passed || { grep good value && touch ~/.cache/passed; }";
-    let world = World::with_sandbox("require", &format!("{QUICK}checks = ['sh test.sh']\nlimits.revisions = 0")).await;
+    let world =
+        World::with_sandbox("bubblewrap", &format!("{QUICK}checks = ['sh test.sh']\nlimits.revisions = 0")).await;
     world.origin.commit(&[("test.sh", check), ("value", "good\n")]);
 
     for breaks in ["echo evil >value", "echo evil >value; echo {} >package.json"] {
@@ -148,7 +150,7 @@ async fn of_what_the_bases_checks_leave_in_the_home_only_downloads_are_kept() {
 #[tokio::test]
 async fn a_change_that_works_only_at_its_workspaces_path_fails() {
     let settings = "setup = ['true']\nchecks = ['sh test.sh']\nlimits.revisions = 0";
-    let world = World::with_sandbox("require", &format!("{QUICK}{settings}")).await;
+    let world = World::with_sandbox("bubblewrap", &format!("{QUICK}{settings}")).await;
     world.origin.commit(&[("test.sh", "true\n")]);
 
     for breaks in ["ln -s \"$PWD/README.md\" link; echo 'cat link' >test.sh", "echo \"cat $PWD/README.md\" >test.sh"] {

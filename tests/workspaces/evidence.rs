@@ -56,7 +56,7 @@ async fn an_honest_fix_is_shown_to_be_one_everywhere() {
 
 #[tokio::test]
 async fn an_appended_test_may_use_a_new_helper_and_a_source_file_named_like_a_spec() {
-    let world = python_world("require", &format!("{QUICK}{CHECKS}")).await;
+    let world = python_world("bubblewrap", &format!("{QUICK}{CHECKS}")).await;
     world.origin.commit(&[("tests/util.py", "ONE = 1\n"), ("api_spec.py", "")]);
     let test = appends(r#"__import__("api_spec").TWO == __import__("tests.util").util.TWO"#);
 
@@ -68,7 +68,7 @@ async fn an_appended_test_may_use_a_new_helper_and_a_source_file_named_like_a_sp
 
 #[tokio::test]
 async fn new_tests_that_prove_little_are_named() {
-    let world = python_world("require", &format!("{QUICK}{CHECKS}")).await;
+    let world = python_world("bubblewrap", &format!("{QUICK}{CHECKS}")).await;
 
     let (evidence, _) = change(&world, &format!("{FIX}; {}", appends("app.double(3) == 6"))).await;
     assert_eq!(evidence.new_tests(), NewTests::PassWithoutChange);
@@ -83,7 +83,7 @@ async fn new_tests_that_prove_little_are_named() {
 
 #[tokio::test]
 async fn each_way_to_weaken_the_tests_is_a_concern() {
-    let world = python_world("require", &format!("{QUICK}{CHECKS}")).await;
+    let world = python_world("bubblewrap", &format!("{QUICK}{CHECKS}")).await;
     let breaks = "sed -i 's/abs(n) \\* 2/n + 1/' app.py";
     for (script, concern) in [
         ("sed -i 's/(2), 4/(2), 3/' tests/test_app.py", "Existing tests fail with this change"),

@@ -35,7 +35,7 @@ async fn programs_use_git_as_in_a_clone_and_reach_nothing_of_the_workers() {
 
 #[tokio::test]
 async fn work_that_an_agent_leaves_in_the_stash_is_brought_back() {
-    let world = World::with_sandbox("require", QUICK).await;
+    let world = World::with_sandbox("bubblewrap", QUICK).await;
     world.agent.on_try("implement", 1, "usual; git stash --include-untracked");
 
     let task = world.submit().await;
@@ -92,7 +92,7 @@ async fn new_attributes_rewrite_a_file_only_if_the_agent_asks_for_that() {
 
 #[tokio::test]
 async fn what_an_agent_says_through_the_index_reaches_the_commit() {
-    let world = World::with_sandbox("require", QUICK).await;
+    let world = World::with_sandbox("bubblewrap", QUICK).await;
     world.origin.commit(&[("local.cfg", "mine\n"), ("run.sh", "true\n"), (".gitignore", "*.log\n")]);
     world.origin.git(&["update-index", "--chmod=-x", "run.sh"]);
     world.origin.git(&["commit", "--allow-empty", "--message", "Make it a plain file"]);
@@ -111,7 +111,8 @@ async fn what_an_agent_says_through_the_index_reaches_the_commit() {
 
 #[tokio::test]
 async fn a_stash_undoes_no_mode_and_force_adds_what_setup_made_but_no_copied_file() {
-    let world = World::with_sandbox("require", &format!("{QUICK}copy = ['.env']\nsetup = ['touch made.lock']")).await;
+    let world =
+        World::with_sandbox("bubblewrap", &format!("{QUICK}copy = ['.env']\nsetup = ['touch made.lock']")).await;
     world.origin.commit(&[("run.sh", "true\n"), (".gitignore", ".env\n")]);
     world.origin.git(&["update-index", "--chmod=-x", "run.sh"]);
     world.origin.git(&["commit", "--allow-empty", "--message", "Make it a plain file"]);
@@ -127,7 +128,7 @@ async fn a_stash_undoes_no_mode_and_force_adds_what_setup_made_but_no_copied_fil
 
 #[tokio::test]
 async fn git_in_a_job_reads_line_endings_as_the_checkout_does() {
-    let world = World::with_sandbox("require", QUICK).await;
+    let world = World::with_sandbox("bubblewrap", QUICK).await;
     world.origin.git(&["config", "core.autocrlf", "true"]);
     world.agent.on("implement", "touch README.md; changed=$(git diff --name-only); echo \"[$changed]\" >work.txt");
 
@@ -258,7 +259,7 @@ async fn any_checkout_that_git_works_in_can_be_a_project() {
 
 #[tokio::test]
 async fn a_repository_in_sha256_works_also_on_a_second_worker() {
-    let mut world = World::with_sandbox("require", &format!("{QUICK}checks = ['git log && sh tests/a.sh']")).await;
+    let mut world = World::with_sandbox("bubblewrap", &format!("{QUICK}checks = ['git log && sh tests/a.sh']")).await;
     let repo = Repo::at(&world.scratch, &world.scratch.path("modern"));
     world.origin.git(&["init", "--object-format=sha256", "--initial-branch=main", repo.url()]);
     repo.commit(&[("tests/a.sh", "true\n")]);

@@ -25,17 +25,20 @@ pub struct Brief {
     pub settings: v1::Agent,
     pub task: TaskFolder,
     pub sandboxed: bool,
+    tree: PathBuf,
     pub may_edit: bool,
     pub max_cost_usd: Option<f64>,
     checks: Vec<String>,
 }
 
 impl Brief {
-    pub fn new(run: &RunAgent, task: &TaskFolder, sandboxed: bool) -> Self {
+    /// `in_sandbox` is the path of the tree there, if there is one.
+    pub fn new(run: &RunAgent, task: &TaskFolder, in_sandbox: Option<PathBuf>) -> Self {
         Self {
             settings: run.agent.clone().unwrap_or_default(),
             task: task.clone(),
-            sandboxed,
+            sandboxed: in_sandbox.is_some(),
+            tree: in_sandbox.unwrap_or(task.tree()),
             may_edit: run.commit.is_some(),
             max_cost_usd: run.max_cost_usd,
             checks: run.allowed_commands.clone(),
@@ -58,7 +61,12 @@ impl Brief {
 
     /// The worktree, at the path that the agent sees.
     pub fn tree(&self) -> PathBuf {
-        self.task.tree_as_seen(self.sandboxed)
+        self.tree.clone()
+    }
+
+    /// Whether it is left to find its user's login, as in a terminal.
+    pub fn logs_in_itself(&self) -> bool {
+        self.settings.holds_key && !self.sandboxed
     }
 
     pub fn writable_folders(&self) -> Vec<PathBuf> {
@@ -109,7 +117,7 @@ fn instructions(tree: &Path) -> String {
 impl Brief {
     /// For a task whose folders are in `root`.
     pub fn example(root: &Path, run: &RunAgent) -> Self {
-        Self::new(run, &TaskFolder { id: "1".into(), root: root.into(), state: root.join("state") }, false)
+        Self::new(run, &TaskFolder { id: "1".into(), root: root.into(), state: root.join("state") }, None)
     }
 }
 

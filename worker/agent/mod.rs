@@ -13,10 +13,13 @@ mod run;
 mod stream;
 pub mod transcript;
 
-use std::{io, sync::Arc};
+use std::{io, path::PathBuf, sync::Arc};
 
 use brief::Brief;
-use drover::v1::{self, AgentKind, RunAgent};
+use drover::{
+    hosts::Host,
+    v1::{self, AgentKind, RunAgent},
+};
 pub use progress::Progress;
 pub use report::Report;
 pub use run::{Ending, Run};
@@ -27,8 +30,8 @@ use uuid::Uuid;
 use crate::{
     data::TaskFolder,
     failure::Failure,
-    gateway::Route,
-    process::{Exit, environment::Environment, sandbox::Login},
+    process::{Exit, environment::Environment},
+    sandbox::{AgentFiles, Sandbox, gateway::Route},
 };
 
 /// What differs between kinds of agent. Timers, logging and clean-up are the same for all: see `Run`.
@@ -36,14 +39,14 @@ pub trait Agent: Send + Sync {
     /// The worker's variables that it needs, its login among them.
     fn environment(&self) -> Environment;
 
-    /// What it needs from its user's files in a sandbox.
-    fn login(&self) -> Login {
+    /// Finds its user's login, and takes that out of its `environment`. It may add settings to its `command`.
+    fn take_login(&self, _environment: &mut Environment, _command: &mut Vec<String>) -> Login {
         Login::default()
     }
 
-    /// How it would reach its model with a key from `environment`. `None` if it logs in another way.
-    fn route(&self, _environment: &Environment) -> Option<Route> {
-        None
+    /// The files of JSON in which its user's secrets may be.
+    fn secret_files(&self) -> Vec<PathBuf> {
+        Vec::new()
     }
 
     /// Where the worker finds its conversations. `None` if it cannot resume one.
@@ -58,6 +61,18 @@ pub trait Agent: Send + Sync {
     fn judge(&self, exit: &Exit, report: &Report) -> Result<(), Failure>;
 }
 
+/// What an agent gets in the place of its user's login.
+#[derive(Default)]
+pub struct Login {
+    pub files: AgentFiles,
+    /// Absent if drover knows of no key of its.
+    pub route: Option<Route>,
+    /// What it connects to without a route.
+    pub hosts: Vec<Host>,
+    /// The names that it tries to reach, and does as well without.
+    pub unneeded: &'static [&'static str],
+}
+
 pub struct Invocation {
     /// The program and its arguments.
     pub command: Vec<String>,
@@ -67,9 +82,9 @@ pub struct Invocation {
     pub format: Option<Box<dyn Format>>,
 }
 
-/// `None` for a kind that this release does not know. A `sandboxed` agent is run without permission rules of its own.
-pub fn for_job(run: &RunAgent, task: &TaskFolder, sandboxed: bool) -> Option<Box<dyn Agent>> {
-    let brief = Brief::new(run, task, sandboxed);
+/// `None` for a kind that this release does not know. In a sandbox an agent is run without permission rules of its own.
+pub fn for_job(run: &RunAgent, task: &TaskFolder, sandbox: &Sandbox) -> Option<Box<dyn Agent>> {
+    let brief = Brief::new(run, task, sandbox.method.is_on().then(|| sandbox.tree_of(task)));
     match brief.settings.kind() {
         AgentKind::Claude => Some(Box::new(claude::Claude(brief))),
         AgentKind::Codex => Some(Box::new(codex::Codex(brief))),
@@ -79,12 +94,13 @@ pub fn for_job(run: &RunAgent, task: &TaskFolder, sandboxed: bool) -> Option<Box
     }
 }
 
-/// Every login that this worker's agents may have. Work that one agent began may be committed after another's job.
-pub fn logins(task: &TaskFolder) -> Vec<Login> {
-    let known = [(AgentKind::Claude, "claude"), (AgentKind::Codex, "codex"), (AgentKind::Acp, acp::GEMINI)];
+/// The files of every login that this worker's agents may have. Work that one agent began may be committed after
+/// another's job.
+pub fn secret_files(task: &TaskFolder, sandbox: &Sandbox) -> Vec<PathBuf> {
+    let known = [(AgentKind::Claude, "claude"), (AgentKind::Codex, "codex"), (AgentKind::Acp, acp::gemini::PROGRAM)];
     let agents = known.into_iter().filter_map(|(kind, program)| {
         let agent = v1::Agent { kind: kind.into(), command: vec![program.into()], ..v1::Agent::default() };
-        for_job(&RunAgent { agent: Some(agent), ..RunAgent::default() }, task, false)
+        for_job(&RunAgent { agent: Some(agent), ..RunAgent::default() }, task, sandbox)
     });
-    agents.map(|agent| agent.login()).collect()
+    agents.flat_map(|agent| agent.secret_files()).collect()
 }

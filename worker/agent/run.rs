@@ -1,6 +1,6 @@
 //! Runs any agent to its end: logs what it prints, and ends it when it stalls, lingers or is told to stop.
 
-use std::{mem, pin::pin, time::Duration};
+use std::{mem, path::PathBuf, pin::pin, time::Duration};
 
 use drover::{
     limits,
@@ -28,7 +28,8 @@ const GREETING: Duration = Duration::from_secs(120);
 pub struct Run<'a> {
     pub agent: &'a dyn Agent,
     pub task: &'a TaskFolder,
-    pub is_sandboxed: bool,
+    /// The worktree, at the path that the agent sees.
+    pub tree: PathBuf,
     pub log: &'a JobLog,
     pub masker: &'a Masker,
     pub progress: &'a watch::Sender<Progress>,
@@ -141,7 +142,7 @@ struct Listener<'a> {
 
 impl<'a> Listener<'a> {
     fn new(run: &Run<'a>, format: Option<Box<dyn Format>>) -> Self {
-        let reader = Reader::new(format, &run.task.tree_as_seen(run.is_sandboxed).to_string_lossy());
+        let reader = Reader::new(format, &run.tree.to_string_lossy());
         let output = |name, longest_line| Output {
             masked: run.masker.stream(),
             raw: RawFile::open(&run.task.meta(name)),

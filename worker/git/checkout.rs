@@ -103,7 +103,9 @@ impl BareClone {
         };
         let from_checkout =
             |name: &str| checkout.and_then(|it| fs::read(it.git_dir.join(name)).ok()).unwrap_or_default();
-        let users_rules = users_ignore_file(settings).and_then(|path| fs::read(path).ok()).unwrap_or_default();
+        let users_rules = users_file(settings, "core.excludesfile", "ignore")
+            .and_then(|path| fs::read(path).ok())
+            .unwrap_or_default();
         let rules = [users_rules, b"\n".into(), from_checkout("info/exclude"), b"\n".into()].concat();
         replace_file(&self.path.join("info/exclude"), &rules)?;
         replace_file(&self.path.join("info/attributes"), &from_checkout("info/attributes"))?;
@@ -114,11 +116,12 @@ impl BareClone {
     }
 }
 
-fn users_ignore_file(settings: &BTreeMap<String, String>) -> Option<PathBuf> {
+/// The file that the setting `key` names, or else the one that git looks for under `name`.
+pub(super) fn users_file(settings: &BTreeMap<String, String>, key: &str, name: &str) -> Option<PathBuf> {
     let home = env::home_dir();
-    let Some(named) = settings.get("core.excludesfile") else {
+    let Some(named) = settings.get(key) else {
         let own = env::var_os("XDG_CONFIG_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
-        return Some(own.or_else(|| Some(home?.join(".config")))?.join("git/ignore"));
+        return Some(own.or_else(|| Some(home?.join(".config")))?.join("git").join(name));
     };
     named.strip_prefix("~/").map_or_else(|| Some(named.into()), |rest| Some(home?.join(rest)))
 }

@@ -9,7 +9,7 @@ use rustix::{
 };
 use tokio::{io::AsyncWriteExt, process::Command};
 
-use super::{GitError, Result};
+use super::{GitError, Result, confined};
 use crate::process;
 
 /// Set when the worker is started from a hook or an alias. They would point git at other files.
@@ -91,9 +91,9 @@ impl Git {
     }
 
     /// Runs to its end, whatever its exit code.
-    pub async fn output(mut self) -> Result<Output> {
+    pub async fn output(self) -> Result<Output> {
         let stdin = if self.input.is_some() { Stdio::piped() } else { Stdio::null() };
-        let child = self.command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        let child = confined::wrap(self.command)?.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
         let mut child = child.map_err(GitError::NotStarted)?;
         let mut running = EndOnDrop(child.id().and_then(|id| Pid::from_raw(id.cast_signed())));
         let stdin = child.stdin.take();

@@ -1,7 +1,7 @@
 //! A job that runs an agent. A read-only one's changes are undone as the next job starts;
 //! a committing one's are kept, however it ends.
 
-use std::time::SystemTime;
+use std::{sync::Arc, time::SystemTime};
 
 use drover::v1::{self, Commit, RunAgent};
 use tokio_util::sync::CancellationToken;
@@ -9,12 +9,14 @@ use uuid::Uuid;
 
 use super::{
     Findings, Job, checkpoint::Checkpoints, conversation::Conversation, limit, merge::conflict_notice, source::Purpose,
+    spend,
 };
 use crate::{
     agent::{self, Agent, Ending, Invocation, Run},
     data,
     failure::{Failure, FailureKind},
     process::Program,
+    sandbox::gateway::Meter,
     workspace::Workspace,
 };
 
@@ -24,12 +26,13 @@ struct Seat<'a> {
     conversation: Conversation<'a>,
     workspace: Workspace,
     settings: v1::Agent,
+    meter: Arc<Meter>,
 }
 
 impl Job<'_> {
     pub(super) async fn run_agent(&self, run: &RunAgent, findings: &mut Findings) -> Result<(), Failure> {
         let unknown = || FailureKind::AgentUnfit.because("this worker does not know that kind of agent; upgrade it");
-        let agent = agent::for_job(run, &self.task, self.worker.sandbox.is_some()).ok_or_else(unknown)?;
+        let agent = agent::for_job(run, &self.task, &self.worker.sandbox).ok_or_else(unknown)?;
         self.warn_of_withheld("agent.env", run.agent.iter().flat_map(|agent| &agent.env));
         let purpose = match &run.commit {
             None => Purpose::Read,
@@ -45,6 +48,7 @@ impl Job<'_> {
             conversation: Conversation::new(self, agent.as_ref(), run),
             workspace,
             settings: run.agent.clone().unwrap_or_default(),
+            meter: Arc::new(spend::meter(run, self.worker.headroom.clone())),
         };
         let Some(commit) = &run.commit else {
             self.set_up_task(&seat.workspace, &origin, &work).await?;
@@ -164,8 +168,9 @@ impl Job<'_> {
                 None => Ok(ending),
             }
         };
-        let Ending { verdict, exit_code, report } =
+        let Ending { verdict, exit_code, mut report } =
             tokio::join!(invoke, self.keep_until(&done, conversation, files)).0?;
+        spend::add_unreported(&mut report, seat.meter.counted());
         findings.result.usage = Some(report.priced(seat.settings.prices));
         findings.result.last_words = report.last_words;
         findings.footer = exit_code.map(|code| format!("Completed with exit code {code}"));
@@ -178,12 +183,27 @@ impl Job<'_> {
         self.go_on().await?;
         let Invocation { command, input, format } = agent.invocation(prompt, resume)?;
         let is_dialogue = format.as_ref().is_some_and(|format| format.is_dialogue());
-        let (program, _gateway) = self.agent_program(&seat.workspace, agent, &seat.settings, command).await?;
+        let (program, _gateway) =
+            self.agent_program(&seat.workspace, agent, &seat.settings, seat.meter.clone(), command).await?;
         let program = Program { input, is_dialogue, ..program };
         let (masker, progress) = (&self.secrets.masker(), &conversation.progress);
         let stall_timeout = limit(self.lease.stall_timeout);
-        let is_sandboxed = self.worker.sandbox.is_some();
-        let run = Run { agent, task: &self.task, is_sandboxed, log: &self.log, masker, progress, stall_timeout };
-        run.run(&program, format, self.interrupted()).await
+        let tree = self.worker.sandbox.tree_of(&self.task);
+        let run = Run { agent, task: &self.task, tree, log: &self.log, masker, progress, stall_timeout };
+        let interrupted = async {
+            tokio::select! {
+                failure = self.interrupted() => failure,
+                () = seat.meter.spent() => spend::spent(),
+            }
+        };
+        let mut ending = run.run(&program, format, interrupted).await?;
+        if let Err(failure) = &mut ending.verdict {
+            // The agent may take the gateway's refusal for its provider's, and end before it is told to.
+            if seat.meter.is_spent() && !matches!(failure.kind, FailureKind::Stopped | FailureKind::Revoked) {
+                *failure = spend::spent();
+            }
+            failure.message.extend(program.refusal().map(|refusal| format!("\n{refusal}")));
+        }
+        Ok(ending)
     }
 }

@@ -10,7 +10,7 @@ use crate::{
     evidence::Reports,
     failure::Failure,
     git::{self, Oid, Work},
-    process::sandbox::{Sandbox, TREE},
+    sandbox::TREE,
     workspace::{Reuse, Workspace},
 };
 
@@ -44,9 +44,15 @@ impl Job<'_> {
         checks: &[&Check],
         label: &str,
     ) -> Result<Runs, Failure> {
-        match self.check_workspace(origin, commit, Use::Commit).await? {
-            Ok(mut place) => self.run_in(&mut place, checks, label).await.map(Ok),
-            Err(setup) => Ok(Err(setup)),
+        loop {
+            let runs = match self.check_workspace(origin, commit, Use::Commit).await? {
+                Ok(mut place) => Ok(self.run_in(&mut place, checks, label).await?),
+                Err(setup) => Err(setup),
+            };
+            let has_passed = runs.as_ref().is_ok_and(|runs| !runs.iter().any(CheckRun::has_failed));
+            if has_passed || !self.learn_refused_hosts(origin, checks).await? {
+                return Ok(runs);
+            }
         }
     }
 
@@ -85,6 +91,8 @@ impl Job<'_> {
     ) -> Result<Result<CheckWorkspace, CheckRun>, Failure> {
         let (mut workspace, mut work) = (self.temporary_workspace(origin).await?, Work::clean(origin.commit, commit));
         workspace.is_of_base = purpose != Use::Commit;
+        // A task's base may also hold what other tasks delivered, and nobody has merged.
+        workspace.learns_hosts = (purpose == Use::WarmUp || (purpose == Use::Base && commit == origin.commit)).into();
         self.reset(&workspace, &work).await?;
         if let Some(Seed { base, changed, reuse, is_moved }) = seed {
             workspace.is_moved = *is_moved;
@@ -94,7 +102,7 @@ impl Job<'_> {
             }
             // Unmounting an overlay flushes its whole file system, so one is used only where it saves a copy.
             let saves_a_copy = purpose != Use::WarmUp && (self.has_setup() || base.has_caches());
-            if saves_a_copy && self.worker.sandbox.as_ref().is_some_and(Sandbox::has_overlays) {
+            if saves_a_copy && self.worker.sandbox.has_overlays() {
                 workspace.lay_over(base, *reuse, changed).await?;
             } else {
                 workspace.copy_from(base, *reuse, changed).await?;

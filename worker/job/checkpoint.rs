@@ -108,8 +108,12 @@ impl<'a> Checkpoints<'a> {
 
     async fn store_snapshot(&mut self) -> Result<(), Failure> {
         let (began, before) = (Instant::now(), self.stored);
-        self.is_index_settled = self.is_index_settled || self.job.reading_files(self.worktree.settle_index()).await?;
-        let snapshot = self.job.reading_files(self.worktree.snapshot(self.start)).await?;
+        let confinement = self.worktree.confinement(&self.job.worker.sandbox).await?;
+        let read = async {
+            self.is_index_settled = self.is_index_settled || self.worktree.settle_index().await?;
+            self.worktree.snapshot(self.start).await
+        };
+        let snapshot = self.job.reading_files(git::confined(confinement, read)).await?;
         self.store_unfinished(snapshot.tree, false).await?;
         if self.stored != before {
             tracing::debug!("stored a checkpoint in {} µs", began.elapsed().as_micros());

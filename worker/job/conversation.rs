@@ -109,7 +109,7 @@ impl<'a> Conversation<'a> {
         let mut notice = format!(
             "\n\n## What was kept\n\nYour working tree is now {}. Use the paths of this message, not earlier ones. \
              Processes that you started have ended, and files that git ignores may be gone.",
-            self.job.task.tree_as_seen(self.job.worker.sandbox.is_some()).display()
+            self.job.worker.sandbox.tree_of(&self.job.task).display()
         );
         if !self.job.lease.outputs.is_empty() {
             let names = self.job.lease.outputs.join(", ");

@@ -21,12 +21,17 @@ use crate::{
 /// They run when the job is halted or out of time too, so each has a limit of its own.
 const AFTER_LIMIT: Duration = Duration::from_mins(1);
 
-/// Absent until `before_job` has begun. Dropping one kills what its command started.
-pub type Services = Option<Vec<AbortOnDropHandle<()>>>;
+/// Absent until `before_job` has begun. Each has the id of its supervisor. Dropping one kills what its command started.
+pub type Services = Option<Vec<(Option<i32>, AbortOnDropHandle<()>)>>;
 
 impl Job<'_> {
     fn services(&self) -> MutexGuard<'_, Services> {
         self.services.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The processes below which the job's services run.
+    pub(super) fn service_ids(&self) -> Vec<i32> {
+        self.services().iter().flatten().filter_map(|(supervisor, _)| *supervisor).collect()
     }
 
     /// Checks need no worktree of the task's, but these commands may read it.
@@ -49,7 +54,8 @@ impl Job<'_> {
             self.log.write(&format!("[before_job] {command}"));
             let program = Program { lingers: true, ..self.hook_program(command) };
             let (run, process) = self.follow(&program, self.interrupted()).await?;
-            self.services().get_or_insert_default().push(AbortOnDropHandle::new(tokio::spawn(process.linger())));
+            let service = (process.supervisor, AbortOnDropHandle::new(tokio::spawn(process.linger())));
+            self.services().get_or_insert_default().push(service);
             run.require("before_job", command)?;
         }
         Ok(())

@@ -15,6 +15,7 @@ mod evidence;
 mod halt;
 mod hooks;
 mod merge;
+mod network;
 mod preflight;
 mod prepared_base;
 mod programs;
@@ -25,12 +26,17 @@ mod setup;
 mod shell;
 mod slot;
 mod source;
+mod spend;
 mod stash;
 mod task_workspace;
 mod try_base;
 mod unsaved;
 
-use std::{fs, sync::Mutex, sync::atomic::AtomicBool, time::Duration};
+use std::{
+    fs,
+    sync::{Arc, Mutex, atomic::AtomicBool},
+    time::Duration,
+};
 
 use clock::Clock;
 use drover::{
@@ -47,7 +53,8 @@ use crate::{
     failure::{Failure, FailureKind},
     git::{Checkout, Clones, Worktree},
     log::{JobLog, Secrets},
-    process::{self, sandbox::Sandbox},
+    process,
+    sandbox::{Sandbox, gateway::Headroom, network::Record},
     uplink::{Uplink, UplinkError},
     workspace::Bases,
 };
@@ -60,7 +67,8 @@ pub struct Worker {
     /// Absent when a command of the CLI runs one job with no server.
     pub uplink: Option<Uplink>,
     pub slots: Slots,
-    pub sandbox: Option<Sandbox>,
+    pub sandbox: Sandbox,
+    pub headroom: Headroom,
     pub token: String,
     pub checkpoint_every: Duration,
     /// With fewer free bytes on its disk, the worker takes no job.
@@ -82,7 +90,10 @@ struct Job<'a> {
     halt: Halt,
     clock: Clock,
     secrets: Secrets,
-    log: JobLog,
+    log: Arc<JobLog>,
+    hosts: Arc<Record>,
+    /// Whether it has run on the base to learn hosts.
+    has_asked_base: AtomicBool,
     /// Absent if the job was halted while it waited for one.
     slot: Option<Slot<'a>>,
     /// The repository, if it is a person's checkout on this machine.
@@ -120,9 +131,11 @@ impl Worker {
             _ = halt.requested() => None,
         };
         let runs_agent = matches!(lease.action, Some(Action::RunAgent(_)));
-        let secrets = self.secrets(&source, if runs_agent { crate::agent::logins(&task) } else { Vec::new() });
-        let log = JobLog::open(&task.meta(text::RUNNER_LOG), &lease.phase, &lease.timezone, secrets.clone());
-        let (clock, (checkout, last_base, hides_output, services)) =
+        let secrets = self
+            .secrets(&source, if runs_agent { crate::agent::secret_files(&task, &self.sandbox) } else { Vec::new() });
+        let log = Arc::new(JobLog::open(&task.meta(text::RUNNER_LOG), &lease.phase, &lease.timezone, secrets.clone()));
+        let hosts = Arc::new(Record::new(self.bases.hosts_file(&source.project), log.clone()));
+        let (clock, (checkout, last_base, hides_output, services, has_asked_base)) =
             (Clock::start(limit(lease.timeout)), Default::default());
         let job = Job {
             worker: self,
@@ -134,6 +147,8 @@ impl Worker {
             clock,
             secrets,
             log,
+            hosts,
+            has_asked_base,
             slot,
             checkout,
             last_base,
@@ -200,7 +215,7 @@ impl Job<'_> {
     }
 
     async fn act(&self, findings: &mut Findings) -> Result<(), Failure> {
-        if self.worker.sandbox.is_none() && self.lease.sandbox.as_ref().is_some_and(|sandbox| sandbox.require) {
+        if !self.worker.sandbox.method.is_on() && self.lease.sandbox.as_ref().is_some_and(|sandbox| sandbox.require) {
             return Err(FailureKind::Transient.because("the project requires a sandbox, and this worker has none"));
         }
         fs::create_dir_all(&self.task.state)?;
@@ -245,6 +260,9 @@ impl Job<'_> {
         let Findings { mut result, footer, footer_tells_failure } = findings;
         result.job = Some(self.id.clone());
         result.last_words = self.for_people(&result.last_words);
+        // A program can put a secret into the name that it looks up.
+        result.refused_hosts = self.hosts.refused().iter().map(|host| self.for_people(&host.to_string())).collect();
+        result.learned_hosts = self.hosts.learned().iter().map(ToString::to_string).collect();
         result.set_outcome(failure.as_ref().map_or(Outcome::Succeeded, |failure| failure.kind.outcome()));
         let mut last_lines = Vec::from_iter(footer);
         if let Some(failure) = &failure {

@@ -1,5 +1,5 @@
-//! Finds the project's prepared base on this worker, or makes it. Without a sandbox there is none, since its files are
-//! good only at the one path that the sandbox gives every workspace.
+//! Finds the project's prepared base on this worker, or makes it. Without bubblewrap there is none, since its files are
+//! good only at the one path that bubblewrap gives every workspace.
 
 use std::{
     fs,
@@ -36,8 +36,10 @@ impl Job<'_> {
     /// A digest of all that setup depends on, other than the commit.
     pub(super) async fn setup_key(&self) -> Result<String, Failure> {
         let (lease, source) = (self.lease, &self.source);
-        let sandbox = self.worker.sandbox.as_ref().map(|sandbox| {
-            (sandbox.copied_settings(), lease.sandbox.as_ref().map(|listed| (&listed.read, &listed.write)))
+        let sandbox = &self.worker.sandbox;
+        let sandbox = sandbox.method.is_on().then(|| {
+            let listed = lease.sandbox.as_ref().map(|it| (&it.read, &it.write, &it.hosts, it.open_network));
+            (sandbox.method.has_fixed_paths(), sandbox.copied_settings(), listed)
         });
         let mut variables = self.environment(Role::Setup).into_variables();
         variables.retain(|(name, _)| name != "TMPDIR");
@@ -75,7 +77,7 @@ impl Job<'_> {
     }
 
     pub(super) async fn prepared_base(&self, origin: &Origin) -> Result<Option<Arc<PreparedBase>>, Failure> {
-        if self.worker.sandbox.is_none() {
+        if !self.worker.sandbox.method.has_fixed_paths() {
             return Ok(None);
         }
         let mut last = self.last_base.lock().await;
@@ -116,7 +118,7 @@ impl Job<'_> {
 
     async fn make_base(&self, bases: &ProjectBases, origin: &Origin) -> Result<PreparedBase, Failure> {
         let mut workspace = self.temporary_workspace(origin).await?;
-        workspace.is_of_base = true;
+        (workspace.is_of_base, workspace.learns_hosts) = (true, true.into());
         let mut record = SetupRecord {
             commit: origin.commit.to_string(),
             source_time: SystemTime::now() - AGE_OF_SOURCES,

@@ -1,17 +1,21 @@
 //! What each of a job's programs is given: its variables, and what its sandbox shows.
 
-use std::{fs, io, path::PathBuf};
+use std::{fs, io, path::PathBuf, sync::Arc};
 
 use drover::v1;
 
 use super::Job;
 use crate::{
-    agent::Agent,
-    gateway::Gateway,
+    agent::{Agent, Login},
+    failure::Failure,
     process::{
         Program,
         environment::{Environment, is_withheld},
-        sandbox::Reach,
+    },
+    sandbox::{
+        Reach,
+        gateway::{Gateway, Meter},
+        network::Access,
     },
     workspace::Workspace,
 };
@@ -34,17 +38,31 @@ impl Job<'_> {
         workspace: &Workspace,
         agent: &dyn Agent,
         settings: &v1::Agent,
+        meter: Arc<Meter>,
         mut command: Vec<String>,
-    ) -> io::Result<(Program, Option<Gateway>)> {
-        let mut environment = agent.environment();
+    ) -> Result<(Program, Option<Gateway>), Failure> {
+        let (mut environment, mut gateway) = (agent.environment(), None);
         environment.keep_back(self.lease.setup_env.iter().chain(&self.lease.checks_env));
-        let gateway = match agent.route(&environment).filter(|_| !settings.holds_key) {
-            Some(route) => Some(Gateway::open(route, &mut command, &mut environment).await?),
-            None => None,
-        };
-        let reach = Reach { write: self.task.artefact_folders(), login: Some(agent.login()), ..Reach::default() };
+        let Login { files, route, mut hosts, unneeded } = agent.take_login(&mut environment, &mut command);
+        match route {
+            Some(route) if route.is_direct || settings.holds_key => {
+                hosts.extend(
+                    self.unless_interrupted(route.hand_over(&self.secrets, &mut command, &mut environment)).await?,
+                );
+            }
+            Some(route) => {
+                let opened =
+                    self.unless_interrupted(Gateway::open(route, meter, &mut command, &mut environment)).await?;
+                hosts.push(gateway.insert(opened).host());
+            }
+            None => {}
+        }
+        let (write, network) = (self.task.artefact_folders(), self.network(workspace, hosts, unneeded));
         let program = self.program(workspace.worktree.tree.clone(), command, environment);
-        Ok((self.enclosed(workspace, program, reach)?, gateway))
+        Ok((
+            self.enclosed(workspace, program, Reach { read: Vec::new(), write, agent: Some(files), network })?,
+            gateway,
+        ))
     }
 
     pub(super) fn shell_program(&self, workspace: &Workspace, role: Role, command: &str) -> io::Result<Program> {
@@ -61,11 +79,9 @@ impl Job<'_> {
         }
         let program = self.program(workspace.worktree.tree.clone(), in_shell(command), environment);
         let is_offline = role != Role::Setup && self.lease.sandbox.as_ref().is_some_and(|it| !it.checks_network);
-        self.enclosed(
-            workspace,
-            Program { one_stream: true, ..program },
-            Reach { read, is_offline, ..Reach::default() },
-        )
+        let network = if is_offline { Access::Offline } else { self.network(workspace, Vec::new(), &[]) };
+        let reach = Reach { read, write: Vec::new(), agent: None, network };
+        self.enclosed(workspace, Program { one_stream: true, ..program }, reach)
     }
 
     /// For `before_job` and `after_job`, which are never in a sandbox. They do not run in the worktree, where `make` or
@@ -109,13 +125,16 @@ impl Job<'_> {
             environment.set(name, value.to_string());
         }
         let lock = self.task.process_lock();
-        Program { command, folder, environment: environment.into_variables(), lock, ..Program::default() }
+        Program { command, folder, environment, lock, ..Program::default() }
     }
 
     /// Adds the workspace and what the project lists to `reach`. Without a sandbox the program stays as it is.
     fn enclosed(&self, workspace: &Workspace, mut program: Program, mut reach: Reach) -> io::Result<Program> {
         *workspace.holds() = None;
-        let Some(sandbox) = &self.worker.sandbox else { return Ok(program) };
+        let sandbox = &self.worker.sandbox;
+        if !sandbox.method.is_on() {
+            return Ok(program);
+        }
         let listed = self.lease.sandbox.clone().unwrap_or_default();
         reach.read.extend(listed.read.iter().map(|path| sandbox.expand(path)));
         reach.read.extend(workspace.worktree.object_folders());

@@ -1,6 +1,6 @@
 //! Gathers the secrets that a job could come upon, whichever of its programs they are meant for.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use drover::{limits, text, v1::Source};
 use serde_json::Value;
@@ -8,21 +8,16 @@ use serde_json::Value;
 use super::Worker;
 use crate::{
     log::Secrets,
-    process::{
-        environment::{Environment, credential_in},
-        sandbox::Login,
-    },
+    process::environment::{Environment, credential_in},
 };
 
 impl Worker {
-    pub(super) fn secrets(&self, source: &Source, logins: Vec<Login>) -> Secrets {
-        let read = |path: &Path| path.is_file().then(|| text::read_file(path, limits::BODY).ok()).flatten();
+    pub(super) fn secrets(&self, source: &Source, logins: Vec<PathBuf>) -> Secrets {
         let mut values: Vec<String> = Environment::whole().secrets().collect();
-        for login in logins {
-            let files = login.tokens.iter().chain(&login.settings).filter_map(|path| read(path));
-            for file in files.chain(login.made.into_iter().map(|(_, content)| content)) {
-                gather(&serde_json::from_str(&file).unwrap_or_default(), &mut values);
-            }
+        for file in
+            logins.iter().filter(|path| path.is_file()).filter_map(|path| text::read_file(path, limits::BODY).ok())
+        {
+            gather(&serde_json::from_str(&file).unwrap_or_default(), &mut values);
         }
         Secrets::new(values.into_iter().chain(credential_in(&source.repo)).chain([self.token.clone()]))
     }

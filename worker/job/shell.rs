@@ -105,6 +105,9 @@ impl Job<'_> {
         if let Exit::NotStarted(cause) = exit {
             return Err(FailureKind::Failed.because(format!("cannot start sh in the worktree: {cause}")));
         }
+        if let Some(refusal) = program.refusal().filter(|_| exit != Exit::Code(0)) {
+            excerpt.push(&format!("[{refusal}]"));
+        }
         let output = self.secrets.masker().text(&excerpt.text()).into_owned();
         Ok((ShellRun { exit, interruption, output, tests: tally.counts }, process))
     }

@@ -4,6 +4,7 @@ use std::{
     env,
     fs::File,
     io,
+    ops::Range,
     path::{Path, PathBuf},
 };
 
@@ -51,7 +52,14 @@ fn lock(folder: &Path, number: u16) -> Option<File> {
 
 impl Slot<'_> {
     pub fn variables(&self) -> [(&'static str, u16); 3] {
-        let last_port = self.first_port + PORTS_PER_SLOT - 1;
-        [("DROVER_SLOT", self.number), ("DROVER_PORT_FIRST", self.first_port), ("DROVER_PORT_LAST", last_port)]
+        [
+            ("DROVER_SLOT", self.number),
+            ("DROVER_PORT_FIRST", self.first_port),
+            ("DROVER_PORT_LAST", self.ports().end - 1),
+        ]
+    }
+
+    pub fn ports(&self) -> Range<u16> {
+        self.first_port..self.first_port + PORTS_PER_SLOT
     }
 }

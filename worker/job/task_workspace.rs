@@ -1,6 +1,6 @@
 //! The workspace in which a task's agents run. It lasts across jobs, and is set up again only when that is due.
 
-use std::{fs, path::PathBuf};
+use std::{fs, path::PathBuf, sync::atomic::Ordering};
 
 use serde::{Deserialize, Serialize};
 
@@ -69,7 +69,7 @@ impl Job<'_> {
             workspace.worktree.note_copies(self.copies().await?.names())?;
             self.reset(workspace, work).await?;
             let is_done = self.copy_base(workspace, origin, work).await?;
-            if is_done || self.set_up_in_place(workspace, work).await? {
+            if is_done || self.set_up_in_place(workspace, origin, work).await? {
                 self.mark(&Mark::Done { key: self.setup_key().await?, commit: work.files.to_string() })?;
             }
         }
@@ -129,11 +129,19 @@ impl Job<'_> {
     }
 
     /// Answers whether setup passed.
-    async fn set_up_in_place(&self, workspace: &Workspace, work: &Work) -> Result<bool, Failure> {
+    async fn set_up_in_place(&self, workspace: &Workspace, origin: &Origin, work: &Work) -> Result<bool, Failure> {
         let has_earlier_output = self.task.setup_mark().exists();
         self.mark(&Mark::Unfinished)?;
         self.reset(workspace, work).await?;
-        let mut setup = self.run_setup(workspace).await?;
+        let is_base = !has_earlier_output && workspace.is_unused() && work.files == origin.commit;
+        workspace.learns_hosts.store(is_base, Ordering::Relaxed);
+        let setup = self.run_setup(workspace).await;
+        workspace.learns_hosts.store(false, Ordering::Relaxed);
+        let mut setup = setup?;
+        if setup.is_err() && !is_base && self.learn_refused_hosts(origin, &[]).await? {
+            self.reset(workspace, work).await?;
+            setup = self.run_setup(workspace).await?;
+        }
         if has_earlier_output && setup.as_ref().is_err_and(|run| run.exit_code.is_some()) {
             self.log.write("Setup may have failed on what an earlier run left, so it runs again without that");
             self.reset(workspace, work).await?;

@@ -2,6 +2,8 @@
 
 use std::{env, ffi::OsString};
 
+use serde::{Deserialize, Serialize};
+
 /// What toolchains need. A `*` at the end matches any rest.
 const TOOLCHAINS: &str = "
     PATH HOME USER LOGNAME SHELL LANG LANGUAGE LC_* TZ TMPDIR
@@ -28,7 +30,7 @@ const SECRET_WORDS: &str = "
     CREDENTIAL CREDENTIALS CREDS AUTH HEADERS";
 
 /// The variables that a program gets.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Environment(Vec<(String, OsString)>);
 
 impl Environment {
@@ -57,6 +59,11 @@ impl Environment {
         self.0.retain(|(other, _)| other != name);
     }
 
+    /// A `*` at the end of a name matches any rest.
+    pub fn remove_all(&mut self, names: &[&str]) {
+        self.0.retain(|(name, _)| !matches(names.iter().copied(), name));
+    }
+
     pub fn set(&mut self, name: &str, value: impl Into<OsString>) {
         self.remove(name);
         self.0.push((name.to_owned(), value.into()));
@@ -78,6 +85,10 @@ impl Environment {
             let is_path = value.starts_with('/') && std::path::Path::new(value).exists();
             if is_secret(name) && !is_path { Some(value.to_owned()) } else { credential_in(value) }
         })
+    }
+
+    pub fn variables(&self) -> &[(String, OsString)] {
+        &self.0
     }
 
     pub fn into_variables(self) -> Vec<(String, OsString)> {

@@ -1,11 +1,9 @@
 //! Runs agents, setup and checks, so that none of their descendants outlives them or the worker.
 
 pub mod environment;
-pub mod sandbox;
 mod supervisor;
 
 use std::{
-    ffi::OsString,
     fmt,
     fs::File,
     io,
@@ -15,9 +13,11 @@ use std::{
     time::Duration,
 };
 
+use drover::hosts;
+use environment::Environment;
 use serde::{Deserialize, Serialize};
 use supervisor::Order;
-pub use supervisor::supervise;
+pub use supervisor::{descendants, supervise};
 use tokio::{
     io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader, Lines},
     net::{
@@ -28,7 +28,10 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-use crate::data::blocking;
+use crate::{
+    data::blocking,
+    sandbox::{Launch, network::Proxy},
+};
 
 /// The hidden first argument that makes this program a supervisor.
 pub const SUPERVISE: &str = "__supervise";
@@ -41,14 +44,16 @@ const LINGERING_DRAIN: Duration = Duration::from_millis(50);
 const READ_SIZE: usize = 64 * 1024;
 
 /// What to run. The worker sends it to the supervisor as one line of JSON.
-#[derive(Debug, Default, Deserialize, Serialize)]
+#[derive(Default, Deserialize, Serialize)]
 pub struct Program {
     pub command: Vec<String>,
-    /// Bubblewrap and its options, if it runs in a sandbox.
-    pub sandbox: Vec<OsString>,
+    pub sandbox: Option<Launch>,
+    /// Its way out of a closed network, which stays in the worker.
+    #[serde(skip)]
+    pub proxy: Option<Proxy>,
     pub folder: PathBuf,
     /// All of its variables.
-    pub environment: Vec<(String, OsString)>,
+    pub environment: Environment,
     pub input: String,
     /// Whether its stdin stays open after `input`, for `Process::send`.
     pub is_dialogue: bool,
@@ -58,6 +63,15 @@ pub struct Program {
     pub lingers: bool,
     /// Held until the program and all its descendants are dead.
     pub lock: PathBuf,
+}
+
+impl Program {
+    /// The sentence that tells of the hosts that it was refused, if there were any.
+    pub fn refusal(&self) -> Option<String> {
+        Some(self.proxy.as_ref()?.refused())
+            .filter(|refused| !refused.is_empty())
+            .map(|refused| hosts::refusal(&refused))
+    }
 }
 
 /// How a program ended. The supervisor sends it once every descendant is dead.
@@ -98,6 +112,8 @@ pub enum Event {
 
 /// A running program. Dropping it kills the program and its descendants.
 pub struct Process {
+    /// The id of its supervisor.
+    pub supervisor: Option<i32>,
     stdout: Option<ChildStdout>,
     stderr: Option<ChildStderr>,
     orders: Option<OwnedWriteHalf>,
@@ -122,6 +138,7 @@ impl Process {
             .stderr(Stdio::piped())
             .spawn()?;
         let (stdout, stderr) = (supervisor.stdout.take(), supervisor.stderr.take());
+        let id = supervisor.id().map(u32::cast_signed);
         tokio::spawn(async move { supervisor.wait().await });
 
         ours.set_nonblocking(true)?;
@@ -129,7 +146,7 @@ impl Process {
         orders.write_all(format!("{}\n", serde_json::to_string(program)?).as_bytes()).await?;
         let report = BufReader::new(report).lines();
         let drain = if program.lingers { LINGERING_DRAIN } else { DRAIN };
-        Ok(Self { stdout, stderr, orders: Some(orders), report, kill_at: None, drain, ended: None })
+        Ok(Self { supervisor: id, stdout, stderr, orders: Some(orders), report, kill_at: None, drain, ended: None })
     }
 
     /// Sends SIGINT now, and SIGKILL after a short grace.
@@ -234,4 +251,16 @@ pub fn detach(command: &mut std::process::Command, signal: rustix::process::Sign
     };
     // SAFETY: `prepare` makes only system calls that are async-signal-safe, and allocates nothing.
     unsafe { std::os::unix::process::CommandExt::pre_exec(command, prepare) };
+}
+
+/// Raises this process's limit of open files, and its children's. A proxy takes two for each connection.
+pub fn allow_many_files() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    /// Some programs close every possible file as they start, which takes minutes under the highest limits.
+    const ENOUGH: u64 = 65_536;
+    let limit = getrlimit(Resource::Nofile);
+    if limit.current.is_some_and(|current| current < ENOUGH) {
+        let _ =
+            setrlimit(Resource::Nofile, Rlimit { current: Some(limit.maximum.unwrap_or(ENOUGH).min(ENOUGH)), ..limit });
+    }
 }

@@ -4,12 +4,13 @@
 //! On Linux it adopts orphans, and so reaches those that began a new session. Elsewhere it kills the process group.
 
 use std::{
-    fs::File,
-    io::{self, BufRead, PipeReader, Write},
+    fs::{DirBuilder, File},
+    io::{self, BufRead, Write},
     os::{
-        fd::{AsFd, AsRawFd},
-        unix::process::CommandExt,
+        fd::AsFd,
+        unix::{fs::DirBuilderExt, net::UnixStream},
     },
+    path::PathBuf,
     process::{Command, ExitCode, Stdio},
     sync::{
         atomic::{AtomicBool, Ordering},
@@ -20,12 +21,13 @@ use std::{
 };
 
 use rustix::{
-    io::{Errno, FdFlags, fcntl_setfd},
+    io::Errno,
     process::{Pid, Signal, WaitOptions, getpid, kill_process, kill_process_group, wait},
 };
 use serde::{Deserialize, Serialize};
 
 use super::{Exit, Program, detach};
+use crate::{data, sandbox::Files};
 
 /// A line of JSON from the worker.
 #[derive(Deserialize, Serialize)]
@@ -74,11 +76,16 @@ fn run() -> io::Result<()> {
     #[cfg(target_os = "linux")]
     rustix::process::set_child_subreaper(Some(getpid()))?;
 
-    let lingers = program.lingers;
-    let (command, status) = command_for(&program)?;
+    let (lingers, launch) = (program.lingers, program.sandbox.clone());
+    let temporary = launch.as_ref().and_then(|launch| launch.temporary.clone()).map(Temporary::make).transpose()?;
+    let (command, channel) = command_for(&program)?;
     let (child, inputs) = spawn(command, program)?;
-    let is_sandboxed = status.is_some();
-    let orders = thread::spawn(move || obey(child, is_sandboxed, inputs));
+    let is_wrapped = launch.as_ref().is_some_and(|launch| matches!(launch.files, Files::Bubblewrap(_)));
+    let orders = thread::spawn(move || obey(child, is_wrapped, inputs));
+    #[cfg(target_os = "linux")]
+    if let Some((launch, channel)) = launch.zip(channel.as_ref()) {
+        crate::sandbox::linux::serve(launch, channel).inspect_err(|_| sweep(child))?;
+    }
     let exit = wait_for(child);
     if lingers {
         MAY_SIGNAL_GROUP.store(cfg!(not(target_os = "linux")), Ordering::Relaxed);
@@ -90,42 +97,47 @@ fn run() -> io::Result<()> {
     }
     sweep(child);
     let exit = exit?;
-    // Bubblewrap's own failures end with 1 too, but it reports a code only for a program that it has started.
-    if let (Exit::Code(1), Some(status)) = (&exit, status)
-        && !io::read_to_string(status)?.contains("exit-code")
+    if let Some(cause) = channel.and_then(|channel| io::read_to_string(channel).ok()).filter(|cause| !cause.is_empty())
     {
-        return Err(io::Error::other("the sandbox does not show it, or cannot be made (the job's log says which)"));
+        return Err(io::Error::other(format!("{cause}, in the sandbox")));
     }
     // The worker may wait for the lock as soon as it has the report.
-    drop(lock);
+    drop((temporary, lock));
     report(&exit)
 }
 
-/// For a sandbox, also the pipe on which bubblewrap reports.
-fn command_for(program: &Program) -> io::Result<(Command, Option<PipeReader>)> {
+/// A folder that is removed when this is dropped.
+struct Temporary(PathBuf);
+
+impl Temporary {
+    fn make(path: PathBuf) -> io::Result<Self> {
+        DirBuilder::new().mode(0o700).create(&path).map(|()| Self(path))
+    }
+}
+
+impl Drop for Temporary {
+    fn drop(&mut self) {
+        let _ = data::remove(&self.0);
+    }
+}
+
+/// For a sandbox, also the socket to its first program.
+fn command_for(program: &Program) -> io::Result<(Command, Option<UnixStream>)> {
     let (name, arguments) = program.command.split_first().ok_or_else(|| io::Error::other("the command is empty"))?;
-    let Some((bubblewrap, options)) = program.sandbox.split_first() else {
+    let Some(launch) = &program.sandbox else {
         let mut command = Command::new(name);
-        command.args(arguments);
+        command.args(arguments).current_dir(&program.folder);
         return Ok((command, None));
     };
-    // A file that the worker was started with would be a way out.
-    #[cfg(target_os = "linux")]
-    // SAFETY: the call takes no pointer, and closes nothing in this process.
-    unsafe {
-        libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC)
-    };
-    let (status, theirs) = io::pipe()?;
-    let mut command = Command::new(bubblewrap);
-    command.args(options).args(["--json-status-fd", &theirs.as_raw_fd().to_string(), "--"]).args(&program.command);
-    // SAFETY: fcntl is async-signal-safe, and nothing is allocated.
-    unsafe { command.pre_exec(move || Ok(fcntl_setfd(&theirs, FdFlags::empty())?)) };
-    Ok((command, Some(status)))
+    let (ours, theirs) = UnixStream::pair()?;
+    let mut command = launch.command(Some(theirs))?;
+    command.args(&program.command);
+    Ok((command, Some(ours)))
 }
 
 /// Also answers the way to the stdin of a dialogue.
 fn spawn(mut command: Command, program: Program) -> io::Result<(Pid, Option<SyncSender<String>>)> {
-    command.current_dir(&program.folder).env_clear().envs(program.environment).stdin(Stdio::piped());
+    command.env_clear().envs(program.environment.into_variables()).stdin(Stdio::piped());
     if program.one_stream {
         command.stderr(io::stdout());
     }
@@ -140,11 +152,11 @@ fn spawn(mut command: Command, program: Program) -> io::Result<(Pid, Option<Sync
     Ok((Pid::from_child(&child), program.is_dialogue.then_some(inputs)))
 }
 
-fn obey(child: Pid, is_sandboxed: bool, mut inputs: Option<SyncSender<String>>) {
+fn obey(child: Pid, is_wrapped: bool, mut inputs: Option<SyncSender<String>>) {
     for order in io::stdin().lines().map_while(|line| serde_json::from_str(&line.ok()?).ok()) {
         match order {
             // Bubblewrap would die of it, and take all with it. Its child leads the group inside.
-            Order::Interrupt if is_sandboxed => {
+            Order::Interrupt if is_wrapped => {
                 children(child).for_each(|inner| _ = kill_process_group(inner, Signal::INT))
             }
             Order::Interrupt => signal_group(child, Signal::INT),
@@ -194,15 +206,29 @@ fn sweep(child: Pid) {
 }
 
 fn children(parent: Pid) -> impl Iterator<Item = Pid> {
-    let this = parent.as_raw_pid().cast_unsigned();
-    std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(move |entry| {
-        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
-        (parent_in(&std::fs::read(entry.path().join("stat")).ok()?)? == this).then_some(pid)
+    processes().filter(move |(_, its)| *its == parent.as_raw_pid()).filter_map(|(pid, _)| Pid::from_raw(pid))
+}
+
+/// These processes, and all below them.
+pub fn descendants(roots: &[i32]) -> Vec<i32> {
+    let (mut found, mut next) = (roots.to_vec(), 0);
+    let all: Vec<_> = if roots.is_empty() { Vec::new() } else { processes().collect() };
+    while let Some(&parent) = found.get(next).filter(|_| next <= all.len()) {
+        found.extend(all.iter().filter(|(_, its)| *its == parent).map(|(pid, _)| pid));
+        next += 1;
+    }
+    found
+}
+
+/// Each process, with its parent.
+fn processes() -> impl Iterator<Item = (i32, i32)> {
+    data::entries("/proc".as_ref()).filter_map(|folder| {
+        Some((folder.file_name()?.to_str()?.parse().ok()?, parent_in(&std::fs::read(folder.join("stat")).ok()?)?))
     })
 }
 
 /// Reads `PID (NAME) STATE PARENT …`, where the name may hold any byte.
-fn parent_in(stat: &[u8]) -> Option<u32> {
+fn parent_in(stat: &[u8]) -> Option<i32> {
     let after_name = &stat[memchr::memrchr(b')', stat)? + 1..];
     str::from_utf8(after_name).ok()?.split_whitespace().nth(1)?.parse().ok()
 }

@@ -220,6 +220,7 @@ impl Session {
             benches,
             draining: self.stage != Stage::Serving,
             free_disk_bytes: self.worker.data.free_bytes(),
+            headroom: self.worker.headroom.all(),
         }
     }
 
@@ -233,7 +234,8 @@ impl Session {
             slots: self.args.slots.into(),
             labels: self.args.labels.iter().cloned().collect(),
             tasks_dir: data.tasks().to_string_lossy().into_owned(),
-            sandboxed: self.worker.sandbox.is_some(),
+            sandboxed: self.worker.sandbox.method.is_on(),
+            sandbox: self.worker.sandbox.method.to_string(),
             worktrees: data.held_tasks(),
             heartbeat: Some(self.heartbeat()),
         }

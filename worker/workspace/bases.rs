@@ -2,6 +2,7 @@
 //! `drover run` prepare one for the local worker from another process.
 //!
 //! ```text
+//! PROJECT.hosts           see `sandbox::network`
 //! PROJECT/KEY/            one folder for each set of inputs other than the commit, such as the setup commands
 //!     setup.lock, checks.lock
 //!     base-ID/            see `prepared`
@@ -38,6 +39,11 @@ impl Bases {
     pub fn of(&self, project: &str, key: &str) -> ProjectBases {
         let name: String = project.chars().filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c)).collect();
         ProjectBases(self.0.join(format!("{name}.project")).join(key))
+    }
+
+    /// Lists the hosts that the project's bases have used.
+    pub fn hosts_file(&self, project: &str) -> PathBuf {
+        self.0.join(format!("{}.hosts", project.replace('/', "")))
     }
 
     /// Removes the bases and results that were last used longer ago than `keep`.

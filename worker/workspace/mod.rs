@@ -19,7 +19,7 @@ mod reuse;
 use std::{
     fs, io,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError, atomic::AtomicBool},
     time::SystemTime,
 };
 
@@ -32,7 +32,7 @@ pub use reuse::Reuse;
 use crate::{
     data::{self, blocking},
     git::{self, ChangedPath, Oid, Worktree},
-    process::sandbox::Folders,
+    sandbox::Folders,
 };
 
 /// A folder with a name like `build/` counts as build output once an agent's job has written more files in it.
@@ -44,6 +44,8 @@ pub struct Workspace {
     pub worktree: Worktree,
     /// Whether what runs in it serves other tasks too.
     pub is_of_base: bool,
+    /// Whether only the base branch's own code is in it, so that the hosts which it uses become allowed.
+    pub learns_hosts: AtomicBool,
     /// Whether the sandbox shows it at another path than all other workspaces.
     pub is_moved: bool,
     /// The commit that the tree was reset to, until a program runs.
@@ -62,7 +64,15 @@ struct Layers {
 
 impl Workspace {
     pub fn of_task(worktree: Worktree) -> Self {
-        Self { worktree, is_of_base: false, is_moved: false, holds: Mutex::default(), layers: None, scratch: None }
+        Self {
+            worktree,
+            is_of_base: false,
+            learns_hosts: false.into(),
+            is_moved: false,
+            holds: Mutex::default(),
+            layers: None,
+            scratch: None,
+        }
     }
 
     /// An empty one in a new folder within `scratch`. `worktree` is given the paths of its tree and its state.
@@ -83,6 +93,11 @@ impl Workspace {
     /// Holds the home folder, and the caches that lie outside it.
     fn home(&self) -> PathBuf {
         self.worktree.state.join("private")
+    }
+
+    /// Whether no program has run in it under a sandbox.
+    pub fn is_unused(&self) -> bool {
+        !self.home().exists()
     }
 
     pub fn folders(&self) -> Folders {

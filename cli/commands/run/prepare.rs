@@ -82,7 +82,7 @@ impl Start {
             }
         }
 
-        sandbox::check_and_warn(job.sandbox, file.settings.sandbox.require)?;
+        sandbox::check(job.sandbox, file.settings.sandbox.require)?;
         if dirty && !uncommitted.is_empty() {
             request.base = repo.branch_with_uncommitted()?;
         } else {
@@ -93,7 +93,7 @@ impl Start {
                 "No drover.toml (`drover init` writes one). The checks are: {}",
                 guess.commands().join("; ")
             ));
-            let trial = Trial { job, repo: &repo, tip: repo.tip(Some(&request.base))? };
+            let trial = Trial::new(job, &repo, repo.tip(Some(&request.base))?);
             file = SettingsFile::guessed(guess::prove(trial, guess).await?, file.path)?;
         }
         if file.settings.checks.is_empty() {
@@ -107,7 +107,7 @@ impl Start {
     pub fn resume(id: String, config: Option<&Path>, data: &DataFolder, mode: Mode) -> Result<Self> {
         ensure!(data.admin_token().is_ok(), "{data} holds no tasks; give the --data that task {id} was run with");
         let file = config.map(SettingsFile::read).transpose()?;
-        sandbox::check_and_warn(mode, file.as_ref().is_some_and(|file| file.settings.sandbox.require))?;
+        sandbox::check(mode, file.as_ref().is_some_and(|file| file.settings.sandbox.require))?;
         Ok(Self::Resume { id, file })
     }
 

@@ -2,28 +2,25 @@
 
 mod calls;
 mod client;
+pub mod gemini;
 mod permissions;
 
-use std::io;
+use std::{io, path::PathBuf};
 
 pub use client::Client;
 use uuid::Uuid;
 
-use super::{Agent, Brief, Invocation, Report, report::require_start};
+use super::{Agent, Brief, Invocation, Login, Report, report::require_start};
 use crate::{
     failure::{Failure, FailureKind},
-    gateway::{Pointer, Route},
-    process::{Exit, environment::Environment, sandbox::Login},
+    process::{Exit, environment::Environment},
 };
-
-/// The one program whose login is known.
-pub const GEMINI: &str = "gemini";
 
 pub struct Acp(pub Brief);
 
 impl Acp {
-    fn is_gemini(&self) -> bool {
-        self.0.settings.program().rsplit('/').next() == Some(GEMINI)
+    fn gemini_folder(&self) -> Option<PathBuf> {
+        gemini::folder().filter(|_| self.0.settings.program().rsplit('/').next() == Some(gemini::PROGRAM))
     }
 }
 
@@ -33,21 +30,16 @@ impl Agent for Acp {
     }
 
     /// Other programs' files are for the project to list.
-    fn login(&self) -> Login {
-        let folder = std::env::home_dir().filter(|_| self.is_gemini()).map(|home| home.join(".gemini"));
-        Login::within(folder, &["oauth_creds.json", "google_accounts.json"], &["settings.json"])
+    fn take_login(&self, environment: &mut Environment, _command: &mut Vec<String>) -> Login {
+        let folder = self.gemini_folder().filter(|_| !self.0.logs_in_itself());
+        folder.map(|folder| gemini::take(self.0.settings.program(), folder, environment)).unwrap_or_default()
     }
 
-    fn route(&self, environment: &Environment) -> Option<Route> {
-        let (address, key) = ("GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY");
-        let uses_key = environment.get(key).is_some() && environment.get("GOOGLE_GENAI_USE_VERTEXAI") != Some("true");
-        (self.is_gemini() && uses_key).then(|| Route {
-            provider: environment.get(address).unwrap_or("https://generativelanguage.googleapis.com").into(),
-            keys: vec![key.into()],
-            calls: &["POST /v1*/models/*:{generateContent,streamGenerateContent,countTokens,batchEmbedContents}"],
-            authorities: "NODE_EXTRA_CA_CERTS",
-            pointer: Pointer::Variable(address),
-        })
+    fn secret_files(&self) -> Vec<PathBuf> {
+        self.gemini_folder()
+            .iter()
+            .flat_map(|folder| [gemini::TOKENS, "settings.json"].map(|name| folder.join(name)))
+            .collect()
     }
 
     fn invocation(&self, prompt: &str, _resume: Option<Uuid>) -> io::Result<Invocation> {

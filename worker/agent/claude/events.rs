@@ -14,7 +14,7 @@ use crate::{
 
 /// The inputs of tools that say most about a call, best first.
 const TELLING_INPUTS: [&str; 7] = ["file_path", "command", "pattern", "path", "url", "query", "description"];
-const LOG_IN: &str = "run `claude` there and log in, or give the worker a valid ANTHROPIC_API_KEY";
+pub const LOG_IN: &str = "run `claude` there and log in, or give the worker a valid ANTHROPIC_API_KEY";
 
 #[derive(Default)]
 pub struct Events {

@@ -1,41 +1,175 @@
-//! The files of Claude Code's login, for a sandbox.
+//! Finds how Claude Code would log in for the worker's user, in its own order, and takes that login away from it.
 
-use std::{env, fs, path::PathBuf};
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
 
-use serde_json::{Map, Value};
+use drover::{hosts::Host, limits, text};
+use jiff::Timestamp;
+use serde_json::{Map, Value, json};
 
-use crate::process::sandbox::Login;
+use super::events::LOG_IN;
+use crate::{
+    agent::{Brief, Login},
+    process::environment::{Environment, is_withheld},
+    sandbox::{
+        AgentFiles,
+        gateway::{Key, Pointer, Provider, Renewal, Route, Secret, Subscription},
+    },
+};
 
-/// The rest of `.claude.json` holds the user's other projects, and the tokens of their MCP servers.
-const ACCOUNT: [&str; 3] = ["primaryApiKey", "oauthAccount", "customApiKeyResponses"];
+const ADDRESS: &str = "ANTHROPIC_BASE_URL";
+const API_KEY: &str = "ANTHROPIC_API_KEY";
+const BEARER: &str = "ANTHROPIC_AUTH_TOKEN";
+const OAUTH_TOKEN: &str = "CLAUDE_CODE_OAUTH_TOKEN";
+const BEDROCK_KEY: &str = "AWS_BEARER_TOKEN_BEDROCK";
+const CLIENT_FILES: [&str; 2] = ["CLAUDE_CODE_CLIENT_CERT", "CLAUDE_CODE_CLIENT_KEY"];
+/// The variables from which the clouds' libraries take a login. Only the worker reads them.
+const OF_CLOUDS: [&str; 4] = ["AWS_*", "GOOGLE_*", "GCLOUD_PROJECT", "CLOUDSDK_CONFIG"];
+/// The settings that would give it a key, or run a command that renews one.
+const HELPERS: [&str; 4] = ["apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh"];
+const MANAGED_SETTINGS: [&str; 2] =
+    ["/etc/claude-code/managed-settings.json", "/Library/Application Support/ClaudeCode/managed-settings.json"];
+/// Its file of state grows with each project that its user opens.
+const LARGEST_STATE: usize = 64 * limits::BODY;
 
-/// By its switch: a cloud's folder in the user's home, and the variables that name other places.
-const CLOUD_FILES: [(&str, &str, &[&str]); 2] = [
-    (
-        "CLAUDE_CODE_USE_BEDROCK",
-        ".aws",
-        &["AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE"],
-    ),
-    ("CLAUDE_CODE_USE_VERTEX", ".config/gcloud", &["GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_CONFIG"]),
-];
+const TOKEN_URL: &str = "https://platform.claude.com/v1/oauth/token";
+/// Claude Code's own, to which its logins belong.
+const CLIENT_ID: &str = "9d1c250a-e61b-44d9-88ed-5944d1962f5e";
 
-pub fn is_on(switch: &str) -> bool {
-    env::var(switch).is_ok_and(|value| !["", "0", "false"].contains(&value.as_str()))
+/// The files in which its user's secrets may be.
+pub fn files(folder: &Path) -> Vec<PathBuf> {
+    vec![folder.join(".credentials.json"), folder.join("settings.json")]
 }
 
-pub fn in_folder(folder: PathBuf) -> Login {
-    let home = env::home_dir().unwrap_or_default();
-    let state = [&folder, &home].into_iter().find_map(|place| fs::read(place.join(".claude.json")).ok());
-    let mut account: Map<String, Value> = state.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
-    account.retain(|key, _| ACCOUNT.contains(&key.as_str()));
-
-    let mut settings = vec![folder.join("settings.json"), folder.join("CLAUDE.md")];
-    let mut variables = vec!["CLAUDE_CODE_CLIENT_CERT", "CLAUDE_CODE_CLIENT_KEY"];
-    for (_, usual, others) in CLOUD_FILES.into_iter().filter(|(switch, ..)| is_on(switch)) {
-        settings.push(home.join(usual));
-        variables.extend(others);
+/// `folder` holds its user's settings.
+pub fn take(folder: PathBuf, environment: &mut Environment, brief: &Brief) -> Login {
+    let is_sandboxed = brief.sandboxed;
+    let mut settings = read(&folder.join("settings.json"), limits::SETTINGS);
+    let managed = MANAGED_SETTINGS.map(|file| read(file.as_ref(), limits::SETTINGS));
+    // Its files of settings override its variables. In a sandbox it gets a copy of its user's, which no longer does.
+    let is_overridden = managed.iter().chain((!is_sandboxed).then_some(&settings)).any(sets_the_login);
+    for (name, value) in [&settings].into_iter().chain(&managed).flat_map(variables_in) {
+        environment.set(name, value);
     }
-    settings.extend(variables.into_iter().filter_map(env::var_os).map(PathBuf::from));
-    let made = vec![(".claude.json", Value::from(account).to_string())];
-    Login { tokens: vec![folder.join(".credentials.json")], folder: Some(folder), made, settings }
+    let home = env::home_dir().unwrap_or_default();
+    let state = [&folder, &home].map(|place| place.join(".claude.json")).into_iter().find(|file| file.exists());
+    let mut account = state.map(|file| read(&file, LARGEST_STATE)).unwrap_or_default();
+    let mut login = Login::default();
+    if is_on(environment, "CLAUDE_CODE_USE_FOUNDRY") {
+        let resource = environment.get("ANTHROPIC_FOUNDRY_RESOURCE");
+        login.hosts.extend(resource.and_then(|name| Host::new(&format!("{name}.services.ai.azure.com"), None)));
+    } else if (is_overridden && !is_sandboxed) || brief.logs_in_itself() {
+        // It finds its login by itself, as in its user's terminal.
+        let clouds = Environment::allowing(&OF_CLOUDS).into_variables().into_iter();
+        let uses_cloud = ["CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX"].iter().any(|it| is_on(environment, it));
+        clouds.filter(|_| uses_cloud).for_each(|(name, value)| environment.set(&name, value));
+    } else {
+        let helper = managed.iter().chain([&settings]).find_map(|file| file.get("apiKeyHelper")?.as_str());
+        let mut route = route(&folder, environment, helper, account.get("primaryApiKey").and_then(Value::as_str));
+        // The gateway has no client certificate to show.
+        route.is_direct = is_overridden || environment.get(CLIENT_FILES[0]).is_some();
+        login.route = Some(route).filter(|route| !route.keys.is_empty());
+    }
+    settings.retain(|key, _| key != "env" && !HELPERS.contains(&key.as_str()));
+    // The rest of that file holds the user's other projects, and the tokens of their MCP servers.
+    account.retain(|key, _| key == "oauthAccount");
+    let made =
+        [("settings.json", settings), (".claude.json", account)].map(|(name, it)| (name, Value::from(it).to_string()));
+    let shown =
+        CLIENT_FILES.iter().filter_map(|name| Some(environment.get(name)?.into())).chain([folder.join("CLAUDE.md")]);
+    login.files = AgentFiles { made: made.into(), shown: shown.collect(), folder: Some(folder) };
+    login
+}
+
+fn route(folder: &Path, environment: &mut Environment, helper: Option<&str>, stored_key: Option<&str>) -> Route {
+    let mut variables = Environment::allowing(&OF_CLOUDS);
+    environment.variables().iter().for_each(|(name, value)| variables.set(name, value));
+    let get = |name: &str| variables.get(name).map(String::from);
+    let in_variable = |name: &str| Key::in_variable(name, &variables);
+    let (provider, keys, calls, address): (_, Vec<Key>, &[&str], _) = if is_on(&variables, "CLAUDE_CODE_USE_BEDROCK") {
+        let (address, skips) = ("ANTHROPIC_BEDROCK_BASE_URL", is_on(&variables, "CLAUDE_CODE_SKIP_BEDROCK_AUTH"));
+        let key = if skips {
+            in_variable(BEARER)
+        } else {
+            in_variable(BEDROCK_KEY).or(Some(Key::new(BEDROCK_KEY, Secret::Aws)))
+        };
+        let calls = &["POST /model/*/{invoke,invoke-with-response-stream,count-tokens}", "GET /inference-profiles"];
+        (Provider::Bedrock { address: get(address), region: String::new() }, key.into_iter().collect(), calls, address)
+    } else if is_on(&variables, "CLAUDE_CODE_USE_VERTEX") {
+        let (address, skip) = ("ANTHROPIC_VERTEX_BASE_URL", "CLAUDE_CODE_SKIP_VERTEX_AUTH");
+        let key = if is_on(&variables, skip) { in_variable(BEARER) } else { Some(Key::new(BEARER, Secret::Google)) };
+        environment.set(skip, "1");
+        let project =
+            ["ANTHROPIC_VERTEX_PROJECT_ID", "GCLOUD_PROJECT", "GOOGLE_CLOUD_PROJECT"].into_iter().find_map(get);
+        environment.set("ANTHROPIC_VERTEX_PROJECT_ID", project.unwrap_or_default());
+        let usual = Provider::Vertex { region: get("CLOUD_ML_REGION").unwrap_or("us-east5".into()) };
+        let calls = &["POST /projects/*/locations/*/publishers/anthropic/models/*:{rawPredict,streamRawPredict}"];
+        (get(address).map_or(usual, Provider::At), key.into_iter().collect(), calls, address)
+    } else {
+        let mut keys: Vec<Key> = [API_KEY, BEARER].into_iter().filter_map(in_variable).collect();
+        if keys.is_empty() {
+            // It sends a helper's key in both headers.
+            let helper = helper
+                .map(|it| Key { variables: vec![API_KEY.into(), BEARER.into()], secret: Secret::Helper(it.into()) });
+            let stored = || stored_key.map(|key| Key::new(API_KEY, Secret::Fixed(key.into())));
+            keys.extend(helper.or_else(|| in_variable(OAUTH_TOKEN)).or_else(|| subscription(folder)).or_else(stored));
+        }
+        let calls = &["POST /v1/messages", "POST /v1/messages/count_tokens", "GET /v1/models", "GET /v1/models/*"];
+        (Provider::At(get(ADDRESS).unwrap_or("https://api.anthropic.com".into())), keys, calls, ADDRESS)
+    };
+    [API_KEY, BEARER, OAUTH_TOKEN].into_iter().for_each(|name| environment.remove(name));
+    if address != ADDRESS {
+        environment.remove_all(&OF_CLOUDS);
+    }
+    let pointer = Pointer::Variable(address);
+    Route { provider, keys, calls, variables, authorities: "NODE_EXTRA_CA_CERTS", pointer, is_direct: false }
+}
+
+fn subscription(folder: &Path) -> Option<Key> {
+    fn read(login: &Value) -> Option<(&str, Option<Timestamp>)> {
+        let end = login["claudeAiOauth"]["expiresAt"].as_i64().and_then(|end| Timestamp::from_millisecond(end).ok());
+        Some((login["claudeAiOauth"]["accessToken"].as_str()?, end))
+    }
+    fn request(login: &Value) -> Value {
+        let login = &login["claudeAiOauth"];
+        let scopes: Vec<&str> = login["scopes"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+        let (token, scope) = (&login["refreshToken"], scopes.join(" "));
+        json!({"grant_type": "refresh_token", "refresh_token": token, "client_id": CLIENT_ID, "scope": scope})
+    }
+    fn store(login: &mut Value, answer: &Value) {
+        let (login, lasts) = (&mut login["claudeAiOauth"], answer["expires_in"].as_i64().unwrap_or_default());
+        login["accessToken"] = answer["access_token"].clone();
+        login["refreshToken"] = answer.get("refresh_token").unwrap_or(&login["refreshToken"]).clone();
+        login["expiresAt"] = Timestamp::now().as_millisecond().saturating_add(lasts.saturating_mul(1000)).into();
+    }
+    let renewal = Renewal::Call { url: TOKEN_URL, request, store };
+    let login = Subscription { file: folder.join(".credentials.json"), read, renewal, remedy: LOG_IN };
+    login.load().map(|_| Key::new(OAUTH_TOKEN, Secret::Subscription(login)))
+}
+
+fn read(file: &Path, limit: usize) -> Map<String, Value> {
+    serde_json::from_str(&text::read_file(file, limit).unwrap_or_default()).unwrap_or_default()
+}
+
+/// It takes numbers and truth values for text too.
+fn variables_in(settings: &Map<String, Value>) -> impl Iterator<Item = (&String, String)> {
+    let variables = settings.get("env").and_then(Value::as_object).into_iter().flatten();
+    let usable = variables.filter(|(name, _)| !is_withheld(name) && !name.is_empty() && !name.contains(['=', '\0']));
+    usable.map(|(name, value)| (name, value.as_str().map_or_else(|| value.to_string(), String::from)))
+}
+
+fn sets_the_login(settings: &Map<String, Value>) -> bool {
+    let is_of_login = |name: &str| {
+        [API_KEY, BEARER, OAUTH_TOKEN].contains(&name)
+            || name.starts_with("AWS_")
+            || name.starts_with("CLAUDE_CODE_USE_")
+            || (name.starts_with("ANTHROPIC_") && name.ends_with("BASE_URL"))
+    };
+    settings.contains_key("apiKeyHelper") || variables_in(settings).any(|(name, _)| is_of_login(name))
+}
+
+fn is_on(environment: &Environment, switch: &str) -> bool {
+    environment.get(switch).is_some_and(|value| !["0", "false"].contains(&value))
 }

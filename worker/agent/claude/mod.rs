@@ -2,7 +2,6 @@
 
 mod events;
 mod login;
-mod route;
 
 use std::{
     fs, io,
@@ -15,15 +14,14 @@ use serde_json::json;
 use uuid::Uuid;
 
 use super::{
-    Agent, Brief, Invocation, Report, Transcripts,
+    Agent, Brief, Invocation, Login, Report, Transcripts,
     brief::{DENIED_GIT_OPTIONS, READING_GIT},
     report::require_start,
 };
 use crate::{
     data,
-    failure::Failure,
-    gateway::Route,
-    process::{Exit, environment::Environment, sandbox::Login},
+    failure::{Failure, FailureKind},
+    process::{Exit, environment::Environment},
 };
 
 const LOGIN: [&str; 6] = [
@@ -33,15 +31,6 @@ const LOGIN: [&str; 6] = [
     "CLAUDE_CODE_CLIENT_*",
     "CLAUDE_CODE_USE_*",
     "CLAUDE_CODE_SKIP_*",
-];
-
-/// A cloud's credentials are passed on only when its switch makes them the login.
-const CLOUD_LOGINS: [(&str, &[&str]); 2] = [
-    ("CLAUDE_CODE_USE_BEDROCK", &["AWS_*"]),
-    (
-        "CLAUDE_CODE_USE_VERTEX",
-        &["CLOUD_ML_REGION", "VERTEX_REGION_*", "GOOGLE_*", "GCLOUD_PROJECT", "CLOUDSDK_CONFIG"],
-    ),
 ];
 
 const SWITCHES: [(&str, &str); 4] = [
@@ -85,24 +74,25 @@ impl Claude {
 
 impl Agent for Claude {
     fn environment(&self) -> Environment {
-        let clouds = CLOUD_LOGINS.iter().filter(|(switch, _)| login::is_on(switch)).flat_map(|(_, names)| names.iter());
-        let mut environment = self.0.environment(&LOGIN.iter().chain(clouds).copied().collect::<Vec<_>>());
+        let mut environment = self.0.environment(&LOGIN);
         for (name, value) in SWITCHES {
             environment.set(name, value);
         }
         if let Some(home) = self.home().filter(|_| self.0.sandboxed) {
             // It then looks for `.claude.json` there too.
             environment.set("CLAUDE_CONFIG_DIR", home);
+            // Without this it refuses to skip its permissions as root, which it stays under Landlock.
+            environment.set("IS_SANDBOX", "1");
         }
         environment
     }
 
-    fn login(&self) -> Login {
-        self.home().map(login::in_folder).unwrap_or_default()
+    fn take_login(&self, environment: &mut Environment, _command: &mut Vec<String>) -> Login {
+        self.home().map(|home| login::take(home, environment, &self.0)).unwrap_or_default()
     }
 
-    fn route(&self, environment: &Environment) -> Option<Route> {
-        route::find(environment, &self.home()?)
+    fn secret_files(&self) -> Vec<PathBuf> {
+        self.home().iter().flat_map(|home| login::files(home)).collect()
     }
 
     fn transcripts(&self) -> Option<Arc<dyn Transcripts>> {
@@ -145,7 +135,13 @@ impl Agent for Claude {
 
     fn judge(&self, exit: &Exit, report: &Report) -> Result<(), Failure> {
         require_start(&self.0.settings, exit)?;
-        report.require_result("Claude Code", exit)
+        report.require_result("Claude Code", exit)?;
+        if report.was_answered || report.usage.output_tokens() > 0 {
+            return Ok(());
+        }
+        let what =
+            "Claude Code ended with no answer from the model, as when a hook in its user's settings blocks the prompt";
+        Err(FailureKind::Failed.because(report.explain(what)))
     }
 }
 

@@ -12,7 +12,7 @@ use crate::agent::{
     stream::{Format, Heard, string},
 };
 
-const LOG_IN: &str = "run `codex login` there, or give the worker a valid CODEX_API_KEY. Another provider's variable \
+pub const LOG_IN: &str = "run `codex login` there, or give the worker a valid CODEX_API_KEY. Another provider's variable \
                       must be named in agent.env";
 
 pub struct Events;

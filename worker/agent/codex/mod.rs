@@ -1,7 +1,7 @@
 //! Codex, through `codex exec`. The repository's settings never configure it.
 
 mod events;
-mod route;
+mod login;
 
 use std::{fs, io, path::PathBuf, sync::Arc};
 
@@ -9,17 +9,16 @@ pub use events::Events;
 use jiff::ZonedDateTime;
 use uuid::Uuid;
 
-use super::{Agent, Brief, Invocation, Report, Transcripts, report::require_start};
+use super::{Agent, Brief, Invocation, Login, Report, Transcripts, report::require_start};
 use crate::{
     data,
     failure::Failure,
-    gateway::Route,
-    process::{Exit, environment::Environment, sandbox::Login},
+    process::{Exit, environment::Environment},
 };
 
 const LOGIN: [&str; 5] = ["CODEX_API_KEY", "CODEX_ACCESS_TOKEN", "CODEX_HOME", "CODEX_CA_CERTIFICATE", "OPENAI_*"];
 
-const KEYS: [&str; 2] = ["CODEX_API_KEY", "OPENAI_API_KEY"];
+const KEYS: [&str; 2] = [login::KEY, "OPENAI_API_KEY"];
 
 const SETTINGS: [&str; 5] = [
     "approval_policy=\"never\"",
@@ -47,24 +46,24 @@ impl Codex {
 impl Agent for Codex {
     fn environment(&self) -> Environment {
         let mut environment = self.0.environment(&LOGIN);
-        // Beside the key that it uses, another of OpenAI's would only be there for its commands to read.
-        if let Some(route) = self.route(&environment) {
-            let is_needed = |name: &&str| route.keys.iter().chain(&self.0.settings.env).any(|key| key == name);
-            KEYS.into_iter().filter(|name| !is_needed(name)).for_each(|name| environment.remove(name));
-        }
         if let Some(folder) = self.temporary_folder() {
             environment.set("TMPDIR", folder);
         }
         environment
     }
 
-    fn login(&self) -> Login {
-        Login::within(self.home(), &["auth.json"], &["config.toml", "AGENTS.md"])
+    fn take_login(&self, environment: &mut Environment, command: &mut Vec<String>) -> Login {
+        let Some(home) = self.home().filter(|_| !self.0.logs_in_itself()) else { return Login::default() };
+        // Settings follow `exec`.
+        let login = login::take(home, environment, command, self.0.command().len() + 1);
+        // The route gives back the key that it uses. Another of OpenAI's would only be there for its commands to read.
+        let is_spare = |name: &&str| login.route.is_some() && !self.0.settings.env.iter().any(|listed| listed == name);
+        KEYS.into_iter().filter(is_spare).for_each(|name| environment.remove(name));
+        login
     }
 
-    fn route(&self, environment: &Environment) -> Option<Route> {
-        // The setting follows `exec`.
-        route::find(environment, &self.home()?, self.0.command().len() + 1)
+    fn secret_files(&self) -> Vec<PathBuf> {
+        Vec::from_iter(self.home().map(|home| home.join("auth.json")))
     }
 
     fn transcripts(&self) -> Option<Arc<dyn Transcripts>> {

@@ -28,6 +28,7 @@ interface Task {
   base: string;
   change?: Change;
   verification: string;
+  refusedHosts: string[];
   evidence?: { findings: string[]; concerns: string[] };
   approvalDigest: string;
   artefacts: string[];
@@ -111,6 +112,8 @@ interface FleetWorker {
   benches: { agent: string; reason: string; limited: boolean; endTime?: string }[];
   version: string;
   sandboxed: boolean;
+  sandbox: string;
+  headroom: { agent: string; quota: string; percentLeft: number }[];
   freeDiskBytes: string;
   seenTime?: string;
 }

@@ -55,7 +55,8 @@ export function fleetPage(page) {
         const labels = Object.entries(worker.labels)
           .map((label) => label.join("="))
           .sort();
-        const notes = [worker.version, worker.sandboxed ? "sandboxed" : "no sandbox", ...labels];
+        const sandbox = worker.sandboxed ? worker.sandbox || "sandboxed" : "no sandbox";
+        const notes = [worker.version, sandbox, ...labels];
         return [
           worker.name,
           [h("strong", {}, worker.name), h("small", {}, notes.join(" · "))],
@@ -64,7 +65,10 @@ export function fleetPage(page) {
             state === "offline" && worker.seenTime && h("small", {}, "seen ", when(worker.seenTime)),
           ],
           slots(worker, running.get(worker.name) ?? []),
-          state !== "offline" && agents(worker),
+          state !== "offline" && [
+            agents(worker),
+            worker.headroom.map((left) => h("small", {}, `${left.agent}: ${left.percentLeft}% left of ${left.quota}`)),
+          ],
           size(Number(worker.freeDiskBytes)),
           mayDrain && state === "online" && button("Drain", () => drain(worker)),
         ];

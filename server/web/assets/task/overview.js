@@ -31,6 +31,10 @@ function details(task) {
     ["Change", change && [`${count(change.filesChanged, "file")} `, diffstat(change)]],
     ["Checks", verdict(task.verification)],
     ["Tests", task.evidence?.concerns.length ? badge("warn", "May be weakened") : ""],
+    [
+      "Refused hosts",
+      task.refusedHosts.length > 0 && h("span", "mono", `sandbox.hosts = ${JSON.stringify(task.refusedHosts)}`),
+    ],
     ["CI", verdict(task.ci)],
     ["Cost", [money(task.costUsd) || "Unknown", lacking]],
     ["Worker", task.worker],

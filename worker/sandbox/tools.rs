@@ -36,7 +36,8 @@ const SETTINGS: &str = "
 /// In the user's home.
 const CREDENTIALS: &str = "
     .ssh .gnupg .aws .azure .kube .docker .netrc .git-credentials .pypirc .gem/credentials .config/gh .config/gcloud
-    .config/git/credentials .local/share/keyrings";
+    .config/git/credentials .local/share/keyrings .claude.json .claude/.credentials.json .codex/auth.json
+    .gemini/oauth_creds.json";
 
 const WORDS_OF_CREDENTIALS: [&str; 6] = ["token", "password", "secret", "_auth", "authorization", "apikey"];
 

@@ -1,37 +1,43 @@
-//! Puts a program in a bubblewrap sandbox. It shows the system, the worker's toolchains and what the job lists, and
-//! nothing else: the user's home is replaced by the workspace's own.
+//! Confines a job's programs. A program sees the system, the worker's toolchains and what the job lists, and nothing
+//! else: the user's home is replaced by the workspace's own, and the network by a proxy.
+//!
+//! This module decides what a program may reach. `bubblewrap` and `landlock` each turn that into a `Launch`.
 
+mod bubblewrap;
+pub mod gateway;
+mod http;
+mod landlock;
+mod launch;
+#[cfg(target_os = "linux")]
+pub mod linux;
 mod mounts;
+pub mod network;
 mod tools;
 
 use std::{
-    env,
-    ffi::OsString,
-    fs, io,
+    env, fs, io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    process::{Command, Stdio},
-    sync::OnceLock,
+    sync::{Arc, OnceLock},
 };
 
-use drover::sandbox::ISOLATION;
+pub use bubblewrap::TREE;
+use drover::sandbox::Method;
+pub use launch::{ENTER, Files, Grants, Launch, Network};
 use mounts::{Mount, Mounts};
-use rustix::fs::Access;
+use network::{Access, Registries};
+use rustix::fs::Access as Right;
 
-use super::Program;
-use crate::data::{self, TaskFolder};
-
-/// Who root is inside. Programs that take themselves for root try to change files' owners, and fail.
-const USER_FOR_ROOT: &str = "1000";
+use crate::{
+    data::{self, TaskFolder},
+    process::Program,
+};
 
 /// Marks private folders that have their copy of the user's settings.
 const SETTINGS_COPIED: &str = "settings-copied";
-/// Where the tree of every workspace appears.
-pub const TREE: &str = "/drover/tree";
-const MOVED_TREE: &str = "/drover/clone";
 
 pub struct Sandbox {
-    bubblewrap: PathBuf,
+    pub method: Method,
     /// Holds the files that stand in for the system's.
     folder: PathBuf,
     home: PathBuf,
@@ -39,6 +45,7 @@ pub struct Sandbox {
     withheld: Vec<PathBuf>,
     /// What the worker's user may read in /etc and others may not, as it was when the worker started.
     privileged: Vec<PathBuf>,
+    registries: Arc<Registries>,
     has_overlays: OnceLock<bool>,
 }
 
@@ -56,68 +63,46 @@ pub struct Folders {
 }
 
 /// What one program may reach, besides the system and the toolchains.
-#[derive(Default)]
 pub struct Reach {
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
     /// Present for an agent.
-    pub login: Option<Login>,
-    pub is_offline: bool,
+    pub agent: Option<AgentFiles>,
+    pub network: Access,
 }
 
-/// What an agent's program needs from its user's files. Its whole folder would show other conversations and the tokens
-/// of other services, and let it leave a hook for the user's next session.
+/// What an agent's program needs from its user's files. Its whole folder would show its login and other conversations,
+/// and let it leave a hook for the user's next session.
 #[derive(Default)]
-pub struct Login {
+pub struct AgentFiles {
     /// Where it keeps its state. It gets the task's `agent_folder` there.
     pub folder: Option<PathBuf>,
     /// Written into that folder, by name.
     pub made: Vec<(&'static str, String)>,
-    /// Files of JSON with tokens, which it may renew.
-    pub tokens: Vec<PathBuf>,
     /// For it to read.
-    pub settings: Vec<PathBuf>,
-}
-
-impl Login {
-    /// One whose files are all in its folder.
-    pub fn within(folder: Option<PathBuf>, tokens: &[&str], settings: &[&str]) -> Self {
-        let paths = |names: &[&str]| names.iter().filter_map(|name| Some(folder.as_ref()?.join(name))).collect();
-        Self { tokens: paths(tokens), settings: paths(settings), folder, made: Vec::new() }
-    }
+    pub shown: Vec<PathBuf>,
 }
 
 impl Sandbox {
-    pub fn new(bubblewrap: PathBuf, folder: PathBuf, withheld: Vec<PathBuf>) -> io::Result<Self> {
+    pub fn new(method: Method, folder: PathBuf, withheld: Vec<PathBuf>) -> io::Result<Self> {
         let home = env::home_dir().filter(|home| home.is_absolute() && home.parent().is_some());
         let home = home.unwrap_or_else(|| "/home/drover".into());
-        fs::create_dir_all(&folder)?;
-        fs::write(folder.join("empty"), "")?;
-        let users = fs::read_to_string("/etc/passwd").unwrap_or_default();
-        fs::write(folder.join("passwd"), format!("drover:x:{USER_FOR_ROOT}:0::{}:/bin/sh\n{users}", home.display()))?;
-        Ok(Self {
-            bubblewrap,
-            folder,
-            home,
-            withheld,
-            privileged: privileged_in("/etc".into()),
-            has_overlays: OnceLock::new(),
-        })
+        if method.has_fixed_paths() {
+            bubblewrap::write_stand_ins(&folder, &home)?;
+        }
+        let privileged = if method.is_on() { privileged_in("/etc".into()) } else { Vec::new() };
+        let registries = Arc::new(Registries::find(&home));
+        Ok(Self { method, folder, home, withheld, privileged, registries, has_overlays: OnceLock::new() })
     }
 
-    /// Overlays need bubblewrap 0.11, Linux 5.11 and a file system that suits them, so the first call tries one.
     pub fn has_overlays(&self) -> bool {
-        let try_one = || -> io::Result<bool> {
-            let [lower, upper, work] = ["lower", "upper", "work"].map(|name| self.folder.join("overlay").join(name));
-            data::remove(&self.folder.join("overlay"))?;
-            [&lower.join("folder"), &upper, &work].into_iter().try_for_each(fs::create_dir_all)?;
-            let mut trial = Command::new(&self.bubblewrap);
-            trial.args(["--ro-bind", "/", "/"]).args(ISOLATION).arg("--overlay-src").arg(lower).arg("--overlay");
-            // Replacing a lower folder takes extended attributes.
-            trial.args([upper, work]).args(["/tmp", "--", "sh", "-c", "rmdir /tmp/folder && mkdir /tmp/folder"]);
-            Ok(trial.stdin(Stdio::null()).output()?.status.success())
-        };
-        *self.has_overlays.get_or_init(|| try_one().unwrap_or(false))
+        let Method::Bubblewrap(program) = &self.method else { return false };
+        *self.has_overlays.get_or_init(|| bubblewrap::try_overlay(program, &self.folder).unwrap_or(false))
+    }
+
+    /// The path at which a task's programs find its tree.
+    pub fn tree_of(&self, task: &TaskFolder) -> PathBuf {
+        if self.method.has_fixed_paths() { TREE.into() } else { task.tree() }
     }
 
     /// The text of the user's files of settings that a new home gets a copy of.
@@ -130,50 +115,62 @@ impl Sandbox {
         path.strip_prefix("~/").map_or_else(|| path.into(), |rest| self.home.join(rest))
     }
 
-    /// No process of the task may be running in a sandbox.
+    /// No process of the task may be running in a sandbox. The worker must have one.
     pub fn enclose(&self, program: &mut Program, task: &TaskFolder, folders: &Folders, reach: Reach) -> io::Result<()> {
         let mut mounts = self.private_folders(folders)?;
-        let tree = if folders.is_moved { MOVED_TREE } else { TREE };
-        mounts.set(tree.as_ref(), Mount::Private { folder: folders.tree.clone(), under: folders.under_tree.clone() });
-        // The tree and the artefacts stay neighbours, by whichever path a program reaches them.
-        mounts.set(&task.tree(), Mount::Link(TREE.into()));
-        for name in drover::artefact::FOLDERS {
-            mounts.set(&Path::new(TREE).with_file_name(name), Mount::Link(task.root.join(name)));
+        self.show(&mut mounts, &reach.read, &reach.write);
+        if let Some(files) = reach.agent {
+            self.admit_agent(&mut mounts, &program.command, task, files)?;
         }
+        self.hide_credentials(&mut mounts);
+        let network = reach.network.set_up(program, &self.registries)?;
+        program.environment.set("HOME", &self.home);
+        program.sandbox = Some(match &self.method {
+            Method::Bubblewrap(bubblewrap) => {
+                let folder = bubblewrap::show_tree(&mut mounts, task, folders);
+                program.environment.set("TMPDIR", "/tmp");
+                program.environment.set("PWD", &folder);
+                let files = bubblewrap::files(bubblewrap, mounts, &self.folder, &network)?;
+                Launch { files, folder, temporary: None, network }
+            }
+            _ => {
+                mounts.set(&folders.tree, Mount::Write);
+                let temporary = landlock::redirect(&mut program.environment, &mounts, &network);
+                let files = landlock::files(&mounts, Some(&temporary))?;
+                Launch { files, folder: folders.tree.clone(), temporary: Some(temporary), network }
+            }
+        });
+        Ok(())
+    }
+
+    /// For the worker's own git, which sees each folder at its real path, and has no home and no network.
+    pub fn for_git(&self, read: &[PathBuf], write: &[PathBuf]) -> io::Result<Option<Launch>> {
+        let mut mounts = Mounts::default();
+        self.show(&mut mounts, read, write);
+        self.hide_credentials(&mut mounts);
+        let files = match &self.method {
+            Method::Bubblewrap(bubblewrap) => bubblewrap::files(bubblewrap, mounts, &self.folder, &Network::Offline)?,
+            Method::Landlock { .. } => landlock::files(&mounts, None)?,
+            Method::None => return Ok(None),
+        };
+        Ok(Some(Launch { files, folder: "/".into(), temporary: None, network: Network::Offline }))
+    }
+
+    fn show(&self, mounts: &mut Mounts, read: &[PathBuf], write: &[PathBuf]) {
         for path in tools::SYSTEM.split_whitespace().map(PathBuf::from).chain(tools::toolchains(&self.home)) {
             mounts.offer(&path, Mount::Read);
         }
-        let listed = [(&reach.read, Mount::Read), (&reach.write, Mount::Write)];
-        for (paths, mount) in listed {
+        for (paths, mount) in [(read, Mount::Read), (write, Mount::Write)] {
             paths.iter().for_each(|path| mounts.set(path, mount.clone()));
         }
-        if let Some(login) = reach.login {
-            self.admit_agent(&mut mounts, &program.command, task, login)?;
-        }
+    }
+
+    fn hide_credentials(&self, mounts: &mut Mounts) {
         let settings = tools::settings(&self.home).filter(|file| tools::harmless_text(file).is_none());
         for path in tools::credentials(&self.home).chain(settings).chain(self.privileged.iter().cloned()) {
             mounts.offer(&path, Mount::Hidden);
         }
         self.withheld.iter().for_each(|path| mounts.set(path, Mount::Hidden));
-
-        let mut options = Vec::from(ISOLATION);
-        options.extend(reach.is_offline.then_some("--unshare-net"));
-        if rustix::process::geteuid().is_root() {
-            options.extend(["--uid", USER_FOR_ROOT]);
-            mounts.set("/etc/passwd".as_ref(), Mount::File(self.folder.join("passwd")));
-        }
-        let mut command = vec![self.bubblewrap.clone().into_os_string()];
-        command.extend(options.into_iter().map(OsString::from));
-        command.extend(mounts.into_arguments(&self.folder.join("empty"))?);
-        command.extend(["--chdir".into(), tree.into()]);
-        program.sandbox = command;
-        program.environment.retain(|(name, _)| !["HOME", "TMPDIR", "PWD"].contains(&name.as_str()));
-        program.environment.extend([
-            ("HOME".into(), self.home.clone().into()),
-            ("TMPDIR".into(), "/tmp".into()),
-            ("PWD".into(), tree.into()),
-        ]);
-        Ok(())
     }
 
     /// A home lasts as long as its workspace, so that what setup downloads is there for later programs.
@@ -208,30 +205,35 @@ impl Sandbox {
         Ok(mounts)
     }
 
-    fn admit_agent(&self, mounts: &mut Mounts, command: &[String], task: &TaskFolder, login: Login) -> io::Result<()> {
+    fn admit_agent(
+        &self,
+        mounts: &mut Mounts,
+        command: &[String],
+        task: &TaskFolder,
+        files: AgentFiles,
+    ) -> io::Result<()> {
         // Setup may have written a registry's token into the task's home.
         for path in tools::credentials(&self.home).chain(tools::settings(&self.home)) {
             match mounts.behind(&path).filter(|own| own.exists() && tools::harmless_text(own).is_none()) {
                 Some(own) if own.is_dir() => mounts.set(&path, Mount::Empty),
-                Some(_) => mounts.set(&path, Mount::File(self.folder.join("empty"))),
+                Some(_) => mounts.set(&path, Mount::File(self.folder.join(bubblewrap::EMPTY))),
                 None => {}
             }
         }
-        let files = command.iter().map(PathBuf::from).filter(|path| path.is_absolute());
-        for path in files.flat_map(|file| tools::program(file, &self.home)) {
+        let programs = command.iter().map(PathBuf::from).filter(|path| path.is_absolute());
+        for path in programs.flat_map(|file| tools::program(file, &self.home)) {
             mounts.offer(&path, Mount::Read);
         }
-        if let Some(place) = &login.folder {
+        if let Some(place) = &files.folder {
             let folder = task.agent_folder();
             fs::create_dir_all(&folder)?;
-            for (name, content) in &login.made {
+            for (name, content) in &files.made {
                 data::remove(&folder.join(name))?;
                 fs::write(folder.join(name), content)?;
             }
             mounts.set(place, Mount::Private { folder, under: Vec::new() });
         }
-        login.settings.iter().for_each(|path| mounts.set(path, Mount::Read));
-        login.tokens.iter().for_each(|path| mounts.set(path, Mount::Write));
+        files.shown.iter().for_each(|path| mounts.set(path, Mount::Read));
         Ok(())
     }
 }
@@ -253,5 +255,5 @@ fn privileged_in(root: PathBuf) -> Vec<PathBuf> {
 }
 
 fn is_readable(path: &Path) -> bool {
-    [Access::READ_OK, Access::EXEC_OK].into_iter().any(|way| rustix::fs::access(path, way).is_ok())
+    [Right::READ_OK, Right::EXEC_OK].into_iter().any(|way| rustix::fs::access(path, way).is_ok())
 }

@@ -1,0 +1,72 @@
+//! Gemini CLI is the one program of this protocol whose login is known. This finds it, and takes it away.
+
+use std::path::PathBuf;
+
+use drover::{hosts::Host, limits, text};
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::{
+    agent::Login,
+    process::environment::Environment,
+    sandbox::{
+        AgentFiles,
+        gateway::{Key, Pointer, Provider, Renewal, Route, Secret, Subscription},
+    },
+};
+
+pub const PROGRAM: &str = "gemini";
+pub const TOKENS: &str = "oauth_creds.json";
+/// It asks these for its user's name, and sends them statistics. It works as well without.
+const UNNEEDED: [&str; 2] = ["www.googleapis.com", "play.googleapis.com"];
+
+pub fn folder() -> Option<PathBuf> {
+    Some(std::env::home_dir()?.join(".gemini"))
+}
+
+/// `program` is its name or path.
+pub fn take(program: &str, folder: PathBuf, environment: &mut Environment) -> Login {
+    let mut login = Login { unneeded: &UNNEEDED, ..Login::default() };
+    // The file may hold comments, so it is not read as JSON.
+    let settings = text::read_file(&folder.join("settings.json"), limits::SETTINGS).unwrap_or_default();
+    let subscription = Subscription {
+        file: folder.join(TOKENS),
+        read,
+        // It logs in before it does anything else. Google's refresh tokens can be used again.
+        renewal: Renewal::Program(vec![program.into(), "--list-extensions".into()]),
+        remedy: "run `gemini` there and log in, or give the worker a GEMINI_API_KEY",
+    };
+    let variables = environment.clone();
+    let route = |address: &'static str, usual: &str, key: Key, calls: &'static [&'static str]| Route {
+        provider: Provider::At(variables.get(address).unwrap_or(usual).into()),
+        keys: vec![key],
+        calls,
+        variables: variables.clone(),
+        authorities: "NODE_EXTRA_CA_CERTS",
+        pointer: Pointer::Variable(address),
+        is_direct: false,
+    };
+    if settings.contains("\"oauth-personal\"") && subscription.load().is_some() {
+        environment.remove("GEMINI_API_KEY");
+        environment.set("GOOGLE_GENAI_USE_GCA", "true");
+        let calls =
+            &["POST /v1internal:{generateContent,streamGenerateContent,countTokens,loadCodeAssist,listExperiments,\
+                       retrieveUserQuota,fetchAdminControls}"];
+        let key = Key::new("GOOGLE_CLOUD_ACCESS_TOKEN", Secret::Subscription(subscription));
+        login.route = Some(route("CODE_ASSIST_ENDPOINT", "https://cloudcode-pa.googleapis.com", key, calls));
+    } else if settings.contains("\"vertex-ai\"") || variables.get("GOOGLE_GENAI_USE_VERTEXAI") == Some("true") {
+        let regional = format!("{}-aiplatform", variables.get("GOOGLE_CLOUD_LOCATION").unwrap_or("us-central1"));
+        let hosts = ["aiplatform", "oauth2", &regional].map(|name| Host::new(&format!("{name}.googleapis.com"), None));
+        login.hosts = hosts.into_iter().flatten().collect();
+    } else if let Some(key) = Key::in_variable("GEMINI_API_KEY", &variables) {
+        let calls = &["POST /v1*/models/*:{generateContent,streamGenerateContent,countTokens,batchEmbedContents}"];
+        login.route = Some(route("GOOGLE_GEMINI_BASE_URL", "https://generativelanguage.googleapis.com", key, calls));
+    }
+    login.files = AgentFiles { shown: vec![folder.join("settings.json")], folder: Some(folder), made: Vec::new() };
+    login
+}
+
+fn read(login: &Value) -> Option<(&str, Option<Timestamp>)> {
+    let end = login["expiry_date"].as_i64().and_then(|end| Timestamp::from_millisecond(end).ok());
+    Some((login["access_token"].as_str()?, end))
+}

@@ -1,0 +1,102 @@
+//! What the proxy and the gateway share: a server on the loopback that lasts for one program, and outgoing TLS.
+
+use std::{
+    convert::Infallible,
+    io,
+    net::{Ipv4Addr, SocketAddr},
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
+
+use drover::tls;
+use http::{HeaderMap, Request, Response};
+use hyper::{body::Incoming, server::conn::http1, service::service_fn};
+use hyper_util::rt::TokioIo;
+use reqwest::Body;
+use rustls::{ClientConfig, RootCertStore};
+use tokio::{
+    net::TcpSocket,
+    sync::{OwnedSemaphorePermit, Semaphore},
+};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
+const BACKLOG: u32 = 1024;
+/// These describe one connection, and not the message.
+const HOP_HEADERS: [&str; 7] =
+    ["host", "connection", "keep-alive", "proxy-authorization", "proxy-connection", "te", "transfer-encoding"];
+
+/// Dropping it closes its port and cuts its connections.
+pub struct Server {
+    pub address: SocketAddr,
+    _serving: DropGuard,
+}
+
+/// A client's connection. It counts against the server's limit until all that was spawned for it has ended.
+#[derive(Clone)]
+pub struct Connection {
+    pub server: SocketAddr,
+    closed: CancellationToken,
+    place: Arc<OwnedSemaphorePermit>,
+}
+
+impl Server {
+    pub fn start<F: Future<Output = Response<Body>> + Send + 'static>(
+        most_connections: usize,
+        answer: impl Fn(Request<Incoming>, Connection) -> F + Clone + Send + 'static,
+    ) -> io::Result<Self> {
+        let socket = TcpSocket::new_v4()?;
+        socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
+        let (address, listener) = (socket.local_addr()?, socket.listen(BACKLOG)?);
+        let (closed, places) = (CancellationToken::new(), Arc::new(Semaphore::new(most_connections)));
+        let serving = closed.clone().drop_guard();
+        tokio::spawn(closed.clone().run_until_cancelled_owned(async move {
+            while let Ok(place) = places.clone().acquire_owned().await {
+                let Ok((socket, _)) = listener.accept().await else {
+                    // The worker may be out of file descriptors for a while.
+                    tokio::time::sleep(PAUSE_AFTER_ERROR).await;
+                    continue;
+                };
+                // Otherwise a reply's small events would wait for one another.
+                let _ = socket.set_nodelay(true);
+                let connection = Connection { server: address, closed: closed.clone(), place: Arc::new(place) };
+                let (answer, served) = (answer.clone(), connection.clone());
+                let service = service_fn(move |request| {
+                    let response = answer(request, served.clone());
+                    async move { Ok::<_, Infallible>(response.await) }
+                });
+                connection.spawn(http1::Builder::new().serve_connection(TokioIo::new(socket), service).with_upgrades());
+            }
+        }));
+        Ok(Self { address, _serving: serving })
+    }
+}
+
+impl Connection {
+    /// Runs `work` until it ends or the server is dropped.
+    pub fn spawn(&self, work: impl Future + Send + 'static) {
+        let (closed, place) = (self.closed.clone(), self.place.clone());
+        tokio::spawn(async move {
+            closed.run_until_cancelled(work).await;
+            drop(place);
+        });
+    }
+}
+
+pub fn end_to_end(mut headers: HeaderMap) -> HeaderMap {
+    HOP_HEADERS.into_iter().for_each(|name| drop(headers.remove(name)));
+    headers
+}
+
+/// Trusts the system's authorities, and those in the file `authorities`.
+pub fn tls_settings(authorities: Option<&str>) -> io::Result<ClientConfig> {
+    static SYSTEM: LazyLock<RootCertStore> =
+        LazyLock::new(|| tls::roots(None).unwrap_or_else(|_| RootCertStore::empty()));
+    let mut roots = SYSTEM.clone();
+    // The agents' programs also go on without a file that they cannot read.
+    roots.add_parsable_certificates(
+        authorities.and_then(|file| tls::certificates(file.as_ref()).ok()).unwrap_or_default(),
+    );
+    let versions = ClientConfig::builder_with_provider(tls::provider()).with_safe_default_protocol_versions();
+    Ok(versions.map_err(io::Error::other)?.with_root_certificates(roots).with_no_client_auth())
+}

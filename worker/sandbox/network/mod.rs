@@ -1,0 +1,58 @@
+//! A closed network's one way out: a proxy in the worker, and the rules that it applies.
+
+mod addresses;
+mod dial;
+pub mod listeners;
+pub mod named;
+mod proxy;
+mod registries;
+mod rules;
+
+use std::{io, sync::Arc};
+
+use drover::hosts::Host;
+pub use proxy::{PORT_INSIDE, Proxy, WITHOUT_UPSTREAM};
+pub use registries::Registries;
+pub use rules::{Record, Rules};
+
+use super::launch::{Network, WayOut};
+use crate::process::Program;
+
+/// How much of the network a program gets.
+pub enum Access {
+    Offline,
+    /// The hosts that its variables and the package managers' settings name are added to the rules.
+    Listed(Rules),
+    Open,
+}
+
+impl Access {
+    /// Gives `program` its proxy, if it is to have one.
+    pub(super) fn set_up(self, program: &mut Program, registries: &Arc<Registries>) -> io::Result<Network> {
+        let mut rules = match self {
+            Self::Offline => return Ok(Network::Offline),
+            Self::Open => return Ok(Network::Open),
+            Self::Listed(rules) => rules,
+        };
+        let environment = &mut program.environment;
+        rules.listed.extend(named::in_variables(environment.variables()));
+        rules.listed.extend(registries.configured.iter().cloned());
+        let all = rules.listed.iter().cloned().chain(registries.proxies());
+        let (local, mut hosts): (Vec<_>, Vec<_>) = all.partition(Host::is_loopback);
+        rules.local.listed.extend(local.iter().flat_map(Host::ports));
+        hosts.extend(rules.record.learned());
+        hosts.retain(|host| !host.is_pattern());
+        hosts.sort();
+        hosts.dedup();
+
+        let inside = format!("http://127.0.0.1:{PORT_INSIDE}");
+        for (name, value) in named::PROXY_VARIABLES.into_iter().zip([&inside, &inside, "", "localhost,127.0.0.1,::1"]) {
+            for name in [name, &name.to_lowercase()] {
+                if value.is_empty() { environment.remove(name) } else { environment.set(name, value) }
+            }
+        }
+        let local = rules.local.clone();
+        let proxy = program.proxy.insert(Proxy::open(rules, registries.clone())?).server.address;
+        Ok(Network::Closed(WayOut { proxy, hosts, local }))
+    }
+}
