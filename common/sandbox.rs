@@ -115,7 +115,7 @@ fn try_bubblewrap() -> Result<Method, String> {
     };
     Err(format!(
         "bubblewrap cannot make one ({cause}); allow unprivileged user namespaces, which on Ubuntu takes the AppArmor \
-         profile in docs/security.md"
+         profile in docs/sandbox.md"
     ))
 }
 

@@ -141,7 +141,7 @@ install_claude() { npm_tool @anthropic-ai/claude-code "$claude_version" claude; 
 install_basics() {
   system_tool cc build-essential
   system_tool git git
-  # Drover also runs without a sandbox, and says so.
+  # Without bubblewrap, drover uses Landlock.
   if has apt-get; then (system_tool bwrap bubblewrap) || true; fi
   has initdb || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || apt_install postgresql
   install_rust

@@ -10,6 +10,7 @@ pub mod harness;
 mod laptop;
 mod metrics;
 mod monorepo;
+mod network;
 mod recovery;
 mod safety;
 mod sizes;
@@ -20,7 +21,7 @@ mod workspaces;
 
 use support::{durable_world, median, report, report_times, round};
 
-const ALL: &str = "chaos dashboard forge laptop recovery monorepo safety sizes metrics steering workspaces";
+const ALL: &str = "chaos dashboard forge laptop recovery monorepo network safety sizes metrics steering workspaces";
 
 #[tokio::main]
 async fn main() {
@@ -36,6 +37,7 @@ async fn main() {
             "laptop" => laptop::measure().await,
             "recovery" => recovery::measure().await,
             "monorepo" => monorepo::measure().await,
+            "network" => network::measure().await,
             "safety" => safety::measure().await,
             "sizes" => sizes::measure().await,
             "metrics" => metrics::measure().await,

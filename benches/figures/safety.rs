@@ -7,7 +7,7 @@ use rand::{Rng, SeedableRng, distr::Alphanumeric, rngs::StdRng};
 
 use crate::{
     durable_world,
-    harness::{IMPLEMENT_ONLY, source},
+    harness::{IMPLEMENT_ONLY, SANDBOX_MODES, source},
     median, report, report_times,
 };
 
@@ -35,26 +35,27 @@ fn masking() {
     report("masking 100 secrets, MB/s", megabytes / start.elapsed().as_secs_f64());
 }
 
-/// Two workers take turns, so that both meet the same machine.
+/// The workers take turns, so that all meet the same machine.
 async fn sandbox() {
     let (mut world, _postgres) = durable_world("30s", "").await;
-    let modes = ["off", "bubblewrap"];
+    let modes = SANDBOX_MODES;
     for mode in modes {
         world.add_worker(mode, &[("DROVER_SANDBOX", mode), ("DROVER_LABEL", &format!("sandbox={mode}"))]).await;
     }
-    let mut times = [Vec::new(), Vec::new()];
-    for (turn, mode) in modes.into_iter().cycle().take(60).enumerate() {
+    let mut times = modes.map(|_| Vec::new());
+    for (turn, mode) in modes.into_iter().cycle().take(90).enumerate() {
         let agent = "agent.command = ['sh', '-c', 'echo done >work.txt']";
         world.configure(&format!("{IMPLEMENT_ONLY}{agent}\nworker_labels.sandbox = '{mode}'")).await;
         let task = world.submit_many(1).await.remove(0);
         assert_eq!(task.completes().await.worker, mode);
         let job = task.jobs().await.remove(0);
         let [start, end] = [job.start_time, job.end_time].map(|time| from_timestamp(time.unwrap()).unwrap());
-        times[turn % 2].push(end.duration_since(start).unsigned_abs());
+        times[turn % modes.len()].push(end.duration_since(start).unsigned_abs());
     }
-    let [without, with] = times;
-    let added = median(&with).as_secs_f64() - median(&without).as_secs_f64();
+    let [bubblewrap, landlock, without] = times;
+    for (mode, with) in [("bubblewrap", bubblewrap), ("landlock", landlock)] {
+        let added = median(&with).as_secs_f64() - median(&without).as_secs_f64();
+        report(&format!("what {mode} adds to a job, ms"), added * 1e3);
+    }
     report_times("a job without a sandbox", without);
-    report_times("a job in the sandbox", with);
-    report("what the sandbox adds to a job, ms", added * 1e3);
 }

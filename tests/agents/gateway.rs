@@ -141,8 +141,6 @@ async fn calls_that_the_agent_does_not_report_are_counted_and_headroom_is_shown(
 
     // It has reported a dollar for a third of those tokens.
     assert_eq!(task.completes().await.cost_usd, Some(3.0));
-    // A worker says at once that it drains.
-    world.workers[0].process.signal(Signal::TERM);
     let listed = async || world.cli.run(&["worker", "list"]).await.ok();
     eventually("the headroom is listed", async || listed().await.contains("40% of 7d")).await;
 }
