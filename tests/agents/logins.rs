@@ -104,7 +104,7 @@ fn chatgpt_login(end: u64) -> Value {
     json!({"auth_mode": "chatgpt", "OPENAI_API_KEY": null, "tokens": tokens, "last_refresh": "2020-01-01T00:00:00Z"})
 }
 
-const CHANGES_A_FILE: &str = "commit.fix = ['touch work.txt']";
+const CHANGES_A_FILE: &str = "fix = ['touch work.txt']";
 
 #[tokio::test]
 async fn a_claude_subscription_is_renewed_once_for_eight_jobs_and_its_user_stays_logged_in() {

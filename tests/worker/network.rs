@@ -16,7 +16,10 @@ async fn behind_a_proxy(scratch: &Scratch) -> (Process, Vec<(&'static str, Strin
     let trusting = ["NODE_EXTRA_CA_CERTS", "PIP_CERT", "CARGO_HTTP_CAINFO", "CURL_CA_BUNDLE"];
     let mut variables = Vec::from(trusting.map(|name| (name, scratch.arg("proxy/ca.pem"))));
     let toolchain = std::path::Path::new(env!("CARGO")).parent().unwrap().display();
-    variables.push(("PATH", format!("{}:{toolchain}:/usr/local/bin:/usr/bin:/bin", source(".tools/bin").display())));
+    variables.push((
+        "PATH",
+        format!("{0}/bin:{0}/python/bin:{toolchain}:/usr/local/bin:/usr/bin:/bin", source(".tools").display()),
+    ));
     variables.push(("HTTPS_PROXY", url.replace("//", "//ann:proxy-password@")));
     (process, variables)
 }
@@ -36,23 +39,21 @@ async fn world_with(settings: &str) -> World {
 async fn installs_with_no_setting(mode: &str) {
     let pip = ".venv/bin/python -m pip install --disable-pip-version-check --index-url https://python.test/simple";
     let mut world = world_with(&format!(
-        "{QUICK}setup = ['npm install --no-audit --no-update-notifier --no-package-lock', 'test -d .venv || {} -m venv .venv', '{pip} leaf']
-         checks = ['node main.js', '.venv/bin/python -c \"import leaf\"', 'cargo check']\nevidence = false",
-        source(".tools/python/bin/python").display()
+        "{QUICK}setup = ['npm install --no-audit --no-update-notifier --no-package-lock', 'test -d .venv || python -m venv .venv', '{pip} leaf']
+         checks = ['node main.js', '.venv/bin/python -c \"import leaf\"', 'cargo check']\nevidence = false"
     ))
     .await;
     let mirror = "[source.crates-io]\nreplace-with = 'ours'\n[source.ours]\nregistry = 'sparse+https://crates.test/'\n";
     world.origin.commit(&[
         (".gitignore", "node_modules\n.venv\ntarget\nCargo.lock\n"),
-        (".npmrc", "registry=https://npm.test/\n"),
+        (".npmrc", &format!("registry=https://npm.test/\ncafile={}\n", world.scratch.arg("proxy/ca.pem"))),
         ("package.json", r#"{"dependencies": {"leaf": "1.0.0"}}"#),
         ("main.js", "require('leaf');\n"),
         (".cargo/config.toml", mirror),
         ("Cargo.toml", "[package]\nname = 'tree'\nversion = '1.0.0'\nedition = '2021'\n[dependencies]\nleaf = '1'\n"),
         ("src/lib.rs", "pub use leaf::SIZE;\n"),
     ]);
-    let (_proxy, mut variables) = behind_a_proxy(&world.scratch).await;
-    variables.push(("VIRTUAL_ENV", source(".tools/python").display().to_string()));
+    let (_proxy, variables) = behind_a_proxy(&world.scratch).await;
     add_worker(&mut world, "first", mode, &variables).await;
     let script = "curl -sS https://crates.test/ >work.txt; curl -sS https://other.test/ >>work.txt; env | grep -c proxy-password >seen.txt; true";
     world.agent.on("implement", script);
