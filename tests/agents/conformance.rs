@@ -120,7 +120,8 @@ async fn goes_on_elsewhere<P: Program>(sandbox: &str) {
         .await;
     let task = world.submit().await;
     model.request(2).await;
-    world.stores_conversation("] one.txt", if P::RESUMES { "Early words" } else { "" }).await;
+    // A call can be stored before its file is, and a program that resumes drops a call that has no result.
+    world.stores_conversation("] one.txt", P::TOOL_RESULT).await;
     world.add_worker_for::<P>("second", &model, &[("DROVER_SANDBOX", sandbox)]).await;
 
     world.workers[0].process.kill();

@@ -17,6 +17,8 @@ pub trait Program {
     const TITLE: &str;
     /// Whether it can go on with a conversation on another worker.
     const RESUMES: bool;
+    /// The word that marks a tool's result in its transcript, if it has one.
+    const TOOL_RESULT: &str;
 
     /// Points it at the model, in the scratch folder `home`, and gives the worker's variables for that.
     fn log_in(scratch: &Scratch, home: &str, model: &Model) -> Variables;
@@ -56,6 +58,7 @@ impl Program for Claude {
     const AGENT: &str = "kind = 'claude', model = 'the-chosen-model'";
     const KEY: &str = "claude";
     const TITLE: &str = "Claude";
+    const TOOL_RESULT: &str = "tool_result";
     const RESUMES: bool = true;
 
     fn log_in(_: &Scratch, _: &str, model: &Model) -> Variables {
@@ -98,6 +101,7 @@ impl Program for Codex {
     const AGENT: &str = "kind = 'codex', model = 'the-chosen-model'";
     const KEY: &str = "codex";
     const TITLE: &str = "Codex";
+    const TOOL_RESULT: &str = "function_call_output";
     const RESUMES: bool = true;
 
     /// Its user trusts the first worktree, so only drover keeps the repository's settings from it.
@@ -131,6 +135,7 @@ impl Program for Gemini {
                          command = ['gemini', '--acp', '--include-directories', '../plan,../review']";
     const KEY: &str = "acp:gemini";
     const TITLE: &str = "ACP";
+    const TOOL_RESULT: &str = "";
     const RESUMES: bool = false;
 
     fn log_in(scratch: &Scratch, home: &str, model: &Model) -> Variables {
