@@ -1,10 +1,10 @@
-//! The laws of the masker and the plan reader, on seeded random input.
+//! The invariants of the masker and the plan reader, on seeded random input.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use proptest::{collection::vec, prelude::*, sample::Index, test_runner::RngSeed};
 use serde_json::{Value, json};
 
-use crate::{artefact::Plan, laws, mask::Masker};
+use crate::{artefact::Plan, invariants, mask::Masker};
 
 /// Mostly valid, with few names, so that duplicates and cycles are common too.
 fn plan() -> impl Strategy<Value = Value> {
@@ -27,7 +27,7 @@ proptest! {
         // Noise, then the secret or a start of it.
         let piece = |cut: &Option<Index>| &secret.as_bytes()[..cut.map_or(secret.len(), |cut| cut.index(secret.len()))];
         let output: Vec<u8> = parts.iter().flat_map(|(noise, cut)| [noise, piece(cut)].concat()).collect();
-        laws::masking(&secret, &output, size);
+        invariants::masking(&secret, &output, size);
     }
 
     #[test]
@@ -41,10 +41,10 @@ proptest! {
     #[test]
     fn a_plan_is_sound_or_refused_however_it_is_saved_or_damaged(plan in plan(), place: Index, stray: char) {
         let (text, pretty) = (plan.to_string(), format!("{plan:#}"));
-        laws::plan_reading(&text);
+        invariants::plan_reading(&text);
         prop_assert_eq!(Plan::parse(&format!("```json\r\n{}\r\n```\r\n", pretty.replace('\n', "\r\n"))), Plan::parse(&text));
         let (start, end) = text.split_at(text.floor_char_boundary(place.index(text.len())));
-        laws::plan_reading(start);
-        laws::plan_reading(&format!("{start}{stray}{end}"));
+        invariants::plan_reading(start);
+        invariants::plan_reading(&format!("{start}{stray}{end}"));
     }
 }

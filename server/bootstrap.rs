@@ -14,7 +14,7 @@ use drover::{
 };
 use tempfile::NamedTempFile;
 
-use crate::store::{Store, new_secret};
+use crate::server::store::{Store, new_secret};
 
 /// Makes sure that `data` holds `admin.token` and `worker.token`, and that the database knows them.
 ///

@@ -8,7 +8,7 @@ use std::{
 
 use tokio::sync::watch;
 
-use crate::pipeline::TaskId;
+use crate::server::pipeline::TaskId;
 
 /// How late a follower may see what another replica stored.
 const POLL: Duration = Duration::from_millis(500);

@@ -7,7 +7,7 @@ use std::{
 
 use drover::{mask::Masker, settings::Settings};
 
-use crate::store::{ProjectRecord, Store, StoreError};
+use crate::server::store::{ProjectRecord, Store, StoreError};
 
 pub struct Project {
     pub record: ProjectRecord,

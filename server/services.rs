@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use tokio::sync::Notify;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{
+use crate::server::{
     changes::Changes,
     dispatch,
     engine::{Engine, EngineError},

@@ -7,7 +7,7 @@ use drover::{
     v1,
 };
 
-use crate::pipeline::{Dependency, Submission, TaskId};
+use crate::server::pipeline::{Dependency, Submission, TaskId};
 
 pub fn of(request: v1::CreateTaskRequest, author: String) -> Result<Submission, Faults> {
     let v1::CreateTaskRequest { project, title, body, request_id, plan, quick, base, model, priority, after, .. } =

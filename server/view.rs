@@ -5,7 +5,7 @@ use drover::{
     convert, v1,
 };
 
-use crate::pipeline::{Dependency, Task, Verification, news::Ci};
+use crate::server::pipeline::{Dependency, Task, Verification, news::Ci};
 
 /// Without its body, and without the reason of a queued task, which depends on the fleet.
 pub fn task(task: &Task) -> v1::Task {

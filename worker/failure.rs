@@ -5,8 +5,6 @@ use std::io;
 use drover::v1::{Outcome, Refusal};
 use jiff::Timestamp;
 
-use crate::{git::GitError, uplink::UplinkError};
-
 /// The system's words, then git's own as it writes an index and as it checks a file out.
 const SIGNS_OF_A_FULL_DISK: [&str; 4] =
     ["No space left on device", "Disk quota exceeded", "Out of diskspace", "unable to write file"];
@@ -63,7 +61,7 @@ impl Failure {
     }
 
     /// A fault on this machine. Git reports a full disk only in words.
-    fn local(message: String) -> Self {
+    pub fn local(message: String) -> Self {
         if SIGNS_OF_A_FULL_DISK.iter().any(|sign| message.contains(sign)) {
             return FailureKind::WorkerUnfit.because(format!("the worker's disk is full; free some space ({message})"));
         }
@@ -71,47 +69,9 @@ impl Failure {
     }
 }
 
-impl UplinkError {
-    /// `what` completes "cannot …".
-    pub fn into_failure(self, what: &str) -> Failure {
-        let kind = match self {
-            Self::Superseded => return Failure::revoked(),
-            Self::Disk(error) => return error.into(),
-            Self::Away(_) | Self::ServerFault(_) => FailureKind::Transient,
-            Self::Refused(_) => FailureKind::Failed,
-        };
-        kind.because(format!("cannot {what}: {self}"))
-    }
-}
-
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
         Self::local(format!("the worker cannot use the task's folder: {error}"))
-    }
-}
-
-impl From<GitError> for Failure {
-    fn from(error: GitError) -> Self {
-        let may_be_damage = error.may_be_damage();
-        let kind = match error {
-            GitError::NotStarted(_) => FailureKind::WorkerUnfit,
-            GitError::LeaseLost => return Self::revoked(),
-            GitError::CredentialDenied(_) => FailureKind::Refused(Refusal::RepositoryUnusable),
-            GitError::Unreachable(_) | GitError::NoCredential(_) => FailureKind::Transient,
-            GitError::Unusable(_)
-            | GitError::Empty
-            | GitError::NoLfs
-            | GitError::Unsigned(_)
-            | GitError::Submodule(..) => FailureKind::Refused(Refusal::RepositoryUnusable),
-            GitError::NoBranch(_) | GitError::NoDefaultBranch | GitError::BaseLost(_) => {
-                FailureKind::Refused(Refusal::BaseMissing)
-            }
-            GitError::BaseRewritten(..) => FailureKind::Refused(Refusal::BaseRewritten),
-            GitError::PushRejected(_) => FailureKind::Refused(Refusal::PushRejected),
-            GitError::BranchMoved(_) => FailureKind::Refused(Refusal::BranchMoved),
-            _ => return Self { may_be_damage, ..Self::local(error.to_string()) },
-        };
-        Self { may_be_damage, ..kind.because(error.to_string()) }
     }
 }
 

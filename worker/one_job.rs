@@ -15,7 +15,7 @@ use clap::Parser;
 use drover::{sandbox::SandboxArgs, shutdown::StopSignals, v1::Lease};
 use prost::Message;
 
-use crate::{
+use crate::worker::{
     args::USUAL_PORT_BASE,
     data::{self, DataFolder},
     git::Clones,
@@ -78,7 +78,7 @@ async fn run(args: &Args, data: DataFolder) -> anyhow::Result<()> {
     symlink(args.data.join("files"), data.root().join("files"))?;
     let hidden = vec![data.root().to_owned(), args.hide.clone()];
     let sandbox = Sandbox::new(args.sandbox.sandbox.resolve()?, data.root().join("sandbox"), hidden);
-    crate::process::allow_many_files();
+    crate::worker::process::allow_many_files();
     let worker = Worker {
         clones: Clones::new(data.clones()),
         slots: Slots::new(1, USUAL_PORT_BASE, data.root().to_owned()),

@@ -19,6 +19,8 @@ use drover::{
 };
 use tonic::{Code, Status};
 
+use crate::worker::failure::{Failure, FailureKind};
+
 const PATIENCE: Duration = Duration::from_secs(10);
 /// How often a call is repeated that the server received and failed at.
 const FAULT_TRIES: usize = 5;
@@ -145,5 +147,18 @@ impl Uplink {
             into.write_all(&part.data)?;
         }
         Ok(())
+    }
+}
+
+impl UplinkError {
+    /// `what` completes "cannot …".
+    pub fn into_failure(self, what: &str) -> Failure {
+        let kind = match self {
+            Self::Superseded => return Failure::revoked(),
+            Self::Disk(error) => return error.into(),
+            Self::Away(_) | Self::ServerFault(_) => FailureKind::Transient,
+            Self::Refused(_) => FailureKind::Failed,
+        };
+        kind.because(format!("cannot {what}: {self}"))
     }
 }

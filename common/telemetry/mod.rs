@@ -42,8 +42,10 @@ impl TelemetryArgs {
             LogFormat::Text => lines.with_ansi(io::stderr().is_terminal()).with_target(false).boxed(),
             LogFormat::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
         };
+        // A filter names a program as `drover_server`, and its module in the library is `drover::server`.
+        let filter = EnvFilter::new(self.log.replace("drover_", "drover::"));
         let spans = export.iter().flatten().map(traces::Export::layer);
-        let layers: Vec<_> = spans.chain([lines.with_filter(EnvFilter::new(&self.log)).boxed()]).collect();
+        let layers: Vec<_> = spans.chain([lines.with_filter(filter).boxed()]).collect();
         tracing_subscriber::registry().with(layers).init();
 
         let outcome = export.and_then(|export| {

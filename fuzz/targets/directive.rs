@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|comment: &str| drover_fuzz::comment_reading(comment));
+libfuzzer_sys::fuzz_target!(|comment: &str| drover::server::comment_reading(comment));

@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|text: &str| drover_fuzz::plan_reading(text));
+libfuzzer_sys::fuzz_target!(|text: &str| drover::invariants::plan_reading(text));

@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|output: &[u8]| drover_fuzz::stream_reading(output));
+libfuzzer_sys::fuzz_target!(|output: &[u8]| drover::worker::stream_reading(output));

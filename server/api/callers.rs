@@ -14,7 +14,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 use super::ApiError;
-use crate::{
+use crate::server::{
     engine::EngineError,
     store::{LoginKind, Store, StoreError},
 };

@@ -10,7 +10,7 @@ use futures_util::future::try_join_all;
 use tonic::{Request, Response};
 
 use super::{Answer, Api, ApiError, Caller, auth, input, paging::Page};
-use crate::{pipeline::Submission, store::TaskFilter};
+use crate::server::{pipeline::Submission, store::TaskFilter};
 
 impl Api {
     pub(super) async fn campaign(&self, caller: &Caller, name: &str) -> Result<v1::Campaign, ApiError> {

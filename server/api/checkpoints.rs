@@ -9,7 +9,7 @@ use super::{
     leases::{self, task_of},
     streams::{self, Stream},
 };
-use crate::{
+use crate::server::{
     Services,
     pipeline::{Checkpoint, Conversation, Input, Upload},
     store::JobRef,

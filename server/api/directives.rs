@@ -6,7 +6,7 @@ use strum::VariantArray;
 use tonic::{Request, Response};
 
 use super::{Answer, Api, ApiError, auth, input, paging::Page};
-use crate::{
+use crate::server::{
     engine::EngineError,
     pipeline::{Directive, Input, Task, TaskId, Verb},
     store::TaskFilter,

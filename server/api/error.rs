@@ -6,7 +6,7 @@ use drover::{artefact::Faults, limits, settings::SettingsError};
 use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, StatusExt};
 
-use crate::{
+use crate::server::{
     dispatch::SessionError,
     engine::EngineError,
     forge::{Failure, ForgeError},

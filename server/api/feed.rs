@@ -12,7 +12,7 @@ use super::{
     Api, ApiError, Caller,
     streams::{self, Stream},
 };
-use crate::pipeline::TaskId;
+use crate::server::pipeline::TaskId;
 
 const POLL: Duration = Duration::from_millis(300);
 /// Postgres ends a transaction that idles for 10 s.

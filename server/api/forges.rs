@@ -5,7 +5,7 @@ use std::sync::Arc;
 use drover::{settings::PhaseKind, v1};
 
 use super::{ApiError, Caller, projects::load};
-use crate::{
+use crate::server::{
     Services,
     forge::{Intake, IssueAddress, Site},
     pipeline::{Submission, Task},

@@ -4,7 +4,7 @@ use drover::{limits, text, v1};
 use strum::VariantNames;
 
 use super::{ApiError, Caller};
-use crate::{
+use crate::server::{
     pipeline::{Code, TaskId},
     store::TaskFilter,
 };

@@ -7,7 +7,7 @@ use drover::{
 use tonic::{Request, Response, Streaming};
 
 use super::{Answer, Api, ApiError, Caller, checkpoints, forges, streams::Stream};
-use crate::{
+use crate::server::{
     Services,
     dispatch::{Admission, Sessions, parse_job},
     pipeline::{Refusal, Task},

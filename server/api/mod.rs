@@ -36,7 +36,7 @@ use drover::{
 pub use error::ApiError;
 use tonic::service::Routes;
 
-use crate::Services;
+use crate::server::Services;
 
 /// The gRPC services behind the layer that checks tokens.
 pub type Guarded = auth::Authenticated<Routes>;

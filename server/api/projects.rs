@@ -10,7 +10,7 @@ use drover::{
 use tonic::{Request, Response};
 
 use super::{Answer, Api, ApiError, Caller, auth, forges, input, paging::Page};
-use crate::{
+use crate::server::{
     Services, engine::EngineError, notify, pipeline::check_templates, projects::Project, store::ProjectRecord,
 };
 

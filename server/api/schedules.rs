@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use tonic::{Request, Response};
 
 use super::{Answer, Api, ApiError, Caller, auth, input, paging::Page};
-use crate::cron;
+use crate::server::cron;
 
 impl Api {
     async fn schedule(&self, caller: &Caller, name: &str) -> Result<v1::Schedule, ApiError> {

@@ -6,7 +6,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
 
 use super::{ApiError, Caller};
-use crate::{
+use crate::server::{
     Services,
     engine::EngineError,
     pipeline::TaskId,

@@ -15,7 +15,7 @@ use super::{
     paging::Page,
     streams::{self, Stream},
 };
-use crate::{
+use crate::server::{
     engine::EngineError,
     fleet::why_queued,
     pipeline::{Submission, Task, TaskId},

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use tonic::{Request, Response};
 
 use super::{Answer, Api, ApiError, Caller, auth, input, paging::Page};
-use crate::{
+use crate::server::{
     engine::EngineError,
     store::{LoginKind, new_secret},
 };

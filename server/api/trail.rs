@@ -3,7 +3,7 @@
 use drover::v1::AuditEntry;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::store::Store;
+use crate::server::store::Store;
 
 const BATCH: usize = 256;
 

@@ -18,7 +18,7 @@ use tonic::{Status, Streaming};
 use tracing::Instrument;
 
 use super::upkeep;
-use crate::{
+use crate::server::{
     Services,
     engine::EngineError,
     fleet::{Seat, Stage},

@@ -4,7 +4,7 @@ use std::{collections::HashSet, mem, time::Duration};
 
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::{
+use crate::server::{
     Services,
     fleet::{Seat, limited_agents},
     store::{Queue, Standing, StoreError},

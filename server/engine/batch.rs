@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use jiff::Timestamp;
 
 use super::{Applied, Command, EngineError, EngineResult, caps::CapUse, secrets};
-use crate::{
+use crate::server::{
     pipeline::{
         self, Artefacts, Decision, Dependency, Effect, Facts, Input, Others, ProjectFacts, Refusal, Submission, TaskId,
     },

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use jiff::{civil::Date, tz::TimeZone};
 
 use super::{EngineError, batch::Batch};
-use crate::{
+use crate::server::{
     pipeline::{ProjectFacts, Rival, Task},
     projects::Project,
 };

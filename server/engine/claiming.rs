@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::batch::Batch;
-use crate::{
+use crate::server::{
     fleet::Claims,
     store::{Candidate, StoreError},
 };

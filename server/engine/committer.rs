@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Command, EngineError, EngineResult, Order, batch::Batch};
-use crate::{
+use crate::server::{
     changes::Changes,
     fleet::{Claimed, Claims, Fleet},
     pipeline::Input,

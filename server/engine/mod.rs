@@ -15,7 +15,7 @@ use committer::Committer;
 use drover::v1;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
-use crate::{
+use crate::server::{
     changes::Changes,
     fleet::Fleet,
     pipeline::{Input, Refusal, Submission, Task, TaskId},

@@ -2,7 +2,7 @@
 
 use drover::{mask::Masker, v1};
 
-use crate::pipeline::{
+use crate::server::pipeline::{
     Input,
     news::{CiNews, News},
 };

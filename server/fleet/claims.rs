@@ -8,7 +8,7 @@ use super::{
     Fleet, State,
     placement::{Load, Needs, Placed, place},
 };
-use crate::{
+use crate::server::{
     pipeline::{Claim, Task, TaskId},
     projects::Projects,
     store::{Candidate, Queue},

@@ -6,7 +6,7 @@ use drover::v1;
 use jiff::Timestamp;
 
 use super::placement::{Load, Needs, Obstacle, limited_agents};
-use crate::{
+use crate::server::{
     pipeline::{Status, Task},
     projects::Project,
 };

@@ -19,7 +19,7 @@ pub use holdup::why_queued;
 pub use placement::limited_agents;
 pub use seat::{Seat, Stage};
 
-use crate::{
+use crate::server::{
     pipeline::TaskId,
     store::{JobRef, Queue, Standing},
 };

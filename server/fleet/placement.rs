@@ -8,7 +8,7 @@ use std::{
 use drover::v1::{self, WorkerState};
 
 use super::seat::Seat;
-use crate::{
+use crate::server::{
     projects::Project,
     store::{Candidate, Queue},
 };

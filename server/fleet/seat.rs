@@ -7,7 +7,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
-use crate::{
+use crate::server::{
     pipeline::TaskId,
     store::{Registration, Standing},
 };

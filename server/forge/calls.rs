@@ -8,7 +8,7 @@ use super::{
     ForgeError, Result, Site,
     model::{Comment, NewPull, PullState},
 };
-use crate::{
+use crate::server::{
     engine::EngineError,
     pipeline::{
         self, ForgeCall, Status, Task, TaskId, Wait,

@@ -6,7 +6,7 @@ use drover::limits;
 use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 
 use super::{ForgeError, Result, Site, model::Thread};
-use crate::pipeline::{Dependency, news::News};
+use crate::server::pipeline::{Dependency, news::News};
 
 const PHRASE: &str = "depends on";
 

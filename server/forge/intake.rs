@@ -9,7 +9,7 @@ use super::{
     Result, Site, comment, hidden,
     model::{Comment, IssueEventKind, Thread},
 };
-use crate::{
+use crate::server::{
     engine::EngineError,
     pipeline::{Submission, Task, TaskId, news::Issue, writeup::MARKER},
     store::ThreadMarks,

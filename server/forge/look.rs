@@ -9,7 +9,7 @@ use super::{
     Failure, ForgeError, Result, Site, comment, hidden,
     model::{CiCheck, CiState, IssueEventKind, Pull, PullState, Review, ReviewVerdict, User},
 };
-use crate::pipeline::{
+use crate::server::pipeline::{
     Task,
     news::{Ci, CiNews, News, PullNews, ReviewNews, ReviewThread},
     writeup::MARKER,

@@ -9,8 +9,7 @@ mod comment;
 mod dependencies;
 mod hidden;
 mod intake;
-#[cfg(test)]
-mod laws;
+pub mod invariants;
 mod look;
 mod model;
 mod poll;
@@ -28,7 +27,7 @@ use drover::settings::ForgeSettings;
 pub use intake::{Intake, IssueAddress};
 pub use model::{Forge, ForgeError, Hint};
 
-use crate::{Services, engine::EngineError, projects::Project, store::StoreError};
+use crate::server::{Services, engine::EngineError, projects::Project, store::StoreError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {

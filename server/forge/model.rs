@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use jiff::Timestamp;
 
-pub use crate::pipeline::news::ReviewThread;
+pub use crate::server::pipeline::news::ReviewThread;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ForgeError {

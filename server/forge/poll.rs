@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Result, Site, comment::PREFIX, model::Thread};
-use crate::{pipeline::ForgeCall, store::Cursor};
+use crate::server::{pipeline::ForgeCall, store::Cursor};
 
 const SECOND: SignedDuration = SignedDuration::from_secs(1);
 /// How far the forge's clock may lag ours.

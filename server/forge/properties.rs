@@ -1,8 +1,8 @@
-//! The laws of the directive parser, on seeded random comments.
+//! The invariants of the directive parser, on seeded random comments.
 
 use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed};
 
-use super::laws;
+use super::invariants;
 
 /// With `|` between them.
 const PIECES: &str = "\n/drover reply |\n/drover replan|/drover |approve |--now |\n|\n\n|\r\n|> |- |    |```|`|\\|å|word |\
@@ -13,6 +13,6 @@ proptest! {
 
     #[test]
     fn only_an_authors_own_lines_give_directives(pieces in vec(select(Vec::from_iter(PIECES.split('|'))), 0..16)) {
-        laws::comment_reading(&pieces.concat());
+        invariants::comment_reading(&pieces.concat());
     }
 }

@@ -8,7 +8,7 @@ use super::{
     model::{Comment, Review},
     poll::CLOCK_SKEW,
 };
-use crate::{
+use crate::server::{
     engine::EngineError,
     pipeline::{
         Input,

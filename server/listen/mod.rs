@@ -12,7 +12,7 @@ use tonic::{
 };
 use tower::Layer;
 
-use crate::{
+use crate::server::{
     Services,
     api::{self, Api},
     web::{self, Web},

@@ -7,7 +7,7 @@ use std::time::Duration;
 use drover::{convert, v1};
 use sheet::Sheet;
 
-use crate::{
+use crate::server::{
     Services,
     store::{LANES, Readings, Store, StoreError},
 };

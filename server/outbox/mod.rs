@@ -10,7 +10,7 @@ use setback::{Setback, TRIES_TO_CLOSE, backoff};
 use tokio::{task::JoinSet, time::sleep};
 use tracing::Instrument;
 
-use crate::{
+use crate::server::{
     Services,
     engine::EngineError,
     forge::{self, Site},

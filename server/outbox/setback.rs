@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::{
+use crate::server::{
     engine::EngineError,
     forge::{self, ForgeError},
     notify,

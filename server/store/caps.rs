@@ -15,7 +15,7 @@ use super::{
     schema::{jobs, tasks},
     statement::Statement,
 };
-use crate::pipeline::TaskId;
+use crate::server::pipeline::TaskId;
 
 impl Store {
     /// The tasks that wait for this reason, in the queue's order, with their projects.

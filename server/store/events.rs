@@ -6,7 +6,7 @@ use drover::{convert, v1};
 use jiff::Timestamp;
 
 use super::{Result, Store, schema::events};
-use crate::pipeline::TaskId;
+use crate::server::pipeline::TaskId;
 
 #[derive(Queryable)]
 struct EventRow {

@@ -5,7 +5,7 @@ use diesel_async::RunQueryDsl;
 use drover::limits;
 
 use super::{Result, Store, Transaction, statement::Statement};
-use crate::pipeline::{Rival, Task, TaskId};
+use crate::server::pipeline::{Rival, Task, TaskId};
 
 impl Transaction {
     /// The tasks on the same base that hold one of `paths`, a folder above one, or anything below one. They are at

@@ -11,7 +11,7 @@ use super::{
     statement::{Statement, column},
     storable,
 };
-use crate::pipeline::{JobEnd, JobStart, Task, TaskId};
+use crate::server::pipeline::{JobEnd, JobStart, Task, TaskId};
 
 #[derive(Default)]
 pub(super) struct JobWrites {

@@ -15,7 +15,7 @@ use super::{
     schema::jobs,
     statement::{Statement, column},
 };
-use crate::pipeline::{JobId, TaskId};
+use crate::server::pipeline::{JobId, TaskId};
 
 /// A job and its fence, as `v1::JobRef` names it.
 #[derive(Clone, Copy, Debug, PartialEq)]

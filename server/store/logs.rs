@@ -12,7 +12,7 @@ use super::{
     schema::{jobs, log_chunks},
     statement::Statement,
 };
-use crate::pipeline::TaskId;
+use crate::server::pipeline::TaskId;
 
 /// How much log a job has.
 #[derive(Queryable)]

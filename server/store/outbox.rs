@@ -16,7 +16,7 @@ use super::{
     schema::outbox,
     statement::{Statement, column},
 };
-use crate::pipeline::{Call, ForgeCall, TaskId};
+use crate::server::pipeline::{Call, ForgeCall, TaskId};
 
 /// How long an edit of a status comment that only shows progress waits for the next.
 const STATUS_DELAY: Duration = Duration::from_secs(15);

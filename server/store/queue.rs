@@ -12,7 +12,7 @@ use super::{
     schema::tasks,
     statement::{Statement, column},
 };
-use crate::pipeline::{Status, Task, TaskId};
+use crate::server::pipeline::{Status, Task, TaskId};
 
 /// One point of priority is worth this much waiting, so nothing waits for ever behind higher priorities.
 const PRIORITY_STEP: SignedDuration = SignedDuration::from_mins(10);

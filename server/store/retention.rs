@@ -7,7 +7,7 @@ use diesel_async::RunQueryDsl;
 use jiff::Timestamp;
 
 use super::{Result, Store, statement::Statement};
-use crate::pipeline::TaskId;
+use crate::server::pipeline::TaskId;
 
 impl Store {
     /// The tasks that ended longer ago than `keep` and still have a checkpoint, with when they ended.

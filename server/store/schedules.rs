@@ -10,7 +10,7 @@ use super::{
     Result, Store,
     schema::{schedules, tokens},
 };
-use crate::pipeline::TaskId;
+use crate::server::pipeline::TaskId;
 
 type Row = (Vec<u8>, Option<Timestamp>, Option<i64>);
 const COLUMNS: (schedules::definition, schedules::next_time, schedules::last_task_id) =

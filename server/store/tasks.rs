@@ -15,7 +15,7 @@ use super::{
     schema::{artefacts, tasks},
     statement::Statement,
 };
-use crate::pipeline::{Pull, Task, TaskId};
+use crate::server::pipeline::{Pull, Task, TaskId};
 
 #[derive(Clone, Debug, Default)]
 pub struct TaskFilter {

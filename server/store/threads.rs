@@ -9,7 +9,7 @@ use super::{
     schema::{forge_cursors, forge_threads, tasks},
     tasks::TaskRow,
 };
-use crate::pipeline::Task;
+use crate::server::pipeline::Task;
 
 /// The newest of a thread's comments and labellings that were acted on. Older ones never fire again.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Queryable)]

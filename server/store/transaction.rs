@@ -16,7 +16,7 @@ use super::{
     statement::{Statement, column},
     tasks::TaskRow,
 };
-use crate::pipeline::{Artefacts, Refusal, Task, TaskId};
+use crate::server::pipeline::{Artefacts, Refusal, Task, TaskId};
 
 /// The timeout frees the locks of a replica that froze while it held them. Every statement here finds a few rows by
 /// key, so the rest pins that plan: one made while a table was small would otherwise scan it as it grows.

@@ -5,7 +5,7 @@ use diesel::prelude::*;
 use diesel_async::RunQueryDsl;
 
 use super::{Result, Store, schema::upload_parts};
-use crate::pipeline::TaskId;
+use crate::server::pipeline::TaskId;
 
 impl Store {
     pub async fn put_upload_part(&self, task: TaskId, upload: i64, part: i32, data: &[u8]) -> Result<()> {

@@ -10,7 +10,7 @@ use super::{
     statement::{Statement, column},
     task_state,
 };
-use crate::pipeline::{Dependency, Edge, Other, Others, TaskId};
+use crate::server::pipeline::{Dependency, Edge, Other, Others, TaskId};
 
 fn dependency(task: Option<i64>, issue: Option<i32>) -> Dependency {
     task.map_or(Dependency::Issue(issue.unwrap_or_default()), |task| Dependency::Task(TaskId(task)))

@@ -24,7 +24,7 @@ use super::{
     statement::{Statement, column},
     storable, waits,
 };
-use crate::pipeline::{Call, Dependency, Effect, Event, Status, Task, TaskId};
+use crate::server::pipeline::{Call, Dependency, Effect, Event, Status, Task, TaskId};
 
 #[derive(Default)]
 pub struct Writes {

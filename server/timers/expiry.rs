@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 
-use crate::{Services, engine::EngineError, store::StoreError};
+use crate::server::{Services, engine::EngineError, store::StoreError};
 
 const LONGEST_SWEEP_INTERVAL: Duration = Duration::from_millis(500);
 

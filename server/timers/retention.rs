@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Services, engine::EngineError, pipeline::Input};
+use crate::server::{Services, engine::EngineError, pipeline::Input};
 
 const LONGEST_INTERVAL: Duration = Duration::from_mins(10);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(250);

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use crate::{
+use crate::server::{
     Services,
     engine::EngineError,
     pipeline::{Code, Input},

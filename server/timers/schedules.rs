@@ -5,7 +5,7 @@ use std::time::Duration;
 use drover::{convert, v1};
 use jiff::Timestamp;
 
-use crate::{
+use crate::server::{
     Services, cron,
     engine::EngineError,
     pipeline::{Input, Submission, TaskId},

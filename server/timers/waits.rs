@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 
-use crate::{Services, engine::EngineError, pipeline::Input};
+use crate::server::{Services, engine::EngineError, pipeline::Input};
 
 const INTERVAL: Duration = Duration::from_millis(250);
 /// No query tells that a cycle is broken, so each look locks its tasks.

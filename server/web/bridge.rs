@@ -18,7 +18,7 @@ use tonic::{
 };
 
 use super::{Web, WebError, json, login};
-use crate::api::{ApiError, Peer};
+use crate::server::api::{ApiError, Peer};
 
 /// An empty line this often lets the page tell a quiet stream from a dead one.
 const PULSE: Duration = Duration::from_secs(5);

@@ -13,7 +13,7 @@ use drover::convert;
 use serde_json::json;
 
 use super::{Web, WebError, json};
-use crate::{
+use crate::server::{
     api::{ApiError, Caller, Peer},
     store::{LoginKind, new_secret},
 };

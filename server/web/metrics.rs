@@ -8,7 +8,7 @@ use axum::{
 use drover::v1::Role;
 
 use super::{Web, WebError};
-use crate::metrics;
+use crate::server::metrics;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 

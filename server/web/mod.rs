@@ -16,7 +16,7 @@ use axum::{
 };
 use tonic::{Code, Status};
 
-use crate::{
+use crate::server::{
     Services,
     api::{ApiError, AuthLayer, Guarded},
 };

@@ -11,7 +11,7 @@ use drover::limits;
 use rand::seq::IteratorRandom;
 use tokio::{sync::Semaphore, time::timeout};
 
-use crate::{
+use crate::server::{
     Services,
     forge::{self, Hint, WebhookError},
     pipeline::ForgeCall,

@@ -10,7 +10,7 @@ use drover::{
     v1::{self, RunAgent},
 };
 
-use crate::{data::TaskFolder, process::environment::Environment};
+use crate::worker::{data::TaskFolder, environment::Environment};
 
 /// The git commands that any agent may run. `grep` is left out, since it can start a program.
 pub const READING_GIT: [&str; 9] =

@@ -6,9 +6,10 @@ use drover::v1::AgentOutput;
 use uuid::Uuid;
 
 use super::{Agent, Brief, Format, Invocation, Report, claude, codex, report::require_start};
-use crate::{
+use crate::worker::{
+    environment::Environment,
     failure::{Failure, FailureKind},
-    process::{Exit, environment::Environment},
+    process::Exit,
 };
 
 /// `EX_TEMPFAIL` of sysexits.h.

@@ -5,6 +5,7 @@ mod brief;
 mod claude;
 mod codex;
 mod command;
+pub mod invariants;
 mod progress;
 #[cfg(test)]
 mod properties;
@@ -27,10 +28,11 @@ use stream::Format;
 pub use transcript::Transcripts;
 use uuid::Uuid;
 
-use crate::{
+use crate::worker::{
     data::TaskFolder,
+    environment::Environment,
     failure::Failure,
-    process::{Exit, environment::Environment},
+    process::Exit,
     sandbox::{AgentFiles, Sandbox, gateway::Route},
 };
 

@@ -5,7 +5,7 @@ use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
 
 use super::{Brief, Format, acp, claude, codex, stream::Reader};
-use crate::log::Lines;
+use crate::worker::log::Lines;
 
 /// One of each event that a format acts on.
 fn events() -> Vec<Value> {

@@ -7,7 +7,7 @@ use drover::{
 use jiff::Timestamp;
 use uuid::Uuid;
 
-use crate::{
+use crate::worker::{
     failure::{Failure, FailureKind},
     process::Exit,
 };

@@ -13,7 +13,7 @@ use super::{
     report::keep_tail,
     stream::{Greeting, Reader},
 };
-use crate::{
+use crate::worker::{
     data::TaskFolder,
     failure::{Failure, FailureKind},
     log::{JobLog, Line, Lines, RawFile},

@@ -4,7 +4,7 @@ use drover::{limits, text};
 use serde_json::Value;
 
 use super::report::{Report, keep_tail};
-use crate::log::Line;
+use crate::worker::log::Line;
 
 /// A longer line is logged cut and not read. An edit of a 5 MB file makes an event of 10 MB.
 const LONGEST_EVENT: usize = 16 * 1024 * 1024;

@@ -39,7 +39,7 @@ struct Header {
 pub fn copy(transcripts: &dyn Transcripts, session: Uuid, masker: &Masker, copy: &File) -> io::Result<()> {
     let path = transcripts.find(session).ok_or(io::ErrorKind::NotFound)?;
     // The agent can put anything in its place.
-    let file = crate::data::open_warily(File::options().read(true), &path)?;
+    let file = crate::worker::data::open_warily(File::options().read(true), &path)?;
     let found = file.metadata()?;
     if !found.is_file() {
         return Err(io::Error::other("it is not a regular file"));

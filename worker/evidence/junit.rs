@@ -12,7 +12,7 @@ use drover::{artefact::TestCounts, limits, paths, settings};
 use junit_parser::{TestStatus, TestSuite};
 use walkdir::{DirEntry, WalkDir};
 
-use crate::data;
+use crate::worker::data;
 
 /// The parser calls itself for each suite within a suite. These two keep the deepest report within its stack.
 const MOST_SUITES: usize = 20_000;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use drover::paths;
 
-use crate::git::{self, BareClone, FileChange, FileVersion, Oid};
+use crate::worker::git::{self, BareClone, FileChange, FileVersion, Oid};
 
 /// What opens the tests within a source file, by the file's extension.
 const INLINE_TESTS: [(&str, &str); 3] = [("rs", "#[cfg(test)]"), ("rs", "#[test]"), ("zig", "\ntest ")];

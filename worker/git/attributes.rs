@@ -18,7 +18,7 @@ use super::{
     rules::Sample,
     staged::Staged,
 };
-use crate::data;
+use crate::worker::data;
 
 /// A checkout makes a file at most twice as long by its line endings, and this much longer by expanding `$Id$`.
 const ROOM_FOR_IDS: u64 = 4096;

@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 use tokio::sync::Mutex;
 
 use super::{Result, checkout, command::Git, lfs};
-use crate::data::{self, blocking};
+use crate::worker::data::{self, blocking};
 
 /// Overrides those of the user's settings that would run a program, or make the index miss a change.
 const SETTINGS: [(&str, &str); 15] = [

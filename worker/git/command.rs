@@ -10,7 +10,7 @@ use rustix::{
 use tokio::{io::AsyncWriteExt, process::Command};
 
 use super::{GitError, Result, confined};
-use crate::process;
+use crate::worker::process;
 
 /// Set when the worker is started from a hook or an alias. They would point git at other files.
 const LOCATION_VARIABLES: [&str; 9] = [

@@ -10,8 +10,9 @@ use super::{
     Result, Worktree,
     checkout::{config_entry, filters_in, read_settings, users_file},
 };
-use crate::{
-    process::{self, environment::Environment},
+use crate::worker::{
+    environment::Environment,
+    process,
     sandbox::{Launch, Sandbox},
 };
 

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::{BareClone, GitError, Result, clone::create};
-use crate::data::blocking;
+use crate::worker::data::blocking;
 
 /// How `git fsck` begins its remarks on sound objects that were badly written, as many old histories have.
 const REMARKS: [&str; 3] = ["error in ", "warning in ", "notice:"];

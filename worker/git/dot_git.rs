@@ -17,7 +17,7 @@ use super::{
     checkout::{SETTINGS_FILE, config_entry},
     remote::{TAGS, refs_under},
 };
-use crate::data::{self, blocking};
+use crate::worker::data::{self, blocking};
 
 /// A sandbox may show files under another owner and inode than the index has, which must not make git read them all.
 const SETTINGS: &str = "\

@@ -22,6 +22,7 @@ mod history;
 mod leaks;
 mod lfs;
 mod merge;
+mod outcome;
 mod pack;
 mod partial;
 mod preflight;

@@ -10,7 +10,7 @@ use super::{
     lfs,
     remote::{transport_error, with_origin},
 };
-use crate::data;
+use crate::worker::data;
 
 /// Bounds the rounds of cleaning, each of which may uncover files that a removed `.gitignore` hid.
 const CLEAN_ROUNDS: usize = 8;

@@ -19,7 +19,7 @@ use super::{
     oid,
     submodules::Gitlink,
 };
-use crate::data;
+use crate::worker::data;
 
 /// What `git add` says of a nested repository, with a commit and without.
 const SIGNS_OF_NESTING: [&str; 2] = ["adding embedded git repository", "does not have a commit checked out"];

@@ -18,7 +18,7 @@ use super::{
     command::{entries, joined},
     history::find_commits,
 };
-use crate::data;
+use crate::worker::data;
 
 /// It is enough for several million files.
 const LARGEST_INDEX: u64 = 512 << 20;

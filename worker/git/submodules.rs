@@ -16,7 +16,7 @@ use git2::Oid;
 use sha2::{Digest, Sha256};
 
 use super::{BareClone, Checkout, Clones, GitError, Lender, Result, Work, Worktree, command::entries, oid};
-use crate::data;
+use crate::worker::data;
 
 const GITLINK_MODE: u32 = 0o160_000;
 

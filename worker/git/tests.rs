@@ -12,7 +12,7 @@ use drover::v1::{Credential, FileAction};
 use tempfile::TempDir;
 
 use super::*;
-use crate::data::TaskFolder;
+use crate::worker::data::TaskFolder;
 
 const BRANCH: &str = "drover/1-test";
 

@@ -13,7 +13,7 @@ use super::{
     Result, Worktree,
     command::{entries, joined},
 };
-use crate::data;
+use crate::worker::data;
 
 /// An untracked folder with more files than this is ignored as a whole, since git tries every rule on every file.
 const MOST_FILES_NAMED: usize = 200;

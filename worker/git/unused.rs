@@ -3,7 +3,7 @@
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use super::Clones;
-use crate::data::{self, blocking};
+use crate::worker::data::{self, blocking};
 
 impl Clones {
     /// Removes the clones, damaged ones too, that have no job, were last used longer ago than `keep`, and are not among

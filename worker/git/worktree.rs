@@ -15,7 +15,7 @@ use super::{
     pack::checkpoint_ref,
     submodules::{Submodule, folder_of_states},
 };
-use crate::data::{self, TaskFolder, blocking};
+use crate::worker::data::{self, TaskFolder, blocking};
 
 /// What the worktree was made from.
 #[derive(Deserialize, PartialEq, Serialize)]

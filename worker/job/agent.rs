@@ -11,7 +11,7 @@ use super::{
     Findings, Job, checkpoint::Checkpoints, conversation::Conversation, limit, merge::conflict_notice, source::Purpose,
     spend,
 };
-use crate::{
+use crate::worker::{
     agent::{self, Agent, Ending, Invocation, Run},
     data,
     failure::{Failure, FailureKind},

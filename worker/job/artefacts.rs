@@ -13,7 +13,7 @@ use rustix::{
     io::Errno,
 };
 
-use crate::{
+use crate::worker::{
     data,
     failure::{Failure, FailureKind},
 };

@@ -6,7 +6,7 @@ use drover::{
 };
 
 use super::{Job, check_workspace::Use, setup, source::Origin};
-use crate::{
+use crate::worker::{
     evidence::cannot_start,
     failure::{Failure, FailureKind},
     git::{self, Oid},

@@ -5,7 +5,7 @@ use std::time::Instant;
 use drover::{artefact::CheckRun, paths, settings, v1::Check};
 
 use super::{Job, prepared_base::Seed, programs::Role, source::Origin};
-use crate::{
+use crate::worker::{
     data::blocking,
     evidence::Reports,
     failure::Failure,

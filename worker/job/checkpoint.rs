@@ -8,7 +8,7 @@ use std::{
 use tokio_util::sync::CancellationToken;
 
 use super::{Job, conversation::Conversation, stash::USUAL_STASH};
-use crate::{
+use crate::worker::{
     failure::{Failure, FailureKind},
     git::{self, Oid, Work, Worktree},
     uplink::{UplinkError, persist},

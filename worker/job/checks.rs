@@ -12,7 +12,7 @@ use super::{
     setup,
     source::{Origin, Purpose},
 };
-use crate::{
+use crate::worker::{
     evidence::cannot_start,
     failure::{Failure, FailureKind},
     git::Work,

@@ -7,7 +7,7 @@ use std::{
 
 use tokio::time::Instant;
 
-use crate::{
+use crate::worker::{
     failure::{Failure, FailureKind},
     process,
 };

@@ -6,7 +6,7 @@ use bytesize::ByteSize;
 use drover::v1::Commit;
 
 use super::{Job, programs::Role, some_of};
-use crate::{
+use crate::worker::{
     failure::{Failure, FailureKind},
     git::{Oid, Snapshot, Work},
     workspace::Workspace,

@@ -14,7 +14,7 @@ use tokio::sync::watch;
 use uuid::Uuid;
 
 use super::Job;
-use crate::{
+use crate::worker::{
     agent::{Agent, Progress, Transcripts, transcript},
     data::blocking,
     failure::{Failure, FailureKind},

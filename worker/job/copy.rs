@@ -8,7 +8,7 @@ use std::{
 
 use drover::settings;
 
-use crate::{
+use crate::worker::{
     data::{self, blocking},
     failure::Failure,
     git::Checkout,

@@ -3,7 +3,7 @@
 use drover::v1::{Delivery, Refusal};
 
 use super::{Job, some_of};
-use crate::{
+use crate::worker::{
     failure::{Failure, FailureKind},
     git::{self, BareClone, Oid},
 };

@@ -8,7 +8,7 @@ use drover::{
 };
 
 use super::{Job, source::Origin};
-use crate::{
+use crate::worker::{
     evidence::{TestChanges, fails_to_build},
     failure::{Failure, FailureKind},
     git::{FileVersion, Oid, Work},

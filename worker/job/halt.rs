@@ -2,7 +2,7 @@
 
 use tokio_util::sync::CancellationToken;
 
-use crate::failure::{Failure, FailureKind};
+use crate::worker::failure::{Failure, FailureKind};
 
 #[derive(Clone)]
 pub struct Halt {

@@ -12,7 +12,7 @@ use super::{
     Findings, Job,
     source::{Origin, Purpose},
 };
-use crate::{
+use crate::worker::{
     failure::{Failure, FailureKind},
     git::Work,
     process::{self, Program},

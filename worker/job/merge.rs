@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Job, some_of, source::Origin};
-use crate::{
+use crate::worker::{
     failure::Failure,
     git::{self, BareClone, GitError, Oid, Work},
     workspace::Workspace,

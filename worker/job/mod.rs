@@ -48,7 +48,7 @@ use slot::Slot;
 pub use slot::Slots;
 use tokio::sync::OnceCell;
 
-use crate::{
+use crate::worker::{
     data::{self, DataFolder, TaskFolder},
     failure::{Failure, FailureKind},
     git::{Checkout, Clones, Worktree},
@@ -131,8 +131,10 @@ impl Worker {
             _ = halt.requested() => None,
         };
         let runs_agent = matches!(lease.action, Some(Action::RunAgent(_)));
-        let secrets = self
-            .secrets(&source, if runs_agent { crate::agent::secret_files(&task, &self.sandbox) } else { Vec::new() });
+        let secrets = self.secrets(
+            &source,
+            if runs_agent { crate::worker::agent::secret_files(&task, &self.sandbox) } else { Vec::new() },
+        );
         let log = Arc::new(JobLog::open(&task.meta(text::RUNNER_LOG), &lease.phase, &lease.timezone, secrets.clone()));
         let hosts = Arc::new(Record::new(self.bases.hosts_file(&source.project), log.clone()));
         let (clock, (checkout, last_base, hides_output, services, has_asked_base)) =

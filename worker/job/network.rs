@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use drover::{hosts::Host, v1::Check};
 
 use super::{Job, check_workspace::Use, source::Origin};
-use crate::{
+use crate::worker::{
     failure::Failure,
     sandbox::network::{Access, Rules, listeners::LocalPorts},
     workspace::Workspace,

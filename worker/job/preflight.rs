@@ -8,7 +8,7 @@ use super::{
     Job,
     source::{OPTIONAL_CALL, Origin},
 };
-use crate::{
+use crate::worker::{
     failure::Failure,
     git::{self, Checkout, GitError, Lender},
 };

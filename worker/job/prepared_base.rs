@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use tokio::sync::Mutex;
 
 use super::{Job, clock::Interlude, limit, programs::Role, setup, source::Origin};
-use crate::{
+use crate::worker::{
     failure::Failure,
     git::{self, ChangedPath, Oid, Work},
     workspace::{PreparedBase, ProjectBases, Reuse, SetupRecord},

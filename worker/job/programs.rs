@@ -5,13 +5,11 @@ use std::{fs, io, path::PathBuf, sync::Arc};
 use drover::v1;
 
 use super::Job;
-use crate::{
+use crate::worker::{
     agent::{Agent, Login},
+    environment::{Environment, is_withheld},
     failure::Failure,
-    process::{
-        Program,
-        environment::{Environment, is_withheld},
-    },
+    process::Program,
     sandbox::{
         Reach,
         gateway::{Gateway, Meter},
@@ -146,8 +144,9 @@ impl Job<'_> {
             }
             reach.write.push(cache);
         }
-        sandbox.enclose(&mut program, &self.task, &workspace.folders(), reach)?;
-        Ok(program)
+        let (launch, proxy) =
+            sandbox.enclose(&program.command, &mut program.environment, &self.task, &workspace.folders(), reach)?;
+        Ok(Program { sandbox: Some(launch), proxy, ..program })
     }
 }
 

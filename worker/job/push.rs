@@ -1,7 +1,7 @@
 //! Pushes the lease's commit, by its id. It needs the clone and no worktree.
 
 use super::{Findings, Job, source::require_base};
-use crate::{
+use crate::worker::{
     failure::{Failure, FailureKind},
     git::{self, GitError},
 };

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::{Findings, Job};
-use crate::failure::{Failure, FailureKind};
+use crate::worker::failure::{Failure, FailureKind};
 
 impl Job<'_> {
     pub(super) async fn act_and_repair(&self, findings: &mut Findings) -> Result<(), Failure> {

@@ -6,9 +6,9 @@ use drover::{limits, text, v1::Source};
 use serde_json::Value;
 
 use super::Worker;
-use crate::{
+use crate::worker::{
+    environment::{Environment, credential_in},
     log::Secrets,
-    process::environment::{Environment, credential_in},
 };
 
 impl Worker {

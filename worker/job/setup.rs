@@ -6,7 +6,7 @@ use bytesize::ByteSize;
 use drover::{artefact::CheckRun, v1::Refusal};
 
 use super::{Job, copy::Copies, programs::Role, some_of};
-use crate::{
+use crate::worker::{
     failure::{Failure, FailureKind},
     workspace::Workspace,
 };

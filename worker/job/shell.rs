@@ -8,7 +8,7 @@ use drover::{
 };
 
 use super::{Job, programs::Role};
-use crate::{
+use crate::worker::{
     evidence::Tally,
     failure::{Failure, FailureKind},
     log::{Line, Lines},

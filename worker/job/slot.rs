@@ -46,7 +46,7 @@ impl Slots {
 /// The file may be another user's, and reading it is enough for a lock.
 fn lock(folder: &Path, number: u16) -> Option<File> {
     let path = folder.join(format!("drover-slot-{number}.lock"));
-    let existing = crate::data::open_warily(File::options().read(true), &path);
+    let existing = crate::worker::data::open_warily(File::options().read(true), &path);
     existing.or_else(|_| File::create_new(&path)).ok().filter(|file| file.try_lock().is_ok())
 }
 

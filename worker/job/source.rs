@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use drover::v1::{Checkpoint, Credential};
 
 use super::{Findings, Job};
-use crate::{
+use crate::worker::{
     failure::Failure,
     git::{self, BareClone, Checkout, GitError, Lender, Oid, PackFile, Sparse, Work, Worktree},
     uplink::{UplinkError, persist},

@@ -2,7 +2,7 @@
 
 use drover::v1::{AgentKind, Refusal, RunAgent, Usage};
 
-use crate::{
+use crate::worker::{
     agent::Report,
     failure::{Failure, FailureKind},
     sandbox::gateway::{Headroom, Meter, Tokens},

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Job, programs::Role};
-use crate::{
+use crate::worker::{
     failure::{Failure, FailureKind},
     workspace::Workspace,
 };

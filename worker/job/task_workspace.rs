@@ -8,7 +8,7 @@ use super::{
     Findings, Job, setup,
     source::{Origin, Purpose},
 };
-use crate::{
+use crate::worker::{
     data,
     failure::Failure,
     git::{self, Oid, Work},

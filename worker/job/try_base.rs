@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use drover::{artefact::BaseTrial, paths, v1::Check};
 
 use super::{Findings, Job, check_workspace::Use, source::Purpose};
-use crate::failure::Failure;
+use crate::worker::failure::Failure;
 
 /// No language accepts this as a program.
 const SPOILED: &str = ")]} drover spoiled this file on purpose, to see the checks fail {[(\n";

@@ -12,7 +12,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{Job, checkpoint::SNAPSHOT_MESSAGE, source::Purpose};
-use crate::{
+use crate::worker::{
     data,
     failure::{Failure, FailureKind},
     git::{self, BareClone, Oid, Work},

@@ -8,7 +8,7 @@ use std::{
 use drover::{limits, v1::JobRef};
 
 use super::JobLog;
-use crate::uplink::{Uplink, UplinkError, persist};
+use crate::worker::uplink::{Uplink, UplinkError, persist};
 
 /// Lines that come this close together share a batch, unless the job ends.
 const GATHER: Duration = Duration::from_millis(50);

@@ -1,6 +1,5 @@
 //! Runs agents, setup and checks, so that none of their descendants outlives them or the worker.
 
-pub mod environment;
 mod supervisor;
 
 use std::{
@@ -14,10 +13,9 @@ use std::{
 };
 
 use drover::hosts;
-use environment::Environment;
 use serde::{Deserialize, Serialize};
 use supervisor::Order;
-pub use supervisor::{descendants, supervise};
+pub use supervisor::supervise;
 use tokio::{
     io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader, Lines},
     net::{
@@ -28,8 +26,9 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-use crate::{
+use crate::worker::{
     data::blocking,
+    environment::Environment,
     sandbox::{Launch, network::Proxy},
 };
 

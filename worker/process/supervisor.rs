@@ -27,7 +27,7 @@ use rustix::{
 use serde::{Deserialize, Serialize};
 
 use super::{Exit, Program, detach};
-use crate::{data, sandbox::Files};
+use crate::worker::{data, process_tree, sandbox::Files};
 
 /// A line of JSON from the worker.
 #[derive(Deserialize, Serialize)]
@@ -84,7 +84,7 @@ fn run() -> io::Result<()> {
     let orders = thread::spawn(move || obey(child, is_wrapped, inputs));
     #[cfg(target_os = "linux")]
     if let Some((launch, channel)) = launch.zip(channel.as_ref()) {
-        crate::sandbox::linux::serve(launch, channel).inspect_err(|_| sweep(child))?;
+        crate::worker::sandbox::linux::serve(launch, channel).inspect_err(|_| sweep(child))?;
     }
     let exit = wait_for(child);
     if lingers {
@@ -206,37 +206,7 @@ fn sweep(child: Pid) {
 }
 
 fn children(parent: Pid) -> impl Iterator<Item = Pid> {
-    processes().filter(move |(_, its)| *its == parent.as_raw_pid()).filter_map(|(pid, _)| Pid::from_raw(pid))
-}
-
-/// These processes, and all below them.
-pub fn descendants(roots: &[i32]) -> Vec<i32> {
-    let (mut found, mut next) = (roots.to_vec(), 0);
-    let all: Vec<_> = if roots.is_empty() { Vec::new() } else { processes().collect() };
-    while let Some(&parent) = found.get(next).filter(|_| next <= all.len()) {
-        found.extend(all.iter().filter(|(_, its)| *its == parent).map(|(pid, _)| pid));
-        next += 1;
-    }
-    found
-}
-
-/// Each process, with its parent.
-fn processes() -> impl Iterator<Item = (i32, i32)> {
-    data::entries("/proc".as_ref()).filter_map(|folder| {
-        Some((folder.file_name()?.to_str()?.parse().ok()?, parent_in(&std::fs::read(folder.join("stat")).ok()?)?))
-    })
-}
-
-/// Reads `PID (NAME) STATE PARENT …`, where the name may hold any byte.
-fn parent_in(stat: &[u8]) -> Option<i32> {
-    let after_name = &stat[memchr::memrchr(b')', stat)? + 1..];
-    str::from_utf8(after_name).ok()?.split_whitespace().nth(1)?.parse().ok()
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_name_cannot_hide_a_process_from_its_parent() {
-        assert_eq!(super::parent_in(b"12 (a) S 1 \xff) S 34 12 12 0"), Some(34));
-    }
+    process_tree::processes()
+        .filter(move |(_, its)| *its == parent.as_raw_pid())
+        .filter_map(|(pid, _)| Pid::from_raw(pid))
 }

@@ -13,7 +13,7 @@ use super::{
     Files, Folders, Network,
     mounts::{Mount, Mounts, clear_the_way},
 };
-use crate::data::{self, TaskFolder};
+use crate::worker::data::{self, TaskFolder};
 
 /// Where the tree of every workspace appears.
 pub const TREE: &str = "/drover/tree";

@@ -11,7 +11,7 @@ use super::{
     Files, Grants, Network,
     mounts::{Mount, Mounts, clear_the_way},
 };
-use crate::{data, process::environment::Environment};
+use crate::worker::{data, environment::Environment};
 
 const DEVICES: [&str; 7] = ["null", "zero", "full", "random", "urandom", "tty", "ptmx"];
 

@@ -25,12 +25,12 @@ pub use bubblewrap::TREE;
 use drover::sandbox::Method;
 pub use launch::{ENTER, Files, Grants, Launch, Network};
 use mounts::{Mount, Mounts};
-use network::{Access, Registries};
+use network::{Access, Proxy, Registries};
 use rustix::fs::Access as Right;
 
-use crate::{
+use crate::worker::{
     data::{self, TaskFolder},
-    process::Program,
+    environment::Environment,
 };
 
 /// Marks private folders that have their copy of the user's settings.
@@ -116,31 +116,39 @@ impl Sandbox {
     }
 
     /// No process of the task may be running in a sandbox. The worker must have one.
-    pub fn enclose(&self, program: &mut Program, task: &TaskFolder, folders: &Folders, reach: Reach) -> io::Result<()> {
+    /// The proxy must be kept for as long as the program runs.
+    pub fn enclose(
+        &self,
+        command: &[String],
+        environment: &mut Environment,
+        task: &TaskFolder,
+        folders: &Folders,
+        reach: Reach,
+    ) -> io::Result<(Launch, Option<Proxy>)> {
         let mut mounts = self.private_folders(folders)?;
         self.show(&mut mounts, &reach.read, &reach.write);
         if let Some(files) = reach.agent {
-            self.admit_agent(&mut mounts, &program.command, task, files)?;
+            self.admit_agent(&mut mounts, command, task, files)?;
         }
         self.hide_credentials(&mut mounts);
-        let network = reach.network.set_up(program, &self.registries)?;
-        program.environment.set("HOME", &self.home);
-        program.sandbox = Some(match &self.method {
+        let (network, proxy) = reach.network.set_up(environment, &self.registries)?;
+        environment.set("HOME", &self.home);
+        let launch = match &self.method {
             Method::Bubblewrap(bubblewrap) => {
                 let folder = bubblewrap::show_tree(&mut mounts, task, folders);
-                program.environment.set("TMPDIR", "/tmp");
-                program.environment.set("PWD", &folder);
+                environment.set("TMPDIR", "/tmp");
+                environment.set("PWD", &folder);
                 let files = bubblewrap::files(bubblewrap, mounts, &self.folder, &network)?;
                 Launch { files, folder, temporary: None, network }
             }
             _ => {
                 mounts.set(&folders.tree, Mount::Write);
-                let temporary = landlock::redirect(&mut program.environment, &mounts, &network);
+                let temporary = landlock::redirect(environment, &mounts, &network);
                 let files = landlock::files(&mounts, Some(&temporary))?;
                 Launch { files, folder: folders.tree.clone(), temporary: Some(temporary), network }
             }
-        });
-        Ok(())
+        };
+        Ok((launch, proxy))
     }
 
     /// For the worker's own git, which sees each folder at its real path, and has no home and no network.

@@ -8,7 +8,7 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use crate::data;
+use crate::worker::data;
 
 /// As many as Linux follows.
 const MOST_LINKS: usize = 40;

@@ -7,7 +7,7 @@ use std::{
 
 use drover::{limits, text};
 
-use crate::process::environment::credential_in;
+use crate::worker::environment::credential_in;
 
 pub const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /etc /opt /sys /nix /run/current-system /etc/resolv.conf";
 

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use drover::{convert, v1::Bench};
 use jiff::Timestamp;
 
-use crate::failure::FailureKind;
+use crate::worker::failure::FailureKind;
 
 const SHORTEST: Duration = Duration::from_secs(60);
 const LONGEST: Duration = Duration::from_secs(15 * 60);

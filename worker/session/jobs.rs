@@ -15,7 +15,7 @@ use tokio::task::JoinSet;
 use tracing::Instrument;
 
 use super::turns::Turns;
-use crate::{
+use crate::worker::{
     failure::FailureKind,
     job::{self, Finished, Halt, Worker},
 };

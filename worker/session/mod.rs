@@ -25,7 +25,7 @@ use tokio_util::task::AbortOnDropHandle;
 use turns::Turns;
 use upkeep::Upkeep;
 
-use crate::{args::Args, job::Worker, process::at};
+use crate::worker::{args::Args, job::Worker, process::at};
 
 /// How long a server may be away before that is worth a warning. At a first start it may only be starting too.
 const QUIET: Duration = Duration::from_secs(2);

@@ -6,7 +6,7 @@ use bytesize::ByteSize;
 use tokio::{sync::watch, time::Instant};
 
 use super::turns::Turns;
-use crate::{
+use crate::worker::{
     args::Args,
     data::{self, TaskFolder, blocking},
     git::Worktree,

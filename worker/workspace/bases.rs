@@ -18,7 +18,7 @@ use std::{
 };
 
 use super::{BaseResults, PreparedBase, SetupRecord, Workspace};
-use crate::{
+use crate::worker::{
     data::{self, blocking},
     git,
 };

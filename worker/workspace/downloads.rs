@@ -5,7 +5,7 @@ use std::{fs, io, io::Write, path::Path, time::SystemTime};
 
 use walkdir::WalkDir;
 
-use crate::data;
+use crate::worker::data;
 
 /// Each begins with the name of the variable whose folder it is in.
 const FOLDERS: &str = "

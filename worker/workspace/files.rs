@@ -94,7 +94,8 @@ pub fn written_since(tree: &Path, path: &str, since: SystemTime, earlier: &[Stri
     let walk = WalkDir::new(tree.join(path.trim_end_matches('/'))).follow_root_links(false).into_iter();
     let entries = walk.filter_entry(|entry| !paths::is_tool_output(&git_path(tree, entry)));
     let files = entries.take(MOST_ENTRIES_SEARCHED).flatten().filter(|entry| !entry.file_type().is_dir());
-    let is_new = |entry: &DirEntry| entry.metadata().is_ok_and(|found| crate::data::change_time(&found) >= since);
+    let is_new =
+        |entry: &DirEntry| entry.metadata().is_ok_and(|found| crate::worker::data::change_time(&found) >= since);
     let named = files.map(|entry| (is_new(&entry), git_path(tree, &entry)));
     named.filter(|(is_new, name)| *is_new || earlier.contains(name)).map(|(_, name)| name).take(most).collect()
 }

@@ -29,7 +29,7 @@ pub use prepared::{PreparedBase, SetupRecord};
 pub use results::BaseResults;
 pub use reuse::Reuse;
 
-use crate::{
+use crate::worker::{
     data::{self, blocking},
     git::{self, ChangedPath, Oid, Worktree},
     sandbox::Folders,

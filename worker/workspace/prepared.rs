@@ -19,7 +19,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{Workspace, downloads, files};
-use crate::{
+use crate::worker::{
     data::{self, blocking},
     git,
 };

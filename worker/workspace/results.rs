@@ -6,7 +6,7 @@ use drover::{artefact::CheckRun, v1::Check};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::{data, git::Oid};
+use crate::worker::{data, git::Oid};
 
 /// A failure may be the machine's, which somebody is about to mend.
 const FAILURE_LASTS: Duration = Duration::from_mins(10);

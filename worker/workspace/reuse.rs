@@ -3,7 +3,7 @@
 
 use drover::{paths, settings};
 
-use crate::git::ChangedPath;
+use crate::worker::git::ChangedPath;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Reuse {

@@ -12,7 +12,7 @@ use super::{
     repo::{Credential, Repo},
     wire,
 };
-use crate::forge::model::{
+use crate::server::forge::model::{
     CiCheck, Comment, CommonCalls, ForgeError, GitCredential, Pull, PullState, Result, Review, Thread,
 };
 

@@ -18,7 +18,7 @@ use super::{
     pace::{Pace, Purpose},
     refusal,
 };
-use crate::{
+use crate::server::{
     forge::model::{ForgeError, Result},
     http_client,
 };

@@ -10,7 +10,7 @@ use http::{HeaderMap, StatusCode};
 use jiff::{SignedDuration, Timestamp};
 
 use super::locked;
-use crate::forge::model::{ForgeError, Result};
+use crate::server::forge::model::{ForgeError, Result};
 
 const SECOND: SignedDuration = SignedDuration::from_secs(1);
 const HOUR: SignedDuration = SignedDuration::from_hours(1);

@@ -3,7 +3,7 @@
 use http::{HeaderMap, StatusCode};
 use serde_json::Value;
 
-use crate::forge::model::ForgeError;
+use crate::server::forge::model::ForgeError;
 
 /// The forge's own words, without the page that a proxy may have sent in their place.
 pub fn complaint(body: &[u8]) -> String {

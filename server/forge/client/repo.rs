@@ -21,7 +21,7 @@ use super::{
     pace::Pace,
     wire,
 };
-use crate::forge::model::{ForgeError, Pull, Result};
+use crate::server::forge::model::{ForgeError, Pull, Result};
 
 const MOST_PAGES: usize = 400;
 const GITHUB_PAGE: usize = 100;

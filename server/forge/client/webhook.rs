@@ -6,7 +6,7 @@ use http::HeaderMap;
 use serde_json::Value;
 use sha2::Sha256;
 
-use crate::forge::model::Hint;
+use crate::server::forge::model::Hint;
 
 #[derive(Debug, thiserror::Error)]
 pub enum WebhookError {

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, de::IgnoredAny};
 
-use crate::forge::model::{self, PullState, ReviewVerdict};
+use crate::server::forge::model::{self, PullState, ReviewVerdict};
 
 /// Both forges send null for much that is merely empty.
 pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(from: D) -> Result<T, D::Error> {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use super::world::World;
-use crate::pipeline::{
+use crate::server::pipeline::{
     news::{CiNews, News, PullNews, ReviewNews},
     *,
 };

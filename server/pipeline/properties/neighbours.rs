@@ -2,7 +2,7 @@
 
 use drover::v1::{self, TaskState};
 
-use crate::pipeline::*;
+use crate::server::pipeline::*;
 
 pub const EARLIER: TaskId = TaskId(2);
 pub const RIVAL: TaskId = TaskId(3);

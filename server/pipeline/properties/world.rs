@@ -14,7 +14,7 @@ use super::{
     forge::{Forge, ForgeAct},
     neighbours::{EARLIER_ISSUE, Neighbours, OWN_ISSUE},
 };
-use crate::pipeline::*;
+use crate::server::pipeline::*;
 
 pub const JOB_CAP: i32 = 25;
 const BASE: &str = "base";

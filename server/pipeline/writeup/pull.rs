@@ -10,7 +10,7 @@ use super::{
     escape::{code, fenced, inline, prose},
     fit, marker,
 };
-use crate::pipeline::{Artefacts, Pull, Task, evidence};
+use crate::server::pipeline::{Artefacts, Pull, Task, evidence};
 
 const LAST_WORDS_SHOWN: usize = 4000;
 

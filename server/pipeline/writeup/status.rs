@@ -11,7 +11,7 @@ use super::{
     escape::{fenced, inline, prose},
     fit, marker,
 };
-use crate::pipeline::{Code, Status, Task, Verb, Verification, Wait, news::Ci};
+use crate::server::pipeline::{Code, Status, Task, Verb, Verification, Wait, news::Ci};
 
 pub fn status_marker(task: &Task) -> String {
     marker(task, "status")

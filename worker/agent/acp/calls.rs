@@ -4,7 +4,7 @@ use std::{collections::HashMap, path::PathBuf};
 
 use agent_client_protocol::v1::schema::{ToolCallContent, ToolCallId, ToolCallStatus, ToolCallUpdate, ToolKind};
 
-use crate::agent::stream::Heard;
+use crate::worker::agent::stream::Heard;
 
 /// Bounds what an agent that ends no call can make the worker hold.
 const MOST_OPEN: usize = 64;

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{calls::Calls, permissions};
-use crate::{
+use crate::worker::{
     agent::{
         Brief,
         report::{Trouble, budget_spent},
@@ -249,7 +249,7 @@ mod tests {
     use drover::v1::{self, Refusal, RunAgent};
 
     use super::*;
-    use crate::agent::stream::read_all;
+    use crate::worker::agent::stream::read_all;
 
     fn answer(id: i64, result: Value) -> Value {
         json!({"jsonrpc": "2.0", "id": id, "result": result})

@@ -6,9 +6,9 @@ use drover::{hosts::Host, limits, text};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::{
+use crate::worker::{
     agent::Login,
-    process::environment::Environment,
+    environment::Environment,
     sandbox::{
         AgentFiles,
         gateway::{Key, Pointer, Provider, Renewal, Route, Secret, Subscription},

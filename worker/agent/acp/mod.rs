@@ -11,9 +11,10 @@ pub use client::Client;
 use uuid::Uuid;
 
 use super::{Agent, Brief, Invocation, Login, Report, report::require_start};
-use crate::{
+use crate::worker::{
+    environment::Environment,
     failure::{Failure, FailureKind},
-    process::{Exit, environment::Environment},
+    process::Exit,
 };
 
 pub struct Acp(pub Brief);

@@ -8,7 +8,7 @@ use agent_client_protocol::v1::schema::{
 };
 
 use super::calls::Call;
-use crate::agent::{
+use crate::worker::agent::{
     Brief,
     brief::{DENIED_GIT_OPTIONS, READING_GIT},
 };

@@ -4,7 +4,7 @@ use drover::{limits, text, v1::Usage};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::{
+use crate::worker::{
     agent::{
         report::{Trouble, budget_spent, quota_notice},
         stream::{Format, Heard, string},
@@ -130,7 +130,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{
+    use crate::worker::{
         agent::{Report, stream::read_all},
         failure::FailureKind,
     };

@@ -10,9 +10,9 @@ use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
 use super::events::LOG_IN;
-use crate::{
+use crate::worker::{
     agent::{Brief, Login},
-    process::environment::{Environment, is_withheld},
+    environment::{Environment, is_withheld},
     sandbox::{
         AgentFiles,
         gateway::{Key, Pointer, Provider, Renewal, Route, Secret, Subscription},

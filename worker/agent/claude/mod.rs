@@ -18,10 +18,11 @@ use super::{
     brief::{DENIED_GIT_OPTIONS, READING_GIT},
     report::require_start,
 };
-use crate::{
+use crate::worker::{
     data,
+    environment::Environment,
     failure::{Failure, FailureKind},
-    process::{Exit, environment::Environment},
+    process::Exit,
 };
 
 const LOGIN: [&str; 6] = [

@@ -7,7 +7,7 @@ use jiff::{
 };
 use serde_json::Value;
 
-use crate::agent::{
+use crate::worker::agent::{
     report::Trouble,
     stream::{Format, Heard, string},
 };
@@ -93,7 +93,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{agent::stream::read_all, failure::FailureKind};
+    use crate::worker::{agent::stream::read_all, failure::FailureKind};
 
     #[test]
     fn each_item_is_logged_once_and_an_error_ends_nothing() {

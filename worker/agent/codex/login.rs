@@ -9,10 +9,10 @@ use serde_json::{Value as Json, json};
 use toml::{Table, Value};
 
 use super::events::LOG_IN;
-use crate::{
+use crate::worker::{
     agent::Login,
     data,
-    process::environment::Environment,
+    environment::Environment,
     sandbox::{
         AgentFiles,
         gateway::{Key, Pointer, Provider, Renewal, Route, Secret, Subscription},

@@ -10,11 +10,7 @@ use jiff::ZonedDateTime;
 use uuid::Uuid;
 
 use super::{Agent, Brief, Invocation, Login, Report, Transcripts, report::require_start};
-use crate::{
-    data,
-    failure::Failure,
-    process::{Exit, environment::Environment},
-};
+use crate::worker::{data, environment::Environment, failure::Failure, process::Exit};
 
 const LOGIN: [&str; 5] = ["CODEX_API_KEY", "CODEX_ACCESS_TOKEN", "CODEX_HOME", "CODEX_CA_CERTIFICATE", "OPENAI_*"];
 

@@ -10,9 +10,9 @@ use reqsign_http_send_reqwest::ReqwestHttpSend;
 use ring::{digest, hmac, signature};
 use rustls::pki_types::{PrivateKeyDer, pem::PemObject};
 
-use crate::{
+use crate::worker::{
+    environment::Environment,
     failure::{Failure, FailureKind},
-    process::environment::Environment,
 };
 
 /// Claude Code falls back to this one too.

@@ -10,9 +10,9 @@ use tokio::{
 };
 
 use super::{Subscription, clouds::Clouds};
-use crate::{
+use crate::worker::{
+    environment::Environment,
     failure::{Failure, FailureKind},
-    process::environment::Environment,
 };
 
 const HELPER_LIMIT: Duration = Duration::from_mins(1);

@@ -24,7 +24,7 @@ use super::{
     http::{Server, tls_settings},
     network::named,
 };
-use crate::{failure::Failure, log::Secrets, process::environment::Environment};
+use crate::worker::{environment::Environment, failure::Failure, log::Secrets};
 
 const MOST_CONNECTIONS: usize = 64;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);

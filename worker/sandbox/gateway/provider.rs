@@ -6,9 +6,9 @@ use http::{HeaderMap, HeaderValue};
 use serde_json::Value;
 
 use super::{keys::Keyring, words_of};
-use crate::{
+use crate::worker::{
+    environment::Environment,
     failure::{Failure, FailureKind},
-    process::environment::Environment,
 };
 
 /// What ChatGPT says of an account whose data may be anywhere.

@@ -15,7 +15,7 @@ use super::{
     keys::{Entry, Keyring},
     words_of,
 };
-use crate::{
+use crate::worker::{
     failure::{Failure, FailureKind},
     sandbox::http::end_to_end,
 };

@@ -15,10 +15,10 @@ use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{keys::run_for_user, words_of};
-use crate::{
+use crate::worker::{
     data,
+    environment::Environment,
     failure::{Failure, FailureKind},
-    process::environment::Environment,
 };
 
 /// Claude Code makes a folder of this name beside its login while it renews, and keeps the folder's time fresh.

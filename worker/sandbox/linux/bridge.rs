@@ -18,7 +18,7 @@ use super::{
     names::{DNS_PORT, Names},
     tunnel,
 };
-use crate::sandbox::{launch::WayOut, network::PORT_INSIDE};
+use crate::worker::sandbox::{launch::WayOut, network::PORT_INSIDE};
 
 const BACKLOG: i32 = 1024;
 const BUFFER: usize = 128 * 1024;

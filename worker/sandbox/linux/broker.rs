@@ -30,7 +30,7 @@ use super::{
     notifications::{self, Call},
     tunnel,
 };
-use crate::sandbox::{
+use crate::worker::sandbox::{
     Grants, Network,
     network::{
         PORT_INSIDE,

@@ -27,7 +27,7 @@ use rustix::{
 };
 
 use super::{DESCRIPTOR, READY, filter};
-use crate::sandbox::Grants;
+use crate::worker::sandbox::Grants;
 
 /// The rights of later versions concern sockets, which the broker guards.
 const LANDLOCK_VERSION: ABI = ABI::V6;

@@ -8,7 +8,7 @@ use rustix::{
     net::{self, RecvFlags, SendFlags, Shutdown, sockopt},
 };
 
-use crate::sandbox::network::WITHOUT_UPSTREAM;
+use crate::worker::sandbox::network::WITHOUT_UPSTREAM;
 
 /// Waits for the outcome, also on a socket that does not block.
 pub fn connect(socket: impl AsFd, address: SocketAddr) -> io::Result<()> {

@@ -20,7 +20,7 @@ use tokio::{
 use tower::ServiceExt;
 
 use super::addresses::{Zone, zone};
-use crate::sandbox::http::tls_settings;
+use crate::worker::sandbox::http::tls_settings;
 
 /// How long one address has before the next is tried beside it, as in RFC 8305.
 const HEAD_START: Duration = Duration::from_millis(250);

@@ -9,7 +9,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use crate::{data, process};
+use crate::worker::{data, process_tree};
 
 /// The worker's loopback ports that appear in a sandbox under the same number.
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -31,7 +31,7 @@ impl LocalPorts {
 
     /// Those that something listens on at present.
     pub fn listening(&self) -> BTreeSet<u16> {
-        let descriptors = process::descendants(&self.services)
+        let descriptors = process_tree::descendants(&self.services)
             .into_iter()
             .flat_map(|pid| data::entries(format!("/proc/{pid}/fd").as_ref()));
         let of_services: BTreeSet<u64> = descriptors.filter_map(|link| socket_inode(&link)).collect();

@@ -16,7 +16,7 @@ pub use registries::Registries;
 pub use rules::{Record, Rules};
 
 use super::launch::{Network, WayOut};
-use crate::process::Program;
+use crate::worker::environment::Environment;
 
 /// How much of the network a program gets.
 pub enum Access {
@@ -27,14 +27,17 @@ pub enum Access {
 }
 
 impl Access {
-    /// Gives `program` its proxy, if it is to have one.
-    pub(super) fn set_up(self, program: &mut Program, registries: &Arc<Registries>) -> io::Result<Network> {
+    /// Opens a proxy if the network is closed, and names it in `environment`.
+    pub(super) fn set_up(
+        self,
+        environment: &mut Environment,
+        registries: &Arc<Registries>,
+    ) -> io::Result<(Network, Option<Proxy>)> {
         let mut rules = match self {
-            Self::Offline => return Ok(Network::Offline),
-            Self::Open => return Ok(Network::Open),
+            Self::Offline => return Ok((Network::Offline, None)),
+            Self::Open => return Ok((Network::Open, None)),
             Self::Listed(rules) => rules,
         };
-        let environment = &mut program.environment;
         rules.listed.extend(named::in_variables(environment.variables()));
         rules.listed.extend(registries.configured.iter().cloned());
         let all = rules.listed.iter().cloned().chain(registries.proxies());
@@ -52,7 +55,7 @@ impl Access {
             }
         }
         let local = rules.local.clone();
-        let proxy = program.proxy.insert(Proxy::open(rules, registries.clone())?).server.address;
-        Ok(Network::Closed(WayOut { proxy, hosts, local }))
+        let proxy = Proxy::open(rules, registries.clone())?;
+        Ok((Network::Closed(WayOut { proxy: proxy.server.address, hosts, local }), Some(proxy)))
     }
 }

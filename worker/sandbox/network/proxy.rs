@@ -23,7 +23,7 @@ use super::{
     addresses::Zone,
     dial::{self, Stream},
 };
-use crate::sandbox::http::{Connection, Server, end_to_end};
+use crate::worker::sandbox::http::{Connection, Server, end_to_end};
 
 /// Where a program finds its proxy. The port is above those that Linux hands out by itself.
 pub const PORT_INSIDE: u16 = 61080;

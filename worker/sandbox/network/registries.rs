@@ -12,7 +12,7 @@ use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use tokio::{process::Command, sync::OnceCell, time::timeout};
 
 use super::named;
-use crate::{process::environment::Environment, sandbox::tools};
+use crate::worker::{environment::Environment, sandbox::tools};
 
 const SYSTEM_SETTINGS: [&str; 3] = ["/etc/pip.conf", "/etc/npmrc", "/etc/uv/uv.toml"];
 /// Each prints the registry that its program would use, also when nothing has set one.

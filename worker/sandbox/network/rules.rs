@@ -14,7 +14,7 @@ use drover::{
 };
 
 use super::{addresses::Zone, listeners::LocalPorts};
-use crate::log::JobLog;
+use crate::worker::log::JobLog;
 
 pub struct Rules {
     /// What a person named, in the project's settings or the worker's.

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use serde::Deserialize;
 
-use crate::forge::{
+use crate::server::forge::{
     client::{repo::Repo, wire},
     model::{ForgeError, Result},
 };

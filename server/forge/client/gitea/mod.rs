@@ -17,7 +17,7 @@ use super::{
     repo::{Repo, fitted_title},
     wire,
 };
-use crate::forge::model::{
+use crate::server::forge::model::{
     CiCheck, CiState, CommonCalls, Forge, ForgeError, InlineComment, IssueEvent, NewPull, Pull, PullState, Result,
     ReviewThread, Thread,
 };

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use crate::forge::{
+use crate::server::forge::{
     client::{http::Request, repo::Repo, wire},
     model::{ForgeError, IssueEvent, IssueEventKind, Result, Thread},
 };

@@ -18,7 +18,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
-use crate::forge::{
+use crate::server::forge::{
     client::{
         http::{Http, Request},
         pace::Purpose,

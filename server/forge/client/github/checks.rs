@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::forge::{
+use crate::server::forge::{
     client::{http::segment, repo::Repo, wire},
     model::{CiCheck, CiState, Result},
 };

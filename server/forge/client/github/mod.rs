@@ -19,7 +19,7 @@ use super::{
     repo::{Credential, Repo, fitted_title},
     wire,
 };
-use crate::forge::model::{
+use crate::server::forge::model::{
     CiCheck, Forge, ForgeError, InlineComment, IssueEvent, IssueEventKind, NewPull, Pull, Result, ReviewThread, Thread,
 };
 

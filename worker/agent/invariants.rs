@@ -1,19 +1,11 @@
-//! The stream reader, for plain lines and for the events of Claude Code and Codex.
+//! What must hold for any output of an agent. The fuzzer calls this, and a breach panics.
 
-#[path = "../worker/agent/claude/events.rs"]
-mod claude;
-#[path = "../worker/agent/codex/events.rs"]
-mod codex;
-#[path = "../worker/agent/report.rs"]
-mod report;
-#[path = "../worker/agent/stream.rs"]
-mod stream;
+use drover::limits;
 
-use stream::{Format, Reader};
+use super::{Format, claude, codex, stream::Reader};
+use crate::worker::log::Lines;
 
-use crate::{limits, log::Lines};
-
-/// No output is an error, and what is kept of it stays bounded.
+/// Reading never fails, and what is kept of the output stays bounded.
 pub fn stream_reading(output: &[u8]) {
     let formats: [Option<Box<dyn Format>>; 3] =
         [None, Some(Box::<claude::Events>::default()), Some(Box::new(codex::Events))];

@@ -6,8 +6,7 @@ pub mod convert;
 pub mod derived;
 pub mod directive;
 pub mod hosts;
-#[cfg(test)]
-mod laws;
+pub mod invariants;
 pub mod limits;
 pub mod mask;
 pub mod paths;
