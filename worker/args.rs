@@ -5,7 +5,7 @@ use std::{path::PathBuf, time::Duration};
 use bytesize::ByteSize;
 use drover::{client::TlsArgs, limits, sandbox::SandboxArgs, telemetry::TelemetryArgs, text};
 
-pub const USUAL_PORT_BASE: u16 = 20000;
+pub const DEFAULT_PORT_BASE: u16 = 20000;
 
 /// Runs a drover server's jobs: coding agents, checks and pushes, each task in its own git worktree
 #[derive(Debug, clap::Parser)]
@@ -40,7 +40,7 @@ pub struct Args {
     pub sandbox: SandboxArgs,
 
     /// Where the jobs' ranges of ports begin. Give all workers of one machine the same
-    #[arg(long, env = "DROVER_PORT_BASE", default_value_t = USUAL_PORT_BASE, value_name = "PORT")]
+    #[arg(long, env = "DROVER_PORT_BASE", default_value_t = DEFAULT_PORT_BASE, value_name = "PORT")]
     #[arg(value_parser = clap::value_parser!(u16).range(1024..=60000))]
     pub port_base: u16,
 

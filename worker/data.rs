@@ -32,7 +32,7 @@ pub enum DataError {
 
 pub struct DataFolder {
     root: PathBuf,
-    /// Tells a restart from another worker with the same name.
+    /// Lets the server tell a restart of this worker from another worker with the same name.
     pub instance: String,
     _lock: File,
 }
@@ -68,7 +68,7 @@ impl DataFolder {
         self.root.join("clones")
     }
 
-    /// What a project's `copy` takes files from. People fill it.
+    /// The folder from which a project's `copy` setting takes files. The worker's operator fills it.
     pub fn files(&self, project: &str) -> PathBuf {
         self.root.join("files").join(project)
     }
@@ -81,7 +81,7 @@ impl DataFolder {
         self.root.join("tasks")
     }
 
-    /// `None` for an id that is not safe in a path.
+    /// Returns `None` for an id that is not safe to use in a path.
     pub fn task(&self, id: &str) -> Option<TaskFolder> {
         text::is_name(id).then(|| TaskFolder {
             id: id.to_owned(),
@@ -96,13 +96,13 @@ impl DataFolder {
         entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
     }
 
-    /// Those of released tasks too.
+    /// Lists the folders of all tasks, including released ones.
     pub fn task_folders(&self) -> Vec<TaskFolder> {
         entries(&self.tasks()).filter_map(|path| self.task(path.file_name()?.to_str()?)).collect()
     }
 
     /// The default of `--min-free-disk`: 1 GiB, or a twentieth of a small disk.
-    pub fn usual_min_free(&self) -> u64 {
+    pub fn default_min_free(&self) -> u64 {
         rustix::fs::statvfs(&self.root).map_or(0, |disk| disk.f_blocks.saturating_mul(disk.f_frsize) / 20).min(1 << 30)
     }
 
@@ -141,22 +141,22 @@ impl TaskFolder {
         self.root.join("meta").join(name)
     }
 
-    /// Stands in for a sandboxed agent's own folder, such as `~/.claude`. It is empty when a job starts.
+    /// The folder that replaces a sandboxed agent's own, such as `~/.claude`. It is empty when a job starts.
     pub fn agent_folder(&self) -> PathBuf {
         self.state.join("agent")
     }
 
-    /// Locked for as long as any process of the task lives.
+    /// A file that is locked for as long as any process of the task lives.
     pub fn process_lock(&self) -> PathBuf {
         self.state.join("processes.lock")
     }
 
-    /// Says how far the workspace has been set up.
+    /// A file that records how far the workspace has been set up.
     pub fn setup_mark(&self) -> PathBuf {
         self.state.join("set-up")
     }
 
-    /// Exists while the worktree may hold work that the server lacks.
+    /// A file that exists while the worktree may hold work that the server lacks.
     pub fn unsaved_mark(&self) -> PathBuf {
         self.state.join("unsaved")
     }
@@ -185,7 +185,7 @@ fn make_writable(folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Renames whatever is at `path` to an unused name beside it, and answers that name.
+/// Renames whatever is at `path` to an unused name beside it, and returns that name.
 pub fn move_aside(path: &Path) -> io::Result<Option<PathBuf>> {
     if path.symlink_metadata().is_err() {
         return Ok(None);
@@ -196,7 +196,7 @@ pub fn move_aside(path: &Path) -> io::Result<Option<PathBuf>> {
     Ok(Some(aside))
 }
 
-/// Opens a file that another may have replaced: it follows no link, and does not wait on a pipe.
+/// Opens a file that another process may have replaced, without following a link or blocking on a pipe.
 pub fn open_warily(options: &mut fs::OpenOptions, path: &Path) -> io::Result<File> {
     options.custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path)
 }
@@ -212,7 +212,7 @@ pub fn open_within(root: &Path, path: &Path) -> io::Result<File> {
     if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("it is not a regular file")) }
 }
 
-/// A file of JSON that the worker wrote. A missing or damaged one reads as `None`.
+/// Reads a JSON file that the worker wrote. Returns `None` if the file is missing or damaged.
 pub fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Option<T> {
     serde_json::from_slice(&fs::read(path).ok()?).ok()
 }
@@ -225,12 +225,12 @@ pub fn is_aside(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.as_encoded_bytes().starts_with(b"aside-"))
 }
 
-/// What a folder holds, which is nothing if it cannot be read.
+/// Lists a folder's entries. A folder that cannot be read counts as empty.
 pub fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
-/// How long ago `path` was last written or renamed. For ever, if nothing is there.
+/// Returns how long ago `path` was last written or renamed, or `Duration::MAX` if nothing is there.
 pub fn unchanged_for(path: &Path) -> Duration {
     let Ok(found) = path.symlink_metadata() else { return Duration::MAX };
     change_time(&found).elapsed().unwrap_or_default()

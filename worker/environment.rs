@@ -1,10 +1,10 @@
-//! Which of the worker's variables a program may see, and which of those are secrets.
+//! Decides which of the worker's environment variables a program may see, and which of them are secrets.
 
 use std::{env, ffi::OsString};
 
 use serde::{Deserialize, Serialize};
 
-/// What toolchains need. A `*` at the end matches any rest.
+/// The variables that toolchains need. A trailing `*` matches any suffix.
 const TOOLCHAINS: &str = "
     PATH HOME USER LOGNAME SHELL LANG LANGUAGE LC_* TZ TMPDIR
     XDG_CACHE_HOME XDG_CONFIG_HOME XDG_DATA_HOME XDG_STATE_HOME
@@ -39,7 +39,8 @@ impl Environment {
         Self::select(Self::whole().0.into_iter(), more)
     }
 
-    /// All of the worker's, to find secrets in. Git's numbered keys are the names of settings.
+    /// All of the worker's variables, to search for secrets. `GIT_CONFIG_KEY_*` is left out: despite the word KEY,
+    /// those variables hold only the names of git settings.
     pub fn whole() -> Self {
         let all = env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value)));
         Self(all.filter(|(name, _)| !name.starts_with("GIT_CONFIG_KEY_")).collect())
@@ -59,7 +60,7 @@ impl Environment {
         self.0.retain(|(other, _)| other != name);
     }
 
-    /// A `*` at the end of a name matches any rest.
+    /// A trailing `*` in a name matches any suffix.
     pub fn remove_all(&mut self, names: &[&str]) {
         self.0.retain(|(name, _)| !matches(names.iter().copied(), name));
     }
@@ -70,7 +71,7 @@ impl Environment {
     }
 
     /// Drops the toolchains' variables that hold a credential and are `meant` for another program.
-    pub fn keep_back<'a>(&mut self, meant: impl Iterator<Item = &'a String> + Clone) {
+    pub fn withhold_credentials<'a>(&mut self, meant: impl Iterator<Item = &'a String> + Clone) {
         self.0.retain(|(name, value)| {
             let is_meant =
                 matches(meant.clone().map(String::as_str), name) && matches(TOOLCHAINS.split_whitespace(), name);
@@ -100,7 +101,7 @@ pub fn is_withheld(name: &str) -> bool {
     matches(WITHHELD.split_whitespace(), name) || (name.starts_with("DROVER_") && is_secret(name))
 }
 
-/// The password in an address or, over HTTP, a user name that stands alone and so is a token.
+/// Returns the password in a URL. In an HTTP URL, a user name without a password counts too, since it is a token.
 pub fn credential_in(address: &str) -> Option<String> {
     let url = url::Url::parse(address).ok()?;
     let token = Some(url.username()).filter(|user| !user.is_empty() && url.scheme().starts_with("http"));

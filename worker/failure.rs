@@ -1,11 +1,12 @@
-//! Every way in which a job does not succeed, in the terms of the server's outcomes.
+//! The ways in which a job can fail, and the outcome that each reports to the server.
 
 use std::io;
 
 use drover::v1::{Outcome, Refusal};
 use jiff::Timestamp;
 
-/// The system's words, then git's own as it writes an index and as it checks a file out.
+/// Messages that mean a full disk: two from the operating system, then git's own for writing an index and for checking
+/// out a file.
 const SIGNS_OF_A_FULL_DISK: [&str; 4] =
     ["No space left on device", "Disk quota exceeded", "Out of diskspace", "unable to write file"];
 
@@ -14,7 +15,7 @@ pub struct Failure {
     pub kind: FailureKind,
     /// What happened, and the remedy.
     pub message: String,
-    /// Whether a damaged clone would explain it.
+    /// Whether a damaged clone could have caused the failure.
     pub may_be_damage: bool,
 }
 
@@ -22,10 +23,10 @@ pub struct Failure {
 pub enum FailureKind {
     Failed,
     Transient,
-    /// The agent's quota is spent, until the time that it stated.
+    /// The agent's quota is used up. Holds the reset time, if the agent stated one.
     Limited(Option<Timestamp>),
     AgentUnfit,
-    /// No job at all can run here.
+    /// No job at all can run on this worker.
     WorkerUnfit,
     Refused(Refusal),
     Stopped,
@@ -55,12 +56,12 @@ impl Failure {
         FailureKind::Revoked.because("the job was revoked")
     }
 
-    /// Whether the project's files or settings are the cause, and not the worker or an order to stop.
-    pub fn is_the_projects(&self) -> bool {
+    /// Whether the project's files or settings caused the failure, rather than the worker or a request to stop.
+    pub fn is_caused_by_project(&self) -> bool {
         matches!(self.kind, FailureKind::Failed | FailureKind::Refused(_))
     }
 
-    /// A fault on this machine. Git reports a full disk only in words.
+    /// Classifies an error on this machine by its message, since git reports a full disk in no other way.
     pub fn local(message: String) -> Self {
         if SIGNS_OF_A_FULL_DISK.iter().any(|sign| message.contains(sign)) {
             return FailureKind::WorkerUnfit.because(format!("the worker's disk is full; free some space ({message})"));

@@ -1,4 +1,4 @@
-//! `drover-worker`: dials a server, and runs the jobs that it leases in git worktrees of its own.
+//! `drover-worker`: connects to a server, and runs the jobs that the server leases to it in its own git worktrees.
 
 mod agent;
 mod args;
@@ -36,7 +36,7 @@ use crate::worker::{
     git::Clones,
     job::{Slots, Worker},
     sandbox::Sandbox,
-    session::{Dialler, Session},
+    session::{Connector, Session},
     uplink::Uplink,
     workspace::Bases,
 };
@@ -87,21 +87,22 @@ async fn run(args: Args) -> anyhow::Result<()> {
         sandbox,
         headroom: Default::default(),
         bases: Bases(data.bases()),
-        min_free_disk: args.min_free_disk.map_or(data.usual_min_free(), |size| size.0),
+        min_free_disk: args.min_free_disk.map_or(data.default_min_free(), |size| size.0),
         data,
         uplink: Some(Uplink::new(&servers, bearer.clone())),
         token,
         checkpoint_every: args.checkpoint_every,
     };
-    let dialler = Dialler::new(servers, bearer);
-    Ok(Session::new(Arc::new(worker), dialler, args).run(signals).await?)
+    let connector = Connector::new(servers, bearer);
+    Ok(Session::new(Arc::new(worker), connector, args).run(signals).await?)
 }
 
-/// What no sandbox may show. A token that a server on this machine wrote lies beside the admin's.
+/// Returns the paths that every sandbox must hide. If a server on this machine wrote the worker's token, the admin's
+/// token is in the same folder.
 fn own_files(args: &Args, data: &DataFolder) -> Vec<PathBuf> {
     let token = std::path::absolute(&args.token_file).ok();
     let admin = token.as_ref().map(|token| token.with_file_name("admin.token")).filter(|admin| admin.exists());
-    // The home is replaced by the task's own anyway.
+    // The home folder need not be hidden, since the sandbox replaces it with the task's own.
     let server = admin.as_ref().and_then(|admin| admin.parent()).filter(|it| Some(*it) != env::home_dir().as_deref());
     let key = args.tls.key_file().and_then(|key| std::path::absolute(key).ok());
     [Some(data.root().to_owned()), server.map(PathBuf::from), admin.clone(), token, key].into_iter().flatten().collect()

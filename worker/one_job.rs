@@ -16,17 +16,17 @@ use drover::{sandbox::SandboxArgs, shutdown::StopSignals, v1::Lease};
 use prost::Message;
 
 use crate::worker::{
-    args::USUAL_PORT_BASE,
+    args::DEFAULT_PORT_BASE,
     data::{self, DataFolder},
     git::Clones,
-    job::{Halt, Slots, Worker},
+    job::{Cancellation, Slots, Worker},
     sandbox::Sandbox,
     workspace::Bases,
 };
 
-/// The hidden first argument that asks for this.
+/// The hidden first argument that selects this mode.
 pub const ARGUMENT: &str = "__job";
-/// After this long, the folder of a job is one that a killed process left.
+/// A job's folder that is older than this was left by a killed process.
 const LONGEST_JOB: Duration = Duration::from_hours(24);
 
 #[derive(Parser)]
@@ -58,7 +58,7 @@ pub fn main() -> ExitCode {
 fn in_own_folder(args: &Args) -> anyhow::Result<()> {
     let mut parent = env::temp_dir();
     if args.keep_base {
-        // A base moves to its place by a rename, so it must be made on the same disk.
+        // A prepared base is moved into place by a rename, so it must be made on the same disk.
         parent = args.data.join("single-jobs");
         fs::create_dir_all(&parent).with_context(|| format!("cannot make {}", parent.display()))?;
         data::entries(&parent)
@@ -81,24 +81,24 @@ async fn run(args: &Args, data: DataFolder) -> anyhow::Result<()> {
     crate::worker::process::allow_many_files();
     let worker = Worker {
         clones: Clones::new(data.clones()),
-        slots: Slots::new(1, USUAL_PORT_BASE, data.root().to_owned()),
+        slots: Slots::new(1, DEFAULT_PORT_BASE, data.root().to_owned()),
         sandbox: sandbox.context("cannot prepare the sandbox")?,
         headroom: Default::default(),
         bases: Bases(if args.keep_base { args.data.canonicalize()?.join("bases") } else { data.bases() }),
-        min_free_disk: data.usual_min_free(),
+        min_free_disk: data.default_min_free(),
         data,
         uplink: None,
         token: String::new(),
         checkpoint_every: LONGEST_JOB,
     };
-    let halt = Halt::default();
+    let cancellation = Cancellation::default();
     let stop = async {
         signals.next().await;
-        halt.stop();
+        cancellation.stop();
         std::future::pending().await
     };
     let finished = tokio::select! {
-        finished = worker.run(&lease, halt.clone()) => finished,
+        finished = worker.run(&lease, cancellation.clone()) => finished,
         never = stop => never,
     };
     io::stdout().write_all(&finished.result.encode_to_vec())?;

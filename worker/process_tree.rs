@@ -2,7 +2,7 @@
 
 use crate::worker::data;
 
-/// These processes, and all below them.
+/// Returns `roots` and all their descendants.
 pub fn descendants(roots: &[i32]) -> Vec<i32> {
     let (mut found, mut next) = (roots.to_vec(), 0);
     let all: Vec<_> = if roots.is_empty() { Vec::new() } else { processes().collect() };
@@ -13,7 +13,7 @@ pub fn descendants(roots: &[i32]) -> Vec<i32> {
     found
 }
 
-/// Each process, with its parent.
+/// Returns the id of each process, with the id of its parent.
 pub fn processes() -> impl Iterator<Item = (i32, i32)> {
     data::entries("/proc".as_ref()).filter_map(|folder| {
         Some((folder.file_name()?.to_str()?.parse().ok()?, parent_in(&std::fs::read(folder.join("stat")).ok()?)?))

@@ -21,19 +21,19 @@ use tonic::{Code, Status};
 
 use crate::worker::failure::{Failure, FailureKind};
 
-const PATIENCE: Duration = Duration::from_secs(10);
-/// How often a call is repeated that the server received and failed at.
-const FAULT_TRIES: usize = 5;
+const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
+/// How many times to retry a call that the server received and failed with an internal error.
+const SERVER_ERROR_RETRIES: usize = 5;
 
 #[derive(Debug, thiserror::Error)]
 pub enum UplinkError {
     #[error("the job is no longer live")]
     Superseded,
-    /// The server or its database is away.
+    /// The server or its database is unavailable.
     #[error("{0}")]
-    Away(String),
+    Unavailable(String),
     #[error("{0}")]
-    ServerFault(String),
+    ServerError(String),
     #[error("{0}")]
     Refused(String),
     #[error(transparent)]
@@ -45,46 +45,48 @@ impl From<Status> for UplinkError {
         let message = status.message().to_owned();
         match (client::reason(&status).as_str(), status.code()) {
             ("JOB_SUPERSEDED", _) => Self::Superseded,
-            ("INTERNAL", _) => Self::ServerFault(message),
+            ("INTERNAL", _) => Self::ServerError(message),
             ("SERVER_BUSY", _)
             | (_, Code::Unavailable)
-            | ("", Code::Unknown | Code::Internal | Code::Cancelled | Code::DeadlineExceeded) => Self::Away(message),
+            | ("", Code::Unknown | Code::Internal | Code::Cancelled | Code::DeadlineExceeded) => {
+                Self::Unavailable(message)
+            }
             _ => Self::Refused(message),
         }
     }
 }
 
-/// Repeats `call` for as long as the server is away.
+/// Retries `call` for as long as the server is unavailable.
 pub async fn persist<T, F: Future<Output = Result<T, UplinkError>>>(call: impl Fn() -> F) -> Result<T, UplinkError> {
     let (shortest, longest) = (Duration::from_millis(50), Duration::from_secs(1));
     let pauses = ExponentialBuilder::new().with_min_delay(shortest).with_max_delay(longest).without_max_times();
     let mut pauses = pauses.with_jitter().build();
-    let mut faults = 0;
+    let mut server_errors = 0;
     loop {
         match call().await {
-            Err(UplinkError::Away(cause)) => tracing::debug!(%cause, "the server is away"),
-            Err(UplinkError::ServerFault(_)) if faults < FAULT_TRIES => faults += 1,
-            answer => return answer,
+            Err(UplinkError::Unavailable(cause)) => tracing::debug!(%cause, "the server is unavailable"),
+            Err(UplinkError::ServerError(_)) if server_errors < SERVER_ERROR_RETRIES => server_errors += 1,
+            result => return result,
         }
         tokio::time::sleep(pauses.next().unwrap_or(longest)).await;
     }
 }
 
 pub struct Uplink {
-    /// It redials by itself, and follows the stream to another replica.
+    /// The connection reconnects by itself, and follows the worker's stream when that moves to another replica.
     connection: Connection,
 }
 
 impl Uplink {
     pub fn new(servers: &Servers, bearer: Bearer) -> Self {
-        Self { connection: servers.connection(bearer, PATIENCE) }
+        Self { connection: servers.connection(bearer, CONNECTION_TIMEOUT) }
     }
 
     fn client(&self) -> LeaseServiceClient<Connection> {
         LeaseServiceClient::new(self.connection.clone()).max_decoding_message_size(limits::GRPC_MESSAGE)
     }
 
-    /// Answers how many bytes of the job's log the server has.
+    /// Returns how many bytes of the job's log the server has.
     pub async fn append_log(&self, job: &JobRef, offset: u64, text: &str) -> Result<u64, UplinkError> {
         let request = AppendLogRequest { job: Some(job.clone()), offset: offset.cast_signed(), text: text.to_owned() };
         Ok(self.client().append_log(request).await?.get_ref().stored_bytes.max(0).cast_unsigned())
@@ -109,7 +111,7 @@ impl Uplink {
         self.send_parts(job, first, conversation.size_bytes, transcript).await
     }
 
-    /// `first` says what the file is, and is sent even if that is empty.
+    /// Uploads `file` in parts. `first` describes the file, and is sent even if the file is empty.
     async fn send_parts(
         &self,
         job: &JobRef,
@@ -151,12 +153,12 @@ impl Uplink {
 }
 
 impl UplinkError {
-    /// `what` completes "cannot …".
+    /// Converts the error to a job's failure, whose message begins "cannot {what}".
     pub fn into_failure(self, what: &str) -> Failure {
         let kind = match self {
             Self::Superseded => return Failure::revoked(),
             Self::Disk(error) => return error.into(),
-            Self::Away(_) | Self::ServerFault(_) => FailureKind::Transient,
+            Self::Unavailable(_) | Self::ServerError(_) => FailureKind::Transient,
             Self::Refused(_) => FailureKind::Failed,
         };
         kind.because(format!("cannot {what}: {self}"))

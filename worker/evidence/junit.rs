@@ -14,8 +14,8 @@ use walkdir::{DirEntry, WalkDir};
 
 use crate::worker::data;
 
-/// The parser calls itself for each suite within a suite. These two keep the deepest report within its stack.
-const MOST_SUITES: usize = 20_000;
+/// The parser recurses into nested suites. This limit and `PARSER_STACK` keep the deepest report within its stack.
+const MAX_SUITES: usize = 20_000;
 const PARSER_STACK: usize = 512 << 20;
 
 /// The files that match a check's `report` at one moment, each with the time of its last change.
@@ -39,8 +39,8 @@ impl Reports {
         Self { found: files.collect(), tree, pattern }
     }
 
-    /// Counts the reports that were written since `self` was taken, so that a committed one cannot pass for the check's.
-    /// The error is a sentence for people.
+    /// Counts the tests in the reports that were written since `self` was made, so that a committed report is not
+    /// mistaken for the check's. The error is a sentence to show to users.
     pub fn count_new(self) -> Result<TestCounts, String> {
         let now = Self::find(self.tree, self.pattern);
         let written = now.found.iter().filter(|(path, time)| self.found.get(*path) != Some(time));
@@ -49,7 +49,7 @@ impl Reports {
         });
         let sum = counts.reduce(|sum, more| Ok(sum? + more?));
         sum.unwrap_or_else(|| {
-            Err(format!("The check wrote no report at {}; mend its `report` or its command.", now.pattern))
+            Err(format!("The check wrote no report at {}; fix its `report` or its command.", now.pattern))
         })
     }
 }
@@ -62,8 +62,8 @@ fn count(tree: &Path, path: &Path) -> Result<TestCounts, String> {
         return Err(format!("it is over the limit of {}", limits::display(limits::TEST_REPORT)));
     }
     let xml = drover::text::decode(&xml).map_err(|error| error.to_string())?;
-    if xml.matches("<testsuite").count() > MOST_SUITES {
-        return Err(format!("it has over {MOST_SUITES} suites"));
+    if xml.matches("<testsuite").count() > MAX_SUITES {
+        return Err(format!("it has over {MAX_SUITES} suites"));
     }
     let parse = move || match junit_parser::from_reader(xml.as_bytes()) {
         Ok(report) => Ok(count_suites(&report.suites)),
@@ -73,7 +73,7 @@ fn count(tree: &Path, path: &Path) -> Result<TestCounts, String> {
     parser.join().unwrap_or_else(|_| Err("it is no JUnit XML".to_owned()))
 }
 
-/// The cases are counted, because many runners leave the suites' totals out or get them wrong.
+/// Counts individual test cases, because many runners leave the suites' totals out or get them wrong.
 fn count_suites(suites: &[TestSuite]) -> TestCounts {
     let mut counts = TestCounts::default();
     for suite in suites {
@@ -121,7 +121,7 @@ mod tests {
         assert!(error(&|path| std::os::unix::fs::symlink("committed.xml", path).unwrap()).contains("wrote no report"));
         assert!(error(&|path| fs::File::create(path).unwrap().set_len(4 << 30).unwrap()).contains("over the limit"));
         assert!(error(&|path| fs::write(path, "3 passed").unwrap()).contains("new.xml cannot be read: it is no JUnit"));
-        assert!(error(&|path| fs::write(path, "<testsuite>".repeat(MOST_SUITES)).unwrap()).contains("no JUnit XML"));
-        assert!(error(&|path| fs::write(path, "<testsuite>".repeat(MOST_SUITES + 1)).unwrap()).contains("suites"));
+        assert!(error(&|path| fs::write(path, "<testsuite>".repeat(MAX_SUITES)).unwrap()).contains("no JUnit XML"));
+        assert!(error(&|path| fs::write(path, "<testsuite>".repeat(MAX_SUITES + 1)).unwrap()).contains("suites"));
     }
 }

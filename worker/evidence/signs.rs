@@ -1,4 +1,4 @@
-//! Tells from a failed check's output why it failed, where that changes what drover does.
+//! Infers from a failed check's output why it failed, for the causes that change what drover does next.
 
 use drover::{artefact::CheckRun, paths};
 
@@ -6,7 +6,7 @@ use drover::{artefact::CheckRun, paths};
 const MISSING_TOOL: [&str; 4] =
     ["error: no such command", "error: Failed to spawn", "Command not found: ", "is not installed for the toolchain"];
 
-/// What compilers and loaders print.
+/// What compilers and loaders print when code does not build or load.
 const BUILD_ERRORS: [&str; 15] = [
     "could not compile",
     "[build failed]",
@@ -34,7 +34,7 @@ pub fn cannot_start(check: &CheckRun) -> bool {
     let output = check.end_of_output();
     let lacks_program = check.exit_code == Some(127) || output.contains("] Error 127");
     output.lines().any(|line| match line.split_once(": No module named ") {
-        // `python -m` gives its own path first, and a failed import the name of its exception.
+        // `python -m` begins this line with its own path, while a failed import begins it with an exception's name.
         Some((before, _)) => !before.ends_with("Error"),
         None => MISSING_TOOL.iter().any(|sign| line.contains(sign)) || (lacks_program && names_missing_program(line)),
     })

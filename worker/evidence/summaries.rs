@@ -2,7 +2,7 @@
 
 use drover::artefact::TestCounts;
 
-/// No summary is longer, so longer lines cost nothing.
+/// No summary line is longer than this, so longer lines are skipped without being parsed.
 const LONGEST_SUMMARY: usize = 400;
 
 /// The sum of the summaries so far. One command may print several, as `cargo test` does.
@@ -74,7 +74,7 @@ fn skipped(skipped: u32) -> TestCounts {
     TestCounts { skipped, ..TestCounts::default() }
 }
 
-/// Takes all of `total` that did not fail and was not skipped to have passed.
+/// Counts as passed every test of `total` that neither failed nor was skipped.
 fn out_of(total: u32, others: TestCounts) -> TestCounts {
     TestCounts { passed: total.saturating_sub(others.failed).saturating_sub(others.skipped), ..others }
 }
@@ -96,7 +96,8 @@ fn single_test(line: &str) -> Option<TestCounts> {
     }
 }
 
-/// Maven's `Tests run: 4, Failures: 1, Errors: 0, Skipped: 1`. The line for each class goes on with its time.
+/// Maven's `Tests run: 4, Failures: 1, Errors: 0, Skipped: 1`. The similar line for each class is not counted, because
+/// the elapsed time that follows its counts does not parse.
 fn surefire(line: &str) -> Option<TestCounts> {
     let fields = line.split_once("Tests run: ")?.1.split(", ");
     let numbers = fields.map(|field| field.rsplit(": ").next()?.parse().ok()).collect::<Option<Vec<u32>>>()?;

@@ -6,25 +6,27 @@ use drover::paths;
 
 use crate::worker::git::{self, BareClone, FileChange, FileVersion, Oid};
 
-/// What opens the tests within a source file, by the file's extension.
+/// The text that marks the start of the tests within a source file, by the file's extension.
 const INLINE_TESTS: [(&str, &str); 3] = [("rs", "#[cfg(test)]"), ("rs", "#[test]"), ("zig", "\ntest ")];
 
 #[derive(Default)]
 pub struct TestChanges {
     /// The test files that the change adds or adds to.
     pub new_tests: Vec<FileVersion>,
-    /// Those of them that the base lacks.
+    /// The paths of the `new_tests` that the base lacks.
     pub added: Vec<PathBuf>,
-    /// Where the base has those of them that were renamed.
+    /// The old paths of the `new_tests` that were renamed.
     pub renamed_from: Vec<PathBuf>,
     /// The base's version of each test file in which the change does more than append.
     pub old_tests: Vec<FileVersion>,
     /// The base's version of each test file that the change only appends to.
     pub before_appending: Vec<FileVersion>,
-    /// A line of one of `old_tests` is changed or gone. Otherwise lines were only inserted, which can still disarm a test.
+    /// Whether a line of one of `old_tests` was changed or removed. If not, lines were only inserted, which can still
+    /// disable a test.
     pub rewrites_old_tests: bool,
     pub changes_code: bool,
-    /// Tests that share a file with the code have new lines, or have lost old ones. They cannot be run apart from it.
+    /// Whether tests that share a file with the code have gained lines (`adds_`) or lost lines (`rewrites_`). Such
+    /// tests cannot be run apart from the code.
     pub adds_inline_tests: bool,
     pub rewrites_inline_tests: bool,
 }
@@ -43,7 +45,7 @@ impl TestChanges {
         Ok(sorted)
     }
 
-    /// Answers whether the file is a test on either side.
+    /// Records the change if the file is a test before or after it, and returns whether it is.
     fn take_test_file(&mut self, change: &FileChange) -> bool {
         let [old, new] =
             [&change.old, &change.new].map(|version| version.as_ref().filter(|it| paths::is_test(&it.name())));

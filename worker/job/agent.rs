@@ -1,5 +1,5 @@
-//! A job that runs an agent. A read-only one's changes are undone as the next job starts;
-//! a committing one's are kept, however it ends.
+//! A job that runs an agent. A read-only agent's changes are undone when the next job starts. A committing agent's
+//! changes are kept, however its job ends.
 
 use std::{sync::Arc, time::SystemTime};
 
@@ -21,7 +21,7 @@ use crate::worker::{
 };
 
 /// An agent, with its conversation and the workspace that it runs in.
-struct Seat<'a> {
+struct AgentContext<'a> {
     agent: &'a dyn Agent,
     conversation: Conversation<'a>,
     workspace: Workspace,
@@ -43,7 +43,7 @@ impl Job<'_> {
         self.preflight(&origin).await?;
         let mut work = leased.clone();
         let workspace = self.open_task_workspace(&origin, &mut work, purpose, findings).await?;
-        let seat = Seat {
+        let context = AgentContext {
             agent: agent.as_ref(),
             conversation: Conversation::new(self, agent.as_ref(), run),
             workspace,
@@ -51,32 +51,37 @@ impl Job<'_> {
             meter: Arc::new(spend::meter(run, self.worker.headroom.clone())),
         };
         let Some(commit) = &run.commit else {
-            self.set_up_task(&seat.workspace, &origin, &work).await?;
+            self.set_up_task(&context.workspace, &origin, &work).await?;
             findings.result.commit = work.files.to_string();
-            return self.run_read_only(&seat, &run.prompt, findings).await;
+            return self.run_read_only(&context, &run.prompt, findings).await;
         };
 
-        self.follow_rewritten_base(&seat.workspace, &mut origin, &mut work).await?;
-        let conflicts = self.merge(&seat.workspace, &mut work, &origin.branch, commit.merge_base).await?;
-        // Before the agent runs, since the base branch may be gone by the time that its work is stored.
+        self.follow_rewritten_base(&context.workspace, &mut origin, &mut work).await?;
+        let conflicts = self.merge(&context.workspace, &mut work, &origin.branch, commit.merge_base).await?;
+        // Find this commit before the agent runs, since the base branch may be gone by the time the work is stored.
         origin.commit = self.before_deliveries(&origin.clone, &origin.branch, work.base).await?;
         if self.task.unsaved_mark().exists() {
             self.mark_unsaved(&leased, &work)?;
         }
         let prompt = [run.prompt.clone(), self.check_base(&origin).await?, conflict_notice(&conflicts)].concat();
-        self.set_up_task(&seat.workspace, &origin, &work).await?;
-        self.add_build_caches(&seat.workspace, &origin, &work).await?;
-        // A prepared base that no job holds can be evicted.
+        self.set_up_task(&context.workspace, &origin, &work).await?;
+        self.add_build_caches(&context.workspace, &origin, &work).await?;
+        // Release the prepared base, which can be evicted only while no job holds it.
         self.last_base.lock().await.take();
         self.mark_unsaved(&leased, &work)?;
-        let checkpoints = Checkpoints::new(self, &seat.workspace.worktree, &leased, &work, origin.commit);
-        self.run_and_commit(&seat, checkpoints, &prompt, commit, findings).await
+        let checkpoints = Checkpoints::new(self, &context.workspace.worktree, &leased, &work, origin.commit);
+        self.run_and_commit(&context, checkpoints, &prompt, commit, findings).await
     }
 
-    async fn run_read_only(&self, seat: &Seat<'_>, prompt: &str, findings: &mut Findings) -> Result<(), Failure> {
-        let verdict = self.converse(seat, prompt, None, findings).await;
+    async fn run_read_only(
+        &self,
+        context: &AgentContext<'_>,
+        prompt: &str,
+        findings: &mut Findings,
+    ) -> Result<(), Failure> {
+        let verdict = self.run_conversation(context, prompt, None, findings).await;
         if let Err(failure) = &verdict {
-            seat.conversation.hand_on(failure).await;
+            context.conversation.store_for_next_job(failure).await;
         }
         verdict?;
         self.collect_artefacts(findings)
@@ -84,15 +89,15 @@ impl Job<'_> {
 
     async fn run_and_commit(
         &self,
-        seat: &Seat<'_>,
+        context: &AgentContext<'_>,
         mut checkpoints: Checkpoints<'_>,
         prompt: &str,
         commit: &Commit,
         findings: &mut Findings,
     ) -> Result<(), Failure> {
-        let (Seat { conversation, workspace, .. }, work) = (seat, checkpoints.start);
+        let (AgentContext { conversation, workspace, .. }, work) = (context, checkpoints.start);
         let (worktree, began) = (&workspace.worktree, SystemTime::now());
-        let mut verdict = self.converse(seat, prompt, Some(&mut checkpoints), findings).await;
+        let mut verdict = self.run_conversation(context, prompt, Some(&mut checkpoints), findings).await;
         if let Some(left_in_stash) = self.restore_stash(workspace).await? {
             verdict = verdict.and(Err(left_in_stash));
         }
@@ -100,7 +105,7 @@ impl Job<'_> {
             verdict = self.fix(workspace, commit).await;
         }
         let snapshot = match self.reading_files(worktree.snapshot(work)).await {
-            _ if self.halt.is_revoked() => return Err(Failure::revoked()),
+            _ if self.cancellation.is_revoked() => return Err(Failure::revoked()),
             Ok(snapshot) => snapshot,
             Err(cause) => return Err(self.work_not_kept(verdict.err(), cause)),
         };
@@ -126,7 +131,7 @@ impl Job<'_> {
             Err(failure) => match checkpoints.store_unfinished(snapshot.tree, true).await {
                 Ok(()) => {
                     data::remove(&self.task.unsaved_mark())?;
-                    conversation.hand_on(&failure).await;
+                    conversation.store_for_next_job(&failure).await;
                     Err(failure)
                 }
                 Err(cause) => Err(self.work_not_kept(Some(failure), cause)),
@@ -134,7 +139,8 @@ impl Job<'_> {
         }
     }
 
-    /// The failure to report when the work could not be checkpointed. "Stopped" would promise that it was.
+    /// Returns the failure to report when the work could not be checkpointed. An earlier `Stopped` is not reported,
+    /// because that outcome promises a checkpoint.
     fn work_not_kept(&self, earlier: Option<Failure>, cause: Failure) -> Failure {
         match earlier {
             Some(earlier) if earlier.kind != FailureKind::Stopped && cause.kind == FailureKind::Failed => {
@@ -146,45 +152,45 @@ impl Job<'_> {
     }
 
     /// Runs the agent, in the earlier conversation if it can, and stores its work at intervals.
-    async fn converse(
+    async fn run_conversation(
         &self,
-        seat: &Seat<'_>,
+        context: &AgentContext<'_>,
         prompt: &str,
         files: Option<&mut Checkpoints<'_>>,
         findings: &mut Findings,
     ) -> Result<(), Failure> {
-        let conversation = &seat.conversation;
+        let conversation = &context.conversation;
         let resume = conversation.restore().await?;
         let prompt = prompt.to_owned() + &conversation.notice();
         let done = CancellationToken::new();
         let invoke = async {
             let _done = done.drop_guard_ref();
-            let ending = self.invoke(seat, &prompt, resume).await?;
+            let ending = self.invoke(context, &prompt, resume).await?;
             match ending.early_failure().filter(|_| resume.is_some()) {
                 Some(failure) => {
                     conversation.start_afresh(&failure.message);
-                    self.invoke(seat, &prompt, None).await
+                    self.invoke(context, &prompt, None).await
                 }
                 None => Ok(ending),
             }
         };
         let Ending { verdict, exit_code, mut report } =
-            tokio::join!(invoke, self.keep_until(&done, conversation, files)).0?;
-        spend::add_unreported(&mut report, seat.meter.counted());
-        findings.result.usage = Some(report.priced(seat.settings.prices));
+            tokio::join!(invoke, self.checkpoint_until(&done, conversation, files)).0?;
+        spend::add_unreported(&mut report, context.meter.counted());
+        findings.result.usage = Some(report.priced(context.settings.prices));
         findings.result.last_words = report.last_words;
         findings.footer = exit_code.map(|code| format!("Completed with exit code {code}"));
-        findings.footer_tells_failure = verdict.is_err() && exit_code.is_some_and(|code| code != 0);
+        findings.footer_reports_failure = verdict.is_err() && exit_code.is_some_and(|code| code != 0);
         verdict
     }
 
-    async fn invoke(&self, seat: &Seat<'_>, prompt: &str, resume: Option<Uuid>) -> Result<Ending, Failure> {
-        let (agent, conversation) = (seat.agent, &seat.conversation);
-        self.go_on().await?;
+    async fn invoke(&self, context: &AgentContext<'_>, prompt: &str, resume: Option<Uuid>) -> Result<Ending, Failure> {
+        let (agent, conversation) = (context.agent, &context.conversation);
+        self.ensure_not_interrupted().await?;
         let Invocation { command, input, format } = agent.invocation(prompt, resume)?;
         let is_dialogue = format.as_ref().is_some_and(|format| format.is_dialogue());
         let (program, _gateway) =
-            self.agent_program(&seat.workspace, agent, &seat.settings, seat.meter.clone(), command).await?;
+            self.agent_program(&context.workspace, agent, &context.settings, context.meter.clone(), command).await?;
         let program = Program { input, is_dialogue, ..program };
         let (masker, progress) = (&self.secrets.masker(), &conversation.progress);
         let stall_timeout = limit(self.lease.stall_timeout);
@@ -193,13 +199,13 @@ impl Job<'_> {
         let interrupted = async {
             tokio::select! {
                 failure = self.interrupted() => failure,
-                () = seat.meter.spent() => spend::spent(),
+                () = context.meter.spent() => spend::spent(),
             }
         };
         let mut ending = run.run(&program, format, interrupted).await?;
         if let Err(failure) = &mut ending.verdict {
-            // The agent may take the gateway's refusal for its provider's, and end before it is told to.
-            if seat.meter.is_spent() && !matches!(failure.kind, FailureKind::Stopped | FailureKind::Revoked) {
+            // The agent may mistake the gateway's refusal for its provider's, and exit before the worker stops it.
+            if context.meter.is_spent() && !matches!(failure.kind, FailureKind::Stopped | FailureKind::Revoked) {
                 *failure = spend::spent();
             }
             failure.message.extend(program.refusal().map(|refusal| format!("\n{refusal}")));

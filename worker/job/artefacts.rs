@@ -1,4 +1,5 @@
-//! Brings artefacts to a task's folder and takes them back: size-capped regular files, never read through a link.
+//! Writes artefacts to a task's folder and collects them from it. They are regular files of limited size, and are never
+//! read through a link.
 
 use std::{
     fs::{self, File},
@@ -39,7 +40,7 @@ pub fn write(task: &Path, artefact: &Artefact) -> io::Result<()> {
     fs::write(path, &artefact.content)
 }
 
-/// Those of `names` that exist, masked.
+/// Reads the artefacts in `names` that exist, with secrets masked.
 pub fn collect(task: &Path, names: &[String], masker: &Masker) -> Result<Vec<Artefact>, Failure> {
     let mut artefacts = Vec::new();
     for name in names {

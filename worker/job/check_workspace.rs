@@ -19,7 +19,7 @@ pub type Runs = Result<Vec<CheckRun>, CheckRun>;
 
 pub struct CheckWorkspace {
     pub workspace: Workspace,
-    /// The commit, with what setup did to its tracked files.
+    /// The commit, with any changes that setup made to its tracked files.
     work: Work,
     /// The build output and reports that checks have left, and that git would not ignore.
     pub leftovers: Vec<String>,
@@ -27,17 +27,17 @@ pub struct CheckWorkspace {
 
 /// What a check workspace is for.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Use {
+pub enum CheckPurpose {
     Commit,
-    /// Other tasks will read the results.
+    /// Checking a commit of the base. Other tasks will read the results.
     Base,
-    /// Its files will become part of the prepared base, so they are a real copy.
+    /// Warming the prepared base. The workspace's files will become part of that base, so they must be a real copy.
     WarmUp,
 }
 
 impl Job<'_> {
-    /// `label` marks the runs in the log.
-    pub(super) async fn run_afresh(
+    /// Runs `checks` on `commit` in a new workspace. `label` marks the runs in the log.
+    pub(super) async fn run_in_new_workspace(
         &self,
         origin: &Origin,
         commit: Oid,
@@ -45,8 +45,8 @@ impl Job<'_> {
         label: &str,
     ) -> Result<Runs, Failure> {
         loop {
-            let runs = match self.check_workspace(origin, commit, Use::Commit).await? {
-                Ok(mut place) => Ok(self.run_in(&mut place, checks, label).await?),
+            let runs = match self.check_workspace(origin, commit, CheckPurpose::Commit).await? {
+                Ok(mut check_workspace) => Ok(self.run_in(&mut check_workspace, checks, label).await?),
                 Err(setup) => Err(setup),
             };
             let has_passed = runs.as_ref().is_ok_and(|runs| !runs.iter().any(CheckRun::has_failed));
@@ -56,12 +56,12 @@ impl Job<'_> {
         }
     }
 
-    /// The inner error is the setup command that failed.
+    /// Creates a workspace at `commit` and sets it up. The inner error is the setup command that failed.
     pub(super) async fn check_workspace(
         &self,
         origin: &Origin,
         commit: Oid,
-        purpose: Use,
+        purpose: CheckPurpose,
     ) -> Result<Result<CheckWorkspace, CheckRun>, Failure> {
         let mut seed = self.seed(origin, commit).await?;
         if let Some(seed) = &mut seed {
@@ -86,24 +86,25 @@ impl Job<'_> {
         &self,
         origin: &Origin,
         commit: Oid,
-        purpose: Use,
+        purpose: CheckPurpose,
         seed: Option<&Seed>,
     ) -> Result<Result<CheckWorkspace, CheckRun>, Failure> {
         let (mut workspace, mut work) = (self.temporary_workspace(origin).await?, Work::clean(origin.commit, commit));
-        workspace.is_of_base = purpose != Use::Commit;
-        // A task's base may also hold what other tasks delivered, and nobody has merged.
-        workspace.learns_hosts = (purpose == Use::WarmUp || (purpose == Use::Base && commit == origin.commit)).into();
+        workspace.is_of_base = purpose != CheckPurpose::Commit;
+        // Learn hosts only from the base branch: a task's base may also hold other tasks' unmerged work.
+        workspace.learns_hosts =
+            (purpose == CheckPurpose::WarmUp || (purpose == CheckPurpose::Base && commit == origin.commit)).into();
         self.reset(&workspace, &work).await?;
         if let Some(Seed { base, changed, reuse, is_moved }) = seed {
             workspace.is_moved = *is_moved;
-            if purpose == Use::WarmUp {
+            if purpose == CheckPurpose::WarmUp {
                 // What the checks build must be newer than the sources of every later workspace.
                 workspace.date_sources(base.setup.source_time, changed).await?;
             }
             // Unmounting an overlay flushes its whole file system, so one is used only where it saves a copy.
-            let saves_a_copy = purpose != Use::WarmUp && (self.has_setup() || base.has_caches());
+            let saves_a_copy = purpose != CheckPurpose::WarmUp && (self.has_setup() || base.has_caches());
             if saves_a_copy && self.worker.sandbox.has_overlays() {
-                workspace.lay_over(base, *reuse, changed).await?;
+                workspace.overlay_on(base, *reuse, changed).await?;
             } else {
                 workspace.copy_from(base, *reuse, changed).await?;
             }
@@ -122,26 +123,26 @@ impl Job<'_> {
         Ok(Ok(CheckWorkspace { workspace, work, leftovers: Vec::new() }))
     }
 
-    /// Before each check it undoes what earlier ones changed, other than ignored files.
+    /// Runs `checks` in order. Before each, it undoes what the earlier checks changed, other than ignored files.
     pub(super) async fn run_in(
         &self,
-        place: &mut CheckWorkspace,
+        check_workspace: &mut CheckWorkspace,
         checks: &[&Check],
         label: &str,
     ) -> Result<Vec<CheckRun>, Failure> {
         let mut runs: Vec<CheckRun> = Vec::new();
         for (position, check) in checks.iter().enumerate() {
-            // With a failure to report, running out of time only shortens the list.
+            // Once there is a failure to report, running out of time only skips the remaining checks.
             if self.clock.has_run_out() && runs.iter().any(CheckRun::has_failed) {
                 break;
             }
-            self.reset(&place.workspace, &place.work).await?;
+            self.reset(&check_workspace.workspace, &check_workspace.work).await?;
             self.log.write(&format!("[{label}] {}", check.command));
-            let run = self.run_check(&place.workspace, check).await?;
+            let run = self.run_check(&check_workspace.workspace, check).await?;
             let exit = run.exit_code.filter(|code| *code != 0).map(|code| format!(": it exited with code {code}"));
             self.log.write(&format!("[{label}] {}{}", run.verdict(), exit.unwrap_or_default()));
-            if !run.timed_out && (place.workspace.is_of_base || position + 1 < checks.len()) {
-                place.keep_leftovers(check).await?;
+            if !run.timed_out && (check_workspace.workspace.is_of_base || position + 1 < checks.len()) {
+                check_workspace.keep_leftovers(check).await?;
             }
             runs.push(run);
         }

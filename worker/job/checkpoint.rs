@@ -1,4 +1,4 @@
-//! Keeps what the server holds of a job's files and conversation in step with its work, one upload at a time.
+//! Keeps the server's copy of a job's files and conversation up to date, one upload at a time.
 
 use std::{
     sync::Arc,
@@ -7,7 +7,7 @@ use std::{
 
 use tokio_util::sync::CancellationToken;
 
-use super::{Job, conversation::Conversation, stash::USUAL_STASH};
+use super::{Job, conversation::Conversation, stash::RECENT_STASH_AGE};
 use crate::worker::{
     failure::{Failure, FailureKind},
     git::{self, Oid, Work, Worktree},
@@ -18,8 +18,8 @@ pub const SNAPSHOT_MESSAGE: &str = "Work in progress";
 const LONGEST_SNAPSHOT: Duration = Duration::from_mins(10);
 
 impl Job<'_> {
-    /// Stores the work at intervals, until `done`. An upload is never abandoned, lest it land after a newer one.
-    pub(super) async fn keep_until(
+    /// Stores the work at intervals, until `done`. An upload is never abandoned, since it could land after a newer one.
+    pub(super) async fn checkpoint_until(
         &self,
         done: &CancellationToken,
         conversation: &Conversation<'_>,
@@ -27,10 +27,10 @@ impl Job<'_> {
     ) {
         let mut has_warned = false;
         while done.run_until_cancelled(tokio::time::sleep(self.worker.checkpoint_every)).await.is_some() {
-            if files.as_ref().and_then(|files| files.worktree.stash_age()).is_some_and(|age| age < USUAL_STASH) {
+            if files.as_ref().and_then(|files| files.worktree.stash_age()).is_some_and(|age| age < RECENT_STASH_AGE) {
                 continue;
             }
-            // In this order, a stored conversation never tells of work that the stored files lack.
+            // Copy the conversation before the files, so that it never mentions work that the stored files lack.
             let stored = async {
                 let draft = conversation.draft().await;
                 if let Some(files) = &mut files {
@@ -40,7 +40,7 @@ impl Job<'_> {
             };
             match stored.await {
                 Ok(()) => {}
-                Err(failure) if failure.kind == FailureKind::Revoked => return self.halt.revoke(),
+                Err(failure) if failure.kind == FailureKind::Revoked => return self.cancellation.revoke(),
                 Err(failure) if failure.kind == FailureKind::Transient || has_warned => {
                     tracing::debug!(cause = failure.message, "a checkpoint was missed");
                 }
@@ -52,11 +52,12 @@ impl Job<'_> {
         }
     }
 
-    /// A job that is stopped or out of time still saves its work, so this has a limit of its own.
+    /// Runs a git operation that reads the worktree. It has its own time limit, because a job that is stopped or out of
+    /// time still saves its work.
     pub(super) async fn reading_files<T>(&self, git: impl Future<Output = git::Result<T>>) -> Result<T, Failure> {
         tokio::select! {
             biased;
-            () = self.halt.revoked() => Err(Failure::revoked()),
+            () = self.cancellation.revoked() => Err(Failure::revoked()),
             () = tokio::time::sleep(LONGEST_SNAPSHOT) => Err(FailureKind::Failed.because(format!(
                 "git has not read the worktree after {}; look for a filter that hangs, or a pipe named .gitignore",
                 humantime::format_duration(LONGEST_SNAPSHOT)
@@ -65,16 +66,16 @@ impl Job<'_> {
         }
     }
 
-    /// Makes the call `once` or, with `insist`, until the server answers. `what` completes "cannot …".
+    /// Calls `once` a single time or, with `retry`, until the server responds. A failure begins "cannot {what}".
     pub(super) async fn upload<F: Future<Output = Result<(), UplinkError>>>(
         &self,
         what: &str,
-        insist: bool,
+        retry: bool,
         once: impl Fn() -> F,
     ) -> Result<(), Failure> {
         tokio::select! {
-            () = self.halt.revoked() => Err(Failure::revoked()),
-            uploaded = async move { if insist { persist(once).await } else { once().await } } => {
+            () = self.cancellation.revoked() => Err(Failure::revoked()),
+            uploaded = async move { if retry { persist(once).await } else { once().await } } => {
                 uploaded.map_err(|error| error.into_failure(what))
             }
         }
@@ -88,7 +89,7 @@ pub struct Checkpoints<'a> {
     pack_start: Oid,
     /// The newest commit that has the worktree's files.
     newest: Oid,
-    /// The commit that the server would give the next job. Unknown after an upload that may or may not have landed.
+    /// The commit that the server would give the next job. `None` after an upload that may or may not have landed.
     stored: Option<Oid>,
     is_index_settled: bool,
 }
@@ -121,16 +122,16 @@ impl<'a> Checkpoints<'a> {
         Ok(())
     }
 
-    /// Stores `tree` as work in progress. With `insist`, it waits out an outage.
-    pub async fn store_unfinished(&mut self, tree: Oid, insist: bool) -> Result<(), Failure> {
+    /// Stores `tree` as work in progress. With `retry`, the upload is repeated until an outage is over.
+    pub async fn store_unfinished(&mut self, tree: Oid, retry: bool) -> Result<(), Failure> {
         let clone = &self.worktree.clone;
         if clone.tree_of(self.newest).await? != tree {
             self.newest = clone.commit(tree, &self.start.parents, SNAPSHOT_MESSAGE).await?;
         }
-        self.store(self.newest, insist).await
+        self.store(self.newest, retry).await
     }
 
-    pub async fn store(&mut self, commit: Oid, insist: bool) -> Result<(), Failure> {
+    pub async fn store(&mut self, commit: Oid, retry: bool) -> Result<(), Failure> {
         if self.stored == Some(commit) {
             return Ok(());
         }
@@ -142,7 +143,7 @@ impl<'a> Checkpoints<'a> {
         let once = || async { job.uplink()?.upload(&job.id, &checkpoint, pack.clone()).await };
         job.note_checkpoint(commit)?;
         self.stored = None;
-        job.upload("store the checkpoint", insist, once).await?;
+        job.upload("store the checkpoint", retry, once).await?;
         self.stored = Some(commit);
         Ok(())
     }

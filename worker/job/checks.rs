@@ -8,7 +8,7 @@ use drover::{
 
 use super::{
     Findings, Job,
-    check_workspace::{Runs, Use},
+    check_workspace::{CheckPurpose, Runs},
     setup,
     source::{Origin, Purpose},
 };
@@ -19,27 +19,27 @@ use crate::worker::{
 };
 
 impl Job<'_> {
-    pub(super) async fn run_checks(&self, order: &RunChecks, findings: &mut Findings) -> Result<(), Failure> {
+    pub(super) async fn run_checks(&self, request: &RunChecks, findings: &mut Findings) -> Result<(), Failure> {
         let (origin, work) = self.find_work(Purpose::Check, findings).await?;
         self.start_hooks_of_checks(&origin, &work, findings).await?;
-        let due = self.due_checks(&order.checks, &origin, &work).await?;
+        let due = self.due_checks(&request.checks, &origin, &work).await?;
         let mut report = Checks { commit: work.files.to_string(), ..Checks::default() };
         match self.run_twice_if_needed(&origin, &work, &due).await? {
             Ok(mut runs) => {
                 if runs.iter().any(CheckRun::has_failed) {
-                    self.compare_base(&origin, &work, &due, &mut runs, order.compare_base).await?;
-                } else if order.evidence() != EvidenceScope::Unspecified && !runs.is_empty() {
-                    let may_run = order.evidence() == EvidenceScope::Full;
+                    self.compare_base(&origin, &work, &due, &mut runs, request.compare_base).await?;
+                } else if request.evidence() != EvidenceScope::Unspecified && !runs.is_empty() {
+                    let may_run = request.evidence() == EvidenceScope::Full;
                     report.evidence = Some(self.gather_evidence(&origin, &work, &due, &runs, may_run).await?);
                 }
                 let mut runs = runs.into_iter();
                 let entry =
                     |check| if due.contains(&check) { runs.next() } else { Some(CheckRun::skipped(&check.command)) };
-                report.checks = order.checks.iter().filter_map(entry).collect();
+                report.checks = request.checks.iter().filter_map(entry).collect();
             }
             Err(run) => {
                 if !self.clock.has_run_out() {
-                    let on_base = self.check_workspace(&origin, work.base, Use::Base).await?;
+                    let on_base = self.check_workspace(&origin, work.base, CheckPurpose::Base).await?;
                     on_base.map_err(|run| setup::fails_on_base(&run))?;
                 }
                 report.checks.push(run);
@@ -58,7 +58,7 @@ impl Job<'_> {
     ) -> Result<Vec<&'c Check>, Failure> {
         let (mut changed, mut due) = (Vec::new(), Vec::new());
         if checks.iter().any(|check| !check.paths.is_empty()) {
-            // What other tasks delivered was checked one by one, and may fail together.
+            // Include other tasks' deliveries: each was checked alone, and they may fail together.
             for (from, to) in [(origin.commit, work.base), (work.base, work.files)] {
                 changed.extend(origin.clone.changed_paths(from, to).await?.into_iter().map(|change| change.path));
             }
@@ -73,19 +73,21 @@ impl Job<'_> {
         Ok(due)
     }
 
-    /// A failure counts only if it comes again in a new workspace, where the first run's files cannot help.
+    /// Runs the checks. A failure counts only if it recurs in a new workspace, which has none of the first run's files.
     async fn run_twice_if_needed(&self, origin: &Origin, work: &Work, checks: &[&Check]) -> Result<Runs, Failure> {
         if checks.is_empty() {
             return Ok(Ok(Vec::new()));
         }
-        let mut runs = match self.run_afresh(origin, work.files, checks, "check").await? {
-            Err(_) if !self.clock.has_run_out() => return self.run_afresh(origin, work.files, checks, "check").await,
+        let mut runs = match self.run_in_new_workspace(origin, work.files, checks, "check").await? {
+            Err(_) if !self.clock.has_run_out() => {
+                return self.run_in_new_workspace(origin, work.files, checks, "check").await;
+            }
             Err(setup) => return Ok(Err(setup)),
             Ok(runs) => runs,
         };
         let Some(last_failed) = runs.iter().rposition(CheckRun::has_failed) else { return Ok(Ok(runs)) };
         // A check may need what an earlier one has built.
-        let again = self.run_afresh(origin, work.files, &checks[..=last_failed], "check again");
+        let again = self.run_in_new_workspace(origin, work.files, &checks[..=last_failed], "check again");
         let again = self.if_in_time(again).await?.and_then(Result::ok).unwrap_or_default();
         for (first, second) in runs.iter_mut().zip(again).filter(|(first, _)| first.has_failed()) {
             if !second.has_failed() {
@@ -95,7 +97,8 @@ impl Job<'_> {
         Ok(Ok(runs))
     }
 
-    /// Says of each failed check whether it fails on the base too. Unless `may_run`, only if that is known already.
+    /// Records for each failed check whether it fails on the base too. Without `may_run`, only cached results are used,
+    /// unless a check could not start.
     async fn compare_base(
         &self,
         origin: &Origin,
@@ -114,13 +117,13 @@ impl Job<'_> {
         Ok(())
     }
 
-    /// For further runs once there is a failure to report.
+    /// Runs `work`, and returns `None` if time runs out. This suits extra runs once there is a failure to report.
     async fn if_in_time<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<Option<T>, Failure> {
         if self.clock.has_run_out() {
             return Ok(None);
         }
         match work.await {
-            Err(failure) if self.clock.has_run_out() && failure.is_the_projects() => Ok(None),
+            Err(failure) if self.clock.has_run_out() && failure.is_caused_by_project() => Ok(None),
             done => done.map(Some),
         }
     }

@@ -17,15 +17,15 @@ pub struct Clock(Mutex<Limit>);
 #[derive(Clone, Default)]
 struct Limit {
     deadline: Option<Instant>,
-    /// What the job fails with at the deadline.
+    /// The message that the job fails with at the deadline.
     message: String,
 }
 
-/// Brings the earlier limit back when it is dropped.
-pub struct Interlude<'a> {
+/// A temporary time limit. Dropping it restores the earlier limit.
+pub struct LimitOverride<'a> {
     clock: &'a Clock,
     earlier: Limit,
-    /// Since when the earlier limit stands still, if it does.
+    /// When the earlier limit was paused, if it is paused.
     paused: Option<Instant>,
 }
 
@@ -46,7 +46,7 @@ impl Clock {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Answers at the deadline that holds when it is first polled.
+    /// Resolves at the deadline that is in force when the future is first polled.
     pub async fn timeout(&self) -> Failure {
         let Limit { deadline, message } = self.limit().clone();
         process::at(deadline).await;
@@ -57,24 +57,24 @@ impl Clock {
         self.limit().deadline.is_some_and(|deadline| deadline <= Instant::now())
     }
 
-    /// Stops the clock for work that is not the task's own, and gives that work `length`.
-    pub fn pause(&self, what: &str, length: Option<Duration>) -> Interlude<'_> {
+    /// Pauses the clock for work that is not the task's own, and gives that work a time limit of `length`.
+    pub fn pause(&self, what: &str, length: Option<Duration>) -> LimitOverride<'_> {
         let earlier = std::mem::replace(&mut *self.limit(), Limit::new(what, length, " (limits.phase_timeout)"));
-        Interlude { clock: self, earlier, paused: Some(Instant::now()) }
+        LimitOverride { clock: self, earlier, paused: Some(Instant::now()) }
     }
 
     /// Leaves at most `length` for the work that follows, while the clock runs on.
-    pub fn shorten(&self, what: &str, length: Duration) -> Interlude<'_> {
+    pub fn shorten(&self, what: &str, length: Duration) -> LimitOverride<'_> {
         let (mut limit, shorter) = (self.limit(), Limit::new(what, Some(length), ""));
         let earlier = limit.clone();
         if earlier.deadline.is_none() || shorter.deadline < earlier.deadline {
             *limit = shorter;
         }
-        Interlude { clock: self, earlier, paused: None }
+        LimitOverride { clock: self, earlier, paused: None }
     }
 }
 
-impl Drop for Interlude<'_> {
+impl Drop for LimitOverride<'_> {
     fn drop(&mut self) {
         let mut earlier = std::mem::take(&mut self.earlier);
         let pause = self.paused.map_or(Duration::ZERO, |since| since.elapsed());

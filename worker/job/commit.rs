@@ -1,11 +1,11 @@
-//! From an agent's files to the task's commit, and all that may refuse it.
+//! Turns an agent's files into the task's commit, and refuses a change that must not be committed.
 
 use std::fs;
 
 use bytesize::ByteSize;
 use drover::v1::Commit;
 
-use super::{Job, programs::Role, some_of};
+use super::{Job, programs::Role, short_list};
 use crate::worker::{
     failure::{Failure, FailureKind},
     git::{Oid, Snapshot, Work},
@@ -14,22 +14,23 @@ use crate::worker::{
 
 impl Job<'_> {
     /// Runs the project's `fix` commands, whose changes become part of the commit.
-    pub(super) async fn fix(&self, workspace: &Workspace, order: &Commit) -> Result<(), Failure> {
-        for command in &order.fix {
-            self.run_for_commit(workspace, "fix", command, order).await?;
+    pub(super) async fn fix(&self, workspace: &Workspace, request: &Commit) -> Result<(), Failure> {
+        for command in &request.fix {
+            self.run_for_commit(workspace, "fix", command, request).await?;
         }
         Ok(())
     }
 
-    /// The worktree must have adopted `snapshot`.
+    /// Commits `snapshot`, which must already have been passed to `Worktree::adopt`.
     pub(super) async fn commit(
         &self,
         workspace: &Workspace,
         work: &Work,
         snapshot: &Snapshot,
-        order: &Commit,
+        request: &Commit,
     ) -> Result<Oid, Failure> {
-        let (worktree, order) = (&workspace.worktree, &Commit { sign: self.signs(order.sign).await, ..order.clone() });
+        let (worktree, request) =
+            (&workspace.worktree, &Commit { sign: self.signs(request.sign).await, ..request.clone() });
         refuse(
             "a nested git repository cannot be committed, and was left out:",
             &snapshot.nested,
@@ -38,7 +39,7 @@ impl Job<'_> {
         let in_submodules = worktree.submodule_changes().await?;
         if !in_submodules.new_files.is_empty() {
             // A build in the submodule may have made them. If the change needs one, its checks fail.
-            self.log.warn(&format!("new files in a submodule are left out: {}", some_of(&in_submodules.new_files)));
+            self.log.warn(&format!("new files in a submodule are left out: {}", short_list(&in_submodules.new_files)));
         }
         refuse(
             "a submodule is another repository, so the changes are lost in",
@@ -46,7 +47,7 @@ impl Job<'_> {
             "leave its files as they are, or check out another of its commits",
         )?;
         let clone = &worktree.clone;
-        let commit = self.unless_interrupted(clone.commit_as(snapshot.tree, &work.parents, order)).await?;
+        let commit = self.unless_interrupted(clone.commit_as(snapshot.tree, &work.parents, request)).await?;
         if work.parents == [commit] {
             return Ok(commit);
         }
@@ -65,19 +66,19 @@ impl Job<'_> {
             &self.copies_in(workspace, work.base, commit).await?,
             "delete them, and keep them in .gitignore",
         )?;
-        self.refuse_what_cannot_be_stored(workspace, work, commit, order).await?;
-        if !order.check.is_empty() {
+        self.refuse_what_cannot_be_stored(workspace, work, commit, request).await?;
+        if !request.check.is_empty() {
             // Tools that were made for git's hooks look at what is staged.
             worktree.show(work.head()).await?;
-            self.run_for_commit(workspace, "commit.check", &order.check, order).await?;
+            self.run_for_commit(workspace, "commit.check", &request.check, request).await?;
         }
-        let Some(squash) = clone.plan_squash(commit, work.base, &self.source.branch, order.squash_unpushed).await?
+        let Some(squash) = clone.plan_squash(commit, work.base, &self.source.branch, request.squash_unpushed).await?
         else {
             return Ok(commit);
         };
         self.log.write("Squashing the unpushed commits, since an earlier one could make the remote reject the push");
-        let order = Commit { message: squash.message, ..order.clone() };
-        self.unless_interrupted(clone.commit_as(snapshot.tree, &squash.parents, &order)).await
+        let request = Commit { message: squash.message, ..request.clone() };
+        self.unless_interrupted(clone.commit_as(snapshot.tree, &squash.parents, &request)).await
     }
 
     async fn refuse_what_cannot_be_stored(
@@ -85,10 +86,10 @@ impl Job<'_> {
         workspace: &Workspace,
         work: &Work,
         commit: Oid,
-        order: &Commit,
+        request: &Commit,
     ) -> Result<(), Failure> {
         let files = workspace.worktree.clone.new_files(commit).await?;
-        let limit = u64::try_from(order.max_file_bytes).ok().filter(|limit| *limit > 0).unwrap_or(u64::MAX);
+        let limit = u64::try_from(request.max_file_bytes).ok().filter(|limit| *limit > 0).unwrap_or(u64::MAX);
         let large = files.iter().filter(|(_, size)| *size > limit);
         refuse(
             &format!("the remote takes no file over {} (git.max_file_mib), such as", ByteSize(limit)),
@@ -110,10 +111,10 @@ impl Job<'_> {
         workspace: &Workspace,
         key: &str,
         command: &str,
-        order: &Commit,
+        request: &Commit,
     ) -> Result<(), Failure> {
-        self.go_on().await?;
-        fs::write(self.message_file(), format!("{}\n", order.message.trim()))?;
+        self.ensure_not_interrupted().await?;
+        fs::write(self.message_file(), format!("{}\n", request.message.trim()))?;
         self.log.write(&format!("[{key}] {command}"));
         self.shell(workspace, Role::Commit, command).await?.require(key, command)
     }
@@ -123,5 +124,5 @@ fn refuse(what: &str, paths: &[String], remedy: &str) -> Result<(), Failure> {
     if paths.is_empty() {
         return Ok(());
     }
-    Err(FailureKind::Failed.because(format!("{what} {}; {remedy}", some_of(paths))))
+    Err(FailureKind::Failed.because(format!("{what} {}; {remedy}", short_list(paths))))
 }

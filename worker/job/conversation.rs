@@ -1,4 +1,5 @@
-//! Carries an agent's conversation from one job to the next. No failure here fails a job: the recap is the fallback.
+//! Carries an agent's conversation from one job to the next. No failure here fails a job: if the conversation cannot be
+//! resumed, the agent starts from a recap.
 
 use std::{
     fs::File,
@@ -23,7 +24,7 @@ use crate::worker::{
 
 pub struct Conversation<'a> {
     job: &'a Job<'a>,
-    /// As in `Bench`.
+    /// The agent's key, in the format of `v1::Bench::agent`.
     agent: String,
     transcripts: Option<Arc<dyn Transcripts>>,
     earlier: Option<&'a v1::Conversation>,
@@ -31,7 +32,7 @@ pub struct Conversation<'a> {
     stored: Mutex<Extent>,
 }
 
-/// Tells whether a conversation has grown.
+/// The size of a conversation, which is compared to tell whether it has grown.
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Extent {
     entries: usize,
@@ -59,7 +60,7 @@ impl<'a> Conversation<'a> {
         }
     }
 
-    /// Gives the agent the transcript that the lease names, and answers the session to resume.
+    /// Gives the agent the transcript that the lease names, and returns the session to resume.
     pub async fn restore(&self) -> Result<Option<Uuid>, Failure> {
         let Some(earlier) = self.earlier.filter(|earlier| earlier.size_bytes > 0) else { return Ok(None) };
         let Some(transcripts) = self.transcripts.clone().filter(|_| earlier.agent == self.agent) else {
@@ -101,7 +102,7 @@ impl<'a> Conversation<'a> {
         restore.await.map_err(|error| FailureKind::Failed.because(error.to_string()))
     }
 
-    /// What to add to the prompt, since an agent that goes on may remember more than was kept.
+    /// Returns a notice for the prompt, since a resumed agent may remember work that was not kept.
     pub fn notice(&self) -> String {
         if self.earlier.is_none() {
             return String::new();
@@ -119,7 +120,7 @@ impl<'a> Conversation<'a> {
         notice + "\n"
     }
 
-    /// Copies the conversation, if it has grown. Files that are checkpointed after this hold all that it tells of.
+    /// Copies the conversation, if it has grown. Any later checkpoint holds all the work that the copy mentions.
     pub async fn draft(&self) -> Option<Draft> {
         let Progress { session, recap, entries } = self.progress.borrow().clone();
         let (masker, folder) = (self.job.secrets.masker(), self.job.task.state.clone());
@@ -147,18 +148,19 @@ impl<'a> Conversation<'a> {
         draft.await.inspect_err(|cause| tracing::warn!(%cause, "cannot copy the agent's conversation")).ok()?
     }
 
-    /// With `insist`, it waits out an outage.
-    pub async fn store(&self, draft: Option<Draft>, insist: bool) -> Result<(), Failure> {
+    /// Uploads `draft`. With `retry`, the upload is repeated until an outage is over.
+    pub async fn store(&self, draft: Option<Draft>, retry: bool) -> Result<(), Failure> {
         let Some(Draft { description, transcript, extent }) = draft else { return Ok(()) };
         let once =
             || async { self.job.uplink()?.upload_conversation(&self.job.id, &description, transcript.clone()).await };
-        self.job.upload("store the conversation", insist, once).await?;
+        self.job.upload("store the conversation", retry, once).await?;
         *self.stored.lock().unwrap_or_else(PoisonError::into_inner) = extent;
         Ok(())
     }
 
-    /// Stores the conversation of an agent that has ended, if another job is to go on with it. Its files must be stored.
-    pub async fn hand_on(&self, failure: &Failure) {
+    /// Stores the conversation of an agent that has ended, if another job will resume it. The agent's files must have
+    /// been stored first.
+    pub async fn store_for_next_job(&self, failure: &Failure) {
         if !matches!(failure.kind, FailureKind::Failed | FailureKind::Revoked)
             && let Err(cause) = self.store(self.draft().await, true).await
         {

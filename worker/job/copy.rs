@@ -18,12 +18,12 @@ use crate::worker::{
 #[derive(Default)]
 pub struct Copies {
     root: PathBuf,
-    /// From `root`, in order, each with the time of its last change.
+    /// The paths relative to `root`, sorted, each with the time of its last change.
     pub files: Vec<(PathBuf, SystemTime)>,
 }
 
 impl Copies {
-    /// Looks in `own` if that exists, and else among what `checkout` ignores.
+    /// Searches the folder `own` if it exists, and otherwise the files that `checkout` ignores.
     pub async fn find(patterns: &[String], own: PathBuf, checkout: Option<&Checkout>) -> Result<Self, Failure> {
         let (root, mut paths) = match checkout {
             _ if patterns.is_empty() => return Ok(Self::default()),
@@ -36,7 +36,7 @@ impl Copies {
             while let Some(path) = paths.pop() {
                 let source = root.join(&path);
                 if source.symlink_metadata()?.is_dir() {
-                    // `.env` does not mean the ones in `node_modules`.
+                    // A pattern like `.env` must not match files within ignored folders such as `node_modules`.
                     let is_named = |pattern: &String| {
                         Path::new(pattern.trim_start_matches("./").trim_start_matches('/')).starts_with(&path)
                     };
@@ -66,7 +66,7 @@ fn names_in(root: &Path, folder: &Path) -> Vec<PathBuf> {
     data::entries(&root.join(folder)).filter_map(|path| Some(folder.join(path.file_name()?))).collect()
 }
 
-/// Never writes through a link that the worktree holds.
+/// Copies one file, and never writes through a link in the worktree.
 fn copy(source: &Path, tree: &Path, path: &Path) -> io::Result<()> {
     let target = tree.join(path);
     if path.ancestors().skip(1).any(|folder| tree.join(folder).is_symlink()) {

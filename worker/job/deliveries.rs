@@ -1,15 +1,16 @@
-//! A round that builds on other tasks' work. Without a forge its base is then a commit that the remote may not have.
+//! Merges other tasks' delivered work into the base of a round that builds on it. Without a forge, that base is a
+//! commit that the remote may not have.
 
 use drover::v1::{Delivery, Refusal};
 
-use super::{Job, some_of};
+use super::{Job, short_list};
 use crate::worker::{
     failure::{Failure, FailureKind},
     git::{self, BareClone, Oid},
 };
 
 impl Job<'_> {
-    /// The `tip` of the base `branch`, with all that the round builds on.
+    /// Returns the `tip` of the base `branch`, merged with every delivery that the round builds on.
     pub(super) async fn with_deliveries(&self, clone: &BareClone, branch: &str, tip: Oid) -> Result<Oid, Failure> {
         let refuse = |what: String| FailureKind::Refused(Refusal::DeliveryUnusable).because(what);
         let (mut base, mut parts) = (tip, vec![format!("origin/{branch}")]);
@@ -25,7 +26,7 @@ impl Job<'_> {
             self.log.write(&format!("Building on the work of task {task}, at {commit}"));
             let merge = clone.merge_delivery(self, base, commit, format!("Merge the work of task {task}\n"));
             base = self.unless_interrupted(merge).await?.map_err(|paths| {
-                let (rest, paths) = (some_of(&parts), some_of(paths));
+                let (rest, paths) = (short_list(&parts), short_list(paths));
                 refuse(format!("The work of task {task} conflicts in {paths} with what it is to join: {rest}"))
             })?;
             parts.push(format!("task {task}"));
@@ -33,7 +34,7 @@ impl Job<'_> {
         Ok(base)
     }
 
-    /// Those that no forge has merged into the base.
+    /// Returns the deliveries that no forge has merged into the base.
     fn deliveries(&self) -> impl Iterator<Item = &Delivery> {
         self.source.builds_on.iter().filter(|delivery| !delivery.commit.is_empty())
     }
@@ -42,7 +43,8 @@ impl Job<'_> {
         self.deliveries().next().is_some()
     }
 
-    /// The newest part of `base` that the base `branch` has too. A pack from there needs no branch of another task.
+    /// Returns the newest commit of `base` that the base `branch` has too. A pack that starts from that commit does not
+    /// depend on another task's branch.
     pub(super) async fn before_deliveries(&self, clone: &BareClone, branch: &str, base: Oid) -> Result<Oid, Failure> {
         if !self.has_deliveries() {
             return Ok(base);

@@ -14,11 +14,12 @@ use crate::worker::{
     git::{FileVersion, Oid, Work},
 };
 
-/// A test may well hang without its fix. A run gets this many times as long as the checks took, or the least time.
-const PATIENCE: f64 = 5.0;
-const LEAST_TIME: Duration = Duration::from_mins(5);
+/// A test may hang without its fix, so each run is limited to this many times as long as the checks took. The limit is
+/// at least `MIN_TIME_LIMIT`.
+const TIME_LIMIT_FACTOR: f64 = 5.0;
+const MIN_TIME_LIMIT: Duration = Duration::from_mins(5);
 
-struct Inquiry<'a> {
+struct EvidenceCollector<'a> {
     job: &'a Job<'a>,
     origin: &'a Origin,
     work: &'a Work,
@@ -31,7 +32,8 @@ struct Inquiry<'a> {
 }
 
 impl Job<'_> {
-    /// `passed` are the runs of `checks` on the commit. What cannot be found out is unknown, and fails no job.
+    /// `passed` are the runs of `checks` on the commit. Evidence that cannot be gathered is reported as unknown, and
+    /// does not fail the job.
     pub(super) async fn gather_evidence(
         &self,
         origin: &Origin,
@@ -43,32 +45,32 @@ impl Job<'_> {
         self.unless_interrupted(origin.clone.fetch_changes(self, work.base, work.files)).await?;
         let took: f64 = passed.iter().map(|run| run.seconds).sum();
         let notes = passed.iter().filter_map(|run| run.report_error.clone()).collect();
-        let mut inquiry = Inquiry {
+        let mut collector = EvidenceCollector {
             job: self,
             origin,
             work,
             checks,
             changes: TestChanges::between(&origin.clone, work.base, work.files).await?,
             may_run,
-            time_for_a_run: Duration::from_secs((took * PATIENCE) as u64).max(LEAST_TIME),
+            time_for_a_run: Duration::from_secs((took * TIME_LIMIT_FACTOR) as u64).max(MIN_TIME_LIMIT),
             on_base: Vec::new(),
             evidence: Evidence { tests_after: total(passed), notes, ..Evidence::default() },
         };
-        let counted = inquiry.count_before().await;
-        inquiry.note("The base's tests were not counted", counted)?;
-        let judged = inquiry.judge_old_tests().await;
-        inquiry.note("The old tests could not be run with the change", judged)?;
-        let judged = inquiry.judge_new_tests().await;
-        inquiry.note("The new tests could not be run without the change", judged)?;
-        self.log.write_all(&[inquiry.evidence.concerns(), inquiry.evidence.findings()].concat());
-        Ok(inquiry.evidence)
+        let counted = collector.count_before().await;
+        collector.note("The base's tests were not counted", counted)?;
+        let judged = collector.judge_old_tests().await;
+        collector.note("The old tests could not be run with the change", judged)?;
+        let judged = collector.judge_new_tests().await;
+        collector.note("The new tests could not be run without the change", judged)?;
+        self.log.write_all(&[collector.evidence.concerns(), collector.evidence.findings()].concat());
+        Ok(collector.evidence)
     }
 }
 
-impl Inquiry<'_> {
+impl EvidenceCollector<'_> {
     fn note(&mut self, what: &str, outcome: Result<(), Failure>) -> Result<(), Failure> {
         match outcome {
-            Err(failure) if failure.is_the_projects() => {
+            Err(failure) if failure.is_caused_by_project() => {
                 let why = failure.message.lines().next().unwrap_or_default().trim_end_matches([':', '.']);
                 self.evidence.notes.push(format!("{what}: {why}."));
                 Ok(())
@@ -162,7 +164,7 @@ impl Inquiry<'_> {
     ) -> Result<Vec<CheckRun>, Failure> {
         let _limit = self.job.clock.shorten("the run", self.time_for_a_run);
         let variant = self.origin.clone.variant(commit, removed, written.to_vec()).await?;
-        match self.job.run_afresh(self.origin, variant, self.checks, label).await? {
+        match self.job.run_in_new_workspace(self.origin, variant, self.checks, label).await? {
             Ok(runs) if runs.iter().any(|run| run.timed_out) => Err(FailureKind::Failed.because("a check timed out")),
             Ok(runs) => Ok(runs),
             Err(setup) => Err(FailureKind::Failed.because(format!("`{}` {}", setup.command, setup.verdict()))),
@@ -175,7 +177,8 @@ fn is_worse(run: &CheckRun, on_base: &CheckRun) -> bool {
     !on_base.has_failed() || run.tests.zip(on_base.tests).is_some_and(|(now, before)| now.failed > before.failed)
 }
 
-/// A sum that lacks an unreadable report would pass for tests that have disappeared.
+/// Sums the test counts. Returns `None` if a report was unreadable or a run timed out, since a partial sum would look
+/// as if tests had disappeared.
 fn total(runs: &[CheckRun]) -> Option<TestCounts> {
     let is_whole = runs.iter().all(|run| run.report_error.is_none() && !run.timed_out);
     runs.iter().filter_map(|run| run.tests).reduce(|sum, more| sum + more).filter(|_| is_whole)

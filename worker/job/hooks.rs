@@ -1,4 +1,5 @@
-//! The project's `before_job` and `after_job` commands. What `before_job` starts lives until the job ends, and no longer.
+//! Runs the project's `before_job` and `after_job` commands. Whatever `before_job` starts lives until the job ends, and
+//! no longer.
 
 use std::{
     sync::{MutexGuard, PoisonError},
@@ -18,10 +19,11 @@ use crate::worker::{
     process::{self, Program},
 };
 
-/// They run when the job is halted or out of time too, so each has a limit of its own.
+/// The time limit of each `after_job` command. These commands run even when the job is cancelled or out of time.
 const AFTER_LIMIT: Duration = Duration::from_mins(1);
 
-/// Absent until `before_job` has begun. Each has the id of its supervisor. Dropping one kills what its command started.
+/// One entry for each `before_job` command, or `None` until those have begun. An entry has the process id of the
+/// command's supervisor, and dropping it kills what the command started.
 pub type Services = Option<Vec<(Option<i32>, AbortOnDropHandle<()>)>>;
 
 impl Job<'_> {
@@ -29,12 +31,13 @@ impl Job<'_> {
         self.services.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The processes below which the job's services run.
+    /// Returns the ids of the supervisor processes under which the job's services run.
     pub(super) fn service_ids(&self) -> Vec<i32> {
         self.services().iter().flatten().filter_map(|(supervisor, _)| *supervisor).collect()
     }
 
-    /// Checks need no worktree of the task's, but these commands may read it.
+    /// Opens the task's worktree and runs `before_job`, if the project has hooks. The checks do not need that worktree,
+    /// but the hooks may read it.
     pub(super) async fn start_hooks_of_checks(
         &self,
         origin: &Origin,
@@ -50,7 +53,7 @@ impl Job<'_> {
     pub(super) async fn run_before(&self) -> Result<(), Failure> {
         self.services().get_or_insert_default();
         for command in &self.lease.before_job {
-            self.go_on().await?;
+            self.ensure_not_interrupted().await?;
             self.log.write(&format!("[before_job] {command}"));
             let program = Program { lingers: true, ..self.hook_program(command) };
             let (run, process) = self.follow(&program, self.interrupted()).await?;
@@ -61,7 +64,8 @@ impl Job<'_> {
         Ok(())
     }
 
-    /// A failure here changes nothing of what the job did, so it is only a warning.
+    /// Runs `after_job` and stops the services. A failed command does not affect the job's work, so it is only a
+    /// warning.
     pub(super) async fn run_after(&self) {
         let Some(services) = self.services().take() else { return };
         for command in &self.lease.after_job {

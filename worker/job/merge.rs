@@ -1,8 +1,8 @@
-//! Brings a task's work up to date with its branch and its base, before an agent that commits.
+//! Brings a task's work up to date with its branch and its base, before a committing agent runs.
 
 use std::collections::BTreeSet;
 
-use super::{Job, some_of, source::Origin};
+use super::{Job, short_list, source::Origin};
 use crate::worker::{
     failure::Failure,
     git::{self, BareClone, GitError, Oid, Work},
@@ -10,7 +10,8 @@ use crate::worker::{
 };
 
 impl Job<'_> {
-    /// The tip of the base `branch`, if that no longer holds `base`. Deliveries that the round builds on are on no base.
+    /// Returns the tip of the base `branch`, if the branch no longer contains `base`. Returns `None` for a round that
+    /// builds on deliveries, since those are never on the base branch.
     pub(super) async fn rewritten_tip(&self, clone: &BareClone, branch: &str, base: Oid) -> git::Result<Option<Oid>> {
         match clone.remote_tip(branch).await? {
             Some(tip) if !self.has_deliveries() && !clone.holds(tip, base).await? => Ok(Some(tip)),
@@ -35,14 +36,14 @@ impl Job<'_> {
         self.reset(workspace, work).await?;
         let conflicts = self.unless_interrupted(workspace.worktree.move_onto(self, work, &origin.branch, tip)).await?;
         if !conflicts.is_empty() {
-            return Err(refuse(format!("On the new base it conflicts in {}", some_of(conflicts))));
+            return Err(refuse(format!("On the new base it conflicts in {}", short_list(conflicts))));
         }
         origin.commit = tip;
-        *workspace.holds() = None;
+        *workspace.clean_commit() = None;
         Ok(workspace.worktree.read_refs(Some((&origin.branch, tip))).await?)
     }
 
-    /// Merges what others pushed to the branch, then `base` if asked. Answers the paths in conflict.
+    /// Merges what others pushed to the branch, then `base` if asked. Returns the paths in conflict.
     pub(super) async fn merge(
         &self,
         workspace: &Workspace,
@@ -73,11 +74,11 @@ impl Job<'_> {
             }
         }
         if !work.is_clean() {
-            // An earlier job may have left some.
+            // An earlier job may have left unresolved conflicts.
             conflicts.extend(clone.unresolved(work.files).await?);
         }
         if !conflicts.is_empty() {
-            self.log.warn(&format!("the agent must resolve conflicts in {}", some_of(&conflicts)));
+            self.log.warn(&format!("the agent must resolve conflicts in {}", short_list(&conflicts)));
         }
         Ok(conflicts)
     }
@@ -92,6 +93,6 @@ pub fn conflict_notice(conflicts: &BTreeSet<String>) -> String {
          {}. Edit each so that it keeps the intent of both sides, and remove every conflict marker (`<<<<<<<`, \
          `=======`, `>>>>>>>`). A file without markers is binary, or one side removed or renamed it: decide what should \
          remain. Do not commit or abort the merge. The job fails if a marker is left.\n",
-        some_of(conflicts)
+        short_list(conflicts)
     )
 }

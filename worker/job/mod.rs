@@ -1,8 +1,9 @@
-//! Runs one lease to its result. Every way out ends the log, and the result is given only once that is stored.
+//! Runs one lease to its result. However the job ends, its log is closed and stored before the result is returned.
 
 mod agent;
 mod artefacts;
 mod base_checks;
+mod cancellation;
 mod check_workspace;
 mod checkpoint;
 mod checks;
@@ -12,7 +13,6 @@ mod conversation;
 mod copy;
 mod deliveries;
 mod evidence;
-mod halt;
 mod hooks;
 mod merge;
 mod network;
@@ -38,12 +38,12 @@ use std::{
     time::Duration,
 };
 
+pub use cancellation::Cancellation;
 use clock::Clock;
 use drover::{
     convert, limits, text,
     v1::{Artefact, JobRef, JobResult, Lease, Outcome, Source, lease::Action},
 };
-pub use halt::Halt;
 use slot::Slot;
 pub use slot::Slots;
 use tokio::sync::OnceCell;
@@ -64,7 +64,7 @@ pub struct Worker {
     pub data: DataFolder,
     pub clones: Clones,
     pub bases: Bases,
-    /// Absent when a command of the CLI runs one job with no server.
+    /// `None` when a command of the CLI runs one job with no server.
     pub uplink: Option<Uplink>,
     pub slots: Slots,
     pub sandbox: Sandbox,
@@ -75,7 +75,7 @@ pub struct Worker {
     pub min_free_disk: u64,
 }
 
-/// A job's result, and the failure behind it, which may bench an agent.
+/// A job's result, and the failure behind it, which may start an agent's cooldown.
 pub struct Finished {
     pub result: JobResult,
     pub failure: Option<FailureKind>,
@@ -87,14 +87,14 @@ struct Job<'a> {
     id: JobRef,
     source: Source,
     task: TaskFolder,
-    halt: Halt,
+    cancellation: Cancellation,
     clock: Clock,
     secrets: Secrets,
     log: Arc<JobLog>,
     hosts: Arc<Record>,
-    /// Whether it has run on the base to learn hosts.
-    has_asked_base: AtomicBool,
-    /// Absent if the job was halted while it waited for one.
+    /// Whether the job has already run setup and checks on the base to learn which hosts the base uses.
+    has_probed_base_hosts: AtomicBool,
+    /// `None` if the job was cancelled while it waited for a slot.
     slot: Option<Slot<'a>>,
     /// The repository, if it is a person's checkout on this machine.
     checkout: OnceCell<Option<Checkout>>,
@@ -110,13 +110,13 @@ struct Findings {
     result: JobResult,
     /// The log's last line, unless an error follows it.
     footer: Option<String>,
-    /// Whether the footer already tells of the job's failure.
-    footer_tells_failure: bool,
+    /// Whether the footer already reports the job's failure.
+    footer_reports_failure: bool,
 }
 
 impl Worker {
-    /// The caller must hold the task's turn.
-    pub async fn run(&self, lease: &Lease, halt: Halt) -> Finished {
+    /// Runs the job. The caller must hold the task's lock in `TaskLocks`.
+    pub async fn run(&self, lease: &Lease, cancellation: Cancellation) -> Finished {
         let id = lease.job.clone().unwrap_or_default();
         let source = lease.source.clone().unwrap_or_default();
         let is_sound = text::is_branch(&source.branch) && (source.base.is_empty() || text::is_branch(&source.base));
@@ -128,7 +128,7 @@ impl Worker {
                 Ok(slot) => Some(slot),
                 Err(cause) => return Finished::failed(id, &cause.to_string()),
             },
-            _ = halt.requested() => None,
+            _ = cancellation.requested() => None,
         };
         let runs_agent = matches!(lease.action, Some(Action::RunAgent(_)));
         let secrets = self.secrets(
@@ -137,7 +137,7 @@ impl Worker {
         );
         let log = Arc::new(JobLog::open(&task.meta(text::RUNNER_LOG), &lease.phase, &lease.timezone, secrets.clone()));
         let hosts = Arc::new(Record::new(self.bases.hosts_file(&source.project), log.clone()));
-        let (clock, (checkout, last_base, hides_output, services, has_asked_base)) =
+        let (clock, (checkout, last_base, hides_output, services, has_probed_base_hosts)) =
             (Clock::start(limit(lease.timeout)), Default::default());
         let job = Job {
             worker: self,
@@ -145,12 +145,12 @@ impl Worker {
             id,
             source,
             task,
-            halt,
+            cancellation,
             clock,
             secrets,
             log,
             hosts,
-            has_asked_base,
+            has_probed_base_hosts,
             slot,
             checkout,
             last_base,
@@ -169,7 +169,7 @@ impl Finished {
     }
 }
 
-/// Removes an ended task's worktree. The caller must hold the task's turn.
+/// Removes an ended task's worktree. The caller must hold the task's lock in `TaskLocks`.
 pub async fn release(task: &TaskFolder) {
     if task.state.exists() {
         let _ = process::wait_until_dead(&task.process_lock()).await;
@@ -179,7 +179,7 @@ pub async fn release(task: &TaskFolder) {
     }
 }
 
-/// Empties a replanned task's artefact folders. The caller must hold the task's turn.
+/// Empties a replanned task's artefact folders. The caller must hold the task's lock in `TaskLocks`.
 pub fn clear_artefacts(task: &TaskFolder) {
     if task.root.exists()
         && let Err(cause) = artefacts::replace(&task.root, &[])
@@ -221,7 +221,7 @@ impl Job<'_> {
             return Err(FailureKind::Transient.because("the project requires a sandbox, and this worker has none"));
         }
         fs::create_dir_all(&self.task.state)?;
-        // A job that begins again must not wait for its own.
+        // A job that restarts after a repair must stop its own services first, or it would wait for them below.
         self.run_after().await;
         self.unless_interrupted(process::wait_until_dead(&self.task.process_lock())).await?;
         data::remove(&self.task.agent_folder())?;
@@ -242,7 +242,7 @@ impl Job<'_> {
         }
     }
 
-    /// Hands `report` back as the lease's one output.
+    /// Writes `report` as the lease's only output artefact, and adds it to the result.
     fn report(&self, report: &impl serde::Serialize, findings: &mut Findings) -> Result<(), Failure> {
         if let Some(name) = self.lease.outputs.first() {
             let json = serde_json::to_string_pretty(report).map_err(std::io::Error::other)? + "\n";
@@ -259,21 +259,22 @@ impl Job<'_> {
     }
 
     fn conclude(&self, findings: Findings, failure: Option<Failure>) -> Finished {
-        let Findings { mut result, footer, footer_tells_failure } = findings;
+        let Findings { mut result, footer, footer_reports_failure } = findings;
         result.job = Some(self.id.clone());
-        result.last_words = self.for_people(&result.last_words);
+        result.last_words = self.sanitise_message(&result.last_words);
         // A program can put a secret into the name that it looks up.
-        result.refused_hosts = self.hosts.refused().iter().map(|host| self.for_people(&host.to_string())).collect();
+        result.refused_hosts =
+            self.hosts.refused().iter().map(|host| self.sanitise_message(&host.to_string())).collect();
         result.learned_hosts = self.hosts.learned().iter().map(ToString::to_string).collect();
         result.set_outcome(failure.as_ref().map_or(Outcome::Succeeded, |failure| failure.kind.outcome()));
         let mut last_lines = Vec::from_iter(footer);
         if let Some(failure) = &failure {
-            result.message = self.for_people(&failure.message);
+            result.message = self.sanitise_message(&failure.message);
             result.commit.clear();
             if let FailureKind::Refused(refusal) = failure.kind {
                 result.set_refusal(refusal);
             }
-            if !footer_tells_failure {
+            if !footer_reports_failure {
                 // One line, so that the log's last line is always a footer or an error.
                 last_lines.push(format!("Error: {}", result.message.replace('\n', " | ")));
             }
@@ -282,8 +283,8 @@ impl Job<'_> {
         Finished { result, failure: failure.map(|failure| failure.kind) }
     }
 
-    fn for_people(&self, words: &str) -> String {
-        // The mark of a cut must fit within the limit too.
+    fn sanitise_message(&self, words: &str) -> String {
+        // The marker that replaces the cut text must fit within the limit too.
         text::cut(&self.secrets.masker().text(&text::printable(words.trim())), limits::MESSAGE - 64).into_owned()
     }
 
@@ -295,25 +296,25 @@ impl Job<'_> {
         let Ok(uplink) = self.uplink() else { return self.log.print().await };
         let shipped = tokio::select! {
             shipped = self.log.ship(uplink, &self.id) => shipped,
-            () = self.halt.revoked() => return,
+            () = self.cancellation.revoked() => return,
         };
         match shipped {
             Ok(()) => {}
-            Err(UplinkError::Superseded) => self.halt.revoke(),
+            Err(UplinkError::Superseded) => self.cancellation.revoke(),
             Err(cause) => tracing::warn!(%cause, "the server lacks the end of this job's log"),
         }
     }
 
-    /// Answers when the job is halted or out of time.
+    /// Resolves when the job is cancelled or out of time.
     async fn interrupted(&self) -> Failure {
         tokio::select! {
             biased;
-            failure = self.halt.requested() => failure,
+            failure = self.cancellation.requested() => failure,
             failure = self.clock.timeout() => failure,
         }
     }
 
-    /// For waits that are safe to abandon.
+    /// Runs `work` until the job is cancelled or out of time. `work` must be safe to drop unfinished.
     async fn unless_interrupted<T, E: Into<Failure>>(
         &self,
         work: impl Future<Output = Result<T, E>>,
@@ -325,14 +326,14 @@ impl Job<'_> {
         }
     }
 
-    /// Fails if the job is already halted or out of time, so that no program is started only to be killed.
-    async fn go_on(&self) -> Result<(), Failure> {
+    /// Fails if the job is already cancelled or out of time, so that no program is started only to be killed.
+    async fn ensure_not_interrupted(&self) -> Result<(), Failure> {
         self.unless_interrupted(std::future::ready(Ok::<(), Failure>(()))).await
     }
 }
 
 /// The first few of `paths`, for a message.
-fn some_of(paths: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+fn short_list(paths: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     const SHOWN: usize = 50;
     let mut paths = paths.into_iter();
     let shown = paths.by_ref().take(SHOWN).map(|path| path.as_ref().to_owned()).collect::<Vec<_>>().join(", ");

@@ -1,4 +1,4 @@
-//! Finds what would stop the round's push before an agent is paid.
+//! Finds problems that would block the round's push, before any money is spent on an agent.
 
 use std::fs;
 
@@ -6,14 +6,14 @@ use drover::v1::Credential;
 
 use super::{
     Job,
-    source::{OPTIONAL_CALL, Origin},
+    source::{OPTIONAL_CALL_TIMEOUT, Origin},
 };
 use crate::worker::{
     failure::Failure,
     git::{self, Checkout, GitError, Lender},
 };
 
-/// Borrows a credential that allows a push, which other jobs of an agent do not get.
+/// Borrows a credential that allows a push, which an agent's job does not otherwise get.
 struct ForPush<'a>(&'a Job<'a>);
 
 impl Lender for ForPush<'_> {
@@ -28,7 +28,7 @@ impl Job<'_> {
         is_asked || (self.lease.sign_like_checkout && self.checkout().await.is_some_and(Checkout::signs_commits))
     }
 
-    /// Runs once for each branch of a task on this worker.
+    /// Tests signing and pushing, once for each branch of a task on this worker.
     pub(super) async fn preflight(&self, origin: &Origin) -> Result<(), Failure> {
         let Some(needs) = self.lease.preflight else { return Ok(()) };
         let (signs, mark) = (self.signs(needs.sign).await, self.task.state.join("preflight"));
@@ -45,11 +45,11 @@ impl Job<'_> {
         Ok(fs::write(mark, tried)?)
     }
 
-    /// A remote that is away may well be back by the time of the push.
+    /// Tests the push. An unreachable remote is only a warning, since it may be back by the time of the real push.
     async fn try_push(&self, origin: &Origin) -> git::Result<()> {
         let lender = ForPush(self);
         let push = origin.clone.try_push(&lender, origin.commit, &self.source.branch);
-        match tokio::time::timeout(OPTIONAL_CALL, push).await {
+        match tokio::time::timeout(OPTIONAL_CALL_TIMEOUT, push).await {
             Ok(Err(error @ (GitError::PushRejected(_) | GitError::CredentialDenied(_) | GitError::LeaseLost))) => {
                 return Err(error);
             }

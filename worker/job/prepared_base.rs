@@ -1,5 +1,5 @@
-//! Finds the project's prepared base on this worker, or makes it. Without bubblewrap there is none, since its files are
-//! good only at the one path that bubblewrap gives every workspace.
+//! Finds the project's prepared base on this worker, or makes it. Prepared bases need bubblewrap, since their files are
+//! valid only at the one path that bubblewrap gives every workspace.
 
 use std::{
     fs,
@@ -10,7 +10,7 @@ use std::{
 use sha2::{Digest, Sha256};
 use tokio::sync::Mutex;
 
-use super::{Job, clock::Interlude, limit, programs::Role, setup, source::Origin};
+use super::{Job, clock::LimitOverride, limit, programs::Role, setup, source::Origin};
 use crate::worker::{
     failure::Failure,
     git::{self, ChangedPath, Oid, Work},
@@ -20,7 +20,8 @@ use crate::worker::{
 /// Sources are dated back by this much, so that all that is built from them is newer on any file system.
 const AGE_OF_SOURCES: Duration = Duration::from_mins(1);
 
-/// The base that the job has opened, and the commit that it was wanted for. Opening one looks at all its files.
+/// Caches the base that the job has opened, with the commit that it was opened for, since opening a base scans all its
+/// files.
 pub type LastBase = Mutex<Option<(Oid, Arc<PreparedBase>)>>;
 
 /// How a workspace at some commit starts from a prepared base.
@@ -28,7 +29,7 @@ pub struct Seed {
     pub base: Arc<PreparedBase>,
     pub changed: Vec<ChangedPath>,
     pub reuse: Reuse,
-    /// The workspace is to appear at another path than the base did.
+    /// Whether the sandbox must show the workspace at a different path from the base's.
     pub is_moved: bool,
 }
 
@@ -53,15 +54,16 @@ impl Job<'_> {
         Ok(self.worker.bases.of(&self.source.project, &self.setup_key().await?))
     }
 
-    /// Waits for the job that holds the project's lock of this name, and then starts a clock for work on the base.
-    pub(super) async fn take_turn(
+    /// Takes the project's lock of this name with the job's clock paused, then starts a time limit for work on the
+    /// base.
+    pub(super) async fn lock_base_work(
         &self,
         bases: &ProjectBases,
         name: &str,
-    ) -> Result<(fs::File, Interlude<'_>), Failure> {
+    ) -> Result<(fs::File, LimitOverride<'_>), Failure> {
         let waiting = self.clock.pause("", None);
-        let tell = || self.log.write(&format!("Waiting for another job, which runs the {name} on the base"));
-        let lock = self.unless_interrupted(bases.lock(name, tell)).await?;
+        let on_wait = || self.log.write(&format!("Waiting for another job, which runs the {name} on the base"));
+        let lock = self.unless_interrupted(bases.lock(name, on_wait)).await?;
         drop(waiting);
         Ok((lock, self.clock.pause(&format!("the {name} on the base"), limit(self.lease.base_timeout))))
     }
@@ -71,7 +73,7 @@ impl Job<'_> {
         base.look_for_warm_part();
         let changed = origin.clone.changed_paths(git::oid(&base.setup.commit)?, commit).await?;
         let mut reuse = Reuse::decide(&changed, &self.lease.setup, &self.lease.setup_when, base.setup.reads.as_deref());
-        // Such a setup gives each task something of its own.
+        // A setup command that uses a `DROVER_` variable has a different result for each task, so it cannot be skipped.
         reuse.skips_setup &= !self.lease.setup.iter().any(|command| command.contains("DROVER_"));
         Ok(Some(Seed { base, changed, reuse, is_moved: false }))
     }
@@ -88,7 +90,7 @@ impl Job<'_> {
         let base = match self.find_base(&bases, origin).await? {
             Some(base) => base,
             None => {
-                let _turn = self.take_turn(&bases, "setup").await?;
+                let _lock = self.lock_base_work(&bases, "setup").await?;
                 match self.find_base(&bases, origin).await? {
                     Some(base) => base,
                     None => self.make_base(&bases, origin).await?,
@@ -98,7 +100,7 @@ impl Job<'_> {
         Ok(Some(last.insert((origin.commit, Arc::new(base))).1.clone()))
     }
 
-    /// One of an earlier commit serves for as long as its build caches can be used.
+    /// Finds a usable base. A base of an earlier commit is used for as long as its build caches can be.
     async fn find_base(&self, bases: &ProjectBases, origin: &Origin) -> Result<Option<PreparedBase>, Failure> {
         for (folder, record) in bases.list() {
             let Ok(commit) = git::oid(&record.commit) else { continue };

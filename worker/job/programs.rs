@@ -1,4 +1,4 @@
-//! What each of a job's programs is given: its variables, and what its sandbox shows.
+//! Builds the programs that a job runs: their environment variables, and what their sandbox shows.
 
 use std::{fs, io, path::PathBuf, sync::Arc};
 
@@ -25,12 +25,13 @@ pub enum Role {
     Check,
     /// `fix` and `commit.check`.
     Commit,
-    /// The worker's own command, in files that an agent controls.
+    /// The worker's own command, which runs on files that an agent controls.
     Worker,
 }
 
 impl Job<'_> {
-    /// The program can reach its model for as long as the gateway, if it has one, is kept.
+    /// Builds the agent's program. If a gateway is returned, the program can reach its model only until that is
+    /// dropped.
     pub(super) async fn agent_program(
         &self,
         workspace: &Workspace,
@@ -40,7 +41,7 @@ impl Job<'_> {
         mut command: Vec<String>,
     ) -> Result<(Program, Option<Gateway>), Failure> {
         let (mut environment, mut gateway) = (agent.environment(), None);
-        environment.keep_back(self.lease.setup_env.iter().chain(&self.lease.checks_env));
+        environment.withhold_credentials(self.lease.setup_env.iter().chain(&self.lease.checks_env));
         let Login { files, route, mut hosts, unneeded } = agent.take_login(&mut environment, &mut command);
         match route {
             Some(route) if route.is_direct || settings.holds_key => {
@@ -65,7 +66,7 @@ impl Job<'_> {
 
     pub(super) fn shell_program(&self, workspace: &Workspace, role: Role, command: &str) -> io::Result<Program> {
         let mut environment = self.environment(role);
-        // What runs on the base serves other tasks too, so it sees nothing that this one's agents wrote.
+        // What runs on the base serves other tasks too, so it must see nothing that this task's agents wrote.
         let mut read = if workspace.is_of_base { Vec::new() } else { self.task.artefact_folders() };
         if role == Role::Check {
             // Many test runners otherwise watch files, or wait for a key.
@@ -82,8 +83,8 @@ impl Job<'_> {
         self.enclosed(workspace, Program { one_stream: true, ..program }, reach)
     }
 
-    /// For `before_job` and `after_job`, which are never in a sandbox. They do not run in the worktree, where `make` or
-    /// `docker compose` would read what an agent wrote.
+    /// Builds a `before_job` or `after_job` command, which is never sandboxed. It does not run in the worktree, where
+    /// `make` or `docker compose` would read what an agent wrote.
     pub(super) fn hook_program(&self, command: &str) -> Program {
         let program = self.program(self.task.root.clone(), in_shell(command), self.environment(Role::Check));
         Program { one_stream: true, ..program }
@@ -98,7 +99,7 @@ impl Job<'_> {
             Role::Worker => &[],
         };
         let mut environment = Environment::allowing(&own.iter().map(String::as_str).collect::<Vec<_>>());
-        environment.keep_back(setup.iter().chain(checks).filter(|name| !own.contains(name)));
+        environment.withhold_credentials(setup.iter().chain(checks).filter(|name| !own.contains(name)));
         environment
     }
 
@@ -126,9 +127,10 @@ impl Job<'_> {
         Program { command, folder, environment, lock, ..Program::default() }
     }
 
-    /// Adds the workspace and what the project lists to `reach`. Without a sandbox the program stays as it is.
+    /// Puts the program in the sandbox, adding the workspace and the paths that the project lists to `reach`. Without a
+    /// sandbox the program is returned unchanged.
     fn enclosed(&self, workspace: &Workspace, mut program: Program, mut reach: Reach) -> io::Result<Program> {
-        *workspace.holds() = None;
+        *workspace.clean_commit() = None;
         let sandbox = &self.worker.sandbox;
         if !sandbox.method.is_on() {
             return Ok(program);

@@ -1,4 +1,4 @@
-//! Pushes the lease's commit, by its id. It needs the clone and no worktree.
+//! A job that pushes the lease's commit, by its id. The job needs the clone but no worktree.
 
 use super::{Findings, Job, source::require_base};
 use crate::worker::{

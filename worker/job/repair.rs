@@ -1,4 +1,4 @@
-//! A damaged clone costs a job no try: it is made anew, and the job goes on from what the server holds.
+//! Rebuilds a damaged clone and continues the job from what the server holds, so that the damage spends no try.
 
 use std::time::Instant;
 

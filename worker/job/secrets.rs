@@ -23,7 +23,7 @@ impl Worker {
     }
 }
 
-/// The strings of a login under keys like `accessToken` and `OPENAI_API_KEY`.
+/// Collects the strings that a login file has under keys like `accessToken` and `OPENAI_API_KEY`.
 fn gather(login: &Value, secrets: &mut Vec<String>) {
     for (key, value) in login.as_object().into_iter().flatten() {
         let key = key.to_lowercase();

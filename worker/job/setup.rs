@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use bytesize::ByteSize;
 use drover::{artefact::CheckRun, v1::Refusal};
 
-use super::{Job, copy::Copies, programs::Role, some_of};
+use super::{Job, copy::Copies, programs::Role, short_list};
 use crate::worker::{
     failure::{Failure, FailureKind},
     workspace::Workspace,
@@ -22,7 +22,7 @@ impl Job<'_> {
         Copies::find(&self.lease.copy, self.worker.data.files(&self.source.project), self.checkout().await).await
     }
 
-    /// The inner error is the command that failed.
+    /// Runs `copy` and `setup`. The inner error is the command that failed.
     pub(super) async fn run_setup(&self, workspace: &Workspace) -> Result<Result<(), CheckRun>, Failure> {
         if let Some(failed) = self.run_setup_commands(workspace).await? {
             return Ok(Err(failed));
@@ -31,7 +31,7 @@ impl Job<'_> {
         Ok(Ok(()))
     }
 
-    /// Answers the command that failed, if one did.
+    /// Returns the command that failed, if one did.
     pub(super) async fn run_setup_commands(&self, workspace: &Workspace) -> Result<Option<CheckRun>, Failure> {
         self.copy_files(workspace).await?;
         let free_before = self.worker.data.free_bytes().cast_unsigned();
@@ -60,16 +60,16 @@ impl Job<'_> {
     async fn copy_files(&self, workspace: &Workspace) -> Result<(), Failure> {
         let copies = self.copies().await?;
         if !copies.files.is_empty() {
-            self.log.write(&format!("[copy] {}", some_of(copies.names())));
+            self.log.write(&format!("[copy] {}", short_list(copies.names())));
         } else if !self.lease.copy.is_empty() {
             let own = self.worker.data.files(&self.source.project);
             self.log.warn(&format!("no file matches `copy`; put those that this worker needs in {}", own.display()));
         }
-        *workspace.holds() = None;
+        *workspace.clean_commit() = None;
         Ok(copies.copy_into(workspace.worktree.tree.clone()).await?)
     }
 
-    /// Answers before the disk is quite full, so that other jobs can still store their work.
+    /// Resolves shortly before the disk is full, so that other jobs can still store their work.
     async fn watch_disk(&self, workspace: &Workspace, free_before: u64) -> Failure {
         loop {
             tokio::time::sleep(DISK_CHECK).await;
@@ -79,7 +79,8 @@ impl Job<'_> {
         }
     }
 
-    /// Setup is to blame if its workspace takes most of the room that there was. Otherwise the worker is.
+    /// Returns a failure if the disk is nearly full. Setup is to blame if its workspace takes most of the space that
+    /// was free before. Otherwise the worker is.
     async fn full_disk(&self, workspace: &Workspace, free_before: u64) -> Option<Failure> {
         if self.worker.data.free_bytes().cast_unsigned() >= self.worker.min_free_disk.min(free_before) / 2 {
             return None;
@@ -92,7 +93,7 @@ impl Job<'_> {
     }
 }
 
-/// No agent can be asked to work on a base that cannot be set up.
+/// Refuses the job, since no agent can work on a base that cannot be set up.
 pub fn fails_on_base(run: &CheckRun) -> Failure {
     let exit = run.exit_code.map(|code| format!(" with exit code {code}")).unwrap_or_default();
     let (command, verdict, output) = (&run.command, run.verdict(), run.end_of_output());

@@ -18,11 +18,11 @@ use crate::worker::{
 
 pub struct ShellRun {
     pub exit: Exit,
-    /// Why it was ended early.
+    /// Why the command was ended early, if it was.
     pub interruption: Option<Failure>,
     /// The head and tail of stdout and stderr, masked.
     pub output: String,
-    /// From the summaries in all of its output.
+    /// The test counts from the summary lines in the command's whole output.
     tests: Option<TestCounts>,
 }
 
@@ -31,14 +31,14 @@ impl ShellRun {
         self.exit == Exit::Code(0) && self.interruption.is_none()
     }
 
-    /// A command that hangs is a finding, so a timeout is no error here.
+    /// Converts the run to a check's result. A timeout becomes a failed check, and not an error of the job.
     pub fn into_check_run(self, command: &str, began: Instant) -> Result<CheckRun, Failure> {
         let status = if self.passed() { CheckStatus::Passed } else { CheckStatus::Failed };
         let seconds = (began.elapsed().as_secs_f64() * 1000.0).round() / 1000.0;
         let mut run =
             CheckRun { status, seconds, output: self.output, tests: self.tests, ..CheckRun::skipped(command) };
         match (self.interruption, self.exit) {
-            (Some(halt), _) if halt.kind != FailureKind::Failed => return Err(halt),
+            (Some(failure), _) if failure.kind != FailureKind::Failed => return Err(failure),
             (Some(timeout), _) => {
                 run.output.push_str(&format!("[{}]\n", timeout.message));
                 run.timed_out = true;
@@ -49,7 +49,7 @@ impl ShellRun {
         Ok(run)
     }
 
-    /// Fails unless it passed. `key` is the setting that holds `command`.
+    /// Fails unless the command passed. `key` is the setting that holds `command`.
     pub fn require(self, key: &str, command: &str) -> Result<(), Failure> {
         if let Some(failure) = self.interruption {
             return Err(failure.kind.because(format!("{}, in the {key} command `{command}`", failure.message)));
@@ -68,7 +68,7 @@ impl Job<'_> {
         Ok(self.follow(&self.shell_program(workspace, role, command)?, self.interrupted()).await?.0)
     }
 
-    /// Logs a program's output until it ends. It is ended early if `interrupted` answers.
+    /// Runs a program and logs its output until it ends. The program is ended early if `interrupted` resolves.
     pub(super) async fn follow(
         &self,
         program: &Program,
@@ -123,7 +123,7 @@ struct Excerpt {
 }
 
 impl Excerpt {
-    /// Each of head and tail, with room to spare for the mark.
+    /// The size limit of the head and of the tail, which leaves room for the `[cut: …]` line.
     const PART: usize = limits::CHECK_OUTPUT / 2 - 128;
 
     fn push(&mut self, line: &str) {

@@ -1,4 +1,4 @@
-//! A number and a range of ports that no other job on this machine has, whichever worker runs it.
+//! Gives each job a number and a range of ports that no other job on this machine has, whichever worker runs it.
 
 use std::{
     env,
@@ -13,10 +13,10 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 const PORTS_PER_SLOT: u16 = 20;
 
 pub struct Slots {
-    /// The server counts slots too, but not those that revoked jobs still hold.
+    /// The server counts slots too, but does not count those that revoked jobs still hold.
     free: Semaphore,
     first_port: u16,
-    /// Where the locks are: the first in which one can be had.
+    /// The folders for lock files. The first in which a lock can be taken is used.
     folders: [PathBuf; 2],
 }
 
@@ -43,7 +43,7 @@ impl Slots {
     }
 }
 
-/// The file may be another user's, and reading it is enough for a lock.
+/// Locks a slot's file. The file may belong to another user, so it is opened only to read, which is enough to lock it.
 fn lock(folder: &Path, number: u16) -> Option<File> {
     let path = folder.join(format!("drover-slot-{number}.lock"));
     let existing = crate::worker::data::open_warily(File::options().read(true), &path);

@@ -1,4 +1,4 @@
-//! Finds the files that the lease names, and brings a workspace to them. The lease is the truth, whatever is on disk.
+//! Fetches the files that the lease names, and resets a workspace to them. The lease overrides whatever is on disk.
 
 use std::{sync::Arc, time::Duration};
 
@@ -13,14 +13,14 @@ use crate::worker::{
 };
 
 /// How long a job waits for a call to the remote that it can do without.
-pub const OPTIONAL_CALL: Duration = Duration::from_secs(30);
+pub const OPTIONAL_CALL_TIMEOUT: Duration = Duration::from_secs(30);
 const FILTER_OF_PARTIAL_CHECKOUTS: &str = "blob:none";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
     /// Reads the round's accepted commit, and never its work in progress.
     Read,
-    /// Does the same, and needs nothing new from the remote.
+    /// Reads the accepted commit as `Read` does, and needs nothing new from the remote.
     Check,
     Commit,
     /// Commits, and must know the newest base.
@@ -112,7 +112,7 @@ impl Job<'_> {
         Some(self.source.commit.as_str()).filter(|commit| !commit.is_empty()).map(git::oid).transpose()
     }
 
-    /// Also fills in an empty `base` with the remote's default branch.
+    /// Fetches from the remote, and fills in an empty `base` with the remote's default branch.
     pub(super) async fn fetch(&self, clone: &BareClone, base: &mut String, is_optional: bool) -> Result<(), Failure> {
         let fetch = async {
             if base.is_empty() {
@@ -121,7 +121,7 @@ impl Job<'_> {
                     ((), None) => clone.likely_default_branch().await?,
                 };
             } else if is_optional {
-                let fetched = tokio::time::timeout(OPTIONAL_CALL, clone.fetch(self)).await;
+                let fetched = tokio::time::timeout(OPTIONAL_CALL_TIMEOUT, clone.fetch(self)).await;
                 let no_answer = |_| Err(GitError::Unreachable("it does not answer".to_owned()));
                 if let Err(error) = fetched.unwrap_or_else(no_answer) {
                     self.log.warn(&format!("the fetch failed, so the job goes on with what is here: {error}"));
@@ -144,7 +144,7 @@ impl Job<'_> {
 
     /// Brings the checkpoint into a clone that has just fetched, unless it is there.
     pub(super) async fn download(&self, clone: &BareClone, checkpoint: &Checkpoint) -> Result<(), Failure> {
-        // Otherwise the pack may bring the base itself.
+        // With deliveries, the base may be missing here because the pack itself brings it.
         if !self.has_deliveries() {
             require_base(clone, git::oid(&checkpoint.base_commit)?).await?;
         }
@@ -177,7 +177,7 @@ impl Job<'_> {
         }
     }
 
-    /// The task's own.
+    /// Returns the task's own worktree.
     pub(super) fn worktree(&self, clone: Arc<BareClone>) -> Worktree {
         Worktree::new(clone, self.task.tree(), self.task.state.clone(), &self.source.branch)
             .limited_to(Sparse::new(&self.source.sparse))
@@ -195,7 +195,7 @@ impl Job<'_> {
 
     /// Resets the worktree and its submodules, unless nothing has run since that was done.
     pub(super) async fn reset(&self, workspace: &Workspace, work: &Work) -> Result<(), Failure> {
-        if *workspace.holds() == Some(work.files) {
+        if *workspace.clean_commit() == Some(work.files) {
             return Ok(());
         }
         let reset = async {
@@ -206,7 +206,7 @@ impl Job<'_> {
             Ok::<_, GitError>(())
         };
         self.unless_interrupted(reset).await?;
-        *workspace.holds() = Some(work.files);
+        *workspace.clean_commit() = Some(work.files);
         Ok(())
     }
 }

@@ -8,9 +8,9 @@ use crate::worker::{
     workspace::Workspace,
 };
 
-/// An agent that has stashed its work this recently is about to bring it back.
-pub const USUAL_STASH: Duration = Duration::from_mins(10);
-/// It runs when the job is halted or out of time too.
+/// An agent that stashed its work this recently is probably about to restore it, so periodic checkpoints wait.
+pub const RECENT_STASH_AGE: Duration = Duration::from_mins(10);
+/// Restoring the stash has its own time limit, because it runs even when the job is cancelled or out of time.
 const LIMIT: Duration = Duration::from_mins(1);
 
 /// Unlike `git stash pop`, `git apply` changes all files or none. An entry that does not apply stays as a patch.
@@ -23,7 +23,8 @@ while entry=$(git rev-parse --quiet --short --verify refs/stash); do
 done"#;
 
 impl Job<'_> {
-    /// Answers what to tell the next agent, if there was a stash. That may have been its work, or work that it gave up.
+    /// Restores the stash, if there is one, and returns a failure that tells the next agent about it. The stash may
+    /// have held the agent's work, or work that the agent abandoned.
     pub(super) async fn restore_stash(&self, workspace: &Workspace) -> Result<Option<Failure>, Failure> {
         if workspace.worktree.stash_age().is_none() {
             return Ok(None);

@@ -1,4 +1,4 @@
-//! The workspace in which a task's agents run. It lasts across jobs, and is set up again only when that is due.
+//! The workspace in which a task's agents run. It lasts across jobs, and is set up again only when necessary.
 
 use std::{fs, path::PathBuf, sync::atomic::Ordering};
 
@@ -18,7 +18,7 @@ use crate::worker::{
 /// How far the workspace has been set up.
 #[derive(Deserialize, Serialize)]
 enum Mark {
-    /// Files of a prepared base are being copied, so some may be cut short.
+    /// Files of a prepared base are being copied, so some may be incomplete.
     Copying,
     /// Setup has begun, or has failed.
     Unfinished,
@@ -58,12 +58,13 @@ impl Job<'_> {
         self.reset(&workspace, work).await?;
         self.run_before().await?;
         if !self.lease.before_job.is_empty() {
-            *workspace.holds() = None;
+            *workspace.clean_commit() = None;
         }
         Ok(workspace)
     }
 
-    /// A change that breaks setup does not stop the agent, which may be there to mend it.
+    /// Sets the workspace up if necessary. A change that breaks setup does not stop the agent, whose job may be to fix
+    /// it.
     pub(super) async fn set_up_task(&self, workspace: &Workspace, origin: &Origin, work: &Work) -> Result<(), Failure> {
         if self.has_setup() && !self.is_set_up(origin, work).await? {
             workspace.worktree.note_copies(self.copies().await?.names())?;
@@ -76,7 +77,7 @@ impl Job<'_> {
         self.reset(workspace, work).await
     }
 
-    /// Gives the first agent that commits what the checks have built on the base, and keeps their output from commits.
+    /// Gives the first committing agent what the checks built on the base, and keeps their output out of commits.
     pub(super) async fn add_build_caches(
         &self,
         workspace: &Workspace,
@@ -91,7 +92,7 @@ impl Job<'_> {
         if let Some(seed) = self.seed(origin, work.files).await?.filter(|seed| seed.reuse.build_caches) {
             workspace.copy_from(&seed.base, seed.reuse, &seed.changed).await?;
         }
-        *workspace.holds() = None;
+        *workspace.clean_commit() = None;
         self.reset(workspace, work).await
     }
 
@@ -110,7 +111,7 @@ impl Job<'_> {
         Ok(key == self.setup_key().await? && !Reuse::changes_setup(&changed, &self.lease.setup_when))
     }
 
-    /// Starts a workspace that was never set up from the prepared base. Answers whether that leaves nothing to run.
+    /// Copies the prepared base into a workspace that was never set up. Returns whether setup can then be skipped.
     async fn copy_base(&self, workspace: &Workspace, origin: &Origin, work: &Work) -> Result<bool, Failure> {
         let was_cut_short = matches!(data::read_json(&self.task.setup_mark()), Some(Mark::Copying));
         if self.task.setup_mark().exists() && !was_cut_short {
@@ -128,7 +129,7 @@ impl Job<'_> {
         Ok(seed.reuse.skips_setup)
     }
 
-    /// Answers whether setup passed.
+    /// Returns whether setup passed.
     async fn set_up_in_place(&self, workspace: &Workspace, origin: &Origin, work: &Work) -> Result<bool, Failure> {
         let has_earlier_output = self.task.setup_mark().exists();
         self.mark(&Mark::Unfinished)?;
@@ -151,7 +152,7 @@ impl Job<'_> {
         }
         let Err(run) = setup else { return Ok(true) };
         if run.exit_code.is_none() {
-            // It may have filled the disk.
+            // The setup command did not exit by itself, and may have filled the disk.
             workspace.clear().await?;
         }
         if work.files == work.base {

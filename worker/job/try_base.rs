@@ -1,10 +1,10 @@
-//! A job that proves a project's settings: its checks must pass on the base, and fail when the source is spoiled.
+//! A job that validates a project's settings: its checks must pass on the base, and fail when the source is corrupted.
 
 use std::sync::atomic::Ordering;
 
 use drover::{artefact::BaseTrial, paths, v1::Check};
 
-use super::{Findings, Job, check_workspace::Use, source::Purpose};
+use super::{Findings, Job, check_workspace::CheckPurpose, source::Purpose};
 use crate::worker::failure::Failure;
 
 /// No language accepts this as a program.
@@ -19,7 +19,7 @@ impl Job<'_> {
         let checks: Vec<&Check> = self.lease.base_checks.iter().collect();
         let runs = match self.warm_base(&origin, &checks).await? {
             Some(runs) => runs,
-            None => self.run_on_base(&origin, commit, &checks, Use::Base).await?.0,
+            None => self.run_on_base(&origin, commit, &checks, CheckPurpose::Base).await?.0,
         };
         let passing = checks.iter().zip(&runs).filter(|(_, run)| !run.has_failed());
         let passing: Vec<&Check> = passing.map(|(check, _)| *check).collect();
@@ -29,7 +29,7 @@ impl Job<'_> {
             self.log.write("Spoiling every source file, to see the checks fail");
             // The errors are intended, and would only alarm the person who watches.
             self.hides_output.store(true, Ordering::Relaxed);
-            spoiled = self.run_afresh(&origin, variant, &passing, "check on spoiled source").await?;
+            spoiled = self.run_in_new_workspace(&origin, variant, &passing, "check on spoiled source").await?;
         }
         findings.footer = Some("Completed the trial".to_owned());
         self.report(

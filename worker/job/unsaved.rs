@@ -1,7 +1,7 @@
 //! Keeps a reset from destroying work that no checkpoint holds, as after a crash or on a full disk.
 //!
-//! The task's mark exists while an agent may be writing. Its first line is a `Start`. Each further line is the commit
-//! of a checkpoint that the job began to store.
+//! The task's `unsaved` marker file exists while an agent may be writing. Its first line is a `Start`. Each further
+//! line is the commit of a checkpoint that the job began to store.
 
 use std::{
     fs::{self, File},
@@ -19,7 +19,7 @@ use crate::worker::{
     workspace::Workspace,
 };
 
-/// What the job that wrote the mark started from.
+/// The state that the job which wrote the marker file started from.
 #[derive(Default, Deserialize, Serialize)]
 struct Start {
     round: i32,
@@ -65,8 +65,8 @@ impl Job<'_> {
         writeln!(File::options().append(true).open(self.task.unsaved_mark())?, "{commit}")
     }
 
-    /// Makes `work` what the worktree holds, if this job is the next step of the one that left it. Otherwise it moves
-    /// the worktree aside, and answers where to.
+    /// Sets `work` to the unsaved files in the worktree, if this job directly continues the job that left them.
+    /// Otherwise moves the worktree aside, and returns its new path.
     pub(super) async fn take_over_unsaved(
         &self,
         workspace: &Workspace,

@@ -1,4 +1,4 @@
-//! The stream to the server. Sending never waits: a stream that takes no more is dropped and dialled again.
+//! The stream to the server. Sending never waits: if the stream's queue is full, the worker drops it and reconnects.
 
 use std::time::Duration;
 
@@ -17,8 +17,8 @@ use tonic::{Code, Status, Streaming};
 
 /// Room for a result from every slot, and the heartbeats between them.
 const QUEUE: usize = 1024;
-/// However short the lease, a busy server gets this long to answer.
-const LEAST_PATIENCE: Duration = Duration::from_millis(500);
+/// However short the lease, a busy server gets this long to respond.
+const MIN_TIME_LIMIT: Duration = Duration::from_millis(500);
 const CLOSE_WAIT: Duration = Duration::from_millis(500);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -34,7 +34,7 @@ pub enum LinkError {
 }
 
 impl LinkError {
-    /// Whether a person must change something before dialling can succeed.
+    /// Whether a person must change something before a connection can succeed.
     pub fn is_refusal(&self) -> bool {
         match self {
             Self::Client(error) => !error.may_pass(),
@@ -57,10 +57,10 @@ impl From<Status> for LinkError {
 }
 
 #[derive(Clone)]
-pub struct Dialler {
+pub struct Connector {
     servers: Servers,
     bearer: Bearer,
-    /// The server's lease, once known. Pings and redials keep well within it.
+    /// The server's lease duration, once known. Pings and reconnections are timed to fit well within it.
     lease: Duration,
 }
 
@@ -70,27 +70,29 @@ struct Stream {
     responses: Streaming<WorkResponse>,
 }
 
-impl Dialler {
+impl Connector {
     pub fn new(servers: Servers, bearer: Bearer) -> Self {
         Self { servers, bearer, lease: Duration::from_secs(15) }
     }
 
-    /// Doubles with each failure. The jitter keeps a fleet from returning all at once.
+    /// Returns the delay before the next attempt to connect, which doubles with each failure. The jitter keeps a
+    /// fleet's workers from reconnecting all at once.
     fn pause(&self, failures: u32) -> Duration {
         let Some(doublings) = failures.checked_sub(1) else { return Duration::ZERO };
         let pause = (SHORTEST_PAUSE * (1 << doublings.min(10))).min(LONGEST_PAUSE).min(self.lease / 12);
         pause.max(SHORTEST_PAUSE).mul_f64(rand::random_range(0.5..=1.0))
     }
 
-    /// A replica that is silent costs at most a quarter of a lease, and the pause a twelfth: three tries per lease.
-    async fn dial(self, hello: Hello) -> Result<(Stream, Welcome), LinkError> {
-        let patience = (self.lease / 8).clamp(LEAST_PATIENCE, Duration::from_secs(10));
-        let connection = self.servers.connect(self.bearer, patience).await?;
+    /// Opens a stream and waits for the server's welcome. A silent replica costs at most a quarter of a lease, and the
+    /// pause between attempts a twelfth, so three attempts fit in one lease.
+    async fn connect(self, hello: Hello) -> Result<(Stream, Welcome), LinkError> {
+        let time_limit = (self.lease / 8).clamp(MIN_TIME_LIMIT, Duration::from_secs(10));
+        let connection = self.servers.connect(self.bearer, time_limit).await?;
         let stay = self.servers.stay();
         let mut client = LeaseServiceClient::new(connection).max_decoding_message_size(limits::GRPC_MESSAGE);
         let (requests, queue) = mpsc::channel(QUEUE);
         let _ = requests.try_send(WorkRequest { message: Some(Request::Hello(hello)) });
-        let greeting = timeout(2 * patience, async {
+        let greeting = timeout(2 * time_limit, async {
             let mut responses = client.work(ReceiverStream::new(queue)).await?.into_inner();
             match responses.message().await?.and_then(|response| response.message) {
                 Some(Response::Welcome(welcome)) => Ok((Stream { stay, requests, responses }, welcome)),
@@ -104,9 +106,9 @@ impl Dialler {
 
 enum State {
     Down,
-    Dialling(BoxFuture<'static, Result<(Stream, Welcome), LinkError>>),
+    Connecting(BoxFuture<'static, Result<(Stream, Welcome), LinkError>>),
     Up(Box<Stream>),
-    Clogged,
+    QueueFull,
 }
 
 #[allow(clippy::large_enum_variant)]
@@ -116,20 +118,20 @@ pub enum LinkEvent {
 }
 
 pub struct Link {
-    dialler: Dialler,
+    connector: Connector,
     state: State,
-    /// Since the last welcome.
+    /// The number of failures since the server's last welcome.
     failures: u32,
 }
 
 impl Link {
-    pub fn new(dialler: Dialler) -> Self {
-        Self { dialler, state: State::Down, failures: 0 }
+    pub fn new(connector: Connector) -> Self {
+        Self { connector, state: State::Down, failures: 0 }
     }
 
-    /// The replica that the stream goes to, or the next to be dialled.
+    /// Returns the URL of the connected replica, or else of the next one to try.
     pub fn url(&self) -> &str {
-        let servers = &self.dialler.servers;
+        let servers = &self.connector.servers;
         servers.url(if let State::Up(stream) = &self.state { stream.stay } else { servers.stay() })
     }
 
@@ -137,34 +139,35 @@ impl Link {
         matches!(self.state, State::Down)
     }
 
-    pub fn dial(&mut self, hello: Hello) {
-        let (dialler, pause) = (self.dialler.clone(), self.dialler.pause(self.failures));
-        self.state = State::Dialling(Box::pin(async move {
+    pub fn connect(&mut self, hello: Hello) {
+        let (connector, pause) = (self.connector.clone(), self.connector.pause(self.failures));
+        self.state = State::Connecting(Box::pin(async move {
             tokio::time::sleep(pause).await;
-            dialler.dial(hello).await
+            connector.connect(hello).await
         }));
     }
 
-    /// Does nothing without a stream. All that matters is sent again after the next welcome.
+    /// Drops the message if there is no stream. Everything that matters is sent again after the next welcome.
     pub fn send(&mut self, message: Request) {
         if let State::Up(stream) = &self.state
             && let Err(mpsc::error::TrySendError::Full(_)) =
                 stream.requests.try_send(WorkRequest { message: Some(message) })
         {
-            self.dialler.servers.move_on(stream.stay);
-            self.state = State::Clogged;
+            self.connector.servers.move_on(stream.stay);
+            self.state = State::QueueFull;
         }
     }
 
-    /// Safe to cancel.
+    /// Waits for the next message or disconnection. Safe to cancel.
     pub async fn next(&mut self) -> LinkEvent {
         let error = loop {
             match &mut self.state {
                 State::Down => std::future::pending().await,
-                State::Clogged => break LinkError::Broken("it has stopped reading".to_owned()),
-                State::Dialling(dialling) => match dialling.await {
+                State::QueueFull => break LinkError::Broken("it has stopped reading".to_owned()),
+                State::Connecting(connecting) => match connecting.await {
                     Ok((stream, welcome)) => {
-                        self.dialler.lease = welcome.lease_duration.map_or(self.dialler.lease, convert::from_duration);
+                        self.connector.lease =
+                            welcome.lease_duration.map_or(self.connector.lease, convert::from_duration);
                         (self.state, self.failures) = (State::Up(Box::new(stream)), 0);
                         return LinkEvent::Message(Response::Welcome(welcome));
                     }
@@ -179,7 +182,7 @@ impl Link {
             }
         };
         if let State::Up(stream) = &self.state {
-            self.dialler.servers.move_on(stream.stay);
+            self.connector.servers.move_on(stream.stay);
         }
         (self.state, self.failures) = (State::Down, self.failures.saturating_add(1));
         LinkEvent::Down(error)

@@ -1,16 +1,18 @@
-//! The worker's life with its server: one stream, redialled for as long as it takes, and the jobs that it holds.
+//! The worker's session with its server: one stream, which reconnects for as long as it takes, and the jobs that the
+//! worker holds.
 //!
-//! Jobs do not depend on the stream. Each stays in the heartbeats, and its result is repeated, until it is acknowledged.
+//! Jobs keep running when the stream breaks. Until the server acknowledges a job's result, the heartbeats list the job
+//! and the result is sent repeatedly.
 
-mod benches;
+mod cooldowns;
 mod jobs;
 mod link;
-mod turns;
+mod task_locks;
 mod upkeep;
 
 use std::{convert::Infallible, io::Write, sync::Arc, time::Duration};
 
-use benches::Benches;
+use cooldowns::AgentCooldowns;
 use drover::{
     convert,
     shutdown::{StopSignal, StopSignals},
@@ -18,20 +20,21 @@ use drover::{
 };
 use jiff::Timestamp;
 use jobs::{Ended, Jobs};
-pub use link::Dialler;
+pub use link::Connector;
 use link::{Link, LinkError, LinkEvent};
+use task_locks::TaskLocks;
 use tokio::{sync::watch, time::Instant};
 use tokio_util::task::AbortOnDropHandle;
-use turns::Turns;
 use upkeep::Upkeep;
 
 use crate::worker::{args::Args, job::Worker, process::at};
 
-/// How long a server may be away before that is worth a warning. At a first start it may only be starting too.
-const QUIET: Duration = Duration::from_secs(2);
+/// How long a server may be unreachable before the worker warns. When the worker first starts, the server may still be
+/// starting too.
+const OUTAGE_WARNING_DELAY: Duration = Duration::from_secs(2);
 /// How long an exiting worker waits for its stopped jobs to be stored: with a server, and without one.
-const LAST_WAIT: Duration = Duration::from_secs(60);
-const LAST_WAIT_CUT_OFF: Duration = Duration::from_secs(8);
+const EXIT_WAIT: Duration = Duration::from_secs(60);
+const EXIT_WAIT_DISCONNECTED: Duration = Duration::from_secs(8);
 
 /// How far the worker has come in exiting.
 #[derive(Clone, Copy, PartialEq)]
@@ -46,45 +49,45 @@ pub struct Session {
     args: Args,
     link: Link,
     jobs: Jobs,
-    benches: Benches,
-    /// Why the disk allows no job.
+    cooldowns: AgentCooldowns,
+    /// Why the worker takes no job, while its disk is short of space.
     shortage: watch::Receiver<Option<String>>,
     _upkeep: AbortOnDropHandle<Infallible>,
     stage: Stage,
     was_welcomed: bool,
-    /// Absent while connected.
-    cut_off_since: Option<Instant>,
+    /// `None` while the worker is connected.
+    disconnected_since: Option<Instant>,
     has_warned: bool,
     heartbeat_interval: Duration,
     heartbeat_at: Instant,
 }
 
 impl Session {
-    pub fn new(worker: Arc<Worker>, dialler: Dialler, args: Args) -> Self {
-        let turns = Turns::default();
-        let upkeep = Upkeep::new(worker.clone(), turns.clone(), &args);
+    pub fn new(worker: Arc<Worker>, connector: Connector, args: Args) -> Self {
+        let task_locks = TaskLocks::default();
+        let upkeep = Upkeep::new(worker.clone(), task_locks.clone(), &args);
         Self {
             shortage: upkeep.shortage.subscribe(),
             _upkeep: AbortOnDropHandle::new(tokio::spawn(upkeep.run())),
-            jobs: Jobs::new(worker.clone(), turns),
+            jobs: Jobs::new(worker.clone(), task_locks),
             worker,
             args,
-            link: Link::new(dialler),
-            benches: Benches::default(),
+            link: Link::new(connector),
+            cooldowns: AgentCooldowns::default(),
             stage: Stage::Serving,
             was_welcomed: false,
-            cut_off_since: Some(Instant::now()),
+            disconnected_since: Some(Instant::now()),
             has_warned: false,
             heartbeat_interval: Duration::from_secs(1),
             heartbeat_at: Instant::now(),
         }
     }
 
-    /// Returns when the worker has drained or stopped. Fails only if the server turns it away at first contact.
+    /// Returns when the worker has drained or stopped. Fails only if the server refuses the worker's first connection.
     pub async fn run(mut self, mut signals: StopSignals) -> Result<(), LinkError> {
         while self.stage == Stage::Serving || !self.jobs.is_idle() {
             if self.link.is_down() {
-                self.link.dial(self.hello());
+                self.link.connect(self.hello());
             }
             let (stop_at, give_up_at) = self.deadlines();
             tokio::select! {
@@ -107,13 +110,15 @@ impl Session {
         Ok(())
     }
 
-    /// When to stop the jobs, and when to exit without them.
+    /// Returns when to stop the jobs, and when to exit without waiting for them any longer.
     fn deadlines(&self) -> (Option<Instant>, Option<Instant>) {
-        match (self.stage, self.cut_off_since) {
+        match (self.stage, self.disconnected_since) {
             (Stage::Serving, _) => (None, None),
             (Stage::Draining { stop_at }, _) => (stop_at, None),
-            (Stage::Stopping { since }, None) => (None, Some(since + LAST_WAIT)),
-            (Stage::Stopping { since }, Some(cut_off)) => (None, Some(since.max(cut_off) + LAST_WAIT_CUT_OFF)),
+            (Stage::Stopping { since }, None) => (None, Some(since + EXIT_WAIT)),
+            (Stage::Stopping { since }, Some(disconnected)) => {
+                (None, Some(since.max(disconnected) + EXIT_WAIT_DISCONNECTED))
+            }
         }
     }
 
@@ -122,8 +127,8 @@ impl Session {
             LinkEvent::Message(message) => self.on_message(message),
             LinkEvent::Down(error) if error.is_refusal() && !self.was_welcomed => return Err(error),
             LinkEvent::Down(error) => {
-                let since = *self.cut_off_since.get_or_insert_with(Instant::now);
-                if !self.has_warned && (since.elapsed() >= QUIET || error.is_refusal()) {
+                let since = *self.disconnected_since.get_or_insert_with(Instant::now);
+                if !self.has_warned && (since.elapsed() >= OUTAGE_WARNING_DELAY || error.is_refusal()) {
                     tracing::warn!("{error}. The worker keeps dialling");
                     self.has_warned = true;
                 }
@@ -141,7 +146,7 @@ impl Session {
                     // A closed stdout is no reason to stop.
                     let _ = writeln!(std::io::stdout(), "connected to {} as {}", self.link.url(), self.args.name);
                 }
-                (self.was_welcomed, self.cut_off_since, self.has_warned) = (true, None, false);
+                (self.was_welcomed, self.disconnected_since, self.has_warned) = (true, None, false);
                 let interval = welcome.heartbeat_interval.map(convert::from_duration).unwrap_or_default();
                 self.heartbeat_interval = interval.clamp(Duration::from_millis(20), Duration::from_secs(60));
                 self.jobs.forget_sends();
@@ -164,15 +169,15 @@ impl Session {
 
     fn on_ended(&mut self, ended: Option<Ended>) {
         let Some(Ended { agent, failure, message }) = ended else { return };
-        // The server must hear of the bench first, or it would lease the job here again.
-        if self.benches.record(agent.as_deref(), failure, &message, Timestamp::now()) {
+        // The server must learn of the cooldown before it gets the result, or it would lease the job here again.
+        if self.cooldowns.record(agent.as_deref(), failure, &message, Timestamp::now()) {
             self.send_heartbeat();
         }
         self.send_results();
     }
 
     fn on_tick(&mut self) {
-        if self.cut_off_since.is_some_and(|since| since.elapsed() >= self.args.grace) {
+        if self.disconnected_since.is_some_and(|since| since.elapsed() >= self.args.grace) {
             self.jobs.stop_all();
         }
         self.send_heartbeat();
@@ -201,8 +206,8 @@ impl Session {
 
     fn send_heartbeat(&mut self) {
         self.link.send(Request::Heartbeat(self.heartbeat()));
-        let lifted_in = self.benches.next_lift(Timestamp::now()).unwrap_or(Duration::MAX);
-        self.heartbeat_at = Instant::now() + self.heartbeat_interval.min(lifted_in);
+        let expires_in = self.cooldowns.next_expiry(Timestamp::now()).unwrap_or(Duration::MAX);
+        self.heartbeat_at = Instant::now() + self.heartbeat_interval.min(expires_in);
     }
 
     fn send_results(&mut self) {
@@ -212,9 +217,9 @@ impl Session {
     }
 
     fn heartbeat(&self) -> Heartbeat {
-        let mut benches = self.benches.current(Timestamp::now());
+        let mut benches = self.cooldowns.current(Timestamp::now());
         let shortage = self.shortage.borrow().clone();
-        benches.extend(shortage.map(|reason| benches::of_whole_worker(reason, 3 * self.heartbeat_interval)));
+        benches.extend(shortage.map(|reason| cooldowns::of_whole_worker(reason, 3 * self.heartbeat_interval)));
         Heartbeat {
             jobs: self.jobs.held(),
             benches,

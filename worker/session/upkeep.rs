@@ -1,11 +1,11 @@
-//! Keeps the data folder within bounds. It removes only what is past retention or what the server can give again.
+//! Limits the size of the data folder. Only what is past retention, or what the server can supply again, is removed.
 
 use std::{convert::Infallible, path::PathBuf, sync::Arc, time::Duration};
 
 use bytesize::ByteSize;
 use tokio::{sync::watch, time::Instant};
 
-use super::turns::Turns;
+use super::task_locks::TaskLocks;
 use crate::worker::{
     args::Args,
     data::{self, TaskFolder, blocking},
@@ -21,16 +21,16 @@ const SHORTEST_KEEP: Duration = Duration::from_mins(10);
 
 pub struct Upkeep {
     worker: Arc<Worker>,
-    turns: Turns,
+    task_locks: TaskLocks,
     keep: Duration,
     /// Why the worker takes no job, while its disk is short of room.
     pub shortage: watch::Sender<Option<String>>,
 }
 
 impl Upkeep {
-    pub fn new(worker: Arc<Worker>, turns: Turns, args: &Args) -> Self {
-        let upkeep = Self { worker, turns, keep: args.keep_folders, shortage: watch::Sender::default() };
-        upkeep.tell_shortage();
+    pub fn new(worker: Arc<Worker>, task_locks: TaskLocks, args: &Args) -> Self {
+        let upkeep = Self { worker, task_locks, keep: args.keep_folders, shortage: watch::Sender::default() };
+        upkeep.publish_shortage();
         upkeep
     }
 
@@ -44,7 +44,7 @@ impl Upkeep {
             if self.is_short() {
                 self.evict().await;
             }
-            let is_short = self.tell_shortage();
+            let is_short = self.publish_shortage();
             if is_short && !was_short {
                 tracing::warn!("cannot make room on the disk, so no new job is taken; see --min-free-disk");
             } else if was_short && !is_short {
@@ -59,20 +59,20 @@ impl Upkeep {
         self.worker.data.free_bytes().cast_unsigned() < self.worker.min_free_disk
     }
 
-    /// Answers whether there is one.
-    fn tell_shortage(&self) -> bool {
+    /// Tells the session whether the disk is short of space, and returns true if it is.
+    fn publish_shortage(&self) -> bool {
         let shortage = self.is_short().then(|| {
             let least = ByteSize(self.worker.min_free_disk);
             format!("the worker's disk has less than {least} free; free some space, or lower --min-free-disk")
         });
         let is_short = shortage.is_some();
-        self.shortage.send_if_modified(|told| std::mem::replace(told, shortage).is_some() != is_short);
+        self.shortage.send_if_modified(|published| std::mem::replace(published, shortage).is_some() != is_short);
         is_short
     }
 
     async fn sweep(&self, keep: Duration) {
         for task in self.worker.data.task_folders() {
-            let Some(_turn) = self.turns.take_if_idle(&task.id) else { continue };
+            let Some(_lock) = self.task_locks.take_if_idle(&task.id) else { continue };
             blocking(move || {
                 for path in expired(&task, keep) {
                     if let Err(cause) = data::remove(&path) {
@@ -99,7 +99,7 @@ impl Upkeep {
         tasks.retain(|task| task.tree().exists());
         tasks.sort_by_cached_key(|task| std::cmp::Reverse(data::unchanged_for(&task.state)));
         for task in tasks {
-            let Some(_turn) = self.turns.take_if_idle(&task.id) else { continue };
+            let Some(_lock) = self.task_locks.take_if_idle(&task.id) else { continue };
             if !task.unsaved_mark().exists() {
                 tracing::warn!(task = task.id, "the disk is short of room, so the task's idle worktree is removed");
                 job::release(&task).await;
@@ -120,7 +120,8 @@ impl Upkeep {
     }
 }
 
-/// What has been kept for long enough: all of a released task's folder, or else the trees that were moved aside in it.
+/// Returns the paths that are past retention: a released task's whole folder, or else the worktrees that were moved
+/// aside in the task's folder.
 fn expired(task: &TaskFolder, keep: Duration) -> Vec<PathBuf> {
     let idle = data::unchanged_for(&task.root).min(data::unchanged_for(&task.meta(drover::text::RUNNER_LOG)));
     if !task.state.exists() && idle >= keep {

@@ -23,10 +23,11 @@ use crate::worker::{
     git,
 };
 
-/// A project's tasks may start from a few commits with different dependencies at the same time.
+/// Several bases are kept, because a project's tasks may start from a few commits with different dependencies at the
+/// same time.
 const KEPT_PER_PROJECT: usize = 3;
-/// A fresh clone would by then get newer versions of unlocked dependencies and of toolchains.
-const LONGEST_USE: Duration = Duration::from_hours(7 * 24);
+/// An older base is not used, because a fresh clone would get newer versions of unlocked dependencies and toolchains.
+const MAX_BASE_AGE: Duration = Duration::from_hours(7 * 24);
 const LOCK_POLL: Duration = Duration::from_millis(25);
 
 pub struct Bases(pub PathBuf);
@@ -35,13 +36,13 @@ pub struct Bases(pub PathBuf);
 pub struct ProjectBases(PathBuf);
 
 impl Bases {
-    /// `key` is a digest of the inputs.
+    /// Returns the project's bases for `key`, which is a digest of the inputs to setup.
     pub fn of(&self, project: &str, key: &str) -> ProjectBases {
         let name: String = project.chars().filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c)).collect();
         ProjectBases(self.0.join(format!("{name}.project")).join(key))
     }
 
-    /// Lists the hosts that the project's bases have used.
+    /// The file that lists the hosts which the project's bases have used.
     pub fn hosts_file(&self, project: &str) -> PathBuf {
         self.0.join(format!("{}.hosts", project.replace('/', "")))
     }
@@ -53,7 +54,7 @@ impl Bases {
             for key in data::entries(&root).flat_map(|project| data::entries(&project)) {
                 bases_in(&key).filter(|base| idle_time(base) >= keep).for_each(|base| drop(remove_if_unused(&base)));
                 BaseResults(key.join("results")).remove_older(keep);
-                if bases_in(&key).next().is_none() && data::unchanged_for(&key) >= keep.max(LONGEST_USE) {
+                if bases_in(&key).next().is_none() && data::unchanged_for(&key) >= keep.max(MAX_BASE_AGE) {
                     drop(data::remove(&key));
                 }
             }
@@ -61,7 +62,7 @@ impl Bases {
         .await;
     }
 
-    /// Removes the base that has been idle for longest. Answers false if no base is idle.
+    /// Removes the base that has been idle for longest. Returns false if no base is idle.
     pub async fn evict_one(&self) -> bool {
         let root = self.0.clone();
         blocking(move || {
@@ -79,21 +80,21 @@ impl ProjectBases {
         BaseResults(self.0.join("results"))
     }
 
-    /// The bases that are young enough to use, from the newest.
+    /// Lists the bases that are young enough to use, newest first.
     pub fn list(&self) -> Vec<(PathBuf, SetupRecord)> {
         let mut bases: Vec<_> =
             bases_in(&self.0).filter_map(|base| Some((base.clone(), PreparedBase::peek(&base)?))).collect();
-        bases.retain(|(_, record)| record.source_time.elapsed().is_ok_and(|age| age < LONGEST_USE));
+        bases.retain(|(_, record)| record.source_time.elapsed().is_ok_and(|age| age < MAX_BASE_AGE));
         bases.sort_by_key(|(_, record)| Reverse(record.source_time));
         bases
     }
 
-    /// Opens a base that `list` gave. One that is damaged is removed.
+    /// Opens a base that `list` returned. A damaged base is removed.
     pub async fn open(&self, base: PathBuf) -> Option<PreparedBase> {
         blocking(move || {
             let opened = PreparedBase::open(base.clone());
             if opened.is_none() && remove_if_unused(&base).is_err() {
-                // Others are still using it. Without its record, no further job will.
+                // Other jobs are still using the base. Removing its record keeps new jobs from choosing it.
                 drop(fs::remove_file(base.join("setup.json")));
             }
             opened
@@ -101,7 +102,7 @@ impl ProjectBases {
         .await
     }
 
-    /// Makes a base of a workspace in which setup has run, and removes the project's longest idle ones.
+    /// Turns a workspace in which setup has run into a base, and removes the project's least recently used bases.
     pub async fn add(&self, workspace: Workspace, setup: SetupRecord) -> git::Result<PreparedBase> {
         let folder = self.0.join(format!("base-{}", uuid::Uuid::new_v4().simple()));
         PreparedBase::store(folder.clone(), workspace, setup).await?;
@@ -145,7 +146,7 @@ fn idle_time(base: &Path) -> Duration {
 fn remove_if_unused(base: &Path) -> io::Result<()> {
     let lock = File::options().append(true).create(true).open(base.join("lock"))?;
     lock.try_lock()?;
-    // Without its record, what a broken-off removal leaves is never used.
+    // Remove the record first, so that a base that an interrupted removal leaves incomplete is never used.
     data::remove(&base.join("setup.json"))?;
     tracing::info!("removing the prepared base {}", base.display());
     data::remove(base)

@@ -1,5 +1,6 @@
-//! The folders of a home that any commit may start with: downloads, and caches that go by their inputs' content.
-//! Anything else there could be an installed package that a manifest has dropped, or a result for other source.
+//! Lists the folders of a home that are safe to reuse for any commit: downloads, and caches keyed by their inputs'
+//! content. Anything else in a home could be an installed package that a manifest has since dropped, or a result built
+//! from other source.
 
 use std::{fs, io, io::Write, path::Path, time::SystemTime};
 
@@ -7,12 +8,12 @@ use walkdir::WalkDir;
 
 use crate::worker::data;
 
-/// Each begins with the name of the variable whose folder it is in.
+/// The reusable folders. Each path begins with the name of the environment variable whose folder it is in.
 const FOLDERS: &str = "
     HOME/.npm HOME/.yarn HOME/.bun/install/cache HOME/.local/share/pnpm HOME/.local/share/uv/python HOME/.bundle/cache
     HOME/.m2/repository HOME/.m2/wrapper HOME/.nuget/packages GOCACHE GOMODCACHE UV_CACHE_DIR SCCACHE_DIR COREPACK_HOME";
 
-/// A variable, the folder that it stands for when it is not set, and the folders within either.
+/// Caches that a variable can relocate. Each entry has the variable, its default folder, and the reusable subfolders.
 const MOVABLE: [(&str, &str, &str); 4] = [
     ("CARGO_HOME", "HOME/.cargo", "registry git"),
     ("GOPATH", "HOME/go", "pkg"),
@@ -25,8 +26,8 @@ const MOVABLE: [(&str, &str, &str); 4] = [
     ),
 ];
 
-/// Whether `path` is within one of the folders, or on the way to one.
-pub fn holds(path: &Path) -> bool {
+/// Whether `path` is within a reusable folder, or is an ancestor of one.
+pub fn is_reusable(path: &Path) -> bool {
     let meets = |path: &Path, folders: &str| {
         folders.split_whitespace().any(|folder| path.starts_with(folder) || Path::new(folder).starts_with(path))
     };
@@ -36,7 +37,7 @@ pub fn holds(path: &Path) -> bool {
     meets(path, FOLDERS) || MOVABLE.iter().any(is_movable)
 }
 
-/// Removes all else from `home`, in which checks have run.
+/// Removes everything but the reusable folders from `home`, in which checks have run.
 pub fn keep_only(home: &Path) -> io::Result<()> {
     fs::create_dir_all(home)?;
     // No listed folder lies deeper.
@@ -44,7 +45,7 @@ pub fn keep_only(home: &Path) -> io::Result<()> {
     while let Some(entry) = entries.next().transpose()? {
         let (path, is_folder) =
             (entry.path().strip_prefix(home).map_err(io::Error::other)?, entry.file_type().is_dir());
-        if !holds(path) {
+        if !is_reusable(path) {
             if is_folder {
                 entries.skip_current_dir();
             }
@@ -57,7 +58,8 @@ pub fn keep_only(home: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Does what `go clean -testcache` does. Go does not see the files that a test's child processes read.
+/// Does what `go clean -testcache` does. Cached test results could be stale, because Go does not see the files that a
+/// test's child processes read.
 fn expire_go_tests(cache: &Path) -> io::Result<()> {
     let (path, now) = (cache.join("testexpire.txt"), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
     data::remove(&path)?;

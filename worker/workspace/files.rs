@@ -15,7 +15,7 @@ use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, utimensat};
 use walkdir::{DirEntry, WalkDir};
 
 /// Bounds the search of one ignored folder.
-const MOST_ENTRIES_SEARCHED: usize = 50_000;
+const MAX_ENTRIES_SEARCHED: usize = 50_000;
 
 fn path_in<'a>(root: &Path, entry: &'a DirEntry) -> &'a Path {
     entry.path().strip_prefix(root).unwrap_or(entry.path())
@@ -62,7 +62,7 @@ pub fn set_times(
     let changed_folders: HashSet<&Path> = changed.iter().flat_map(|path| Path::new(path).ancestors()).collect();
     for entry in tracked(tree, ignored) {
         let entry = entry?;
-        // A folder counts as changed with what it holds, and a file with the submodule that it is in.
+        // A folder counts as changed if anything in it has, and a file if the submodule that it is in has.
         let path = path_in(tree, &entry);
         let is_changed =
             changed_folders.contains(path) || path.ancestors().any(|it| changed.contains(&*it.to_string_lossy()));
@@ -89,11 +89,11 @@ pub fn git_path(tree: &Path, entry: &DirEntry) -> String {
     format!("{}{}", path_in(tree, entry).to_string_lossy(), if entry.file_type().is_dir() { "/" } else { "" })
 }
 
-/// Up to `most` of the files at or below `path` that were written `since` then, or that `earlier` names.
+/// Returns up to `most` files at or below `path` that were written from the time `since`, or that `earlier` names.
 pub fn written_since(tree: &Path, path: &str, since: SystemTime, earlier: &[String], most: usize) -> Vec<String> {
     let walk = WalkDir::new(tree.join(path.trim_end_matches('/'))).follow_root_links(false).into_iter();
     let entries = walk.filter_entry(|entry| !paths::is_tool_output(&git_path(tree, entry)));
-    let files = entries.take(MOST_ENTRIES_SEARCHED).flatten().filter(|entry| !entry.file_type().is_dir());
+    let files = entries.take(MAX_ENTRIES_SEARCHED).flatten().filter(|entry| !entry.file_type().is_dir());
     let is_new =
         |entry: &DirEntry| entry.metadata().is_ok_and(|found| crate::worker::data::change_time(&found) >= since);
     let named = files.map(|entry| (is_new(&entry), git_path(tree, &entry)));

@@ -5,7 +5,7 @@
 //! - A **check workspace** starts from it too, and lasts for one run of the checks. It holds nothing of an agent's but
 //!   the commit.
 //!
-//! The sandbox shows every workspace at one path, which is what keeps the absolute paths in those files valid. Nothing
+//! The sandbox shows every workspace at the same path, so that absolute paths in the copied files stay valid. Nothing
 //! flows from a task or check workspace back into a prepared base.
 
 mod bases;
@@ -35,24 +35,25 @@ use crate::worker::{
     sandbox::Folders,
 };
 
-/// A folder with a name like `build/` counts as build output once an agent's job has written more files in it.
-const MOST_SOURCES_IN_OUTPUT: usize = 5;
-const MOST_IGNORED_NAMED: usize = 20;
-const MOST_IGNORED_KEPT: usize = 1000;
+/// A folder with a name like `build/` counts as build output once an agent's job has written more than this many files
+/// in it.
+const MAX_SOURCES_IN_OUTPUT: usize = 5;
+const MAX_IGNORED_REPORTED: usize = 20;
+const MAX_IGNORED_KEPT: usize = 1000;
 
 pub struct Workspace {
     pub worktree: Worktree,
-    /// Whether what runs in it serves other tasks too.
+    /// Whether other tasks also use the results of what runs in this workspace.
     pub is_of_base: bool,
-    /// Whether only the base branch's own code is in it, so that the hosts which it uses become allowed.
+    /// Whether the workspace holds only the base branch's code, so that the hosts which it connects to become allowed.
     pub learns_hosts: AtomicBool,
-    /// Whether the sandbox shows it at another path than all other workspaces.
+    /// Whether the sandbox shows this workspace at a different path from all others.
     pub is_moved: bool,
-    /// The commit that the tree was reset to, until a program runs.
-    holds: Mutex<Option<Oid>>,
+    /// The commit that the tree was last reset to. It is cleared when a program runs, which may change the files.
+    clean_commit: Mutex<Option<Oid>>,
     /// The folders that the sandbox shows beneath the workspace's own, and the base that they belong to.
     layers: Option<(Layers, Arc<PreparedBase>)>,
-    /// The folder to remove with a workspace that is not a task's.
+    /// The folder to remove together with a temporary workspace. `None` for a task's workspace.
     scratch: Option<PathBuf>,
 }
 
@@ -69,13 +70,14 @@ impl Workspace {
             is_of_base: false,
             learns_hosts: false.into(),
             is_moved: false,
-            holds: Mutex::default(),
+            clean_commit: Mutex::default(),
             layers: None,
             scratch: None,
         }
     }
 
-    /// An empty one in a new folder within `scratch`. `worktree` is given the paths of its tree and its state.
+    /// Creates an empty workspace in a new folder within `scratch`. `worktree` is given the paths of its tree and
+    /// state.
     pub fn temporary(scratch: &Path, worktree: impl FnOnce(PathBuf, PathBuf) -> Worktree) -> git::Result<Self> {
         let root = scratch.join(uuid::Uuid::new_v4().simple().to_string());
         let mut worktree = worktree(root.join("tree"), root.join("state"));
@@ -86,16 +88,16 @@ impl Workspace {
         Ok(workspace)
     }
 
-    pub fn holds(&self) -> MutexGuard<'_, Option<Oid>> {
-        self.holds.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn clean_commit(&self) -> MutexGuard<'_, Option<Oid>> {
+        self.clean_commit.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Holds the home folder, and the caches that lie outside it.
+    /// The folder that holds the workspace's home, and the caches that lie outside the home.
     fn home(&self) -> PathBuf {
         self.worktree.state.join("private")
     }
 
-    /// Whether no program has run in it under a sandbox.
+    /// Whether no sandboxed program has run in the workspace yet.
     pub fn is_unused(&self) -> bool {
         !self.home().exists()
     }
@@ -112,7 +114,7 @@ impl Workspace {
     }
 
     /// Starts from `base` without copying it: the sandbox will show its files beneath the workspace's own.
-    pub async fn lay_over(
+    pub async fn overlay_on(
         &mut self,
         base: &Arc<PreparedBase>,
         reuse: Reuse,
@@ -130,7 +132,7 @@ impl Workspace {
     }
 
     async fn start_from(&self, base: &PreparedBase, reuse: Reuse, changed: &[ChangedPath]) -> git::Result<Layers> {
-        *self.holds() = None;
+        *self.clean_commit() = None;
         let caches = base.build_caches().filter(|_| reuse.build_caches);
         if caches.is_some() || (reuse.setup_output && data::entries(&base.output()).next().is_some()) {
             self.date_sources(base.setup.source_time, changed).await?;
@@ -138,7 +140,7 @@ impl Workspace {
         self.worktree.ignore(caches.as_ref().map_or(&[], |(_, paths)| paths))?;
         let mut tree = Vec::from_iter(caches.map(|(folder, _)| folder));
         if !reuse.setup_output {
-            copy(base.homes(), self.home(), downloads::holds).await?;
+            copy(base.homes(), self.home(), downloads::is_reusable).await?;
             return Ok(Layers { tree, home: Vec::new() });
         }
         self.worktree.ignore(&base.setup.generated)?;
@@ -150,19 +152,19 @@ impl Workspace {
         Ok(Layers { tree, home: base.homes() })
     }
 
-    /// Build tools go by files' times. So that they rebuild exactly what differs from the prepared base, this gives
-    /// the `changed` files the present time, and every other tracked file the time that it had there.
+    /// Gives the `changed` files the present time, and every other tracked file the time that it had in the prepared
+    /// base. Build tools compare files' times, so they then rebuild exactly what differs from that base.
     pub async fn date_sources(&self, time: SystemTime, changed: &[ChangedPath]) -> git::Result<()> {
         let (tree, untracked) = (self.worktree.tree.clone(), self.worktree.ignored().await?);
         let changed = changed.iter().map(|change| change.path.clone()).collect();
-        *self.holds() = None;
+        *self.clean_commit() = None;
         blocking(move || files::set_times(&tree, time, &changed, &untracked.into_iter().collect())).await?;
-        // The index learns the new times now, or the next reset would write every file again.
+        // Refresh git's index with the new times now, or the next reset would write every file again.
         self.worktree.has_edits().await.map(drop)
     }
 
-    /// Runs `setup`, and answers with its result which tracked files it read, if that can be told. They must all be
-    /// dated `time`.
+    /// Runs `setup`, and returns its result with the tracked files that it read, if the file system records reads.
+    /// Every tracked file must already be dated `time`.
     pub async fn watch_reads<T>(
         &self,
         time: SystemTime,
@@ -171,47 +173,47 @@ impl Workspace {
         let (tree, state) = (self.worktree.tree.clone(), self.worktree.state.clone());
         let watched = blocking(move || {
             let paths = reads::watched(&tree)?;
-            reads::forget(&tree, &paths, time);
-            reads::are_noted(&state).map(|are_noted| are_noted.then_some(paths))
+            reads::reset_access_times(&tree, &paths, time);
+            reads::are_recorded(&state).map(|are_recorded| are_recorded.then_some(paths))
         });
         let (watched, tree) = (watched.await?, self.worktree.tree.clone());
         let result = setup.await;
         Ok((result, blocking(move || reads::since(&tree, watched?, time)).await))
     }
 
-    /// Takes away all that setup made or that was copied, which leaves the tracked files and an agent's ignored sources.
+    /// Removes all that setup made or that was copied. The tracked files stay, as do an agent's ignored source files.
     pub async fn clear(&self) -> git::Result<()> {
-        *self.holds() = None;
+        *self.clean_commit() = None;
         let sources: Vec<String> = data::read_json(&self.list_of_ignored_sources()).unwrap_or_default();
         self.worktree.remove_untracked(&sources).await?;
         let home = self.home();
         Ok(blocking(move || data::remove(&home)).await?)
     }
 
-    /// The space that its tree and home take on the disk.
+    /// Returns the disk space that the workspace's tree and home take.
     pub async fn disk_bytes(&self) -> u64 {
         let folders = [self.worktree.tree.clone(), self.home()];
         blocking(move || folders.iter().map(|folder| files::disk_bytes(folder)).sum()).await
     }
 
-    /// The ignored files that were written `since` then or in an earlier job, other than obvious build output. One of
-    /// them may be a source file that `.gitignore` hides.
+    /// Returns the ignored files that were written from the time `since` or in an earlier job, other than obvious build
+    /// output. Any of them may be a source file that `.gitignore` hides.
     pub async fn ignored_sources(&self, since: SystemTime) -> git::Result<Vec<String>> {
         let (tree, list) = (self.worktree.tree.clone(), self.list_of_ignored_sources());
         let ignored = self.worktree.ignored().await?;
         let find = move || {
             let (earlier, mut sources): (Vec<String>, _) = (data::read_json(&list).unwrap_or_default(), Vec::new());
             for path in ignored.iter().filter(|path| !paths::is_tool_output(path)) {
-                let found = files::written_since(&tree, path, since, &earlier, MOST_IGNORED_KEPT);
-                if !paths::is_build_output(path) || found.len() <= MOST_SOURCES_IN_OUTPUT {
+                let found = files::written_since(&tree, path, since, &earlier, MAX_IGNORED_KEPT);
+                if !paths::is_build_output(path) || found.len() <= MAX_SOURCES_IN_OUTPUT {
                     sources.extend(found);
                 }
             }
             sources.sort();
             sources.dedup();
-            sources.truncate(MOST_IGNORED_KEPT);
+            sources.truncate(MAX_IGNORED_KEPT);
             data::write_json(&list, &sources)?;
-            sources.truncate(MOST_IGNORED_NAMED);
+            sources.truncate(MAX_IGNORED_REPORTED);
             io::Result::Ok(sources)
         };
         Ok(blocking(find).await?)
@@ -221,7 +223,7 @@ impl Workspace {
         self.worktree.state.join("ignored-sources.json")
     }
 
-    /// Removes a temporary workspace before it returns. Dropping one does that in the background.
+    /// Removes a temporary workspace and waits for that. Dropping the workspace removes it in the background instead.
     pub async fn remove(mut self) -> io::Result<()> {
         let scratch = self.scratch.take();
         blocking(move || scratch.map_or(Ok(()), |folder| data::remove(&folder))).await
@@ -235,7 +237,7 @@ async fn copy(layers: Vec<PathBuf>, to: PathBuf, wanted: fn(&Path) -> bool) -> i
 impl Drop for Workspace {
     fn drop(&mut self) {
         if let Some(folder) = self.scratch.take() {
-            // What is left is removed when the worker next starts.
+            // Anything that this fails to remove is removed when the worker next starts.
             tokio::task::spawn_blocking(move || data::remove(&folder));
         }
     }

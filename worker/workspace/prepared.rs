@@ -1,4 +1,4 @@
-//! One prepared base on the disk. Its parts appear whole by a rename, and never change afterwards.
+//! One prepared base on the disk. Each part is added atomically by a rename, and never changes afterwards.
 //!
 //! ```text
 //! lock          shared by all who use the base; its time is that of the last use
@@ -28,17 +28,17 @@ use crate::worker::{
 /// Anything else that a check wrote could be stale without its tool noticing, as after a header changes under `make`.
 const SIGNS_OF_A_SOUND_CACHE: [&str; 2] = [".rustc_info.json", "CMakeCache.txt"];
 
-/// What a workspace needs to know of the setup that it does not run.
+/// What a workspace needs to know about setup when it reuses the base's output instead of running setup itself.
 #[derive(Deserialize, Serialize)]
 pub struct SetupRecord {
     pub commit: String,
     /// The time that every tracked file had.
     pub source_time: SystemTime,
-    /// What setup made and git would not ignore.
+    /// The files that setup made and that git would not ignore.
     pub generated: Vec<String>,
     /// The `.git/config` that setup left, if it changed that.
     pub git_settings: Option<String>,
-    /// Setup changed tracked files, which a prepared base does not keep.
+    /// Whether setup changed tracked files. A prepared base does not keep such changes.
     pub edits_sources: bool,
     /// The tracked files that setup read and the folders that it listed, if that is known. The root is `/`.
     pub reads: Option<Vec<String>>,
@@ -56,24 +56,24 @@ struct Sealed<T> {
 pub struct PreparedBase {
     folder: PathBuf,
     pub setup: SetupRecord,
-    /// The paths of the build caches, once the checks' run is known to be there.
+    /// The paths of the build caches. They are set once the base is known to have its `warm/` part.
     caches: OnceLock<Vec<String>>,
     _lock: File,
 }
 
 impl PreparedBase {
-    /// Makes a base in `folder` from a workspace in which setup has run, and uses that up.
+    /// Makes a base in `folder` by moving the files out of a workspace in which setup has run.
     pub(super) async fn store(folder: PathBuf, workspace: Workspace, setup: SetupRecord) -> git::Result<()> {
         let ignored = workspace.worktree.ignored().await?;
         Ok(store_part(&workspace, folder, "output", ignored, "setup.json", setup).await?)
     }
 
-    /// The record of the base in `folder`, without a look at its files.
+    /// Reads the record of the base in `folder`, without verifying the base's files.
     pub(super) fn peek(folder: &Path) -> Option<SetupRecord> {
         data::read_json::<Sealed<_>>(&folder.join("setup.json")).map(|sealed| sealed.record)
     }
 
-    /// Keeps the base from being removed for as long as the answer lives. `None` means that it is damaged or gone.
+    /// Opens the base, which cannot be removed while the returned value lives. Returns `None` if it is damaged or gone.
     pub(super) fn open(folder: PathBuf) -> Option<Self> {
         let lock = File::create(folder.join("lock")).ok().filter(|lock| lock.try_lock_shared().is_ok())?;
         lock.set_modified(SystemTime::now()).ok()?;
@@ -89,7 +89,7 @@ impl PreparedBase {
         if !self.is_warm() && folder.exists() {
             match read_part(&folder, "caches", "warm.json") {
                 Some(caches) => drop(self.caches.set(caches)),
-                // The checks then run again.
+                // Removing a damaged `warm/` makes the checks run on the base again.
                 None => drop(data::remove(&folder)),
             }
         }
@@ -100,7 +100,7 @@ impl PreparedBase {
         self.caches.get().is_some()
     }
 
-    /// Keeps the downloads and the sound build caches of a copy of this base in which the checks have run.
+    /// Stores the downloads and the reliable build caches from a copy of this base in which the checks have run.
     pub async fn store_warm_part(&self, workspace: Workspace) -> git::Result<()> {
         let (tree, mut caches) = (&workspace.worktree.tree, workspace.worktree.ignored().await?);
         caches.retain(|path| {
@@ -127,7 +127,7 @@ impl PreparedBase {
         self.is_warm().then_some("warm/home").into_iter().chain(["home"]).map(|name| self.folder.join(name)).collect()
     }
 
-    /// Their folder and their paths in it, if there are any.
+    /// Returns the folder of the build caches and their paths in it, if there are any caches.
     pub fn build_caches(&self) -> Option<(PathBuf, &[String])> {
         self.caches
             .get()
@@ -159,7 +159,7 @@ async fn store_part<T: Serialize + Send + 'static>(
     .await
 }
 
-/// The record, if the files are as they were stored.
+/// Returns the part's record, unless its files have changed since they were stored.
 fn read_part<T: serde::de::DeserializeOwned>(folder: &Path, files: &str, record_name: &str) -> Option<T> {
     let Sealed { record, fingerprint } = data::read_json(&folder.join(record_name))?;
     (files::fingerprint(&[folder.join(files), folder.join("home")]).ok()? == fingerprint).then_some(record)

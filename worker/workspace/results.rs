@@ -1,4 +1,4 @@
-//! What each check said of commits of the base, so that it runs there once: `results/CHECK/COMMIT`.
+//! Caches each check's result on commits of the base, so that the check runs there only once: `results/CHECK/COMMIT`.
 
 use std::{fs, io, path::PathBuf, time::Duration};
 
@@ -8,10 +8,10 @@ use sha2::{Digest, Sha256};
 
 use crate::worker::{data, git::Oid};
 
-/// A failure may be the machine's, which somebody is about to mend.
-const FAILURE_LASTS: Duration = Duration::from_mins(10);
-/// A timeout costs too much to find again that often.
-const TIMEOUT_LASTS: Duration = Duration::from_hours(24);
+/// A cached failure expires soon, because its cause may be a problem on this machine that somebody is about to fix.
+const FAILURE_TTL: Duration = Duration::from_mins(10);
+/// A cached timeout lasts longer than a failure, because running into it again is expensive.
+const TIMEOUT_TTL: Duration = Duration::from_hours(24);
 
 pub struct BaseResults(pub(super) PathBuf);
 
@@ -34,8 +34,8 @@ impl BaseResults {
     pub fn at(&self, check: &Check, commit: Oid) -> Option<CheckRun> {
         let path = self.folder(check).join(commit.to_string());
         let Entry { run, .. } = data::read_json(&path)?;
-        let lasts = if run.timed_out { TIMEOUT_LASTS } else { FAILURE_LASTS };
-        (!run.has_failed() || data::unchanged_for(&path) < lasts).then_some(run)
+        let ttl = if run.timed_out { TIMEOUT_TTL } else { FAILURE_TTL };
+        (!run.has_failed() || data::unchanged_for(&path) < ttl).then_some(run)
     }
 
     /// Whether the check passed the last time that it ran on any commit of the base.

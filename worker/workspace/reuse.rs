@@ -1,5 +1,5 @@
-//! Decides how much of a prepared base a workspace may start with. What it keeps must make no difference that a fresh
-//! clone would show.
+//! Decides how much of a prepared base a workspace may start with. The workspace must still behave as a fresh clone
+//! would.
 
 use drover::{paths, settings};
 
@@ -7,9 +7,9 @@ use crate::worker::git::ChangedPath;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Reuse {
-    /// What setup made, in the tree and the home folder. Without it, only download caches are kept.
+    /// Whether to reuse what setup made in the tree and the home folder. If not, only download caches are kept.
     pub setup_output: bool,
-    /// What the checks built.
+    /// Whether to reuse what the checks built.
     pub build_caches: bool,
     pub skips_setup: bool,
 }
@@ -17,7 +17,7 @@ pub struct Reuse {
 impl Reuse {
     pub const NOTHING: Self = Self { setup_output: false, build_caches: false, skips_setup: false };
 
-    /// For a commit that differs from the prepared base's in `changed`. `reads` is what setup read there.
+    /// Decides for a commit that differs from the prepared base's in `changed`. `reads` is what setup read on the base.
     pub fn decide(changed: &[ChangedPath], setup: &[String], setup_when: &[String], reads: Option<&[String]>) -> Self {
         // A dependency that was removed must really be gone.
         if Self::changes_setup(changed, setup_when) {
@@ -26,7 +26,8 @@ impl Reuse {
         let skips_setup = changed.is_empty() || setup.is_empty() || !setup_when.is_empty();
         // Tools leave in place what they once made from a file that has since been removed.
         let has_removals = changed.iter().any(|change| change.was_removed);
-        // A tool may take its output for fresh though an input has changed, as `make` does with an unlisted header.
+        // A tool may treat its output as up to date though an input has changed, as `make` does with an unlisted
+        // header.
         let is_fresh = reads.is_some_and(|reads| !changed.iter().any(|change| was_read(change, reads)));
         Self { setup_output: skips_setup || (!has_removals && is_fresh), build_caches: !has_removals, skips_setup }
     }

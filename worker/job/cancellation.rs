@@ -1,30 +1,30 @@
-//! The order to end a job early. A stop may become a revocation, never the reverse.
+//! The signal that ends a job early, by stopping or revoking it. A stop may become a revocation, never the reverse.
 
 use tokio_util::sync::CancellationToken;
 
 use crate::worker::failure::{Failure, FailureKind};
 
 #[derive(Clone)]
-pub struct Halt {
+pub struct Cancellation {
     revoked: CancellationToken,
-    /// Stopped or revoked.
-    halted: CancellationToken,
+    /// A child of `revoked`, so that revoking the job cancels both tokens.
+    stopped_or_revoked: CancellationToken,
 }
 
-impl Default for Halt {
+impl Default for Cancellation {
     fn default() -> Self {
         let revoked = CancellationToken::new();
-        Self { halted: revoked.child_token(), revoked }
+        Self { stopped_or_revoked: revoked.child_token(), revoked }
     }
 }
 
-impl Halt {
-    /// The job is still live: its work and its log are stored.
+impl Cancellation {
+    /// Stops a job that is still live, so its work and its log are stored.
     pub fn stop(&self) {
-        self.halted.cancel();
+        self.stopped_or_revoked.cancel();
     }
 
-    /// The job is superseded: the server takes nothing more from it but its usage.
+    /// Ends a job that is superseded. The server accepts nothing more from it but its usage.
     pub fn revoke(&self) {
         self.revoked.cancel();
     }
@@ -38,7 +38,7 @@ impl Halt {
     }
 
     pub async fn requested(&self) -> Failure {
-        self.halted.cancelled().await;
+        self.stopped_or_revoked.cancelled().await;
         if self.is_revoked() { Failure::revoked() } else { FailureKind::Stopped.because("the job was stopped") }
     }
 }

@@ -1,4 +1,4 @@
-//! Lets the jobs and chores of one task use its folder one at a time, in the order that the server sent them.
+//! Lets the jobs and cleanups of one task use its folder one at a time, in the order that the server sent them.
 
 use std::{
     collections::HashMap,
@@ -7,25 +7,26 @@ use std::{
 
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-/// For each task, the end of the last turn in its queue. Clones share the queues.
+/// A first-in, first-out lock for each task. The map holds a token that is cancelled when the last in the task's queue
+/// releases the lock. Clones share the queues.
 #[derive(Clone, Default)]
-pub struct Turns(Arc<Mutex<HashMap<String, CancellationToken>>>);
+pub struct TaskLocks(Arc<Mutex<HashMap<String, CancellationToken>>>);
 
-impl Turns {
-    /// Takes a place in the queue at once. The turn begins when the future answers, and ends with the guard.
+impl TaskLocks {
+    /// Joins the task's queue at once. The lock is held from when the future resolves until its guard is dropped.
     pub fn queue(&self, task: &str) -> impl Future<Output = DropGuard> + use<> {
         let end = CancellationToken::new();
         let before = self.busy().insert(task.to_owned(), end.clone());
-        let turn = end.drop_guard();
+        let lock = end.drop_guard();
         async move {
             if let Some(before) = before {
                 before.cancelled().await;
             }
-            turn
+            lock
         }
     }
 
-    /// A turn that begins now, unless the task has a job or a chore.
+    /// Takes the task's lock now, unless a job or a cleanup holds it or waits for it.
     pub fn take_if_idle(&self, task: &str) -> Option<DropGuard> {
         let mut busy = self.busy();
         (!busy.contains_key(task)).then(|| busy.entry(task.to_owned()).or_default().clone().drop_guard())
@@ -45,13 +46,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_task_takes_turns_in_order_and_holds_up_no_other() {
-        let turns = Turns::default();
-        let first = turns.queue("1").now_or_never().unwrap();
-        let (mut second, mut third) = (Box::pin(turns.queue("1")), Box::pin(turns.queue("1")));
-        assert!(turns.queue("2").now_or_never().is_some());
+    fn a_tasks_lock_is_granted_in_order_and_blocks_no_other_task() {
+        let task_locks = TaskLocks::default();
+        let first = task_locks.queue("1").now_or_never().unwrap();
+        let (mut second, mut third) = (Box::pin(task_locks.queue("1")), Box::pin(task_locks.queue("1")));
+        assert!(task_locks.queue("2").now_or_never().is_some());
         assert!(second.as_mut().now_or_never().is_none());
-        assert!(turns.take_if_idle("1").is_none() && turns.take_if_idle("2").is_some());
+        assert!(task_locks.take_if_idle("1").is_none() && task_locks.take_if_idle("2").is_some());
         drop(first);
         assert!(third.as_mut().now_or_never().is_none());
         drop(second.now_or_never().unwrap());
