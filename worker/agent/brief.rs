@@ -1,4 +1,4 @@
-//! What a job asks of its agent and allows it, whichever kind that is.
+//! A job's settings and permissions for its agent, common to all kinds of agent.
 
 use std::{
     env,
@@ -15,7 +15,7 @@ use crate::worker::{data::TaskFolder, environment::Environment};
 /// The git commands that any agent may run. `grep` is left out, since it can start a program.
 pub const READING_GIT: [&str; 9] =
     ["status", "diff", "log", "show", "blame", "ls-files", "ls-tree", "rev-parse", "merge-base"];
-/// The options with which those write a file, or compare files elsewhere.
+/// The options that make the `READING_GIT` commands write a file, or compare files outside the worktree.
 pub const DENIED_GIT_OPTIONS: [&str; 2] = ["--output", "--no-index"];
 
 const INSTRUCTION_FILES: [&str; 3] = ["CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md"];
@@ -32,7 +32,7 @@ pub struct Brief {
 }
 
 impl Brief {
-    /// `in_sandbox` is the path of the tree there, if there is one.
+    /// `in_sandbox` is the worktree's path inside the sandbox, or `None` without a sandbox.
     pub fn new(run: &RunAgent, task: &TaskFolder, in_sandbox: Option<PathBuf>) -> Self {
         Self {
             settings: run.agent.clone().unwrap_or_default(),
@@ -53,7 +53,7 @@ impl Brief {
         }
     }
 
-    /// With the variables that `login` and the project name.
+    /// Returns the agent's environment, including the variables that `login` and the project name.
     pub fn environment(&self, login: &[&str]) -> Environment {
         let names = login.iter().copied().chain(self.settings.env.iter().map(String::as_str));
         Environment::allowing(&names.collect::<Vec<_>>())
@@ -64,7 +64,7 @@ impl Brief {
         self.tree.clone()
     }
 
-    /// Whether it is left to find its user's login, as in a terminal.
+    /// Whether the agent finds the user's login by itself, as it does in a terminal.
     pub fn logs_in_itself(&self) -> bool {
         self.settings.holds_key && !self.sandboxed
     }
@@ -84,18 +84,19 @@ impl Brief {
         own.map(|folder| self.tree().join(folder)).or_else(|| Some(env::home_dir()?.join(usual)))
     }
 
-    /// Where the worker finds what the agent keeps in its `home`.
+    /// Returns where the worker finds the files that the agent keeps in its `home`.
     pub fn kept_in(&self, home: PathBuf) -> PathBuf {
         if self.sandboxed { self.task.agent_folder() } else { home }
     }
 
-    /// An agent that is not given the repository's settings does not read its instructions by itself.
+    /// Returns the repository's instruction files. An agent that is denied the repository's settings does not read them
+    /// by itself.
     pub fn instructions(&self) -> String {
         instructions(&self.task.tree())
     }
 }
 
-/// A link counts only if it stays in the worktree.
+/// Follows a symlink only if its target is inside the worktree.
 fn instructions(tree: &Path) -> String {
     let mut read = Vec::new();
     let mut all = String::new();
@@ -115,7 +116,7 @@ fn instructions(tree: &Path) -> String {
 
 #[cfg(test)]
 impl Brief {
-    /// For a task whose folders are in `root`.
+    /// Makes a brief for a task whose folders are in `root`.
     pub fn example(root: &Path, run: &RunAgent) -> Self {
         Self::new(run, &TaskFolder { id: "1".into(), root: root.into(), state: root.join("state") }, None)
     }

@@ -1,4 +1,4 @@
-//! Any program as an agent. Its exit code decides, unless what it printed says otherwise.
+//! Runs any program as an agent. The exit code decides the outcome, unless the output shows a failure.
 
 use std::io;
 

@@ -1,4 +1,4 @@
-//! What must hold for any output of an agent. The fuzzer calls this, and a breach panics.
+//! Invariants that hold for any output of an agent. The fuzzer calls this module, and a violation panics.
 
 use drover::limits;
 
@@ -13,7 +13,7 @@ pub fn stream_reading(output: &[u8]) {
         let mut reader = Reader::new(format, "/tree");
         Lines::new(reader.longest_line()).finish(output).iter().for_each(|line| reader.read(line));
         reader.finish();
-        let report = reader.heard.report;
+        let report = reader.parsed.report;
         assert!(report.last_words.len() <= limits::MESSAGE + 64);
         assert!(report.usage.cost_usd.is_none_or(|cost| cost >= 0.0));
         assert!(report.check().err().is_none_or(|failure| !failure.message.is_empty()));

@@ -1,4 +1,4 @@
-//! Coding agents: how each is started, how its output is read, and what its ending means.
+//! Coding agents: how each is started, how its output is parsed, and how its outcome is decided.
 
 mod acp;
 mod brief;
@@ -38,53 +38,54 @@ use crate::worker::{
 
 /// What differs between kinds of agent. Timers, logging and clean-up are the same for all: see `Run`.
 pub trait Agent: Send + Sync {
-    /// The worker's variables that it needs, its login among them.
+    /// Returns the worker's variables that the agent needs, including those of its login.
     fn environment(&self) -> Environment;
 
-    /// Finds its user's login, and takes that out of its `environment`. It may add settings to its `command`.
+    /// Finds the user's login and removes it from `environment`. May add settings to `command`.
     fn take_login(&self, _environment: &mut Environment, _command: &mut Vec<String>) -> Login {
         Login::default()
     }
 
-    /// The files of JSON in which its user's secrets may be.
+    /// Returns the JSON files that may hold the user's secrets.
     fn secret_files(&self) -> Vec<PathBuf> {
         Vec::new()
     }
 
-    /// Where the worker finds its conversations. `None` if it cannot resume one.
+    /// Returns where the worker finds the agent's conversations, or `None` if the agent cannot resume one.
     fn transcripts(&self) -> Option<Arc<dyn Transcripts>> {
         None
     }
 
-    /// How to run it once. `resume` is a session that `transcripts` holds.
+    /// Describes one run of the agent. `resume` is a session that `transcripts` holds.
     fn invocation(&self, prompt: &str, resume: Option<Uuid>) -> io::Result<Invocation>;
 
-    /// Whether it did its work, as far as it can say so itself.
+    /// Decides whether the agent succeeded, going only by its own exit and output.
     fn judge(&self, exit: &Exit, report: &Report) -> Result<(), Failure>;
 }
 
-/// What an agent gets in the place of its user's login.
+/// What an agent gets instead of the user's login.
 #[derive(Default)]
 pub struct Login {
     pub files: AgentFiles,
-    /// Absent if drover knows of no key of its.
+    /// `None` if drover knows no key for the agent.
     pub route: Option<Route>,
-    /// What it connects to without a route.
+    /// The hosts that the agent connects to when it has no route.
     pub hosts: Vec<Host>,
-    /// The names that it tries to reach, and does as well without.
+    /// Host names that the agent tries to reach, but works as well without.
     pub unneeded: &'static [&'static str],
 }
 
 pub struct Invocation {
     /// The program and its arguments.
     pub command: Vec<String>,
-    /// For its stdin.
+    /// The text for the agent's stdin.
     pub input: String,
-    /// How to read its stdout. `None` for plain lines.
+    /// The format of the agent's stdout, or `None` for plain lines.
     pub format: Option<Box<dyn Format>>,
 }
 
-/// `None` for a kind that this release does not know. In a sandbox an agent is run without permission rules of its own.
+/// Returns `None` for a kind that this release does not know. In a sandbox, an agent runs without its own permission
+/// rules.
 pub fn for_job(run: &RunAgent, task: &TaskFolder, sandbox: &Sandbox) -> Option<Box<dyn Agent>> {
     let brief = Brief::new(run, task, sandbox.method.is_on().then(|| sandbox.tree_of(task)));
     match brief.settings.kind() {
@@ -96,8 +97,8 @@ pub fn for_job(run: &RunAgent, task: &TaskFolder, sandbox: &Sandbox) -> Option<B
     }
 }
 
-/// The files of every login that this worker's agents may have. Work that one agent began may be committed after
-/// another's job.
+/// Returns the files of every login that this worker's agents may have, since work that one agent began may be
+/// committed after another agent's job.
 pub fn secret_files(task: &TaskFolder, sandbox: &Sandbox) -> Vec<PathBuf> {
     let known = [(AgentKind::Claude, "claude"), (AgentKind::Codex, "codex"), (AgentKind::Acp, acp::gemini::PROGRAM)];
     let agents = known.into_iter().filter_map(|(kind, program)| {

@@ -1,22 +1,22 @@
-//! How far a running agent has come, for those who store its conversation meanwhile.
+//! The progress of a running agent, for the code that stores its conversation while it runs.
 
 use drover::limits;
 use uuid::Uuid;
 
 use super::{Report, report::keep_end};
 
-/// Leaves room for the marks of masking.
+/// The size limit of a recap, which leaves room for the marks that replace secrets.
 const RECAP: usize = limits::MESSAGE * 3 / 4;
-/// More entries than this from one read say no more than their end does.
+/// Only this many entries of one read are added to the recap, which keeps just its end anyway.
 const RECAP_ENTRIES: usize = 100;
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Progress {
-    /// The agent's own name for the conversation, once it has said it.
+    /// The agent's id for the conversation, once the agent has reported it.
     pub session: Option<Uuid>,
-    /// Its last words and tool calls, as the log has them.
+    /// The agent's last messages and tool calls, as they appear in the log.
     pub recap: String,
-    /// How many entries it has logged since the model first answered. Until then it has nothing new to keep.
+    /// How many entries were logged since the model first responded. Until then there is nothing new to store.
     pub entries: usize,
 }
 

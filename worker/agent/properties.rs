@@ -82,7 +82,7 @@ proptest! {
                 output.chunks(size).flat_map(|chunk| lines.push(chunk)).for_each(|line| reader.read(&line));
                 lines.finish(b"").iter().for_each(|line| reader.read(line));
                 reader.finish();
-                reader.heard
+                reader.parsed
             });
             prop_assert_eq!((&whole.entries, &whole.replies), (&split.entries, &split.replies));
             prop_assert!(whole.report.last_words.len() <= limits::MESSAGE + 64);

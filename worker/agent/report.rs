@@ -1,4 +1,4 @@
-//! What an agent said of its own run, and which failure that amounts to.
+//! What an agent reported about its own run, and which failure that amounts to.
 
 use drover::{
     limits, text,
@@ -12,7 +12,7 @@ use crate::worker::{
     process::Exit,
 };
 
-/// How notices of a spent quota begin. They may come in place of an answer, with exit code 0.
+/// The prefixes of notices that a quota is spent. A notice may replace the model's response, with exit code 0.
 const QUOTA_NOTICES: [&str; 7] = [
     "claude ai usage limit reached",
     "claude usage limit reached",
@@ -22,83 +22,83 @@ const QUOTA_NOTICES: [&str; 7] = [
     "credit balance is too low",
     "you're out of extra usage",
 ];
-/// Anything longer is an answer that merely speaks of limits.
+/// A longer text is taken for a response that merely mentions limits.
 const LONGEST_NOTICE: usize = 300;
 
-/// What comes before an HTTP status in an error's words.
-const STATUS_LEADS: [&str; 3] = ["unexpected status ", "last status: ", "api error: "];
-/// What agents say in place of a status.
-const SIGNS: [(Trouble, &[&str]); 3] = [
-    (Trouble::Limited, &["usage limit", "rate limit", "quota", "out of credits", "credit balance"]),
-    (Trouble::LoggedOut, &["api key", "api-key", "sign in again", "not logged in", "missing environment variable"]),
-    (Trouble::Unanswered, &["high demand", "at capacity", "overloaded", "disconnected", "connection", "timed out"]),
+/// The phrases that precede an HTTP status in an error message.
+const STATUS_PREFIXES: [&str; 3] = ["unexpected status ", "last status: ", "api error: "];
+/// The phrases that identify an error whose message has no HTTP status.
+const ERROR_PHRASES: [(ModelError, &[&str]); 3] = [
+    (ModelError::Limited, &["usage limit", "rate limit", "quota", "out of credits", "credit balance"]),
+    (ModelError::LoggedOut, &["api key", "api-key", "sign in again", "not logged in", "missing environment variable"]),
+    (ModelError::Unavailable, &["high demand", "at capacity", "overloaded", "disconnected", "connection", "timed out"]),
 ];
 
 #[derive(Debug, Default)]
 pub struct Report {
     pub last_words: String,
-    /// The last lines of its stderr.
+    /// The last lines of the agent's stderr.
     pub stderr: String,
     pub usage: Usage,
-    /// The part of the input that came from the provider's cache, if the agent tells it apart.
+    /// The input tokens that came from the provider's cache, if the agent reports them separately.
     pub cached_tokens: i64,
-    /// Absent until the final event, and again if the agent goes on after it.
+    /// `None` until the final event, and again if the agent continues after that event.
     pub result: Option<Result<(), Failure>>,
     /// When a spent quota is renewed.
     pub reset: Option<Timestamp>,
-    /// Its own name for the conversation.
+    /// The agent's id for the conversation.
     pub session: Option<Uuid>,
     /// Whether the model has answered at all.
     pub was_answered: bool,
 }
 
-/// Why a model gave an agent no answer.
+/// Why a model did not respond to an agent.
 #[derive(Clone, Copy)]
-pub enum Trouble {
+pub enum ModelError {
     Limited,
     LoggedOut,
-    Unanswered,
+    Unavailable,
     Other,
 }
 
-impl Trouble {
-    pub fn of_status(http_status: i64) -> Option<Self> {
+impl ModelError {
+    pub fn from_status(http_status: i64) -> Option<Self> {
         match http_status {
             402 | 429 => Some(Self::Limited),
             401 | 403 => Some(Self::LoggedOut),
-            408 | 500..600 => Some(Self::Unanswered),
+            408 | 500..600 => Some(Self::Unavailable),
             _ => None,
         }
     }
 
-    /// Reads an error that an agent gives only as prose.
-    pub fn of_words(words: &str) -> Self {
-        let words = words.to_lowercase();
-        let status = STATUS_LEADS.iter().find_map(|lead| words.split_once(lead)?.1.get(..3)?.parse().ok());
-        let by_sign = || SIGNS.iter().find(|(_, signs)| signs.iter().any(|sign| words.contains(sign))).map(|it| it.0);
-        status.map_or_else(by_sign, Self::of_status).unwrap_or(Self::Other)
+    /// Classifies an error that an agent gives only as prose.
+    pub fn from_message(message: &str) -> Self {
+        let message = message.to_lowercase();
+        let status = STATUS_PREFIXES.iter().find_map(|lead| message.split_once(lead)?.1.get(..3)?.parse().ok());
+        let by_sign = || ERROR_PHRASES.iter().find(|(_, signs)| signs.iter().any(|sign| message.contains(sign))).map(|it| it.0);
+        status.map_or_else(by_sign, Self::from_status).unwrap_or(Self::Other)
     }
 
     /// `log_in` says how to log this agent in.
-    pub fn failure(self, words: &str, reset: Option<Timestamp>, log_in: &str) -> Failure {
-        let words = text::cut(words.trim(), limits::MESSAGE / 2);
+    pub fn failure(self, message: &str, reset: Option<Timestamp>, log_in: &str) -> Failure {
+        let message = text::cut(message.trim(), limits::MESSAGE / 2);
         match self {
             Self::Limited => {
-                let stated = words.rsplit_once('|').and_then(|(_, second)| second.trim().parse().ok());
+                let stated = message.rsplit_once('|').and_then(|(_, second)| second.trim().parse().ok());
                 FailureKind::Limited(stated.and_then(|second| Timestamp::from_second(second).ok()).or(reset))
-                    .because(format!("the agent's quota or credit is spent: {words}"))
+                    .because(format!("the agent's quota or credit is spent: {message}"))
             }
             Self::LoggedOut => FailureKind::AgentUnfit
-                .because(format!("the agent is not logged in on this worker ({words}); {log_in}")),
-            Self::Unanswered => FailureKind::Transient.because(format!("the model did not answer: {words}")),
-            Self::Other => FailureKind::Failed.because(format!("the agent reported an error: {words}")),
+                .because(format!("the agent is not logged in on this worker ({message}); {log_in}")),
+            Self::Unavailable => FailureKind::Transient.because(format!("the model did not answer: {message}")),
+            Self::Other => FailureKind::Failed.because(format!("the agent reported an error: {message}")),
         }
     }
 }
 
-pub fn budget_spent(words: &str) -> Failure {
-    let words = text::cut(words, limits::MESSAGE / 2);
-    FailureKind::Refused(Refusal::BudgetSpent).because(format!("the agent spent what was left of the budget: {words}"))
+pub fn budget_spent(message: &str) -> Failure {
+    let message = text::cut(message, limits::MESSAGE / 2);
+    FailureKind::Refused(Refusal::BudgetSpent).because(format!("the agent spent what was left of the budget: {message}"))
 }
 
 pub fn require_start(agent: &v1::Agent, exit: &Exit) -> Result<(), Failure> {
@@ -113,26 +113,26 @@ pub fn require_start(agent: &v1::Agent, exit: &Exit) -> Result<(), Failure> {
 }
 
 impl Report {
-    /// Its usage, with a cost from `prices` if it has told of tokens alone.
+    /// Returns the usage, with a cost computed from `prices` if the agent reported only tokens.
     pub fn priced(&self, prices: Option<v1::Prices>) -> Usage {
         let usage = self.usage;
-        let reckoned = prices.filter(|_| usage.input_tokens.or(usage.output_tokens).is_some()).map(|prices| {
+        let estimated = prices.filter(|_| usage.input_tokens.or(usage.output_tokens).is_some()).map(|prices| {
             let cached = self.cached_tokens.min(usage.input_tokens());
             let read = (usage.input_tokens() - cached) as f64 * prices.input + cached as f64 * prices.cached_input;
             (read + usage.output_tokens() as f64 * prices.output) / 1e6
         });
-        Usage { cost_usd: usage.cost_usd.or(reckoned), ..usage }
+        Usage { cost_usd: usage.cost_usd.or(estimated), ..usage }
     }
 
     /// Fails if what the agent printed shows that it failed, whatever its exit code.
     pub fn check(&self) -> Result<(), Failure> {
         self.result.clone().unwrap_or(Ok(()))?;
-        // Plain lines pile up as last words, so there a notice follows other words.
-        let words = if self.result.is_some() { Some(&*self.last_words) } else { self.last_words.trim().lines().last() };
-        words.and_then(quota_notice).map_or(Ok(()), |notice| Err(Trouble::Limited.failure(notice, self.reset, "")))
+        // Plain lines accumulate in `last_words`, so without a result only the last line can be a notice.
+        let message = if self.result.is_some() { Some(&*self.last_words) } else { self.last_words.trim().lines().last() };
+        message.and_then(quota_notice).map_or(Ok(()), |notice| Err(ModelError::Limited.failure(notice, self.reset, "")))
     }
 
-    /// The same for an agent that has succeeded only with both a result and exit code 0.
+    /// Like `check`, but also requires both a result and exit code 0.
     pub fn require_result(&self, name: &str, exit: &Exit) -> Result<(), Failure> {
         self.check()?;
         match (exit, &self.result) {
@@ -142,18 +142,18 @@ impl Report {
         }
     }
 
-    /// `what` happened, followed by the likeliest word on why.
+    /// Returns `what`, followed by the output that most likely explains it.
     pub fn explain(&self, what: &str) -> String {
-        match [&self.stderr, &self.last_words].into_iter().map(|words| words.trim()).find(|words| !words.is_empty()) {
-            Some(words) => format!("{what}: {words}"),
+        match [&self.stderr, &self.last_words].into_iter().map(|message| message.trim()).find(|message| !message.is_empty()) {
+            Some(message) => format!("{what}: {message}"),
             None => what.to_owned(),
         }
     }
 }
 
-/// The last line of `words`, if they are a notice of a spent quota.
-pub fn quota_notice(words: &str) -> Option<&str> {
-    let notice = words.trim().lines().last().filter(|_| words.len() <= LONGEST_NOTICE)?;
+/// Returns the last line of `message`, if `message` is a notice of a spent quota.
+pub fn quota_notice(message: &str) -> Option<&str> {
+    let notice = message.trim().lines().last().filter(|_| message.len() <= LONGEST_NOTICE)?;
     let line = notice.trim().to_lowercase().replace('’', "'");
     let names_a_limit = line.strip_prefix("you've hit your ").is_some_and(|rest| rest.contains("limit"));
     (names_a_limit || QUOTA_NOTICES.iter().any(|notice| line.starts_with(notice))).then_some(notice)
@@ -164,7 +164,7 @@ pub fn keep_tail(tail: &mut String, line: &str) {
     keep_end(tail, line, limits::MESSAGE / 4);
 }
 
-/// The same for a tail of at most `kept` bytes.
+/// Like `keep_tail`, for a tail of at most `kept` bytes.
 pub fn keep_end(tail: &mut String, line: &str, kept: usize) {
     tail.extend([&text::cut(line, kept / 2), "\n"]);
     if tail.len() > kept {

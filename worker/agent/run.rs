@@ -11,7 +11,7 @@ use tokio::{sync::watch, time::Instant};
 use super::{
     Agent, Format, Progress, Report,
     report::keep_tail,
-    stream::{Greeting, Reader},
+    stream::{Handshake, Reader},
 };
 use crate::worker::{
     data::TaskFolder,
@@ -22,8 +22,8 @@ use crate::worker::{
 
 /// How long an agent may live on after its final result.
 const LINGER: Duration = Duration::from_secs(3);
-/// How long an agent has from its start to open a dialogue, whatever else it prints.
-const GREETING: Duration = Duration::from_secs(120);
+/// How long after its start an agent may take to complete the handshake, whatever else it prints.
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct Run<'a> {
     pub agent: &'a dyn Agent,
@@ -38,13 +38,14 @@ pub struct Run<'a> {
 
 pub struct Ending {
     pub verdict: Result<(), Failure>,
-    /// Absent if it never started, or was ended before it had finished.
+    /// `None` if the agent never started, or was stopped before it had finished.
     pub exit_code: Option<i32>,
     pub report: Report,
 }
 
 impl Ending {
-    /// The failure of an agent that gave up before the model's first answer, as on a transcript that either refuses.
+    /// Returns the failure if the agent gave up before the model's first response, as when the agent or the model
+    /// rejects a transcript.
     pub fn early_failure(&self) -> Option<&Failure> {
         let is_early = self.exit_code.is_some() && !self.report.was_answered;
         self.verdict.as_ref().err().filter(|failure| is_early && failure.kind == FailureKind::Failed)
@@ -52,76 +53,78 @@ impl Ending {
 }
 
 /// Why the worker ended the agent.
-enum Cause {
+enum StopCause {
     Lingered,
-    Cut(Failure),
+    Interrupted(Failure),
 }
 
 impl Run<'_> {
-    /// Returns once the agent and all its descendants are dead. It is ended early if `interrupted` answers.
+    /// Returns once the agent and all its descendants are dead. The agent is stopped early if `interrupted` completes.
     pub async fn run(
         &self,
         program: &Program,
         format: Option<Box<dyn Format>>,
         interrupted: impl Future<Output = Failure>,
     ) -> Result<Ending, Failure> {
-        let mut listener = Listener::new(self, format);
+        let mut sink = OutputSink::new(self, format);
         let mut process = Process::start(program).await?;
-        let patience = self.stall_timeout.map_or(GREETING, |limit| limit.min(GREETING));
-        let greeted_by = Instant::now() + patience;
+        let handshake_timeout = self.stall_timeout.map_or(HANDSHAKE_TIMEOUT, |limit| limit.min(HANDSHAKE_TIMEOUT));
+        let handshake_deadline = Instant::now() + handshake_timeout;
         let mut interrupted = pin!(interrupted);
-        let (mut heard, mut finished, mut cause) = (Instant::now(), None::<Instant>, None);
+        let (mut last_output, mut finished, mut cause) = (Instant::now(), None::<Instant>, None);
         let exit = loop {
-            let stalled = self.stall_timeout.and_then(|limit| heard.checked_add(limit));
-            let greeting = listener.reader.format.as_ref().and_then(|format| format.greeting());
+            let stalled = self.stall_timeout.and_then(|limit| last_output.checked_add(limit));
+            let handshake = sink.reader.format.as_ref().and_then(|format| format.handshake());
             tokio::select! {
                 event = process.next() => {
                     match event {
-                        Event::Stdout(bytes) => listener.stdout(Some(&bytes)),
-                        Event::Stderr(bytes) => listener.stderr(Some(&bytes)),
+                        Event::Stdout(bytes) => sink.stdout(Some(&bytes)),
+                        Event::Stderr(bytes) => sink.stderr(Some(&bytes)),
                         Event::Ended(exit) => break exit,
                     }
-                    heard = Instant::now();
-                    for reply in mem::take(&mut listener.reader.heard.replies) {
+                    last_output = Instant::now();
+                    for reply in mem::take(&mut sink.reader.parsed.replies) {
                         process.send(reply).await;
                     }
-                    let has_result = listener.reader.heard.report.result.is_some();
+                    let has_result = sink.reader.parsed.report.result.is_some();
                     if has_result && finished.is_none() && program.is_dialogue {
                         process.end_input().await;
                     }
-                    finished = has_result.then(|| finished.unwrap_or(heard));
+                    finished = has_result.then(|| finished.unwrap_or(last_output));
                 }
                 failure = &mut interrupted, if cause.is_none() => {
-                    cause = Some(Cause::Cut(failure));
+                    cause = Some(StopCause::Interrupted(failure));
                     process.interrupt().await;
                 }
-                () = at(Some(greeted_by)), if cause.is_none() && finished.is_none() && greeting.is_some() => {
-                    let (Greeting { request, hint }, patience) = (greeting.unwrap_or_default(), humantime::format_duration(patience));
-                    let what = format!("the agent did not answer `{request}` within {patience}{hint}");
-                    cause = Some(Cause::Cut(FailureKind::Failed.because(listener.reader.heard.report.explain(&what))));
+                () = at(Some(handshake_deadline)), if cause.is_none() && finished.is_none() && handshake.is_some() => {
+                    let Handshake { request, hint } = handshake.unwrap_or_default();
+                    let limit = humantime::format_duration(handshake_timeout);
+                    let what = format!("the agent did not answer `{request}` within {limit}{hint}");
+                    let message = sink.reader.parsed.report.explain(&what);
+                    cause = Some(StopCause::Interrupted(FailureKind::Failed.because(message)));
                     process.interrupt().await;
                 }
-                () = at(stalled), if cause.is_none() && finished.is_none() && greeting.is_none() => {
+                () = at(stalled), if cause.is_none() && finished.is_none() && handshake.is_none() => {
                     let silence = humantime::format_duration(self.stall_timeout.unwrap_or_default());
                     let message = format!("the agent stalled: it printed nothing for {silence} (limits.stall_timeout)");
-                    cause = Some(Cause::Cut(FailureKind::Failed.because(message)));
+                    cause = Some(StopCause::Interrupted(FailureKind::Failed.because(message)));
                     process.interrupt().await;
                 }
                 () = at(finished.map(|finished| finished + LINGER)), if cause.is_none() => {
-                    cause = Some(Cause::Lingered);
+                    cause = Some(StopCause::Lingered);
                     process.kill();
                 }
             }
         };
-        listener.stdout(None);
-        listener.stderr(None);
-        Ok(self.conclude(&exit, cause, listener.reader.heard.report))
+        sink.stdout(None);
+        sink.stderr(None);
+        Ok(self.conclude(&exit, cause, sink.reader.parsed.report))
     }
 
-    fn conclude(&self, exit: &Exit, cause: Option<Cause>, report: Report) -> Ending {
+    fn conclude(&self, exit: &Exit, cause: Option<StopCause>, report: Report) -> Ending {
         let (verdict, exit_code) = match cause {
-            Some(Cause::Cut(failure)) => (Err(failure), None),
-            Some(Cause::Lingered) => {
+            Some(StopCause::Interrupted(failure)) => (Err(failure), None),
+            Some(StopCause::Lingered) => {
                 self.log.warn("the agent did not exit after its result, and was killed");
                 (self.agent.judge(&Exit::Code(0), &report), Some(exit.number()))
             }
@@ -131,8 +134,8 @@ impl Run<'_> {
     }
 }
 
-/// Where an agent's output goes. In each method, `None` is the end of the stream.
-struct Listener<'a> {
+/// Receives an agent's output. In each method, `None` marks the end of the stream.
+struct OutputSink<'a> {
     log: &'a JobLog,
     progress: &'a watch::Sender<Progress>,
     reader: Reader,
@@ -140,7 +143,7 @@ struct Listener<'a> {
     stderr: Output,
 }
 
-impl<'a> Listener<'a> {
+impl<'a> OutputSink<'a> {
     fn new(run: &Run<'a>, format: Option<Box<dyn Format>>) -> Self {
         let reader = Reader::new(format, &run.tree.to_string_lossy());
         let output = |name, longest_line| Output {
@@ -162,15 +165,15 @@ impl<'a> Listener<'a> {
         if bytes.is_none() {
             self.reader.finish();
         }
-        let entries = mem::take(&mut self.reader.heard.entries);
-        self.progress.send_modify(|progress| progress.note(&self.reader.heard.report, &entries));
+        let entries = mem::take(&mut self.reader.parsed.entries);
+        self.progress.send_modify(|progress| progress.note(&self.reader.parsed.report, &entries));
         self.log.write_all(&entries);
     }
 
     fn stderr(&mut self, bytes: Option<&[u8]>) {
         let mut entries = Vec::new();
         for text in self.stderr.lines(bytes).iter().map(Line::text) {
-            keep_tail(&mut self.reader.heard.report.stderr, &text);
+            keep_tail(&mut self.reader.parsed.report.stderr, &text);
             entries.push(format!("stderr: {text}"));
         }
         self.log.write_all(&entries);

@@ -1,4 +1,4 @@
-//! Reads an agent's stdout, line by line, into log entries and a report. No line is an error.
+//! Parses an agent's stdout, line by line, into log entries and a report. Parsing never fails.
 
 use drover::{limits, text};
 use serde_json::Value;
@@ -6,53 +6,53 @@ use serde_json::Value;
 use super::report::{Report, keep_tail};
 use crate::worker::log::Line;
 
-/// A longer line is logged cut and not read. An edit of a 5 MB file makes an event of 10 MB.
+/// A longer line is truncated in the log, and not parsed. An edit of a 5 MB file makes an event of 10 MB.
 const LONGEST_EVENT: usize = 16 * 1024 * 1024;
 const LONGEST_TOOL_INPUT: usize = 2048;
 
-/// The events of one kind of agent, each a line of JSON.
+/// Parses the events of one kind of agent. Each event is a line of JSON.
 pub trait Format: Send {
-    /// Answers whether `event` is one of them. If not, its line is logged as it is.
-    fn read(&mut self, event: &Value, heard: &mut Heard) -> bool;
+    /// Returns whether `event` belongs to this format. If not, its line is logged as it is.
+    fn read(&mut self, event: &Value, parsed: &mut ParsedOutput) -> bool;
 
-    /// Gives up what it has held back, since the stream has ended.
-    fn finish(&mut self, _heard: &mut Heard) {}
+    /// Flushes any buffered output when the stream has ended.
+    fn finish(&mut self, _parsed: &mut ParsedOutput) {}
 
-    /// Whether the agent's stdin stays open for `Heard::replies`, until its result.
+    /// Whether the agent's stdin stays open for `ParsedOutput::replies`, until its result.
     fn is_dialogue(&self) -> bool {
         false
     }
 
     /// The request that the agent must answer before it begins to work, if there is one.
-    fn greeting(&self) -> Option<Greeting> {
+    fn handshake(&self) -> Option<Handshake> {
         None
     }
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Greeting {
+pub struct Handshake {
     pub request: &'static str,
-    /// The likeliest reason for its silence.
+    /// The likeliest reason why the agent does not respond.
     pub hint: &'static str,
 }
 
-/// What an agent's lines have amounted to.
+/// What has been parsed from an agent's output so far.
 #[derive(Default)]
-pub struct Heard {
-    /// For the log.
+pub struct ParsedOutput {
+    /// Entries for the job's log.
     pub entries: Vec<String>,
     /// Lines for the agent's stdin.
     pub replies: Vec<String>,
     pub report: Report,
-    /// Paths under this are shown relative to it. It ends in a slash.
+    /// The worktree's path, ending in a slash. Paths under it are logged relative to it.
     tree: String,
 }
 
-impl Heard {
-    pub fn say(&mut self, words: &str) {
-        if !words.trim().is_empty() {
-            self.report.last_words = text::cut(words.trim(), limits::MESSAGE).into_owned();
-            self.entries.push(format!("[text] {}", words.trim()));
+impl ParsedOutput {
+    pub fn log_text(&mut self, message: &str) {
+        if !message.trim().is_empty() {
+            self.report.last_words = text::cut(message.trim(), limits::MESSAGE).into_owned();
+            self.entries.push(format!("[text] {}", message.trim()));
         }
     }
 
@@ -61,20 +61,20 @@ impl Heard {
         self.entries.push(format!("[tool:{name}] {input}").trim_end().to_owned());
     }
 
-    pub fn warn(&mut self, words: &str) {
-        self.entries.push(format!("Warning: {words}"));
+    pub fn warn(&mut self, message: &str) {
+        self.entries.push(format!("Warning: {message}"));
     }
 }
 
 pub struct Reader {
-    /// Absent for plain lines.
+    /// `None` for plain lines.
     pub format: Option<Box<dyn Format>>,
-    pub heard: Heard,
+    pub parsed: ParsedOutput,
 }
 
 impl Reader {
     pub fn new(format: Option<Box<dyn Format>>, tree: &str) -> Self {
-        Self { format, heard: Heard { tree: format!("{tree}/"), ..Heard::default() } }
+        Self { format, parsed: ParsedOutput { tree: format!("{tree}/"), ..ParsedOutput::default() } }
     }
 
     pub fn longest_line(&self) -> usize {
@@ -84,21 +84,21 @@ impl Reader {
     pub fn read(&mut self, line: &Line) {
         if let Some(format) = self.format.as_mut().filter(|_| line.dropped == 0)
             && let Ok(event) = serde_json::from_str(&String::from_utf8_lossy(&line.kept))
-            && format.read(&event, &mut self.heard)
+            && format.read(&event, &mut self.parsed)
         {
             return;
         }
-        let (text, report) = (line.text(), &mut self.heard.report);
+        let (text, report) = (line.text(), &mut self.parsed.report);
         report.was_answered |= self.format.is_none();
         if report.result.is_none() {
             keep_tail(&mut report.last_words, &text);
         }
-        self.heard.entries.push(text);
+        self.parsed.entries.push(text);
     }
 
     pub fn finish(&mut self) {
         if let Some(format) = &mut self.format {
-            format.finish(&mut self.heard);
+            format.finish(&mut self.parsed);
         }
     }
 }
@@ -107,14 +107,14 @@ pub fn string(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-/// Reads each value as a line, and a string as it is.
+/// Feeds each value to `format` as a line of JSON. A string is fed as it is, without quotes.
 #[cfg(test)]
-pub fn read_all(format: impl Format + 'static, lines: &[Value]) -> Heard {
+pub fn read_all(format: impl Format + 'static, lines: &[Value]) -> ParsedOutput {
     let mut reader = Reader::new(Some(Box::new(format)), "/t/tree");
     for line in lines {
         let kept = line.as_str().map_or_else(|| line.to_string(), str::to_owned).into_bytes();
         reader.read(&Line { kept, dropped: 0 });
     }
     reader.finish();
-    reader.heard
+    reader.parsed
 }

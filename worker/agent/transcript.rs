@@ -1,7 +1,8 @@
-//! An agent's own record of a conversation, and the copy of it that travels: masked, and of whole lines only.
+//! Copies an agent's transcript of a conversation so that it can be restored elsewhere. A copy has its secrets masked,
+//! and holds only whole lines.
 //!
-//! A copy is one line of JSON that names the session, then the transcript's lines. It is restored as a new session,
-//! so that neither a longer transcript of the old one nor an agent that still writes to it can be taken for it.
+//! A copy is one line of JSON that names the session, then the transcript's lines. It is restored as a new session, so
+//! that it cannot be confused with a longer transcript of the old session, or with one that an agent still writes.
 
 use std::{
     fs::{self, DirBuilder, File},
@@ -19,14 +20,14 @@ const FORMAT: u32 = 1;
 
 /// Where and how an agent keeps its transcripts, each a file of JSON lines.
 pub trait Transcripts: Send + Sync {
-    /// The transcript of a session that it has begun.
+    /// Returns the transcript of a session that the agent has begun.
     fn find(&self, session: Uuid) -> Option<PathBuf>;
 
-    /// Where it would find a session that it is asked to resume.
+    /// Returns the path at which the agent would find `session` when asked to resume it.
     fn place(&self, session: Uuid) -> PathBuf;
 
     /// Whether a line is part of the copy. Running totals are not, since each job reports only what it spent itself.
-    fn travels(&self, line: &[u8]) -> bool;
+    fn is_copied(&self, line: &[u8]) -> bool;
 }
 
 #[derive(Deserialize, Serialize)]
@@ -38,7 +39,7 @@ struct Header {
 /// Writes the copy of a session's transcript to `copy`. The agent may be running.
 pub fn copy(transcripts: &dyn Transcripts, session: Uuid, masker: &Masker, copy: &File) -> io::Result<()> {
     let path = transcripts.find(session).ok_or(io::ErrorKind::NotFound)?;
-    // The agent can put anything in its place.
+    // The agent may have replaced the file with anything.
     let file = crate::worker::data::open_warily(File::options().read(true), &path)?;
     let found = file.metadata()?;
     if !found.is_file() {
@@ -52,7 +53,7 @@ pub fn copy(transcripts: &dyn Transcripts, session: Uuid, masker: &Masker, copy:
     copy.write_all(b"\n")?;
     let (mut lines, mut line) = (BufReader::new(file.take(found.len())), Vec::new());
     while lines.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
-        if transcripts.travels(&line) {
+        if transcripts.is_copied(&line) {
             copy.write_all(&masker.bytes(&line))?;
         }
         line.clear();
@@ -60,7 +61,7 @@ pub fn copy(transcripts: &dyn Transcripts, session: Uuid, masker: &Masker, copy:
     copy.flush()
 }
 
-/// Puts a copy where the agent finds it, and answers the session to resume.
+/// Puts a copy where the agent finds it, and returns the session to resume.
 pub fn restore(transcripts: &dyn Transcripts, mut copy: &File) -> io::Result<Uuid> {
     copy.rewind()?;
     let mut lines = BufReader::new(copy).split(b'\n');
@@ -79,7 +80,7 @@ pub fn restore(transcripts: &dyn Transcripts, mut copy: &File) -> io::Result<Uui
     Ok(session)
 }
 
-/// A file's size and its SHA-256, as the server wants them.
+/// Returns a file's size and SHA-256, in the form that the server expects.
 pub fn measure(mut file: &File) -> io::Result<(i64, String)> {
     file.rewind()?;
     let (mut digest, mut size, mut buffer) = (Sha256::new(), 0, vec![0; 64 * 1024]);
@@ -109,7 +110,7 @@ mod tests {
             self.0.path().join(session.to_string())
         }
 
-        fn travels(&self, line: &[u8]) -> bool {
+        fn is_copied(&self, line: &[u8]) -> bool {
             !line.starts_with(b"total")
         }
     }

@@ -1,5 +1,5 @@
-//! Keeps `.gitattributes` from changing what a commit holds: it adds no file that nobody touched, and no file goes
-//! round a filter such as git-crypt's.
+//! Keeps `.gitattributes` from changing what a commit holds: no untouched file is committed, and no file bypasses a
+//! filter such as git-crypt's.
 
 use std::{
     collections::BTreeSet,
@@ -15,27 +15,27 @@ use super::{
     Checkout, Result, Worktree, changes,
     checkout::{filters_in, read_settings},
     command::{entries, joined},
-    rules::Sample,
+    rules::ScratchTree,
     staged::Staged,
 };
 use crate::worker::data;
 
-/// A checkout makes a file at most twice as long by its line endings, and this much longer by expanding `$Id$`.
+/// Converting line endings at most doubles a file's size on checkout. Expanding `$Id$` may add this many bytes more.
 const ROOM_FOR_IDS: u64 = 4096;
 
-/// A file that differs from the commit as git would store it, and perhaps not as it lies in the worktree.
+/// A file that git would store as changed, though it may be untouched in the worktree.
 struct Suspect {
     path: PathBuf,
     old_blob: Oid,
     mode: i32,
-    /// Otherwise only its line endings or the `$Id$` of `ident` may differ from the old blob's.
+    /// If false, the file may differ from the old blob only by line endings or by the `$Id$` of `ident`.
     has_old_bytes: bool,
 }
 
 impl Worktree {
-    /// Git stores a file anew if it was committed before its attributes applied, such as one with CRLF under
-    /// `text=auto`. This gives each file that is still as the checkout of `start` wrote it its old entry in `index`,
-    /// which holds `tree`, unless the agent has asked for that. Answers whether there was one.
+    /// Git sees a change in a file that was committed before its attributes applied, such as one with CRLF under
+    /// `text=auto`. This restores the old entry in `index`, which holds `tree`, for each file that is still as the
+    /// checkout of `start` wrote it, unless the agent has renormalized the file. Returns whether any was restored.
     pub(super) async fn restore_untouched(&self, index: &Path, start: Oid, tree: Oid, staged: &Staged) -> Result<bool> {
         let (root, name) = (self.tree.clone(), |suspect: &Suspect| suspect.path.as_os_str().as_bytes().to_vec());
         let mut suspects = self.clone.with(move |repo| suspects(repo, &root, start, tree)).await?;
@@ -43,9 +43,9 @@ impl Worktree {
         suspects.retain(|suspect| !renormalized.contains(&name(suspect)));
         let converted: Vec<_> = suspects.iter().filter(|suspect| !suspect.has_old_bytes).map(name).collect();
         if !converted.is_empty() {
-            let sample = Sample::new(self, start).await?;
-            sample.write(&converted).await?;
-            let is_as_written = |path: &Path| read(&self.tree, path, u64::MAX) == read(sample.path(), path, u64::MAX);
+            let scratch = ScratchTree::new(self, start).await?;
+            scratch.write(&converted).await?;
+            let is_as_written = |path: &Path| read(&self.tree, path, u64::MAX) == read(scratch.path(), path, u64::MAX);
             suspects.retain(|suspect| suspect.has_old_bytes || is_as_written(&suspect.path));
         }
         let entry = |it: &Suspect| [format!("{:o} {}\t", it.mode, it.old_blob).into_bytes(), name(it)].concat();
@@ -57,8 +57,8 @@ impl Worktree {
         Ok(true)
     }
 
-    /// Those of `files` that `base` or `commit` sends through a filter which the worker lacks, each with its filter.
-    /// Git would store them as they are. A filter that only the agent has heard of does not count.
+    /// Returns the `files` that `base` or `commit` sends through a filter which the worker lacks, each with its filter.
+    /// Git would store them unfiltered. A filter that only the agent has named does not count.
     pub async fn unfiltered(
         &self,
         [base, commit]: [Oid; 2],
@@ -77,8 +77,8 @@ impl Worktree {
         for rules in [base, commit].iter().filter(|_| !known.is_empty()) {
             self.git(&index)?.args(["read-tree", &rules.to_string()]).run().await?;
             let check = self.git(&index)?.args(["check-attr", "-z", "--cached", "--stdin", "filter"]);
-            let answer = check.input(joined(files)).run().await?;
-            let fields: Vec<_> = answer.split(|byte| *byte == 0).map(String::from_utf8_lossy).collect();
+            let output = check.input(joined(files)).run().await?;
+            let fields: Vec<_> = output.split(|byte| *byte == 0).map(String::from_utf8_lossy).collect();
             let filtered = fields.as_chunks().0.iter().filter(|[_, _, filter]| known.contains(&**filter));
             unfiltered.extend(filtered.map(|[path, _, filter]| format!("{path} (filter {filter})")));
         }
@@ -92,7 +92,7 @@ impl Worktree {
         let plain = ["grep", "--text", "--no-line-number", "--no-column", "--no-color", "-h", "-o", "-E"];
         let search = ["filter=[^[:space:]]+", &commit.to_string(), "--", ":(glob)**/.gitattributes"];
         let found = self.git(&self.index())?.args(plain).args(search).output().await?;
-        // Git ends with 1 if it finds nothing.
+        // Git exits with 1 if it finds nothing.
         if !matches!(found.code, Some(0 | 1)) {
             return Err(found.into_error("grep"));
         }
@@ -106,7 +106,7 @@ fn suspects(repo: &Repository, root: &Path, start: Oid, tree: Oid) -> Result<Vec
     for change in changes::between(repo, Some(start), tree)? {
         let path = PathBuf::from(OsStr::from_bytes(&change.path));
         let Some((old_blob, _)) = change.old.zip(change.new).filter(|(old, new)| old != new) else { continue };
-        // A partial clone lacks the files outside its checkout, which the agent wrote whole.
+        // A partial clone lacks the old blobs outside its checkout. The agent wrote such a file from scratch.
         let Ok((size, _)) = objects.read_header(old_blob) else { continue };
         let Some(bytes) = read(root, &path, 2 * size as u64 + ROOM_FOR_IDS) else { continue };
         let old = repo.find_blob(old_blob)?;
@@ -120,7 +120,7 @@ fn suspects(repo: &Repository, root: &Path, start: Oid, tree: Oid) -> Result<Vec
     Ok(suspects)
 }
 
-/// A regular file of the worktree, unless it is larger than `limit`.
+/// Reads a regular file of the worktree, unless it is larger than `limit`.
 fn read(root: &Path, path: &Path, limit: u64) -> Option<Vec<u8>> {
     let file = data::open_within(root, path).ok()?;
     let (size, mut bytes) = (file.metadata().ok().filter(|found| found.len() <= limit)?.len(), Vec::new());

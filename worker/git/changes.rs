@@ -1,4 +1,4 @@
-//! Lists the files that differ between commits, reading no file and no folder that is the same in both.
+//! Lists the files that differ between commits, without reading files or folders that are the same in both.
 
 use std::{collections::BTreeMap, ffi::OsStr, os::unix::ffi::OsStrExt};
 
@@ -8,7 +8,7 @@ use super::{BareClone, Result};
 
 pub struct Change {
     pub path: Vec<u8>,
-    /// The blobs. Absent where there is no file, or a submodule.
+    /// The old and new blobs. Each is `None` where there is no file, or a submodule.
     pub old: Option<Oid>,
     pub new: Option<Oid>,
 }
@@ -37,7 +37,7 @@ impl BareClone {
         Ok(changes.iter().map(describe).collect())
     }
 
-    /// Whether a file or link of `to` holds one of `texts`, and did not in `from`.
+    /// Whether a file or symlink contains one of `texts` in `to`, and contained none in `from`.
     pub async fn newly_holds(&self, from: Oid, to: Oid, texts: Vec<String>) -> Result<bool> {
         self.with(move |repo| {
             // A partial clone lacks the files outside its checkout, which no check sees.
@@ -52,7 +52,7 @@ impl BareClone {
         .await
     }
 
-    /// The path and size of each file that `commit` brings: none of its parents has that content at that path.
+    /// Returns the path and size of each file whose content no parent of `commit` has at that path.
     pub async fn new_files(&self, commit: Oid) -> Result<Vec<(Vec<u8>, u64)>> {
         self.with(move |repo| {
             let (commit, objects) = (repo.find_commit(commit)?, repo.odb()?);
@@ -74,7 +74,7 @@ pub fn blob_at(tree: &Tree, path: &[u8]) -> Option<Oid> {
     tree.get_path(OsStr::from_bytes(path).as_ref()).ok().map(|entry| entry.id())
 }
 
-/// Each side is a commit or a tree. With no `from`, every file of `to`.
+/// `from` and `to` are commits or trees. Without `from`, every file of `to` is listed.
 pub fn between(repo: &Repository, from: Option<Oid>, to: Oid) -> Result<Vec<Change>> {
     let tree_of = |id| repo.find_object(id, None)?.peel_to_tree().map(|tree| tree.id());
     let mut folders = vec![(Vec::new(), [from.map(tree_of).transpose()?, Some(tree_of(to)?)])];
@@ -103,7 +103,7 @@ pub fn between(repo: &Repository, from: Option<Oid>, to: Oid) -> Result<Vec<Chan
     Ok(changes)
 }
 
-/// How each commit that `commit` has and `base` lacks differs from `base`.
+/// Returns the changes from `base` to each commit that is in the history of `commit` and not of `base`.
 pub fn since(repo: &Repository, base: Oid, commit: Oid) -> Result<Vec<Change>> {
     let mut commits = repo.revwalk()?;
     commits.push(commit)?;

@@ -1,4 +1,4 @@
-//! A person's own checkout as a project's repository: what its settings say about commits applies to drover's too.
+//! Supports a user's own checkout as a project's repository. Its commit settings apply to drover's commits too.
 
 use std::{
     collections::BTreeMap,
@@ -15,13 +15,13 @@ use super::{
     command::{Git, entries},
 };
 
-/// The file in a clone that holds the settings which were taken over. The clone's own settings include it.
+/// The file in a clone that holds the settings copied from the checkout. The clone's own settings include it.
 pub(super) const SETTINGS_FILE: &str = "checkout-settings";
-/// The beginnings of the names of the settings that shape a commit. None of them runs a program in a worktree.
-const TAKEN_OVER: [&str; 8] =
+/// The name prefixes of the settings that shape a commit. None of these settings runs a program in a worktree.
+const COPIED_SETTINGS: [&str; 8] =
     ["user.name", "user.email", "user.signingkey", "author.", "committer.", "gpg.", "core.autocrlf", "core.eol"];
 
-/// The git settings that hold in a checkout, by their names in lowercase.
+/// A user's checkout, with the git settings that apply in it, by their lowercase names.
 pub struct Checkout {
     root: PathBuf,
     git_dir: PathBuf,
@@ -29,7 +29,8 @@ pub struct Checkout {
 }
 
 impl Checkout {
-    /// `None` if `repo` is no checkout on this machine, or one that git cannot read. A fetch then says what is wrong.
+    /// Returns `None` if `repo` is not a checkout on this machine, or git cannot read it. A fetch reports the cause
+    /// later.
     pub async fn at(repo: &str) -> Option<Self> {
         let root = Some(Path::new(repo)).filter(|root| root.is_absolute() && root.join(".git").exists())?;
         let git_dir = git_in(root).args(["rev-parse", "--path-format=absolute", "--git-common-dir"]).run();
@@ -51,7 +52,7 @@ impl Checkout {
         self.settings.get("commit.gpgsign").is_some_and(|value| git2::Config::parse_bool(value.as_str()) == Ok(true))
     }
 
-    /// Whether it lacks old files, so that only a partial clone can be made of it.
+    /// Whether the checkout lacks old files, so that only a partial clone can be made of it.
     pub fn is_partial(&self) -> bool {
         self.settings.keys().any(|name| name.ends_with(".promisor") || name == "extensions.partialclone")
     }
@@ -60,7 +61,7 @@ impl Checkout {
         filters_in(&self.settings)
     }
 
-    /// The files that it ignores, from its root. A folder stands for all that it holds.
+    /// Returns the checkout's ignored files, relative to its root. A folder stands for all that it holds.
     pub async fn ignored(&self) -> Result<Vec<PathBuf>> {
         let list = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
         let listed = git_in(&self.root).args(list).run().await?;
@@ -90,8 +91,8 @@ pub(super) fn filters_in(settings: &BTreeMap<String, String>) -> impl Iterator<I
 }
 
 impl BareClone {
-    /// Gives the clone the identity, key, line endings, attributes and ignore rules of `checkout`. The ignore rules of
-    /// the worker's user go into the clone too, since a worktree needs the setting that names them for its own.
+    /// Gives the clone the identity, signing key, line endings, attributes and ignore rules of `checkout`. The ignore
+    /// rules of the worker's user are copied too, since a worktree uses `core.excludesFile` for its own rules.
     pub async fn follow(&self, checkout: Option<&Checkout>) -> Result<()> {
         let own;
         let settings = match checkout {
@@ -110,7 +111,7 @@ impl BareClone {
         replace_file(&self.path.join("info/exclude"), &rules)?;
         replace_file(&self.path.join("info/attributes"), &from_checkout("info/attributes"))?;
         let taken =
-            settings.iter().filter(|(name, _)| checkout.is_some() && TAKEN_OVER.iter().any(|it| name.starts_with(it)));
+            settings.iter().filter(|(name, _)| checkout.is_some() && COPIED_SETTINGS.iter().any(|it| name.starts_with(it)));
         let text: String = taken.filter_map(|(name, value)| config_entry(name, value)).collect();
         Ok(replace_file(&self.path.join(SETTINGS_FILE), text.as_bytes())?)
     }
@@ -126,7 +127,7 @@ pub(super) fn users_file(settings: &BTreeMap<String, String>, key: &str, name: &
     named.strip_prefix("~/").map_or_else(|| Some(named.into()), |rest| Some(home?.join(rest)))
 }
 
-/// One setting in the syntax of git-config(1).
+/// Formats one setting in the syntax of git-config(1).
 pub(super) fn config_entry(name: &str, value: &str) -> Option<String> {
     let quoted = |text: &str| format!("\"{}\"", drover::text::escape(text, "\\\"").replace('\n', "\\n"));
     let (section, key) = name.rsplit_once('.')?;
@@ -134,7 +135,7 @@ pub(super) fn config_entry(name: &str, value: &str) -> Option<String> {
     Some(format!("[{section}]\n\t{key} = {}\n", quoted(value)))
 }
 
-/// Other tasks may be reading the file, so it is replaced whole.
+/// Replaces the file atomically, since other tasks may be reading it.
 pub(super) fn replace_file(path: &Path, content: &[u8]) -> io::Result<()> {
     if fs::read(path).unwrap_or_default() == content {
         return Ok(());

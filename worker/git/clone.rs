@@ -44,8 +44,8 @@ impl Clones {
         Self { root, open: Mutex::default() }
     }
 
-    /// The project's clone, which is empty until it has fetched. One that cannot be opened is made anew.
-    /// With a `filter` it is a partial clone.
+    /// Returns the project's clone, which is empty until its first fetch. A clone that cannot be opened is recreated. A
+    /// `filter` makes it a partial clone.
     pub async fn get(&self, project: &str, url: &str, filter: &str) -> Result<Arc<BareClone>> {
         let name: String = project.chars().filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c)).collect();
         let path = self.root.join(format!("{name}-{}", hex::encode(&Sha256::digest([url, filter].concat())[..6])));
@@ -72,13 +72,13 @@ impl Clones {
 #[derive(Default)]
 pub struct BareClone {
     pub(super) path: PathBuf,
-    /// Never written to disk, since it may hold a password.
+    /// The remote's URL. It is never written to disk, since it may hold a password.
     pub(super) url: String,
-    /// Empty for a whole clone.
+    /// The filter of a partial clone. Empty for a full clone.
     pub(super) filter: String,
-    /// When the last fetch that succeeded began. Held for the length of a fetch.
+    /// When the last successful fetch began. The lock is held throughout a fetch.
     pub(super) fetched: Mutex<Option<Instant>>,
-    /// When it was last made anew. Held for the length of a check for damage.
+    /// When the clone was last recreated. The lock is held throughout a check for damage.
     pub(super) rebuilt: Mutex<Option<Instant>>,
 }
 
@@ -110,7 +110,7 @@ impl BareClone {
     }
 }
 
-/// libgit2's quick way to open a clone does not read where a shallow one's history ends.
+/// Avoids `open_bare` for a shallow clone, since that fast path of libgit2 does not read where the history ends.
 fn open(clone: &Path) -> Result<Repository, git2::Error> {
     if !clone.join("shallow").exists() {
         return Repository::open_bare(clone);
@@ -119,7 +119,7 @@ fn open(clone: &Path) -> Result<Repository, git2::Error> {
     Repository::open_ext(clone, flags, &[] as &[&Path])
 }
 
-/// The clone appears whole or not at all.
+/// Creates an empty clone atomically, and moves aside whatever was at `path`.
 pub(super) fn create(path: &Path) -> Result<()> {
     if let Some(aside) = data::move_aside(path)? {
         tracing::warn!("a clone was damaged and is made anew; the old one is now {}", aside.display());

@@ -43,7 +43,7 @@ impl Git {
         for name in LOCATION_VARIABLES {
             command.env_remove(name);
         }
-        // Git's words tell one failure from another, so they must be in English.
+        // Failures are told apart by git's messages, so those must be in English.
         command.env("GIT_DIR", git_dir).env("LC_ALL", "C");
         // Nobody is there to answer a prompt, on a terminal or in a window.
         command.env("GIT_TERMINAL_PROMPT", "0").env("GCM_INTERACTIVE", "never");
@@ -62,13 +62,13 @@ impl Git {
         self
     }
 
-    /// Overrides every file of settings. It must come before the arguments.
+    /// Overrides a setting of every configuration file. Call this before `args`.
     pub fn setting(mut self, name: &str, value: &str) -> Self {
         self.command.arg("-c").arg(format!("{name}={value}"));
         self
     }
 
-    /// Leaves `file` open under its present number, in this git and in no other child of the worker.
+    /// Lets this git, and no other child of the worker, inherit `file` under its current descriptor number.
     pub fn inherit(mut self, file: OwnedFd) -> Self {
         // SAFETY: fcntl is async-signal-safe, and nothing is allocated.
         unsafe { self.command.pre_exec(move || Ok(fcntl_setfd(&file, FdFlags::empty())?)) };
@@ -90,7 +90,7 @@ impl Git {
         self
     }
 
-    /// Runs to its end, whatever its exit code.
+    /// Runs git to completion. A non-zero exit code is not an error.
     pub async fn output(self) -> Result<Output> {
         let stdin = if self.input.is_some() { Stdio::piped() } else { Stdio::null() };
         let child = confined::wrap(self.command)?.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
@@ -110,7 +110,7 @@ impl Git {
         Ok(Output { code: output.status.code(), stdout: output.stdout, stderr })
     }
 
-    /// Answers stdout, if git succeeds.
+    /// Runs git, and returns its stdout if it succeeds.
     pub async fn run(self) -> Result<Vec<u8>> {
         let name = self.name.clone();
         let output = self.output().await?;
@@ -123,8 +123,8 @@ impl Output {
         self.code == Some(0)
     }
 
-    /// What git said, without its hints.
-    pub fn words(&self) -> String {
+    /// Returns git's stderr without the hints.
+    pub fn message(&self) -> String {
         let lines = self.stderr.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("hint:"));
         text::cut(&lines.collect::<Vec<_>>().join("\n"), limits::MESSAGE / 2).into_owned()
     }
@@ -133,7 +133,7 @@ impl Output {
         if self.stderr.contains("git-lfs: not found") {
             return GitError::NoLfs;
         }
-        GitError::Command { command: command.to_owned(), words: self.words() }
+        GitError::Command { command: command.to_owned(), message: self.message() }
     }
 }
 
@@ -142,12 +142,12 @@ pub fn entries(list: &[u8]) -> impl Iterator<Item = &[u8]> {
     list.split(|byte| *byte == 0).filter(|entry| !entry.is_empty())
 }
 
-/// The same list, for git to read.
+/// Joins entries into a list for git to read under `-z`.
 pub fn joined(entries: &[impl AsRef<[u8]>]) -> Vec<u8> {
     entries.iter().flat_map(|entry| [entry.as_ref(), b"\0"].concat()).collect()
 }
 
-/// SIGTERM lets git remove its lock files. The group holds ssh and the other helpers.
+/// Sends SIGTERM to git's process group, which includes ssh and other helpers. SIGTERM lets git remove its lock files.
 struct EndOnDrop(Option<Pid>);
 
 impl Drop for EndOnDrop {

@@ -1,5 +1,5 @@
-//! Runs the worker's git in a sandbox while an agent is at work. An agent could otherwise swap a folder for a link
-//! between git's look at it and its read, and so have any file of the worker's put into a checkpoint.
+//! Runs the worker's git in a sandbox while an agent is running. The agent could otherwise swap a folder for a symlink
+//! after git has checked it and before git reads it, and so get any file of the worker's into a checkpoint.
 
 use std::{env, fs, io, path::Path, sync::Arc};
 
@@ -26,12 +26,12 @@ pub struct Confinement {
 }
 
 impl Worktree {
-    /// `None` if the worker has no sandbox.
+    /// Returns `None` if the worker has no sandbox.
     pub async fn confinement(&self, sandbox: &Sandbox) -> Result<Option<Arc<Confinement>>> {
         if !sandbox.method.is_on() {
             return Ok(None);
         }
-        // The user's own file may hold credentials, so git gets a copy of what bears on storing a file.
+        // The user's settings may hold credentials, so git gets a copy of only those that affect how files are stored.
         let (mut settings, copy) = (read_settings(self.clone.git()).await?, self.state.join("git-settings"));
         // Git would store a file unfiltered if an optional filter could not run in the sandbox.
         let required: Vec<_> =
@@ -62,7 +62,7 @@ pub async fn confined<T>(confinement: Option<Arc<Confinement>>, work: impl Futur
     }
 }
 
-/// The command to start in the place of `git`.
+/// Returns `git` wrapped in the current confinement, if there is one.
 pub(super) fn wrap(git: Command) -> io::Result<Command> {
     let Ok(confinement) = CURRENT.try_with(Arc::clone) else { return Ok(git) };
     let git = git.as_std();

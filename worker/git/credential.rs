@@ -12,16 +12,16 @@ use super::{
     command::{Git, Output},
 };
 
-/// Any pipe holds this much, so it can be filled before git reads.
-const PIPE_ROOM: usize = 4096;
+/// Any pipe holds this many bytes, so the worker can write them before git reads.
+const PIPE_CAPACITY: usize = 4096;
 
 /// Where the credential for one fetch or push comes from.
 pub trait Lender: Sync {
-    /// `None` leaves it to the worker's own ssh or credential helper.
+    /// Returns `None` to leave authentication to the worker's own ssh or credential helper.
     fn lend(&self) -> impl Future<Output = Result<Option<Credential>>> + Send;
 }
 
-/// `None` lends nothing.
+/// `None` provides no credential.
 impl<L: Lender> Lender for Option<&L> {
     async fn lend(&self) -> Result<Option<Credential>> {
         match self {
@@ -34,20 +34,21 @@ impl<L: Lender> Lender for Option<&L> {
 /// Runs git's `arguments` with a credential that only the origin of `url` is given, and masks it in the output.
 pub async fn run_with(git: Git, url: &str, credential: &Credential, arguments: &[&str]) -> Result<Output> {
     let Credential { username, password } = credential;
-    let answer = format!("username={username}\npassword={password}\n");
-    if answer.len() > PIPE_ROOM || username.chars().chain(password.chars()).any(char::is_control) {
+    let response = format!("username={username}\npassword={password}\n");
+    if response.len() > PIPE_CAPACITY || username.chars().chain(password.chars()).any(char::is_control) {
         return Err(GitError::Unusable("the server's credential is too long, or holds a control character".into()));
     }
     let origin = url::Url::parse(url).map(|url| url.origin().ascii_serialization());
-    let origin = origin.map_err(|error| GitError::Unusable(format!("the address is no URL: {error}")))?;
+    let origin = origin.map_err(|error| GitError::Unusable(format!("the address is not a URL: {error}")))?;
     let (reader, mut writer) = io::pipe()?;
-    // LFS may ask more than once, and each call reads one answer.
-    writer.write_all(answer.repeat(PIPE_ROOM / answer.len()).as_bytes())?;
+    // LFS may ask more than once, and each call of the helper reads one copy.
+    writer.write_all(response.repeat(PIPE_CAPACITY / response.len()).as_bytes())?;
     drop(writer);
 
     let read = format!(r#"{{ IFS= read -r user && IFS= read -r word; }} </dev/fd/{}"#, reader.as_raw_fd());
     let helper = format!(r#"!answer() {{ test "$1" = get && {read} && printf '%s\n' "$user" "$word"; }}; answer"#);
-    // The empty helper drops the user's own, which git would ask first and then have store the credential.
+    // The empty value disables the user's own helpers, which git would ask first and later tell to store the
+    // credential.
     let git = git.setting("credential.helper", "").setting(&format!("credential.{origin}.helper"), &helper);
     let mut output = git.env("GIT_ASKPASS", "").inherit(reader.into()).args(arguments).output().await?;
     let masker = Masker::new([password]);

@@ -1,14 +1,14 @@
-//! Tells whether a clone is damaged, and makes such a one anew.
+//! Detects a damaged clone, and recreates it.
 
 use std::time::Instant;
 
 use super::{BareClone, GitError, Result, clone::create};
 use crate::worker::data::blocking;
 
-/// How `git fsck` begins its remarks on sound objects that were badly written, as many old histories have.
+/// The prefixes of `git fsck`'s remarks on intact but badly written objects, which many old histories have.
 const REMARKS: [&str; 3] = ["error in ", "warning in ", "notice:"];
 
-/// What a fetch or a push says when the fault may be the clone's, and not the network's or the remote's.
+/// Phrases in the error of a fetch or push that may point to the clone, rather than to the network or the remote.
 const SIGNS_OF_DAMAGE: [&str; 8] = [
     "corrupt",
     "bad object",
@@ -23,7 +23,7 @@ const SIGNS_OF_DAMAGE: [&str; 8] = [
 impl GitError {
     pub fn may_be_damage(&self) -> bool {
         match self {
-            Self::Unreachable(words) | Self::Unusable(words) => SIGNS_OF_DAMAGE.iter().any(|sign| words.contains(sign)),
+            Self::Unreachable(message) | Self::Unusable(message) => SIGNS_OF_DAMAGE.iter().any(|sign| message.contains(sign)),
             Self::Command { .. } | Self::Library(_) | Self::BaseLost(_) | Self::BadCheckpoint(_) => true,
             _ => false,
         }
@@ -31,7 +31,8 @@ impl GitError {
 }
 
 impl BareClone {
-    /// Checks every object, and replaces a damaged clone with an empty one. Answers whether that has happened `since`.
+    /// Checks every object, and replaces a damaged clone with an empty one. Returns whether the clone has been replaced
+    /// after `since`, by this call or another.
     pub async fn rebuild_if_damaged(&self, since: Instant) -> Result<bool> {
         let mut rebuilt = self.rebuilt.lock().await;
         if rebuilt.is_some_and(|time| time > since) {

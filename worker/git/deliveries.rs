@@ -1,11 +1,11 @@
-//! Makes one base of the base branch and what other tasks delivered.
+//! Builds a task's base by merging the commits that other tasks delivered into the base branch.
 
 use git2::{Oid, Signature};
 
 use super::{BareClone, Lender, Result, history::write_commit};
 
 impl BareClone {
-    /// Merges without a worktree, so that every worker gets the very same commit. The error names the conflicts.
+    /// Merges without a worktree, so that every worker gets the very same commit. The inner error lists the conflicts.
     pub async fn merge_delivery(
         &self,
         lender: &impl Lender,
@@ -24,7 +24,7 @@ impl BareClone {
             for side in [base, commit] {
                 self.fetch_changes(lender, ancestor, side).await?;
             }
-            // Or git2 would write no tree that names a file which is not here. The switch is the whole process's.
+            // Otherwise git2 would refuse a tree that names a blob which the clone lacks. The option is process-wide.
             git2::opts::strict_object_creation(false);
         }
         self.with(move |repo| {

@@ -1,4 +1,4 @@
-//! Says what differs between two commits, with renames found as git finds them.
+//! Describes the differences between two commits, and detects renames as git does.
 
 use std::path::PathBuf;
 
@@ -63,7 +63,7 @@ impl BareClone {
     }
 }
 
-/// The unified diff. Each file has its header in it, also when its lines do not fit.
+/// The unified diff. It includes each file's header, even when the file's lines do not fit.
 #[derive(Default)]
 struct DiffText {
     bytes: Vec<u8>,
@@ -90,7 +90,7 @@ impl DiffText {
     }
 }
 
-/// `each` gets the patches of as many files as a task lists.
+/// Lists the changes, and calls `each` with the patches of the first `limits::CHANGED_FILES` files.
 fn list(
     repo: &Repository,
     base: Oid,
@@ -162,7 +162,7 @@ fn to_proto(change: &FileChange) -> ChangedFile {
 
 pub(super) fn between(repo: &Repository, from: Oid, to: Oid) -> Result<Diff<'_>> {
     let mut options = DiffOptions::new();
-    // Left to itself, git2 walks all of both trees.
+    // Without a pathspec, git2 walks all of both trees.
     for change in changes::between(repo, Some(from), to)? {
         options.pathspec(change.path).disable_pathspec_match(true);
     }

@@ -1,7 +1,7 @@
-//! A worktree's own `.git` folder, with which git works for its programs as in an ordinary clone.
+//! A worktree's own `.git` folder, which lets a job's programs use git as in an ordinary clone.
 //!
-//! The worker writes it by hand, as gitrepository-layout(5) gives it, and anew at each reset. That undoes whatever a
-//! program did to it, and never writes through a link that one left there.
+//! The worker writes the folder directly, following gitrepository-layout(5), and recreates it at each reset. That
+//! undoes whatever a program did to it, and never writes through a symlink that a program left there.
 
 use std::{
     fs::{self, File},
@@ -19,7 +19,8 @@ use super::{
 };
 use crate::worker::data::{self, blocking};
 
-/// A sandbox may show files under another owner and inode than the index has, which must not make git read them all.
+/// A sandbox may show files with another owner and inode than the index records. `checkStat` and `trustctime` keep git
+/// from rereading every file because of that.
 const SETTINGS: &str = "\
 [core]\n\tbare = false\n\tlogAllRefUpdates = true\n\tcheckStat = minimal\n\ttrustctime = false
 [user]\n\tname = drover\n\temail = drover@localhost
@@ -41,8 +42,8 @@ impl Worktree {
         submodules.iter().flat_map(|it| folders(&it.worktree.clone.path)).chain(folders(&self.clone.path)).collect()
     }
 
-    /// Takes note of the remote's branches and tags as they were last fetched, for the next reset. The `base` branch
-    /// also becomes a local one, at the given commit.
+    /// Records the remote's branches and tags as last fetched, for the next reset. The `base` branch also becomes a
+    /// local branch, at the given commit.
     pub async fn read_refs(&self, base: Option<(&str, Oid)>) -> Result<()> {
         let refs = self.clone.with(|repo| {
             let lists = [("refs/remotes/origin/", "refs/remotes/origin/"), (TAGS, "refs/tags/")];
@@ -62,7 +63,7 @@ impl Worktree {
         Ok(())
     }
 
-    /// Lets git in the worktree see `head` as HEAD, and the worker's index as its own.
+    /// Writes the `.git` folder, with `head` as HEAD and a copy of the worker's index.
     pub async fn show(&self, head: Oid) -> Result<()> {
         let (mut refs, base) = self.refs().clone();
         let head = match self.branch.as_str() {
@@ -123,12 +124,12 @@ impl Worktree {
         )
     }
 
-    /// The `.git/config` that resets bring back, if setup has changed it.
+    /// The path of the saved `.git/config` that resets restore, if setup has changed that file.
     pub fn kept_settings(&self) -> PathBuf {
         self.state.join("git-config")
     }
 
-    /// Lets what setup wrote to `.git/config` outlast resets.
+    /// Saves what setup wrote to `.git/config`, so that it survives resets.
     pub fn keep_settings(&self) -> Result<()> {
         match self.read_own("config") {
             Some(settings) if settings != self.first_settings() => Ok(fs::write(self.kept_settings(), settings)?),
@@ -136,7 +137,7 @@ impl Worktree {
         }
     }
 
-    /// The commit that HEAD names directly.
+    /// Returns the commit that HEAD names, if HEAD is detached.
     pub(super) fn detached_head(&self) -> Option<Oid> {
         super::oid(self.read_own("HEAD")?.trim()).ok()
     }
@@ -147,14 +148,14 @@ impl Worktree {
         Some(data::unchanged_for(&self.dot_git().join("logs/refs/stash")))
     }
 
-    /// A program may have put anything in the file's place.
+    /// Reads a file of the `.git` folder with care, since a program may have replaced it with anything.
     pub(super) fn read_own(&self, name: &str) -> Option<String> {
         let file = data::open_within(&self.tree, &Path::new(".git").join(name)).ok()?;
         io::read_to_string(file.take(limits::SETTINGS as u64)).ok()
     }
 }
 
-/// Keeps the time, by which git knows the entries whose stat data it cannot trust.
+/// Preserves the modification time, from which git knows the entries whose stat data it cannot trust.
 pub(super) fn copy_index(from: &Path, to: &Path) -> io::Result<()> {
     fs::copy(from, to)?;
     File::options().write(true).open(to)?.set_modified(from.metadata()?.modified()?)

@@ -5,7 +5,7 @@ use git2::{Commit, Oid, Repository, Signature};
 
 use super::{BareClone, GitError, Result, oid};
 
-/// Whose name stands on a commit.
+/// The author or committer of a commit.
 #[derive(Clone)]
 struct Person {
     name: String,
@@ -61,7 +61,7 @@ impl BareClone {
         self.with(move |repo| Ok(commit == ancestor || repo.graph_descendant_of(commit, ancestor)?)).await
     }
 
-    /// The newest commit that both hold.
+    /// Returns the newest commit in the history of both.
     pub async fn common_ancestor(&self, one: Oid, other: Oid) -> Result<Oid> {
         self.with(move |repo| Ok(repo.merge_base(one, other)?)).await
     }
@@ -76,24 +76,25 @@ impl BareClone {
         self.with(move |repo| Ok(repo.find_commit(commit)?.tree_id())).await
     }
 
-    /// Commits `tree` on `parents`. Answers the parent itself if there is only one and it has that tree.
+    /// Commits `tree` on `parents`. Returns the parent itself if there is only one and it has that tree.
     pub async fn commit(&self, tree: Oid, parents: &[Oid], message: &str) -> Result<Oid> {
         self.commit_as(tree, parents, &v1::Commit { message: message.to_owned(), ..Default::default() }).await
     }
 
-    /// The same with the order's author and signature. The committer is the worker's user, whose key signs.
-    pub async fn commit_as(&self, tree: Oid, parents: &[Oid], order: &v1::Commit) -> Result<Oid> {
+    /// Like `commit`, with the author and signing that `request` asks for. The committer is the worker's user, whose
+    /// key signs.
+    pub async fn commit_as(&self, tree: Oid, parents: &[Oid], request: &v1::Commit) -> Result<Oid> {
         if let [only] = parents
             && self.tree_of(*only).await? == tree
         {
             return Ok(*only);
         }
         let user = self.find_author().await;
-        let named = Person { name: order.author_name.clone(), email: order.author_email.clone() };
+        let named = Person { name: request.author_name.clone(), email: request.author_email.clone() };
         let author = Some(named).filter(|named| !named.name.is_empty()).or(user.clone()).unwrap_or_default();
         let committer = user.unwrap_or_else(|| author.clone());
-        let (parents, message) = (parents.to_vec(), format!("{}\n", order.message.replace('\0', "").trim()));
-        if order.sign {
+        let (parents, message) = (parents.to_vec(), format!("{}\n", request.message.replace('\0', "").trim()));
+        if request.sign {
             return self.sign(tree, &parents, message, [("AUTHOR", author), ("COMMITTER", committer)]).await;
         }
         self.with(move |repo| {
@@ -110,11 +111,11 @@ impl BareClone {
 
     /// Fails unless the worker's user can sign a commit now.
     pub async fn try_signing(&self, commit: Oid) -> Result<()> {
-        let order = v1::Commit { message: "Try the key".to_owned(), sign: true, ..Default::default() };
-        self.commit_as(self.tree_of(commit).await?, &[], &order).await.map(drop)
+        let request = v1::Commit { message: "Try the key".to_owned(), sign: true, ..Default::default() };
+        self.commit_as(self.tree_of(commit).await?, &[], &request).await.map(drop)
     }
 
-    /// Only the git program knows gpg, ssh and the user's settings for them.
+    /// Signs with the git program, since only that knows gpg, ssh and the user's settings for them.
     async fn sign(&self, tree: Oid, parents: &[Oid], message: String, people: [(&str, Person); 2]) -> Result<Oid> {
         let git = people.iter().fold(self.git(), |git, (role, person)| {
             git.env(&format!("GIT_{role}_NAME"), &person.name).env(&format!("GIT_{role}_EMAIL"), &person.email)
@@ -123,7 +124,7 @@ impl BareClone {
         let git = git.args(["commit-tree", "-S", &tree.to_string()]).args(parents).input(message.into());
         match git.output().await? {
             made if made.succeeded() => oid(String::from_utf8_lossy(&made.stdout).trim()),
-            refused => Err(GitError::Unsigned(refused.words())),
+            refused => Err(GitError::Unsigned(refused.message())),
         }
     }
 
@@ -140,7 +141,7 @@ pub(super) fn find_commits<'r>(repo: &'r Repository, ids: &[Oid]) -> Result<Vec<
     ids.iter().map(|id| Ok(repo.find_commit(*id)?)).collect()
 }
 
-/// `Repository::commit` answers with an id also when it could not write, as on a full disk.
+/// Replaces `Repository::commit`, which returns an id even when it could not write, as on a full disk.
 pub(super) fn write_commit(repo: &git2::Repository, content: &[u8]) -> Result<Oid> {
     Ok(repo.odb()?.write(git2::ObjectType::Commit, content)?)
 }

@@ -40,7 +40,7 @@ impl BareClone {
 
 fn secrets_in(repo: &Repository, blob: Oid, secrets: &Masker) -> Result<BTreeSet<usize>> {
     Ok(match lfs::object_of(repo, blob) {
-        // A larger one fits in no checkpoint, and so is never delivered.
+        // A larger object fits in no checkpoint, and so is never delivered.
         Some((_, object)) if object.metadata()?.len() <= limits::CHECKPOINT as u64 => secrets.found(&fs::read(object)?),
         _ => secrets.found(repo.find_blob(blob)?.content()),
     })

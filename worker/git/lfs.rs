@@ -1,7 +1,7 @@
-//! Git LFS. Git starts its filter only for a file that asks for it, so other repositories pay nothing.
+//! Supports Git LFS. Git starts the filter only for files that use it, so other repositories pay nothing.
 //!
-//! Until they are pushed, a task's new objects travel in its checkpoint, ahead of the pack: each is a line
-//! `LFS SHA256 SIZE`, and then its bytes.
+//! Until they are pushed, a task's new objects are stored in its checkpoint, ahead of the pack. Each is a line
+//! `LFS SHA256 SIZE`, followed by its bytes.
 
 use std::{
     collections::BTreeMap,
@@ -14,7 +14,7 @@ use git2::{Oid, Repository};
 
 use super::{BareClone, GitError, Lender, Result, changes, command::Git, remote::transport_error};
 
-/// It runs as in a bare repository, where it reads no `.lfsconfig` that an agent could have written.
+/// The filter runs as in a bare repository, so that it reads no `.lfsconfig` that an agent could have written.
 pub(super) const FILTER: &str = r#"cd "$GIT_DIR" && unset GIT_WORK_TREE GIT_INDEX_FILE && exec git-lfs filter-process"#;
 const LONGEST_POINTER: usize = 1024;
 const HEADER: &str = "LFS ";
@@ -45,7 +45,7 @@ fn objects_since(repo: &Repository, base: Oid, commit: Oid) -> Result<BTreeMap<S
     Ok(changes::since(repo, base, commit)?.iter().filter_map(|change| object_of(repo, change.new?)).collect())
 }
 
-/// The inner error is that of writing.
+/// Writes the LFS objects of the commits after `base`. The inner error is a failure to write them.
 pub(super) fn pack(repo: &Repository, base: Oid, commit: Oid, to: &mut impl Write) -> Result<io::Result<()>> {
     Ok(objects_since(repo, base, commit)?.into_iter().try_for_each(|(sha256, path)| {
         let mut object = File::open(path)?;
@@ -54,9 +54,9 @@ pub(super) fn pack(repo: &Repository, base: Oid, commit: Oid, to: &mut impl Writ
     }))
 }
 
-/// Reads up to the start of the pack.
+/// Stores a checkpoint's LFS objects in the clone, and leaves `from` at the start of the pack.
 pub(super) fn unpack(git_dir: &Path, from: &mut impl BufRead) -> Result<()> {
-    // One byte tells the two apart, and a buffer may hold no more.
+    // The first byte tells an LFS header from a pack, and the buffer may hold only one byte.
     while from.fill_buf()?.first() == HEADER.as_bytes().first() {
         let mut line = String::new();
         from.by_ref().take(LONGEST_POINTER as u64).read_line(&mut line)?;
@@ -84,7 +84,7 @@ impl BareClone {
         })
     }
 
-    /// Uploads the objects of the commits after `base`. It must come before their push, and is safe to repeat.
+    /// Uploads the objects of the commits after `base`. Call this before pushing the commits. It is safe to repeat.
     pub async fn push_lfs(&self, lender: &impl Lender, base: Oid, commit: Oid) -> Result<()> {
         const AT_ONCE: usize = 1000;
         let objects = self.with(move |repo| objects_since(repo, base, commit)).await?;

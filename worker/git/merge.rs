@@ -11,13 +11,13 @@ use super::{
     history::find_commits,
 };
 
-/// The labels of conflict markers: the task's side, and how the other side's begins.
+/// The labels of conflict markers: the task's side, and the prefix of the other side.
 const OURS: &str = "drover-task";
 const THEIRS: &str = "origin/";
 
 impl Worktree {
-    /// Merges `tip` of the remote's `branch` into `work`, which the worktree must have been reset to.
-    /// Answers the paths in conflict.
+    /// Merges `tip` of the remote's `branch` into `work`, which the worktree must have been reset to. Returns the paths
+    /// in conflict.
     pub async fn merge(
         &self,
         lender: &impl Lender,
@@ -33,8 +33,8 @@ impl Worktree {
         Ok(conflicts)
     }
 
-    /// Makes `work` an uncommitted change to `tip` of the base `branch`, with none of its old history. If that
-    /// conflicts, it answers the paths and leaves `work` as it was.
+    /// Makes `work` an uncommitted change to `tip` of the base `branch`, with none of its old history. On a conflict,
+    /// returns the paths and leaves `work` as it was.
     pub async fn move_onto(
         &self,
         lender: &impl Lender,
@@ -66,7 +66,7 @@ impl Worktree {
         for (one, other) in [(tip, ours), (work.base, ours), (work.base, tip)] {
             self.clone.fetch_changes(lender, one, other).await?;
         }
-        // Unlike `git merge`, this needs no HEAD, which a clone that tasks share cannot give.
+        // Unlike `git merge`, `merge-recursive` needs no HEAD, which a clone shared between tasks cannot provide.
         let sides = ["--".to_owned(), ours.to_string(), tip.to_string()];
         let merge: Vec<&str> =
             ["merge-recursive"].into_iter().chain(ancestors.iter().chain(&sides).map(String::as_str)).collect();

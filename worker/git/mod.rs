@@ -1,8 +1,8 @@
 //! Clones, worktrees, snapshots and pushes. Nothing that an agent can reach through git is trusted.
 //!
-//! A project has one bare clone, whose objects, refs and settings are the worker's alone. Each worktree has a `.git` folder
-//! of its own that borrows those objects. What a program does to HEAD, index, refs, hooks or settings lands in that
-//! folder, which the worker's own git never uses.
+//! A project has one bare clone, whose objects, refs and settings are the worker's alone. Each worktree has a `.git`
+//! folder of its own that borrows those objects. What a program does to HEAD, index, refs, hooks or settings lands in
+//! that folder, which the worker's own git never uses.
 //!
 //! The git program does transport and all that touches a worktree's files, since git2 skips filters and sparse
 //! checkouts. git2 does refs, commits, diffs and packs, with no process to start.
@@ -62,8 +62,8 @@ pub type Result<T, E = GitError> = std::result::Result<T, E>;
 pub enum GitError {
     #[error("cannot start git: {0}; install it on the worker")]
     NotStarted(io::Error),
-    #[error("git {command} failed: {words}")]
-    Command { command: String, words: String },
+    #[error("git {command} failed: {message}")]
+    Command { command: String, message: String },
     #[error("git failed: {}", .0.message())]
     Library(#[from] git2::Error),
     #[error("cannot use the clone or the worktree: {0}")]
@@ -111,8 +111,8 @@ pub enum GitError {
 impl GitError {
     fn of_push(self) -> Self {
         match self {
-            Self::Unusable(words) => Self::PushRejected(format!(
-                "{words}\nA token needs write access to the code: `contents` on GitHub, `write:repository` on Gitea."
+            Self::Unusable(message) => Self::PushRejected(format!(
+                "{message}\nA token needs write access to the code: `contents` on GitHub, `write:repository` on Gitea."
             )),
             other => other,
         }
@@ -121,14 +121,14 @@ impl GitError {
     fn in_submodule(path: &Path, error: Self) -> Self {
         let path = path.to_string_lossy().into_owned();
         match error {
-            Self::Unusable(words) => Self::Submodule(path, words),
-            Self::Unreachable(words) => Self::Unreachable(format!("in the submodule {path}: {words}")),
+            Self::Unusable(message) => Self::Submodule(path, message),
+            Self::Unreachable(message) => Self::Unreachable(format!("in the submodule {path}: {message}")),
             other => other,
         }
     }
 }
 
-/// Reads a commit's full id.
+/// Parses a commit's full id.
 pub fn oid(hex: &str) -> Result<Oid> {
     let id = hex::decode(hex).ok().and_then(|bytes| Oid::from_bytes(&bytes).ok()).filter(|id| id.to_string() == hex);
     id.ok_or_else(|| GitError::BadCheckpoint(format!("'{hex}' names no commit")))

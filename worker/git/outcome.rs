@@ -1,4 +1,4 @@
-//! Says which outcome a job has when git fails.
+//! Maps a git error to a job's failure.
 
 use drover::v1::Refusal;
 

@@ -1,4 +1,5 @@
-//! Checkpoints as packs: all that a commit has and its base lacks. One is used only once it is known to be whole.
+//! Stores checkpoints as packs of the objects that a commit has and its base lacks. A checkpoint is used only once it
+//! is known to be complete.
 
 use std::{
     fs::File,
@@ -11,7 +12,7 @@ use sha2::{Digest, Sha256};
 
 use super::{BareClone, GitError, Result, lfs, oid};
 
-/// A pack in a nameless file, measured as it is written.
+/// A pack in an unnamed temporary file, whose size and digest are computed as it is written.
 pub struct PackFile {
     file: BufWriter<File>,
     size: usize,
@@ -19,7 +20,7 @@ pub struct PackFile {
 }
 
 impl PackFile {
-    /// On the clone's disk, since the system's temporary folder may be in memory.
+    /// Creates the file on the clone's disk, since the system's temporary folder may be in memory.
     pub fn new(clone: &BareClone) -> io::Result<Self> {
         Ok(Self { file: BufWriter::new(tempfile::tempfile_in(&clone.path)?), size: 0, digest: Sha256::new() })
     }
@@ -53,7 +54,7 @@ impl Write for PackFile {
     }
 }
 
-/// Marks the task's newest checkpoint as whole, and keeps it from git's garbage collection.
+/// The ref that marks the task's newest checkpoint as complete, and protects it from git's garbage collection.
 pub(super) fn checkpoint_ref(task: &str) -> String {
     format!("refs/drover/{task}")
 }
@@ -119,7 +120,7 @@ impl BareClone {
         let walk = ["rev-list", "--objects", "--quiet", &expected.commit, "--not", &expected.base_commit];
         let walked = self.git().args(walk).output().await?;
         if !walked.succeeded() {
-            return Err(GitError::BadCheckpoint(walked.words()));
+            return Err(GitError::BadCheckpoint(walked.message()));
         }
         let name = checkpoint_ref(task);
         self.with(move |repo| keep(repo, &name, commit)).await

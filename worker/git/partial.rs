@@ -1,5 +1,5 @@
-//! Brings a partial clone the files that a job needs, in one fetch. git2 cannot fetch one on demand, and git would
-//! ask for them one by one.
+//! Fetches the files that a job needs into a partial clone, all at once. git2 cannot fetch a file on demand, and git
+//! would ask for them one by one.
 
 use std::collections::BTreeSet;
 
@@ -12,7 +12,7 @@ impl BareClone {
         !self.filter.is_empty()
     }
 
-    /// What a checkout of `commit` reads.
+    /// Fetches the files that a checkout of `commit` reads.
     pub(super) async fn fetch_files(&self, lender: &impl Lender, commit: Oid, sparse: &Sparse) -> Result<()> {
         let sparse = sparse.clone();
         let is_rule = |path: &[u8]| path.ends_with(b"/.gitignore") || path.ends_with(b"/.gitattributes");
@@ -23,7 +23,7 @@ impl BareClone {
         .await
     }
 
-    /// What a diff, a merge or a pack of `commit` against `base` reads.
+    /// Fetches the files that a diff, a merge or a pack of `commit` against `base` reads.
     pub async fn fetch_changes(&self, lender: &impl Lender, base: Oid, commit: Oid) -> Result<()> {
         self.fetch_blobs(lender, move |repo| {
             Ok(changes::since(repo, base, commit)?.iter().flat_map(|file| [file.old, file.new]).flatten().collect())
@@ -48,7 +48,7 @@ impl BareClone {
         if missing.is_empty() {
             return Ok(());
         }
-        // Told of the commits that are here, the remote would take their files to be here too.
+        // If told which commits the clone has, the remote would assume that the clone has their files too.
         let git = self.git().setting("fetch.negotiationAlgorithm", "noop").input(missing.into());
         let output = self.fetch_with(git, lender, &["--stdin"]).await?;
         if output.succeeded() { Ok(()) } else { Err(transport_error("fetch", output)) }

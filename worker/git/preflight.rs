@@ -1,4 +1,4 @@
-//! Finds out whether the remote would take a new branch, without making one.
+//! Finds out whether the remote would accept a new branch, without creating one.
 
 use std::path::Path;
 
@@ -8,7 +8,7 @@ use rustix::fs::{Access, access};
 use super::{BareClone, GitError, Lender, Result, command::Output, remote::transport_error};
 
 impl BareClone {
-    /// Tries the worker's right to push, and the branch's name. What the remote's hooks say shows only in a real push.
+    /// Checks the worker's permission to push, and the branch's name. Only a real push runs the remote's hooks.
     pub async fn try_push(&self, lender: &impl Lender, commit: Oid, branch: &str) -> Result<()> {
         let branches = self.remote_branches().await?;
         if branches.iter().any(|name| name == branch) {
@@ -38,16 +38,17 @@ impl BareClone {
         self.call_origin(self.git(), lender, &push).await
     }
 
-    /// Each server has its own words for a refusal, and git's are those for a lost connection. So a remote that
-    /// answers a reader, and then fails a second push with the same words, has refused it.
+    /// Tells a rejected push from a lost connection. Each server words a rejection differently, and git reports it like
+    /// a lost connection. A push counts as rejected if the remote can be read and a second try fails with the same
+    /// message.
     pub(super) async fn explain_push(&self, lender: &impl Lender, refs: &str, failed: Output) -> Result<GitError> {
         let error = transport_error("push", failed);
-        let GitError::Unreachable(words) = &error else { return Ok(error.of_push()) };
-        let is_busy = ["returned error: 5", "returned error: 429"].iter().any(|sign| words.contains(sign));
+        let GitError::Unreachable(message) = &error else { return Ok(error.of_push()) };
+        let is_busy = ["returned error: 5", "returned error: 429"].iter().any(|sign| message.contains(sign));
         if is_busy || self.remote_head(lender).await.is_err() {
             return Ok(error);
         }
         let again = self.dry_run(lender, refs).await?;
-        Ok(if !again.succeeded() && again.words() == *words { GitError::PushRejected(again.words()) } else { error })
+        Ok(if !again.succeeded() && again.message() == *message { GitError::PushRejected(again.message()) } else { error })
     }
 }

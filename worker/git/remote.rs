@@ -14,11 +14,12 @@ use super::{
 /// Where the clone keeps the remote's tags.
 pub(super) const TAGS: &str = "refs/remotes/tags/";
 
-/// Serves a partial clone from a person's checkout. One that is partial itself first fetches the files that it lacks.
+/// The command that serves a partial clone from a user's checkout. A checkout that is partial itself first fetches the
+/// files that it lacks.
 const SERVE_PARTLY: &str =
     "GIT_NO_LAZY_FETCH=0 git -c uploadpack.allowFilter=true -c uploadpack.allowAnySHA1InWant=true upload-pack";
 
-/// What git says when trying again would not help.
+/// Phrases in git's errors which show that a retry would not help.
 const SIGNS_OF_REFUSAL: [&str; 22] = [
     "does not appear to be a git repository",
     "not a git repository",
@@ -95,7 +96,7 @@ impl BareClone {
         self.call_origin(git, lender, &arguments.concat()).await
     }
 
-    /// Fetches, and makes sure of `commit`, which need be on no branch.
+    /// Fetches, and ensures that the clone has `commit`, even if no branch holds it.
     pub async fn fetch_commit(&self, lender: &impl Lender, commit: Oid) -> Result<()> {
         let fetched = self.fetch(lender).await;
         if self.has(commit).await? {
@@ -154,7 +155,7 @@ impl BareClone {
         self.with(move |repo| Ok(repo.refname_to_id(&name).ok())).await
     }
 
-    /// The same for a branch that must exist.
+    /// Like `remote_tip`, for a branch that must exist.
     pub async fn base_tip(&self, base: &str) -> Result<Oid> {
         match self.remote_tip(base).await? {
             Some(tip) => Ok(tip),
@@ -176,21 +177,21 @@ impl BareClone {
         let Some(verdict) = verdict.filter(|verdict| verdict.contains("rejected]")) else {
             return Err(self.explain_push(lender, &refs, output).await?);
         };
-        // The branch itself tells a race with another push from a refusal; the remote's words do not.
+        // The remote's message does not tell a race with another push from a rejection, but the branch's tip does.
         self.fetch(lender).await?;
         match self.remote_tip(branch).await? {
             Some(tip) if self.holds(tip, commit).await? => Ok(()),
             Some(tip) if !self.holds(commit, tip).await? => Err(GitError::BranchMoved(branch.to_owned())),
             _ => {
-                let words = output.words();
-                let remote_lines = words.lines().filter_map(|line| line.strip_prefix("remote: "));
+                let message = output.message();
+                let remote_lines = message.lines().filter_map(|line| line.strip_prefix("remote: "));
                 Err(GitError::PushRejected(remote_lines.chain([verdict]).collect::<Vec<_>>().join("\n")))
             }
         }
     }
 }
 
-/// The address goes by a variable, since other users can read arguments.
+/// Passes the URL in an environment variable, since other users can read a process's arguments.
 pub(super) fn with_origin(git: Git, url: &str) -> Git {
     git.env("DROVER_ORIGIN", url).args(["--config-env=remote.origin.url=DROVER_ORIGIN"])
 }
@@ -202,13 +203,13 @@ pub(super) fn refs_under(repo: &Repository, prefix: &str) -> Result<BTreeMap<Str
 }
 
 pub(super) fn transport_error(command: &str, output: Output) -> GitError {
-    let words = output.words();
-    let lower = words.to_lowercase();
+    let message = output.message();
+    let lower = message.to_lowercase();
     if SIGNS_OF_REFUSAL.iter().any(|sign| lower.contains(sign)) {
-        GitError::Unusable(words)
+        GitError::Unusable(message)
     } else if lower.contains("no space left on device") && !lower.contains("remote: ") {
         output.into_error(command)
     } else {
-        GitError::Unreachable(words)
+        GitError::Unreachable(message)
     }
 }

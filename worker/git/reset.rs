@@ -1,4 +1,4 @@
-//! Resets a worktree in place. One that is already right costs one look at its files.
+//! Resets a worktree in place. A worktree that is already correct costs only one scan of its files.
 
 use std::{fs, path::Path};
 
@@ -29,7 +29,7 @@ impl Worktree {
         self.show(work.head()).await
     }
 
-    /// Records which tree the index holds. It must be forgotten before the index's entries change.
+    /// Records which tree the index holds. Call this with `None` before the index's entries change.
     pub(super) fn note_index(&self, tree: Option<Oid>) -> Result<()> {
         let path = self.index().with_added_extension("tree");
         Ok(tree.map_or_else(|| data::remove(&path), |tree| fs::write(&path, tree.to_string()))?)
@@ -74,7 +74,7 @@ impl Worktree {
         }
     }
 
-    /// Runs a git command that writes files, and lets it download what LFS lacks for them.
+    /// Runs a git command that writes files, and lets it download the LFS objects that are missing.
     pub(super) async fn write_files(
         &self,
         lender: &impl Lender,
@@ -89,7 +89,7 @@ impl Worktree {
         }
         let mut output =
             self.clone.call_origin(self.clone.with_lfs_server(git()?, base).await?, lender, arguments).await?;
-        // A person's checkout may never have downloaded the object.
+        // A user's checkout may never have downloaded the object, so the checkout's own origin is tried.
         if lacks_lfs_object(&output)
             && let Some(url) = Checkout::origin_of(&self.clone.url).await
         {

@@ -21,7 +21,7 @@ use super::{
 };
 use crate::worker::data;
 
-/// What `git add` says of a nested repository, with a commit and without.
+/// What `git add` prints for a nested repository, with and without a commit.
 const SIGNS_OF_NESTING: [&str; 2] = ["adding embedded git repository", "does not have a commit checked out"];
 
 pub struct Snapshot {
@@ -31,7 +31,7 @@ pub struct Snapshot {
 }
 
 impl Worktree {
-    /// Each snapshot starts from the index as `reset` left it, so that what one saw does not stick to the next.
+    /// Each snapshot uses a fresh copy of the index as `reset` left it, so that no snapshot affects the next.
     fn draft_index(&self) -> PathBuf {
         self.state.join("index.draft")
     }
@@ -75,8 +75,8 @@ impl Worktree {
         oid(String::from_utf8_lossy(&self.git(index)?.args(["write-tree"]).run().await?).trim())
     }
 
-    /// Git reads every file that is as young as the index, to the second, until the index is written in a later one.
-    /// Answers false if it is too soon for that.
+    /// Rewrites the index, since git rereads every file modified in the same second as the index until the index is
+    /// written in a later second. Returns false if it is too soon for that.
     pub async fn settle_index(&self) -> Result<bool> {
         if data::unchanged_for(&self.index()) <= Duration::from_secs(1) {
             return Ok(false);
@@ -90,11 +90,12 @@ impl Worktree {
     pub fn adopt(&self, last: &Snapshot) -> Result<()> {
         self.note_index(None)?;
         fs::rename(self.draft_index(), self.index())?;
-        // A sparse checkout must yet lose the files that the agent made outside it.
+        // In a sparse checkout, the next reset must still remove the files that the agent made outside it.
         self.note_index(self.sparse.is_whole().then_some(last.tree))
     }
 
-    /// The command that adds all but `folders` to a new draft. It meets no submodule, and so enters none.
+    /// Returns the command that adds everything except `folders` to a new draft index. The command sees no submodule,
+    /// and so enters none.
     async fn add_all(&self, folders: &[Vec<u8>], gone: &[Gitlink]) -> Result<Git> {
         copy_index(&self.index(), &self.draft_index())?;
         if !gone.is_empty() {
@@ -118,7 +119,8 @@ impl Worktree {
         Ok(entries(&untracked).filter_map(|path| Some(path.strip_suffix(b"/")?.to_vec())).collect())
     }
 
-    /// A file that only an earlier snapshot holds was never committed, so ignoring it must still leave it out.
+    /// Removes ignored files that only an earlier snapshot holds. They were never committed, so ignoring them must
+    /// still leave them out.
     async fn drop_newly_ignored(&self, index: &Path, start: &Work) -> Result<()> {
         let (mut ignored, parents) = (self.tracked_and_ignored(index).await?, start.parents.clone());
         let uncommitted = self.clone.with(move |repo| {
@@ -127,14 +129,14 @@ impl Worktree {
             Ok(ignored)
         });
         let mut uncommitted = uncommitted.await?;
-        // That snapshot holds a file which it ignored only if the agent added it by force.
+        // If the earlier snapshot both holds and ignores a file, the agent added that file by force.
         let forced = BTreeSet::from_iter(self.ignored_in(start.files, None, &uncommitted).await?);
         uncommitted.retain(|path| !forced.contains(path));
         self.update_index(index, "--force-remove", &uncommitted).await
     }
 }
 
-/// `git add` adds all else, and yet fails, if a folder that it is to leave out lies in an ignored one.
+/// Tolerates one failure: `git add` adds everything else, and yet fails, if an excluded folder lies in an ignored one.
 fn check_added(added: Output) -> Result<()> {
     let has_error = added.stderr.lines().any(|line| line.starts_with("error:") || line.starts_with("fatal:"));
     let only_met_ignored = added.code == Some(1) && added.stderr.contains("paths are ignored") && !has_error;

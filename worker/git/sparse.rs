@@ -1,4 +1,4 @@
-//! The part of a repository that is checked out: some folders, and the files directly in those above them.
+//! Sparse checkouts, which hold some folders in full, and the files directly inside those folders' ancestors.
 
 use std::{collections::BTreeSet, io, path::Path};
 
@@ -26,7 +26,7 @@ impl Sparse {
         self.is_whole() || folders.any(|folder| file.starts_with(folder) || folder.starts_with(parent))
     }
 
-    /// In the cone form of git-sparse-checkout(1).
+    /// Returns the patterns in the cone form of git-sparse-checkout(1).
     fn patterns(&self) -> String {
         let escape = |path: &str| drover::text::escape(path, "\\*?[");
         let above = self.0.iter().flat_map(|folder| {

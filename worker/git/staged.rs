@@ -1,4 +1,4 @@
-//! What an agent says through git's index, and its files do not show: `git rm --cached`, `git add --force`,
+//! Honours the changes that an agent makes only in git's index: `git rm --cached`, `git add --force`,
 //! `git update-index --chmod` and `git add --renormalize`. The worker reads a copy of that index as data.
 
 use std::{
@@ -20,7 +20,7 @@ use super::{
 };
 use crate::worker::data;
 
-/// It is enough for several million files.
+/// This size is enough for several million files.
 const LARGEST_INDEX: u64 = 512 << 20;
 
 /// How the agent's index differs from the commit that it began with.
@@ -28,14 +28,15 @@ const LARGEST_INDEX: u64 = 512 << 20;
 pub(super) struct Staged {
     added: Vec<Vec<u8>>,
     removed: BTreeSet<Vec<u8>>,
-    /// Each with whether it is now executable.
+    /// The files whose mode changed, each with whether it is now executable.
     modes: Vec<(Vec<u8>, bool)>,
-    /// The files with new content, if attributes have changed too. Otherwise git may have converted them unasked.
+    /// The files with new content, listed only if attributes changed too. Otherwise git may have converted them
+    /// unasked.
     pub renormalized: Vec<Vec<u8>>,
 }
 
 impl Worktree {
-    /// An index that git cannot read says nothing, and nor does that of a repository which the agent has made anew.
+    /// Returns no changes if git cannot read the agent's index, or if the agent has recreated the repository.
     pub(super) async fn staged(&self, start: &Work) -> Result<Staged> {
         let (copy, mut staged) = (self.state.join("index.staged"), Staged::default());
         let own = data::open_within(&self.tree, Path::new(".git/index"));
@@ -62,7 +63,7 @@ impl Worktree {
         }
         let (copies, parents) = (self.copies(), start.parents.clone());
         staged.added.retain(|path| !copies.iter().any(|copy| copy.as_bytes() == path));
-        // `git reset` and `git stash` bring back HEAD's entries, which asks for nothing.
+        // `git reset` and `git stash` restore HEAD's entries, which is not a request for a change.
         let beyond_head = self.clone.with(move |repo| {
             let trees = find_commits(repo, &parents)?.iter().map(git2::Commit::tree).collect::<Result<Vec<_>, _>>()?;
             let Some((head, merged)) = trees.split_first() else { return Ok(staged) };

@@ -1,6 +1,7 @@
 //! Submodules, each a worktree of a clone of its own. Their addresses come from the base, never from an agent's files.
 //!
-//! Git is never let into one: it would run whatever the settings of a repository in that folder name.
+//! The worker's git never descends into a submodule: it would run any program that the settings of a repository in that
+//! folder name.
 
 use std::{
     collections::BTreeMap,
@@ -27,7 +28,7 @@ pub(super) struct Gitlink {
     pub is_in_conflict: bool,
 }
 
-/// What has been done within submodules, which no commit of this repository can hold.
+/// The changes made inside submodules, which no commit of this repository can hold.
 #[derive(Default)]
 pub struct SubmoduleChanges {
     /// The submodules whose tracked files have changed.
@@ -35,16 +36,17 @@ pub struct SubmoduleChanges {
     pub new_files: Vec<String>,
 }
 
-/// One that is checked out.
+/// A submodule that is checked out.
 pub(super) struct Submodule {
     pub worktree: Worktree,
     commit: Oid,
-    /// Otherwise it is a submodule's submodule.
+    /// False for a submodule of a submodule.
     is_direct: bool,
 }
 
 impl Submodule {
-    /// The commit that the agent has checked out in it, if that is another one which its repository has.
+    /// Returns the commit that the agent has checked out in the submodule, if it is a different commit and the
+    /// submodule's clone has it.
     async fn moved_to(&self) -> Result<Option<Oid>> {
         match self.worktree.detached_head().filter(|head| self.is_direct && *head != self.commit) {
             Some(head) if self.worktree.clone.has(head).await? => Ok(Some(head)),
@@ -52,7 +54,8 @@ impl Submodule {
         }
     }
 
-    /// Whether its tracked files differ from the commit that it is at, and its new files other than build output.
+    /// Returns whether tracked files differ from the submodule's current commit, and the new files other than build
+    /// output.
     async fn changes(&self) -> Result<(bool, Vec<String>)> {
         let (inner, mut index) = (&self.worktree, self.worktree.index());
         if let Some(commit) = self.moved_to().await? {
@@ -68,9 +71,9 @@ impl Submodule {
 }
 
 impl Worktree {
-    /// In a conflict, the task's side.
+    /// Returns the index's submodule entries. For an entry in conflict, returns the task's side.
     pub(super) async fn gitlinks(&self) -> Result<Vec<Gitlink>> {
-        // Most repositories have none, which their index's bytes show with no process.
+        // Most repositories have no submodules, and searching the index's bytes shows that without starting git.
         if memchr::memmem::find(&fs::read(self.index())?, &GITLINK_MODE.to_be_bytes()).is_none() {
             return Ok(Vec::new());
         }
@@ -87,7 +90,7 @@ impl Worktree {
         Ok(links.into_values().collect())
     }
 
-    /// Whether `path` is a folder of the worktree, with no link on the way.
+    /// Whether `path` is a folder of the worktree, with no symlink among its components.
     pub(super) fn has_folder(&self, path: &Path) -> bool {
         path.ancestors().all(|part| self.tree.join(part).symlink_metadata().is_ok_and(|found| found.is_dir()))
     }
@@ -149,7 +152,7 @@ impl Worktree {
     async fn check_out_submodule<L: Lender>(&self, lender: &L, commit: Oid, is_temporary: bool) -> Result<()> {
         if (!is_temporary && !self.is_valid()) || !self.clone.has(commit).await? {
             match self.clone.fetch_commit(lender, commit).await {
-                // An App's token is good for the project's own repository alone.
+                // A GitHub App's token is valid only for the project's own repository, so retry without it.
                 Err(GitError::Unusable(_)) => self.clone.fetch_commit(&None::<&L>, commit).await?,
                 fetched => fetched?,
             }
@@ -178,7 +181,7 @@ pub(super) fn folder_of_states(state: &Path) -> PathBuf {
 }
 
 impl BareClone {
-    /// By path.
+    /// Returns the URLs in the `.gitmodules` of `commit`, by path.
     async fn submodule_urls(&self, commit: Oid) -> Result<BTreeMap<PathBuf, String>> {
         // Without the file git fails and lists nothing.
         let listed =
@@ -193,11 +196,11 @@ impl BareClone {
     }
 }
 
-/// Where to fetch the submodule at `path` of the repository at `parent`, whose address is `written` there.
-/// If `parent` is a clone, a relative address starts from its `upstream`.
+/// Returns the URL to fetch for the submodule at `path` of the repository `parent`. `written` is the URL in
+/// `.gitmodules`. If `parent` is a clone, a relative URL is resolved against its `upstream`.
 fn locate(parent: &str, upstream: Option<&str>, path: &Path, written: &str) -> Result<String> {
     let is_local = |url: &str| url.starts_with('/') || url.starts_with("file://");
-    // A person's checkout has its submodules at hand, with commits that they may not have pushed.
+    // A user's checkout holds its submodules locally, with commits that the user may not have pushed.
     let at_hand = Path::new(parent).join(path);
     if at_hand.is_absolute() && at_hand.join(".git").exists() {
         return Ok(at_hand.to_string_lossy().into_owned());
@@ -220,10 +223,10 @@ fn locate(parent: &str, upstream: Option<&str>, path: &Path, written: &str) -> R
     if (is_remote && !url.starts_with('-')) || (is_local(&url) && is_local(parent)) {
         return Ok(url);
     }
-    Err(GitError::Unusable(format!("'{written}' is no http, ssh or git address")))
+    Err(GitError::Unusable(format!("'{written}' is not an http, ssh or git address")))
 }
 
-/// The project's credential goes to no other site.
+/// Compares the origins of two URLs, since the project's credential must go to no other site.
 fn is_same_site(one: &str, other: &str) -> bool {
     url::Url::parse(one).is_ok_and(|one| url::Url::parse(other).is_ok_and(|other| one.origin() == other.origin()))
 }

@@ -24,7 +24,7 @@ impl Lender for OwnAccess {
     }
 }
 
-/// Runs a script as a person or an agent would, and answers its stdout.
+/// Runs a script as a person or an agent would, and returns its stdout.
 fn sh(folder: &Path, script: &str) -> String {
     let identity = ["AUTHOR", "COMMITTER"]
         .into_iter()
@@ -259,7 +259,7 @@ async fn a_push_is_safe_to_repeat_and_never_overwrites() {
     fs::write(&hook, "#!/bin/sh\necho 'no pushes on Fridays'; exit 1\n").unwrap();
     fs::set_permissions(&hook, fs::Permissions::from_mode(0o755)).unwrap();
     let rejected = worktree.clone.push(&OwnAccess, first, BRANCH).await;
-    assert!(matches!(&rejected, Err(GitError::PushRejected(words)) if words.contains("Fridays")), "{rejected:?}");
+    assert!(matches!(&rejected, Err(GitError::PushRejected(message)) if message.contains("Fridays")), "{rejected:?}");
 
     fs::remove_file(hook).unwrap();
     worktree.clone.push(&OwnAccess, first, BRANCH).await.unwrap();

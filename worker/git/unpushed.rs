@@ -1,4 +1,4 @@
-//! Replaces unpushed commits that could stop a push for what the newest commit no longer holds.
+//! Squashes unpushed commits, so that a file which the newest commit no longer holds cannot block a push.
 
 use git2::{Oid, Sort};
 
@@ -7,16 +7,17 @@ use super::{BareClone, Result, changes};
 /// An earlier version of a file counts as a risk from this size on.
 const LARGE_FILE: usize = 1 << 20;
 
-/// What the one commit that replaces them gets.
+/// The parents and message of the commit that replaces the unpushed ones.
 pub struct Squash {
     pub parents: Vec<Oid>,
-    /// That of the oldest one.
+    /// The message of the oldest unpushed commit.
     pub message: String,
 }
 
 impl BareClone {
-    /// Says how to squash the commits up to `commit` that neither `base` nor the remote's `branch` has. Unless
-    /// `always`, that is only if an earlier one holds a file which was removed since, or a large one which was changed.
+    /// Plans a squash of the commits up to `commit` that neither `base` nor the remote's `branch` has. Unless `always`
+    /// is set, a squash is planned only if an earlier commit holds a file that was later removed, or a large file that
+    /// was later changed.
     pub async fn plan_squash(&self, commit: Oid, base: Oid, branch: &str, always: bool) -> Result<Option<Squash>> {
         let parents = match self.remote_tip(branch).await? {
             None => vec![base],

@@ -21,7 +21,7 @@ const MOST_FILES_NAMED: usize = 200;
 const COPIES: &str = "copies";
 
 impl Worktree {
-    /// Rules that hold for this worktree alone.
+    /// The file of ignore rules that apply to this worktree alone.
     pub(super) fn exclude_file(&self) -> PathBuf {
         self.state.join("exclude")
     }
@@ -31,12 +31,12 @@ impl Worktree {
         self.list_untracked(&["--ignored", "--directory"]).await
     }
 
-    /// The same for the untracked files that git does not ignore.
+    /// Like `ignored`, for the untracked files that git does not ignore.
     pub async fn unignored(&self) -> Result<Vec<String>> {
         self.list_untracked(&["--directory", "--no-empty-directory"]).await
     }
 
-    /// Like `unignored`, but a small folder is given by its files, so that an agent's own file there stays visible.
+    /// Like `unignored`, but lists a small folder file by file, so that a file which an agent adds there is not hidden.
     pub async fn generated(&self) -> Result<Vec<String>> {
         let (outermost, mut generated) = (self.unignored().await?, Vec::new());
         let is_open = |path: &String| path.ends_with('/') && !paths::is_build_output(path);
@@ -52,12 +52,13 @@ impl Worktree {
         Ok(generated)
     }
 
-    /// Lets all that setup has made outlast resets, and keeps it out of commits. Answers what git did not ignore.
+    /// Makes all that setup created survive resets, and keeps it out of commits. Returns the paths that git did not
+    /// already ignore.
     pub async fn keep_generated(&self) -> Result<Vec<String>> {
         let generated = self.generated().await?;
         self.ignore(&generated)?;
         self.keep_settings()?;
-        // Empty folders are made again instead, since ignoring one would hide an agent's files in it.
+        // Empty folders are recreated instead of ignored, since ignoring one would hide an agent's files in it.
         let outermost = self.list_untracked(&["--directory"]).await?;
         let walks = outermost.iter().flat_map(|folder| {
             let walk = WalkDir::new(self.tree.join(folder)).into_iter();
@@ -69,7 +70,7 @@ impl Worktree {
         Ok(generated)
     }
 
-    /// The private files that `copy` has ever brought. Not even `git add --force` puts one into a snapshot.
+    /// Returns every private file that `copy` has brought in. Not even `git add --force` puts one into a snapshot.
     pub fn copies(&self) -> Vec<String> {
         let list = fs::read_to_string(self.state.join(COPIES)).unwrap_or_default();
         list.split_terminator('\0').map(str::to_owned).collect()
@@ -84,7 +85,7 @@ impl Worktree {
         self.state.join("folders.json")
     }
 
-    /// Sets the folders that each reset makes, which git would remove while they are empty.
+    /// Sets the folders that each reset recreates, since git would remove them while they are empty.
     pub fn keep_folders(&self, folders: &[String]) -> Result<()> {
         Ok(data::write_json(&self.list_of_folders(), &folders)?)
     }
@@ -95,13 +96,13 @@ impl Worktree {
 
     pub(super) fn make_kept_folders(&self) -> Result<()> {
         for folder in self.kept_folders() {
-            let mut way = PathBuf::new();
+            let mut parent = PathBuf::new();
             for part in Path::new(&folder) {
-                // The commit may have put a file or a link on the way.
-                if self.has_folder(&way) && self.tree.join(&way).join(part).symlink_metadata().is_err() {
-                    fs::create_dir(self.tree.join(&way).join(part))?;
+                // The commit may have put a file or a symlink in place of a parent folder.
+                if self.has_folder(&parent) && self.tree.join(&parent).join(part).symlink_metadata().is_err() {
+                    fs::create_dir(self.tree.join(&parent).join(part))?;
                 }
-                way.push(part);
+                parent.push(part);
             }
         }
         Ok(())
@@ -147,7 +148,7 @@ impl Worktree {
 }
 
 fn rule_for(path: &str) -> String {
-    // Python makes one in each package that it loads, and so in those that an agent adds too.
+    // Python makes a `__pycache__` in each package that it loads, including packages that an agent adds later.
     if path.ends_with("__pycache__/") {
         return "__pycache__/\n".to_owned();
     }

@@ -6,8 +6,8 @@ use super::Clones;
 use crate::worker::data::{self, blocking};
 
 impl Clones {
-    /// Removes the clones, damaged ones too, that have no job, were last used longer ago than `keep`, and are not among
-    /// those that `of_worktrees` lists.
+    /// Removes each clone, damaged or not, that no job is using, has been unused for longer than `keep`, and is not
+    /// listed by `of_worktrees`.
     pub async fn remove_unused(&self, keep: Duration, of_worktrees: impl Fn() -> Vec<PathBuf>) {
         for path in data::entries(&self.root) {
             let mut open = self.open.lock().await;
@@ -16,7 +16,7 @@ impl Clones {
                 continue;
             }
             open.remove(&path);
-            // No job may find half a clone, or wait for its removal.
+            // The clone is renamed first, so that no job finds half a clone or waits for the removal.
             let Ok(Some(aside)) = data::move_aside(&path) else { continue };
             drop(open);
             tracing::info!("removing the unused clone {}", path.display());

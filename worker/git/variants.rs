@@ -14,7 +14,7 @@ impl BareClone {
     /// A child of `commit` that lacks the paths in `removed`, and has the files in `written`.
     pub async fn variant(&self, commit: Oid, removed: Vec<PathBuf>, written: Vec<FileVersion>) -> Result<Oid> {
         if self.is_partial() {
-            // Or git2 would write no tree that names a file which is not here. The switch is the whole process's.
+            // Otherwise git2 would refuse a tree that names a blob which the clone lacks. The option is process-wide.
             git2::opts::strict_object_creation(false);
         }
         let tree = self.with(move |repo| {
@@ -27,7 +27,8 @@ impl BareClone {
         self.commit(tree.await?, &[commit], "A variant for checks").await
     }
 
-    /// A child of `commit` in which each file that `picks` holds `content`. It is `commit` itself if there is none.
+    /// Returns a child of `commit` in which each file that `picks` selects holds `content`, or `commit` itself if no
+    /// file is selected.
     pub async fn overwritten(&self, commit: Oid, picks: fn(&str) -> bool, content: &'static str) -> Result<Oid> {
         let written = self.with(move |repo| {
             let (blob, tree) = (repo.blob(content.as_bytes())?, repo.find_commit(commit)?.tree()?);
@@ -46,7 +47,7 @@ impl BareClone {
         self.variant(commit, Vec::new(), written.await?).await
     }
 
-    /// A file's text, or nothing if it is none or very large.
+    /// Returns a blob's text, or an empty string if `blob` is not a blob or is very large.
     pub async fn text_of(&self, blob: Oid) -> Result<String> {
         self.with(move |repo| {
             let is_small = repo.odb()?.read_header(blob).is_ok_and(|(size, _)| size <= drover::limits::DIFF);

@@ -35,16 +35,16 @@ impl Record {
 pub struct Worktree {
     pub clone: Arc<BareClone>,
     pub tree: PathBuf,
-    /// Where the worker keeps what it alone knows of the worktree. A submodule has a folder of its own.
+    /// The folder of the worker's private state for this worktree. A submodule has a folder of its own.
     pub state: PathBuf,
     /// Empty for a submodule, whose HEAD is detached.
     pub(super) branch: String,
     pub(super) sparse: Sparse,
-    /// A temporary one fetches a submodule only if the worker lacks its commit.
+    /// A temporary worktree fetches a submodule only if the worker lacks its commit.
     pub is_temporary: bool,
-    /// As they were last reset, at every depth.
+    /// The submodules at every depth, as of their last reset.
     submodules: Mutex<Vec<Arc<Submodule>>>,
-    /// The lines of `packed-refs` for its `.git` folder, and the base branch.
+    /// The lines of `packed-refs` for the worktree's `.git` folder, and the name of the base branch.
     refs: Mutex<(String, Option<String>)>,
 }
 
@@ -88,7 +88,7 @@ impl Worktree {
         if !self.tree.symlink_metadata().is_ok_and(|found| found.is_dir()) {
             return Err(io::Error::other("the worktree's folder was removed or replaced").into());
         }
-        // The task's turn keeps any other git from this index, so a lock is a killed one's.
+        // Only one job of a task runs git on this index at a time, so any lock file was left by a killed git.
         data::remove(&index.with_added_extension("lock"))?;
         // A partial clone would fetch on demand from "origin", which here could be a folder of the agent's.
         let git = self.clone.git().in_tree(&self.tree, index).env("GIT_ALLOW_PROTOCOL", "");
@@ -96,14 +96,15 @@ impl Worktree {
         Ok(if self.sparse.is_whole() { git } else { git.setting("core.sparseCheckout", "true") })
     }
 
-    /// Makes sure of a folder for `reset` to fill. Answers where it moved one that was no valid worktree.
+    /// Ensures that there is a folder for `reset` to fill. If an invalid worktree was moved aside, returns its new
+    /// path.
     pub fn get_or_create(&self) -> Result<Option<PathBuf>> {
         let aside = if self.is_valid() { None } else { self.start_again()? };
         self.register()?;
         Ok(aside)
     }
 
-    /// Moves the folder aside, if there is one, and answers where to. An empty one takes its place.
+    /// Replaces the worktree's folder with an empty one. Returns where the old folder was moved, if there was one.
     pub fn start_again(&self) -> Result<Option<PathBuf>> {
         let aside = data::move_aside(&self.tree)?;
         for stale in [
@@ -119,7 +120,7 @@ impl Worktree {
         Ok(aside)
     }
 
-    /// Records what the worktree is made from, and forgets what held only for another clone or extent.
+    /// Records what the worktree is made from, and discards state that belongs to another clone or sparse checkout.
     pub(super) fn register(&self) -> Result<()> {
         let record = Record { clone: self.clone.path.clone(), sparse: self.sparse.clone() };
         self.sparse.write(&self.clone.path)?;
@@ -131,7 +132,7 @@ impl Worktree {
             self.note_index(None)?;
             data::remove(&self.kept_settings())?;
             if self.sparse.is_whole() && !earlier.sparse.is_whole() {
-                // The index would go on leaving files out.
+                // The index of a sparse checkout would keep leaving files out.
                 data::remove(&self.index())?;
             }
         }
@@ -156,7 +157,7 @@ impl Worktree {
             {
                 checkpoint.delete()?;
             }
-            // Last, so that a release that failed is asked for again at the next connection.
+            // The state is removed last, so that a failed release is requested again at the next connection.
             data::remove(&task.state)?;
             Ok(clone)
         })

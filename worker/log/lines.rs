@@ -2,14 +2,15 @@
 
 use drover::limits;
 
-/// Leaves room for a prefix and the mark, so that the log need not cut the line again.
+/// How many bytes of a line are shown. This leaves room for a prefix and the "cut" mark, so that the log need not cut
+/// the line again.
 const SHOWN: usize = limits::LOG_LINE - 128;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Line {
     /// The line's start, without the newline.
     pub kept: Vec<u8>,
-    /// How many bytes came after those.
+    /// How many bytes followed `kept`.
     pub dropped: usize,
 }
 
@@ -48,7 +49,7 @@ impl Lines {
         lines
     }
 
-    /// The same for the stream's last bytes, which need not end in a newline.
+    /// Like `push`, for the stream's last bytes, which need not end in a newline.
     pub fn finish(&mut self, bytes: &[u8]) -> Vec<Line> {
         let mut lines = self.push(bytes);
         lines.extend(Some(std::mem::take(&mut self.unfinished)).filter(|line| !line.kept.is_empty()));

@@ -22,7 +22,7 @@ use spool::Spool;
 use tokio::sync::watch;
 
 const DEFAULT_ZONE: &str = "Europe/Stockholm";
-/// Kept free below the limit of a job's log, for its last lines.
+/// The bytes kept free below the limit of a job's log, for its last lines.
 const RESERVE: usize = limits::LOG_BATCH;
 
 pub struct JobLog {
@@ -61,7 +61,7 @@ impl JobLog {
         self.write(&format!("Warning: {text}"));
     }
 
-    /// Writes several entries with one time and one system call.
+    /// Writes several entries with one timestamp and one system call.
     pub fn write_all(&self, entries: &[impl AsRef<str>]) {
         let extent = *self.extent.borrow();
         if entries.is_empty() || extent.cut {
@@ -76,7 +76,7 @@ impl JobLog {
         self.extent.send_modify(|extent| extent.cut = true);
     }
 
-    /// Writes the job's last entry, past the limit too. Nothing comes after it.
+    /// Writes the job's last entry, even beyond the size limit. Later entries are discarded.
     pub fn end(&self, text: &str) {
         self.append(&self.format(Timestamp::now(), &[text]));
         self.extent.send_modify(|extent| extent.ended = true);
@@ -87,7 +87,7 @@ impl JobLog {
         let prefix = empty.trim_end_matches('\n');
         let (masker, mut lines) = (self.secrets.masker(), String::new());
         for line in entries.iter().flat_map(|entry| entry.as_ref().trim_end_matches('\n').split('\n')) {
-            // Masked after escapes are gone, since one may have split a secret.
+            // Masking follows the removal of escape sequences, since a sequence may split a secret.
             let line = text::printable(line.trim_end_matches('\r'));
             lines.extend([prefix, &text::cut(&masker.text(&line), limits::LOG_LINE), "\n"]);
         }

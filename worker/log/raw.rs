@@ -1,4 +1,4 @@
-//! An agent's stdout or stderr as it came, but masked and bounded.
+//! Saves an agent's raw stdout or stderr to a file, with secrets masked and the size bounded.
 
 use std::{fs::File, io::Write, path::Path};
 
@@ -6,7 +6,7 @@ use drover::limits;
 
 use super::spool::open_to_append;
 
-/// A file that cannot be written is given up: the agent goes on.
+/// After a write error the file is abandoned, and the agent continues.
 pub struct RawFile {
     file: Option<File>,
     room: usize,
@@ -34,7 +34,7 @@ impl RawFile {
     }
 }
 
-/// The next job's output begins on a line of its own.
+/// Ends an unfinished line, so that the next job's output begins on a line of its own.
 impl Drop for RawFile {
     fn drop(&mut self) {
         if self.within_line {

@@ -1,4 +1,4 @@
-//! The secrets that a job knows. It learns more as it borrows credentials.
+//! The secrets to mask for a job. The set grows as the job borrows credentials.
 
 use std::{
     collections::BTreeSet,
@@ -7,7 +7,7 @@ use std::{
 
 use drover::mask::Masker;
 
-/// Clones share what they learn.
+/// Clones share one set of secrets.
 #[derive(Clone, Default)]
 pub struct Secrets(Arc<Mutex<(BTreeSet<String>, Masker)>>);
 
@@ -27,7 +27,8 @@ impl Secrets {
         }
     }
 
-    /// Those that no file holds by chance, as it might a test database's password "postgres".
+    /// Returns a masker without the secrets that a file could hold by chance, such as a test database's password
+    /// "postgres".
     pub fn unguessable(&self) -> Masker {
         const LONGEST_WORD: usize = 15;
         let is_word = |value: &String| value.len() <= LONGEST_WORD && value.chars().all(|c| c.is_ascii_lowercase());
@@ -39,7 +40,7 @@ impl Secrets {
         }
     }
 
-    /// Masks those that are known now.
+    /// Returns a masker for the secrets that are known now.
     pub fn masker(&self) -> Masker {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).1.clone()
     }

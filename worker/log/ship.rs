@@ -14,7 +14,7 @@ use crate::worker::uplink::{Uplink, UplinkError, persist};
 const GATHER: Duration = Duration::from_millis(50);
 
 impl JobLog {
-    /// Returns once the log has ended and the server has all of it. It waits out any outage.
+    /// Returns once the log has ended and the server has all of it. Retries throughout any outage.
     pub async fn ship(&self, uplink: &Uplink, job: &JobRef) -> Result<(), UplinkError> {
         let mut extent = self.extent.subscribe();
         let mut stored = 0;
@@ -34,7 +34,7 @@ impl JobLog {
         }
     }
 
-    /// Writes the log to stderr in place of a server, until it has ended.
+    /// Writes the log to stderr instead of a server, until the log has ended.
     pub async fn print(&self) {
         let (mut extent, mut printed) = (self.extent.subscribe(), 0);
         while extent.wait_for(|extent| extent.ended || extent.bytes > printed).await.is_ok() {

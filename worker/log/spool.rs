@@ -1,4 +1,4 @@
-//! One job's stretch of the log file, read back by offset. A temporary file stands in if that cannot be written.
+//! One job's part of the log file, read back by offset. A temporary file is used if the log file cannot be written.
 
 use std::{
     fs::{self, File},
@@ -27,7 +27,7 @@ impl Spool {
         spool
     }
 
-    /// Answers the job's size, which grows by all of `lines` or not at all.
+    /// Appends all of `lines` or none, and returns the size of the job's log.
     pub fn append(&mut self, lines: &[u8]) -> u64 {
         let Some(mut file) = self.file.as_ref() else { return self.bytes };
         match file.write_all(lines) {
@@ -81,7 +81,7 @@ pub fn open_to_append(path: &Path) -> io::Result<File> {
     if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("it is not a regular file")) }
 }
 
-/// Ends a line that a killed worker left unfinished, and answers the file's size.
+/// Ends a line that a killed worker left unfinished, and returns the file's size.
 fn end_last_line(mut file: &File) -> io::Result<u64> {
     let size = file.metadata()?.len();
     let mut last = *b"\n";

@@ -14,7 +14,7 @@ use std::{
 
 use drover::hosts;
 use serde::{Deserialize, Serialize};
-use supervisor::Order;
+use supervisor::Instruction;
 pub use supervisor::supervise;
 use tokio::{
     io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader, Lines},
@@ -36,9 +36,9 @@ use crate::worker::{
 pub const SUPERVISE: &str = "__supervise";
 /// How long a program has between SIGINT and SIGKILL. Claude Code reports its cost in that time.
 const GRACE: Duration = Duration::from_secs(3);
-/// How long to wait for more from a pipe that some process outside the supervisor's reach keeps open.
+/// How long to wait for more output from a pipe that a process outside the supervisor's reach keeps open.
 const DRAIN: Duration = Duration::from_secs(2);
-/// The same for a program that lingers, whose last words are in the pipe by then.
+/// Replaces `DRAIN` for a program that `lingers`, whose last output is already in the pipe when it exits.
 const LINGERING_DRAIN: Duration = Duration::from_millis(50);
 const READ_SIZE: usize = 64 * 1024;
 
@@ -47,25 +47,25 @@ const READ_SIZE: usize = 64 * 1024;
 pub struct Program {
     pub command: Vec<String>,
     pub sandbox: Option<Launch>,
-    /// Its way out of a closed network, which stays in the worker.
+    /// The program's proxy out of a closed network. The proxy stays in the worker's process.
     #[serde(skip)]
     pub proxy: Option<Proxy>,
     pub folder: PathBuf,
-    /// All of its variables.
+    /// The program's whole environment.
     pub environment: Environment,
     pub input: String,
-    /// Whether its stdin stays open after `input`, for `Process::send`.
+    /// Whether the program's stdin stays open after `input`, for `Process::send`.
     pub is_dialogue: bool,
     /// Whether stderr goes to stdout, which keeps the order of the two.
     pub one_stream: bool,
-    /// Whether what it started lives on after its end, until the `Process` is dropped.
+    /// Whether the program's descendants keep running after it exits, until the `Process` is dropped.
     pub lingers: bool,
-    /// Held until the program and all its descendants are dead.
+    /// A file that stays locked until the program and all its descendants are dead.
     pub lock: PathBuf,
 }
 
 impl Program {
-    /// The sentence that tells of the hosts that it was refused, if there were any.
+    /// Returns a sentence naming the hosts that the proxy refused this program, if there were any.
     pub fn refusal(&self) -> Option<String> {
         Some(self.proxy.as_ref()?.refused())
             .filter(|refused| !refused.is_empty())
@@ -111,11 +111,11 @@ pub enum Event {
 
 /// A running program. Dropping it kills the program and its descendants.
 pub struct Process {
-    /// The id of its supervisor.
+    /// The process id of the program's supervisor.
     pub supervisor: Option<i32>,
     stdout: Option<ChildStdout>,
     stderr: Option<ChildStderr>,
-    orders: Option<OwnedWriteHalf>,
+    instructions: Option<OwnedWriteHalf>,
     report: Lines<BufReader<OwnedReadHalf>>,
     kill_at: Option<Instant>,
     drain: Duration,
@@ -125,7 +125,7 @@ pub struct Process {
 impl Process {
     pub async fn start(program: &Program) -> io::Result<Self> {
         let (ours, theirs) = StdUnixStream::pair()?;
-        // The link works even after an upgrade has replaced the file.
+        // `/proc/self/exe` works even after an upgrade has replaced the file.
         let this = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
         let mut supervisor = Command::new(this)
             .arg0("drover-supervisor")
@@ -141,31 +141,31 @@ impl Process {
         tokio::spawn(async move { supervisor.wait().await });
 
         ours.set_nonblocking(true)?;
-        let (report, mut orders) = UnixStream::from_std(ours)?.into_split();
-        orders.write_all(format!("{}\n", serde_json::to_string(program)?).as_bytes()).await?;
+        let (report, mut instructions) = UnixStream::from_std(ours)?.into_split();
+        instructions.write_all(format!("{}\n", serde_json::to_string(program)?).as_bytes()).await?;
         let report = BufReader::new(report).lines();
         let drain = if program.lingers { LINGERING_DRAIN } else { DRAIN };
-        Ok(Self { supervisor: id, stdout, stderr, orders: Some(orders), report, kill_at: None, drain, ended: None })
+        Ok(Self { supervisor: id, stdout, stderr, instructions: Some(instructions), report, kill_at: None, drain, ended: None })
     }
 
     /// Sends SIGINT now, and SIGKILL after a short grace.
     pub async fn interrupt(&mut self) {
         self.kill_at.get_or_insert(Instant::now() + GRACE);
-        self.order(Order::Interrupt).await;
+        self.instruct(Instruction::Interrupt).await;
     }
 
-    /// Writes more to the stdin of a dialogue. It never waits for the program to read.
+    /// Writes to the stdin of a program with `is_dialogue`. Never waits for the program to read.
     pub async fn send(&mut self, input: String) {
-        self.order(Order::Input(input)).await;
+        self.instruct(Instruction::Input(input)).await;
     }
 
     pub async fn end_input(&mut self) {
-        self.order(Order::EndInput).await;
+        self.instruct(Instruction::EndInput).await;
     }
 
-    async fn order(&mut self, order: Order) {
-        if let Some(orders) = &mut self.orders
-            && orders.write_all(format!("{}\n", serde_json::json!(order)).as_bytes()).await.is_err()
+    async fn instruct(&mut self, instruction: Instruction) {
+        if let Some(instructions) = &mut self.instructions
+            && instructions.write_all(format!("{}\n", serde_json::json!(instruction)).as_bytes()).await.is_err()
         {
             self.kill();
         }
@@ -173,10 +173,10 @@ impl Process {
 
     pub fn kill(&mut self) {
         self.kill_at = None;
-        self.orders = None;
+        self.instructions = None;
     }
 
-    /// Drops what the descendants of a program that has ended go on printing, so that none of them blocks.
+    /// Discards what the descendants print after the program has ended, so that none of them blocks.
     pub async fn linger(mut self) {
         loop {
             tokio::select! {
@@ -186,7 +186,7 @@ impl Process {
         }
     }
 
-    /// Safe to cancel.
+    /// Returns the next event. This method is safe to cancel.
     pub async fn next(&mut self) -> Event {
         // A program that prints without pause must not starve the heartbeats.
         tokio::task::yield_now().await;
@@ -200,7 +200,7 @@ impl Process {
                 bytes = read(&mut self.stdout) => if let Some(bytes) = bytes { return Event::Stdout(bytes) },
                 bytes = read(&mut self.stderr) => if let Some(bytes) = bytes { return Event::Stderr(bytes) },
                 line = self.report.next_line(), if self.ended.is_none() => {
-                    // With no report the supervisor was killed, and the program with it.
+                    // A missing report means that the supervisor was killed, and the program with it.
                     let exit = line.ok().flatten().and_then(|line| serde_json::from_str(&line).ok());
                     self.ended = Some((exit.unwrap_or(Exit::Signal(libc::SIGKILL)), Instant::now() + self.drain));
                 }
@@ -211,7 +211,7 @@ impl Process {
     }
 }
 
-/// The pipe's next bytes. At its end, answers `None` once and from then on never.
+/// Returns the pipe's next bytes. At the pipe's end, returns `None` once; later calls never complete.
 async fn read(pipe: &mut Option<impl AsyncRead + Unpin>) -> Option<Vec<u8>> {
     let Some(open) = pipe else { return std::future::pending().await };
     let mut bytes = Vec::with_capacity(READ_SIZE);
@@ -236,8 +236,8 @@ pub async fn wait_until_dead(lock: &Path) -> io::Result<()> {
     blocking(move || lock.lock().and_then(|()| lock.unlock())).await
 }
 
-/// Puts a command in a session of its own, away from the terminal. On Linux it gets `signal` when the thread that
-/// started it ends.
+/// Puts a command in a session of its own, away from the terminal. On Linux the child gets `signal` when the thread
+/// that started it ends.
 pub fn detach(command: &mut std::process::Command, signal: rustix::process::Signal) {
     let prepare = move || {
         rustix::process::setsid()?;

@@ -1,7 +1,8 @@
-//! The small process between the worker and a program. It kills all that the program left behind.
+//! The supervisor is a small process between the worker and a program. It kills all that the program leaves behind.
 //!
-//! Its stdin is a socket to the worker, whose end means "kill", so the worker's death is an order like any other.
-//! On Linux it adopts orphans, and so reaches those that began a new session. Elsewhere it kills the process group.
+//! Its stdin is a socket to the worker. Closing that socket means "kill", so the worker's death also kills the program.
+//! On Linux the supervisor adopts orphans, and so reaches descendants that began a new session. Elsewhere it kills the
+//! process group.
 
 use std::{
     fs::{DirBuilder, File},
@@ -31,7 +32,7 @@ use crate::worker::{data, process_tree, sandbox::Files};
 
 /// A line of JSON from the worker.
 #[derive(Deserialize, Serialize)]
-pub enum Order {
+pub enum Instruction {
     Interrupt,
     Input(String),
     EndInput,
@@ -39,14 +40,15 @@ pub enum Order {
 
 /// A program that leaves more inputs than this unread gets no further ones.
 const UNREAD_INPUTS: usize = 256;
-/// A process that became another user's, or hangs in the kernel, cannot be killed.
+/// How long to keep killing descendants. A process that changed its user, or hangs in the kernel, cannot be killed.
 const SWEEP_LIMIT: Duration = Duration::from_secs(20);
 
-/// Long after the program has ended, its number may be a stranger's. Linux finds what it left as orphans.
+/// Long after the program has ended, another process may have its id. On Linux the group need not be signalled then,
+/// since the supervisor finds the program's descendants as orphans.
 static MAY_SIGNAL_GROUP: AtomicBool = AtomicBool::new(true);
 
 pub fn supervise() -> ExitCode {
-    // A service manager signals every process of the worker. It is the worker that decides when a job ends.
+    // A service manager signals every process of the worker, but only the worker decides when a job ends.
     set_stop_signals(libc::SIG_IGN);
     if run().or_else(|error| report(&Exit::NotStarted(error.to_string()))).is_ok() {
         ExitCode::SUCCESS
@@ -81,7 +83,7 @@ fn run() -> io::Result<()> {
     let (command, channel) = command_for(&program)?;
     let (child, inputs) = spawn(command, program)?;
     let is_wrapped = launch.as_ref().is_some_and(|launch| matches!(launch.files, Files::Bubblewrap(_)));
-    let orders = thread::spawn(move || obey(child, is_wrapped, inputs));
+    let instructions = thread::spawn(move || follow_instructions(child, is_wrapped, inputs));
     #[cfg(target_os = "linux")]
     if let Some((launch, channel)) = launch.zip(channel.as_ref()) {
         crate::worker::sandbox::linux::serve(launch, channel).inspect_err(|_| sweep(child))?;
@@ -91,7 +93,7 @@ fn run() -> io::Result<()> {
         MAY_SIGNAL_GROUP.store(cfg!(not(target_os = "linux")), Ordering::Relaxed);
         let reported = exit.and_then(|exit| report(&exit));
         thread::spawn(|| while matches!(wait(WaitOptions::empty()), Ok(_) | Err(Errno::INTR)) {});
-        let _ = orders.join();
+        let _ = instructions.join();
         sweep(child);
         return reported;
     }
@@ -121,7 +123,7 @@ impl Drop for Temporary {
     }
 }
 
-/// For a sandbox, also the socket to its first program.
+/// Returns the command and, with a sandbox, the socket to the sandbox's first program.
 fn command_for(program: &Program) -> io::Result<(Command, Option<UnixStream>)> {
     let (name, arguments) = program.command.split_first().ok_or_else(|| io::Error::other("the command is empty"))?;
     let Some(launch) = &program.sandbox else {
@@ -135,7 +137,7 @@ fn command_for(program: &Program) -> io::Result<(Command, Option<UnixStream>)> {
     Ok((command, Some(ours)))
 }
 
-/// Also answers the way to the stdin of a dialogue.
+/// Returns the child's id and, for a program with `is_dialogue`, a sender to its stdin.
 fn spawn(mut command: Command, program: Program) -> io::Result<(Pid, Option<SyncSender<String>>)> {
     command.env_clear().envs(program.environment.into_variables()).stdin(Stdio::piped());
     if program.one_stream {
@@ -152,16 +154,16 @@ fn spawn(mut command: Command, program: Program) -> io::Result<(Pid, Option<Sync
     Ok((Pid::from_child(&child), program.is_dialogue.then_some(inputs)))
 }
 
-fn obey(child: Pid, is_wrapped: bool, mut inputs: Option<SyncSender<String>>) {
-    for order in io::stdin().lines().map_while(|line| serde_json::from_str(&line.ok()?).ok()) {
-        match order {
-            // Bubblewrap would die of it, and take all with it. Its child leads the group inside.
-            Order::Interrupt if is_wrapped => {
+fn follow_instructions(child: Pid, is_wrapped: bool, mut inputs: Option<SyncSender<String>>) {
+    for instruction in io::stdin().lines().map_while(|line| serde_json::from_str(&line.ok()?).ok()) {
+        match instruction {
+            // SIGINT would kill bubblewrap and the whole sandbox. Bubblewrap's child leads the process group inside.
+            Instruction::Interrupt if is_wrapped => {
                 children(child).for_each(|inner| _ = kill_process_group(inner, Signal::INT))
             }
-            Order::Interrupt => signal_group(child, Signal::INT),
-            Order::Input(input) => _ = inputs.as_ref().map(|inputs| inputs.try_send(input)),
-            Order::EndInput => inputs = None,
+            Instruction::Interrupt => signal_group(child, Signal::INT),
+            Instruction::Input(input) => _ = inputs.as_ref().map(|inputs| inputs.try_send(input)),
+            Instruction::EndInput => inputs = None,
         }
     }
     signal_group(child, Signal::KILL);
@@ -173,7 +175,7 @@ fn signal_group(child: Pid, signal: Signal) {
     }
 }
 
-/// Also reaps the orphans that end meanwhile.
+/// Waits for `child`, and reaps the orphans that exit meanwhile.
 fn wait_for(child: Pid) -> io::Result<Exit> {
     loop {
         match wait(WaitOptions::empty()) {
@@ -187,7 +189,7 @@ fn wait_for(child: Pid) -> io::Result<Exit> {
     }
 }
 
-/// Kills children until there are none. Each death hands the next generation to this process.
+/// Kills children until there are none. The children of each killed process become children of this one.
 fn sweep(child: Pid) {
     signal_group(child, Signal::KILL);
     let began = Instant::now();

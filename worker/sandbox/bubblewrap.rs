@@ -1,4 +1,4 @@
-//! Confines a program with bubblewrap: it has a file system, processes and a network of its own.
+//! Confines a program with bubblewrap, which gives it a file system, processes and a network of its own.
 
 use std::{
     ffi::{OsStr, OsString},
@@ -11,16 +11,16 @@ use drover::sandbox::ISOLATION;
 
 use super::{
     Files, Folders, Network,
-    mounts::{Mount, Mounts, clear_the_way},
+    mounts::{Mount, Mounts, clear_path},
 };
 use crate::worker::data::{self, TaskFolder};
 
 /// Where the tree of every workspace appears.
 pub const TREE: &str = "/drover/tree";
 const MOVED_TREE: &str = "/drover/clone";
-/// Who root is inside. Programs that take themselves for root try to change files' owners, and fail.
+/// The user id that root gets in the sandbox. Programs that run as root try to change files' owners, and fail.
 const USER_FOR_ROOT: &str = "1000";
-/// The name of the stand-in for a file that is hidden.
+/// The name of the empty file that is shown in place of a hidden file.
 pub const EMPTY: &str = "empty";
 
 /// Writes the files that stand in for the system's.
@@ -43,12 +43,12 @@ pub fn try_overlay(program: &Path, folder: &Path) -> io::Result<bool> {
     [&lower.join("folder"), &upper, &work].into_iter().try_for_each(fs::create_dir_all)?;
     let mut trial = Command::new(program);
     trial.args(["--ro-bind", "/", "/"]).args(ISOLATION).arg("--overlay-src").arg(lower).arg("--overlay");
-    // Replacing a lower folder takes extended attributes.
+    // Replacing a folder of the lower layer needs extended attributes, so the trial does that.
     trial.args([upper, work]).args(["/tmp", "--", "sh", "-c", "rmdir /tmp/folder && mkdir /tmp/folder"]);
     Ok(trial.stdin(Stdio::null()).output()?.status.success())
 }
 
-/// Answers the path at which the tree appears.
+/// Mounts the worktree, and returns its path inside the sandbox.
 pub fn show_tree(mounts: &mut Mounts, task: &TaskFolder, folders: &Folders) -> PathBuf {
     let tree = Path::new(if folders.is_moved { MOVED_TREE } else { TREE });
     mounts.set(tree, Mount::Private { folder: folders.tree.clone(), under: folders.under_tree.clone() });
@@ -62,18 +62,18 @@ pub fn show_tree(mounts: &mut Mounts, task: &TaskFolder, folders: &Folders) -> P
 
 /// `stand_ins` is the folder that `write_stand_ins` has filled.
 pub fn files(program: &Path, mut mounts: Mounts, stand_ins: &Path, network: &Network) -> io::Result<Files> {
-    let mut words = vec![OsString::from(program)];
-    words.extend(ISOLATION.map(OsString::from));
+    let mut argv = vec![OsString::from(program)];
+    argv.extend(ISOLATION.map(OsString::from));
     let mut replaced = if matches!(network, Network::Open) { vec![] } else { vec!["hosts", "resolv.conf"] };
     if rustix::process::geteuid().is_root() {
-        words.extend(["--uid", USER_FOR_ROOT].map(OsString::from));
+        argv.extend(["--uid", USER_FOR_ROOT].map(OsString::from));
         replaced.push("passwd");
     }
     for name in replaced {
         mounts.set(&Path::new("/etc").join(name), Mount::File(stand_ins.join(name)));
     }
-    words.extend(arguments(mounts, &stand_ins.join(EMPTY))?);
-    Ok(Files::Bubblewrap(words))
+    argv.extend(arguments(mounts, &stand_ins.join(EMPTY))?);
+    Ok(Files::Bubblewrap(argv))
 }
 
 /// `empty` is an empty file.
@@ -102,10 +102,10 @@ fn arguments(mounts: Mounts, empty: &Path) -> io::Result<Vec<OsString>> {
         if let Some((place, Mount::Private { folder, under })) = above {
             let is_folder = source.is_none_or(|source| Path::new(source).is_dir());
             let kind = (!matches!(mount, Mount::Link(_))).then_some(is_folder);
-            let way = path.strip_prefix(place).map_err(io::Error::other)?;
-            clear_the_way(folder, way, kind)?;
-            // A prepared base keeps the links that its own sandbox made.
-            if kind.is_none() && under.iter().any(|lower| lower.join(way).is_symlink()) {
+            let relative = path.strip_prefix(place).map_err(io::Error::other)?;
+            clear_path(folder, relative, kind)?;
+            // A prepared base already holds the symlinks that its own sandbox made.
+            if kind.is_none() && under.iter().any(|lower| lower.join(relative).is_symlink()) {
                 continue;
             }
         }
@@ -113,7 +113,7 @@ fn arguments(mounts: Mounts, empty: &Path) -> io::Result<Vec<OsString>> {
         if let Mount::Private { folder, under } = &mount
             && !under.is_empty()
         {
-            // Bubblewrap takes the lowest folder first. The kernel needs an empty one beside the topmost.
+            // Bubblewrap takes the lowest layer first. The kernel needs an empty work folder beside the top layer.
             arguments.extend(under.iter().rev().flat_map(|lower| ["--overlay-src".into(), lower.into()]));
             fs::create_dir_all(work.insert(folder.with_added_extension("work")))?;
         }

@@ -22,11 +22,11 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
 const BACKLOG: u32 = 1024;
-/// These describe one connection, and not the message.
+/// These headers describe one connection rather than the message, so they are not forwarded.
 const HOP_HEADERS: [&str; 7] =
     ["host", "connection", "keep-alive", "proxy-authorization", "proxy-connection", "te", "transfer-encoding"];
 
-/// Dropping it closes its port and cuts its connections.
+/// Dropping a server closes its port and its connections.
 pub struct Server {
     pub address: SocketAddr,
     _serving: DropGuard,
@@ -57,7 +57,7 @@ impl Server {
                     tokio::time::sleep(PAUSE_AFTER_ERROR).await;
                     continue;
                 };
-                // Otherwise a reply's small events would wait for one another.
+                // Otherwise Nagle's algorithm would delay a reply's small events.
                 let _ = socket.set_nodelay(true);
                 let connection = Connection { server: address, closed: closed.clone(), place: Arc::new(place) };
                 let (answer, served) = (answer.clone(), connection.clone());
@@ -88,14 +88,14 @@ pub fn end_to_end(mut headers: HeaderMap) -> HeaderMap {
     headers
 }
 
-/// Trusts the system's authorities, and those in the file `authorities`.
-pub fn tls_settings(authorities: Option<&str>) -> io::Result<ClientConfig> {
+/// Trusts the system's certificate authorities, and those in `ca_file`.
+pub fn tls_settings(ca_file: Option<&str>) -> io::Result<ClientConfig> {
     static SYSTEM: LazyLock<RootCertStore> =
         LazyLock::new(|| tls::roots(None).unwrap_or_else(|_| RootCertStore::empty()));
     let mut roots = SYSTEM.clone();
-    // The agents' programs also go on without a file that they cannot read.
+    // An unreadable file is ignored, as it is by the agents' own programs.
     roots.add_parsable_certificates(
-        authorities.and_then(|file| tls::certificates(file.as_ref()).ok()).unwrap_or_default(),
+        ca_file.and_then(|file| tls::certificates(file.as_ref()).ok()).unwrap_or_default(),
     );
     let versions = ClientConfig::builder_with_provider(tls::provider()).with_safe_default_protocol_versions();
     Ok(versions.map_err(io::Error::other)?.with_root_certificates(roots).with_no_client_auth())

@@ -1,5 +1,5 @@
 //! Confines a program with Landlock, which can deny a path but cannot show another file there. The workspace's own
-//! folders therefore keep their real paths, and the program's variables lead to them.
+//! folders therefore keep their real paths, and the program's variables point to them.
 
 use std::{
     env, fs, io,
@@ -9,16 +9,17 @@ use std::{
 
 use super::{
     Files, Grants, Network,
-    mounts::{Mount, Mounts, clear_the_way},
+    mounts::{Mount, Mounts, clear_path},
 };
 use crate::worker::{data, environment::Environment};
 
 const DEVICES: [&str; 7] = ["null", "zero", "full", "random", "urandom", "tty", "ptmx"];
 
-/// Semaphores live here, and no variable moves them. A worker that keeps its own files here cannot offer it.
+/// Semaphores live here, and no variable can move them. The folder is not granted if the worker keeps files in it.
 const SHARED_MEMORY: &str = "/dev/shm";
 
-/// Points the variables at the workspace's own folders. Answers the program's temporary folder, which is yet to be made.
+/// Points the variables at the workspace's own folders. Returns the path of the program's temporary folder, which does
+/// not exist yet.
 pub fn redirect(environment: &mut Environment, mounts: &Mounts, network: &Network) -> PathBuf {
     for (name, value) in environment.clone().into_variables() {
         if let Some(own) = mounts.behind(value.as_ref()).filter(|_| name != "PATH") {
@@ -34,7 +35,7 @@ pub fn redirect(environment: &mut Environment, mounts: &Mounts, network: &Networ
         format!("-Duser.home=\"{home}\" -Djava.io.tmpdir=\"{}\" {}", temporary.display(), given.unwrap_or_default());
     environment.set("JAVA_TOOL_OPTIONS", options.trim_end());
     if matches!(network, Network::Closed(_)) {
-        // Names are looked up over TCP, and as they are written.
+        // Make the resolver use TCP, and look names up as they are written, with no search domain.
         environment.set("RES_OPTIONS", "use-vc ndots:0");
         environment.set("LOCALDOMAIN", ".");
     }
@@ -46,7 +47,7 @@ pub fn files(mounts: &Mounts, temporary: Option<&Path>) -> io::Result<Files> {
     grants
         .write
         .extend(DEVICES.map(|name| Path::new("/dev").join(name)).into_iter().chain(temporary.map(Path::to_owned)));
-    // Programs need this folder to open a terminal of their own, and with it they could read the user's.
+    // Programs need `/dev/pts` to open a terminal of their own, but could then also read the user's terminals.
     let is_users = |terminal: &PathBuf| !terminal.ends_with("ptmx") && super::is_readable(terminal);
     if !data::entries("/dev/pts".as_ref()).any(|terminal| is_users(&terminal)) {
         grants.write.push("/dev/pts".into());
@@ -71,25 +72,27 @@ pub fn files(mounts: &Mounts, temporary: Option<&Path>) -> io::Result<Files> {
     Ok(Files::Landlock(grants))
 }
 
-/// Puts a link into a private `folder`, at the end of `way`, to what a mount would show there.
-fn mirror(folder: &Path, way: &Path, path: &Path, mount: &Mount, mounts: &Mounts) -> io::Result<()> {
+/// Imitates a mount: puts a symlink at `relative` in a private `folder`, pointing to what the mount would show there.
+fn mirror(folder: &Path, relative: &Path, path: &Path, mount: &Mount, mounts: &Mounts) -> io::Result<()> {
     let target = match mount {
         Mount::Read | Mount::Write => Some(path.to_owned()),
         Mount::Private { folder, .. } => Some(folder.clone()),
         Mount::Link(target) => Some(mounts.behind(path).unwrap_or(target.clone())),
-        // What cannot be covered is removed. It is a token that setup wrote, and writes again when it next runs.
+        // Landlock cannot cover a file, so the file is removed. It holds a token that setup wrote, and that setup
+        // writes again when it next runs.
         Mount::Empty | Mount::File(_) => None,
         Mount::Hidden => return Ok(()),
     };
-    let link = folder.join(way);
+    let link = folder.join(relative);
     fs::create_dir_all(folder)?;
-    clear_the_way(folder, way, None)?;
+    clear_path(folder, relative, None)?;
     let Some(target) = target else { return Ok(()) };
     link.parent().map_or(Ok(()), fs::create_dir_all)?;
     symlink(target, link)
 }
 
-/// A right holds for all below its path. A folder that has a part with fewer rights is granted entry by entry.
+/// A Landlock right applies to everything below its path, so a folder that holds something with fewer rights is granted
+/// entry by entry.
 fn grant(grants: &mut Grants, mounts: &Mounts, path: &Path, right: &Mount) {
     let mut below = mounts.0.range(path.to_owned()..).take_while(|(other, _)| other.starts_with(path));
     let is_narrower =
@@ -98,7 +101,7 @@ fn grant(grants: &mut Grants, mounts: &Mounts, path: &Path, right: &Mount) {
         return if *right == Mount::Write { &mut grants.write } else { &mut grants.read }.push(path.to_owned());
     }
     grants.list.push(path.to_owned());
-    // A right on a link would hold for wherever it leads.
+    // A right on a symlink would apply to the symlink's target.
     let is_plain = |entry: &PathBuf| !entry.is_symlink() && mounts.0.get(entry).is_none_or(|mount| !is_narrower(mount));
     data::entries(path).filter(is_plain).for_each(|entry| grant(grants, mounts, &entry, right));
 }

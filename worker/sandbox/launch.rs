@@ -1,7 +1,7 @@
 //! How a confined program is started. The worker describes it, and the program's supervisor carries it out.
 //!
-//! The first program in every sandbox is the worker's own (see `linux::entry`). Over a socket it hands the supervisor
-//! what that needs to serve the sandbox's network, and says why the real program could not be started.
+//! The first program in every sandbox is the worker's own (see `linux::entry`). Over a socket, it sends the supervisor
+//! the descriptors needed to serve the sandbox's network, and the cause if the real program cannot start.
 
 use std::{
     ffi::OsString,
@@ -24,7 +24,7 @@ use super::network::listeners::LocalPorts;
 
 /// The hidden first argument that makes the worker's program the first one in a sandbox.
 pub const ENTER: &str = "__enter";
-/// The link works even after an upgrade has replaced the file.
+/// This symlink works even after an upgrade has replaced the file.
 const THIS_PROGRAM: &str = "/proc/self/exe";
 /// How many ports of `before_job`'s services a sandbox can show, beyond the listed ones.
 const SERVICE_PORTS: usize = 32;
@@ -62,12 +62,12 @@ pub struct Grants {
 pub enum Network {
     /// The program reaches only its own listeners.
     Offline,
-    Closed(WayOut),
+    Closed(Egress),
     Open,
 }
 
 #[derive(Clone, Deserialize, Serialize)]
-pub struct WayOut {
+pub struct Egress {
     pub proxy: SocketAddr,
     /// The allowed hosts, for programs that use no proxy. The proxy still judges each connection.
     pub hosts: Vec<Host>,
@@ -75,20 +75,21 @@ pub struct WayOut {
 }
 
 impl Launch {
-    /// The command to which the program and its arguments are added. `channel` leads to its supervisor, if it has one.
+    /// Returns the command to which the program and its arguments are added. `channel` is the socket to the supervisor,
+    /// if there is one.
     pub fn command(&self, channel: Option<UnixStream>) -> io::Result<Command> {
         let mut inherited = Vec::from_iter(channel.map(OwnedFd::from));
         let channel = inherited.first().map(|channel| format!("--channel={}", channel.as_raw_fd()));
         let mut command;
         match &self.files {
-            Files::Bubblewrap(words) => {
-                let (bubblewrap, options) = words.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+            Files::Bubblewrap(argv) => {
+                let (bubblewrap, options) = argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
                 let this = OwnedFd::from(File::open(THIS_PROGRAM)?);
                 command = Command::new(bubblewrap);
                 command.args(options).args((!matches!(self.network, Network::Open)).then_some("--unshare-net"));
                 command.args(["--", &format!("/proc/self/fd/{}", this.as_raw_fd()), ENTER]);
-                if let Network::Closed(way) = &self.network {
-                    command.arg(format!("--sockets={}", way.sockets_needed()));
+                if let Network::Closed(egress) = &self.network {
+                    command.arg(format!("--sockets={}", egress.sockets_needed()));
                 }
                 inherited.push(this);
             }
@@ -109,8 +110,9 @@ impl Launch {
     }
 }
 
-impl WayOut {
-    /// The listeners in a network namespace: for the proxy, the two web ports, and each other port that is allowed.
+impl Egress {
+    /// Counts the listeners that the network namespace needs: one for the proxy, two for the web ports, and one for
+    /// each other allowed port.
     fn sockets_needed(&self) -> usize {
         let of_services = if self.local.services.is_empty() { 0 } else { SERVICE_PORTS };
         3 + self.hosts.iter().filter(|host| host.as_entry().port.is_some()).count()

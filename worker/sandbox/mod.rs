@@ -33,7 +33,7 @@ use crate::worker::{
     environment::Environment,
 };
 
-/// Marks private folders that have their copy of the user's settings.
+/// The name of the file that marks a private folder as having its copy of the user's settings.
 const SETTINGS_COPIED: &str = "settings-copied";
 
 pub struct Sandbox {
@@ -41,9 +41,9 @@ pub struct Sandbox {
     /// Holds the files that stand in for the system's.
     folder: PathBuf,
     home: PathBuf,
-    /// The worker's own, which no setting shows.
+    /// The worker's own files, which no setting can expose.
     withheld: Vec<PathBuf>,
-    /// What the worker's user may read in /etc and others may not, as it was when the worker started.
+    /// The paths in /etc that the worker's user may read and others may not, as found when the worker started.
     privileged: Vec<PathBuf>,
     registries: Arc<Registries>,
     has_overlays: OnceLock<bool>,
@@ -54,11 +54,11 @@ pub struct Folders {
     pub tree: PathBuf,
     /// Whether the tree appears at another path than usual.
     pub is_moved: bool,
-    /// Holds the home folder as `HOME`, and each cache outside it under the name of its variable.
+    /// Holds the home folder as `HOME`, and each cache outside the home under the name of the cache's variable.
     pub private: PathBuf,
     /// Read-only folders whose files show where `tree` has none, from the topmost down.
     pub under_tree: Vec<PathBuf>,
-    /// The same for `private`.
+    /// Like `under_tree`, for `private`.
     pub under_private: Vec<PathBuf>,
 }
 
@@ -71,15 +71,15 @@ pub struct Reach {
     pub network: Access,
 }
 
-/// What an agent's program needs from its user's files. Its whole folder would show its login and other conversations,
-/// and let it leave a hook for the user's next session.
+/// What an agent's program needs from the user's files. Showing the agent's whole folder would expose the login and
+/// other conversations, and let the agent leave a hook for the user's next session.
 #[derive(Default)]
 pub struct AgentFiles {
-    /// Where it keeps its state. It gets the task's `agent_folder` there.
+    /// Where the agent keeps its state. The task's `agent_folder` is shown at this path.
     pub folder: Option<PathBuf>,
-    /// Written into that folder, by name.
+    /// The name and content of each file to write into that folder.
     pub made: Vec<(&'static str, String)>,
-    /// For it to read.
+    /// The user's files that the agent may read.
     pub shown: Vec<PathBuf>,
 }
 
@@ -105,18 +105,18 @@ impl Sandbox {
         if self.method.has_fixed_paths() { TREE.into() } else { task.tree() }
     }
 
-    /// The text of the user's files of settings that a new home gets a copy of.
+    /// Returns the text of each settings file of the user's that is copied into a new home.
     pub fn copied_settings(&self) -> Vec<String> {
         tools::settings(&self.home).filter_map(|file| tools::harmless_text(&file)).collect()
     }
 
-    /// A path of the settings, which may begin with `~/`.
+    /// Expands a leading `~/` in a path from the settings.
     pub fn expand(&self, path: &str) -> PathBuf {
         path.strip_prefix("~/").map_or_else(|| path.into(), |rest| self.home.join(rest))
     }
 
-    /// No process of the task may be running in a sandbox. The worker must have one.
-    /// The proxy must be kept for as long as the program runs.
+    /// Prepares the sandbox for one program. The worker must have a sandbox, and no process of the task may be running
+    /// in one. Keep the returned proxy for as long as the program runs.
     pub fn enclose(
         &self,
         command: &[String],
@@ -151,7 +151,8 @@ impl Sandbox {
         Ok((launch, proxy))
     }
 
-    /// For the worker's own git, which sees each folder at its real path, and has no home and no network.
+    /// Prepares a sandbox for the worker's own git, which sees each folder at its real path, and has no home or
+    /// network.
     pub fn for_git(&self, read: &[PathBuf], write: &[PathBuf]) -> io::Result<Option<Launch>> {
         let mut mounts = Mounts::default();
         self.show(&mut mounts, read, write);
@@ -200,9 +201,9 @@ impl Sandbox {
         if !is_filled(&folders.private) && !folders.under_private.iter().any(|lower| is_filled(lower)) {
             for file in tools::settings(&self.home) {
                 if let Some((content, copy)) = tools::harmless_text(&file).zip(mounts.behind(&file)) {
-                    let way = copy.strip_prefix(&folders.private).map_err(io::Error::other)?;
+                    let relative = copy.strip_prefix(&folders.private).map_err(io::Error::other)?;
                     fs::create_dir_all(&folders.private)?;
-                    mounts::clear_the_way(&folders.private, way, None)?;
+                    mounts::clear_path(&folders.private, relative, None)?;
                     copy.parent().map_or(Ok(()), fs::create_dir_all)?;
                     fs::write(copy, content)?;
                 }
@@ -263,5 +264,5 @@ fn privileged_in(root: PathBuf) -> Vec<PathBuf> {
 }
 
 fn is_readable(path: &Path) -> bool {
-    [Right::READ_OK, Right::EXEC_OK].into_iter().any(|way| rustix::fs::access(path, way).is_ok())
+    [Right::READ_OK, Right::EXEC_OK].into_iter().any(|right| rustix::fs::access(path, right).is_ok())
 }

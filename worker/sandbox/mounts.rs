@@ -1,4 +1,4 @@
-//! What a sandbox shows at each path. A path is shown where it is on the worker, behind the same links.
+//! What a sandbox shows at each path. A file keeps the path that it has on the worker, through the same symlinks.
 
 use std::{
     collections::BTreeMap,
@@ -10,7 +10,7 @@ use std::{
 
 use crate::worker::data;
 
-/// As many as Linux follows.
+/// Linux follows at most this many symlinks in a path.
 const MOST_LINKS: usize = 40;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -21,36 +21,37 @@ pub enum Mount {
     Empty,
     /// Covers what a mount above would show.
     Hidden,
-    /// A folder of the workspace's own stands in, and may be written. Where it has no file, those `under` it show.
+    /// A writable folder of the workspace's is shown instead. Where it has no file, the folders `under` it show
+    /// through.
     Private {
         folder: PathBuf,
         under: Vec<PathBuf>,
     },
-    /// A file of the worker's stands in.
+    /// A file that the worker provides is shown instead.
     File(PathBuf),
     Link(PathBuf),
 }
 
-/// A folder sorts before what it holds.
+/// The mounts by path, so that a folder sorts before its contents.
 #[derive(Default)]
 pub struct Mounts(pub BTreeMap<PathBuf, Mount>);
 
 impl Mounts {
-    /// Replaces what was to be at `path`. What does not exist is not shown.
+    /// Replaces any mount at `path`. A path that does not exist is not shown.
     pub fn set(&mut self, path: &Path, mount: Mount) {
         if let Some(real) = self.reach(path, &mount) {
             self.0.insert(real, mount);
         }
     }
 
-    /// The same, unless something is to be there already.
+    /// Like `set`, but keeps an existing mount at `path`.
     pub fn offer(&mut self, path: &Path, mount: Mount) {
         if let Some(real) = self.reach(path, &mount) {
             self.0.entry(real).or_insert(mount);
         }
     }
 
-    /// Adds the links on the way to `path`, and answers where they lead.
+    /// Adds the symlinks that `path` passes through, and returns the real path.
     fn reach(&mut self, path: &Path, mount: &Mount) -> Option<PathBuf> {
         if !path.is_absolute() || (matches!(mount, Mount::Read | Mount::Write | Mount::Hidden) && !path.exists()) {
             return None;
@@ -76,7 +77,7 @@ impl Mounts {
     }
 }
 
-/// The real path, which need not exist, and each link on the way with its target.
+/// Returns the real path, which need not exist, and each symlink passed with its target.
 fn follow(path: &Path) -> Option<(PathBuf, Vec<(PathBuf, PathBuf)>)> {
     let (mut real, mut rest, mut links) = (PathBuf::new(), path.to_owned(), Vec::new());
     loop {
@@ -100,11 +101,11 @@ fn follow(path: &Path) -> Option<(PathBuf, Vec<(PathBuf, PathBuf)>)> {
     }
 }
 
-/// Whoever makes a mount point or a file in a private folder would follow a link that a program had left there.
-/// `is_folder` is absent if nothing may be at the end of the way.
-pub fn clear_the_way(folder: &Path, way: &Path, is_folder: Option<bool>) -> io::Result<()> {
-    let (mut path, end) = (folder.to_owned(), folder.join(way));
-    for part in way {
+/// Removes what blocks the path `relative` in a private `folder`, since making a mount point or a file there would
+/// follow a symlink that a program had left. `is_folder` says what may stay at the path's end: `None` for nothing.
+pub fn clear_path(folder: &Path, relative: &Path, is_folder: Option<bool>) -> io::Result<()> {
+    let (mut path, end) = (folder.to_owned(), folder.join(relative));
+    for part in relative {
         fs::set_permissions(&path, Permissions::from_mode(0o700))?;
         path.push(part);
         let Ok(found) = path.symlink_metadata() else { break };

@@ -11,12 +11,12 @@ use crate::worker::environment::credential_in;
 
 pub const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /etc /opt /sys /nix /run/current-system /etc/resolv.conf";
 
-/// In the user's home.
+/// Where toolchains are installed, relative to the user's home.
 const INSTALLED: &str = "
     .rustup .nvm .volta .pyenv .rbenv .rvm .asdf .sdkman .ghcup .dotnet .local/lib .local/pipx .local/share/pipx
     .local/share/uv/python .local/share/uv/tools .local/share/mise .local/share/fnm .config/mise .tool-versions";
 
-/// Variables that name a toolchain or a file that one reads.
+/// Variables that name a toolchain, or a file that a toolchain reads.
 const INSTALLED_AT: &str = "
     RUSTUP_HOME NVM_DIR VOLTA_HOME PYENV_ROOT RBENV_ROOT ASDF_DIR ASDF_DATA_DIR MISE_DATA_DIR VIRTUAL_ENV CONDA_PREFIX
     GOROOT JAVA_HOME MAVEN_HOME ANDROID_HOME DOTNET_ROOT GEM_PATH NODE_PATH LD_LIBRARY_PATH LIBRARY_PATH CPATH
@@ -28,12 +28,12 @@ const CACHES: &str = "
     CARGO_HOME GOPATH GOCACHE GOMODCACHE GRADLE_USER_HOME UV_CACHE_DIR SCCACHE_DIR COREPACK_HOME
     XDG_CACHE_HOME XDG_CONFIG_HOME XDG_DATA_HOME XDG_STATE_HOME";
 
-/// In the user's home. They name mirrors and proxies, and may hold tokens too.
+/// Settings files, relative to the user's home. They name mirrors and proxies, and may hold tokens too.
 const SETTINGS: &str = "
     .gitconfig .npmrc .yarnrc .yarnrc.yml .pip/pip.conf .config/pip/pip.conf .config/uv/uv.toml .config/go/env
     .m2/settings.xml .gradle/gradle.properties .bundle/config .condarc";
 
-/// In the user's home.
+/// Where credentials are stored, relative to the user's home.
 const CREDENTIALS: &str = "
     .ssh .gnupg .aws .azure .kube .docker .netrc .git-credentials .pypirc .gem/credentials .config/gh .config/gcloud
     .config/git/credentials .local/share/keyrings .claude.json .claude/.credentials.json .codex/auth.json
@@ -54,7 +54,7 @@ fn cargo_home(home: &Path) -> PathBuf {
     paths_in("CARGO_HOME").pop().unwrap_or_else(|| home.join(".cargo"))
 }
 
-/// Each with its variable.
+/// Returns each cache's variable and folder.
 pub fn caches() -> impl Iterator<Item = (&'static str, PathBuf)> {
     CACHES.split_whitespace().filter_map(|name| Some((name, paths_in(name).into_iter().next()?)))
 }
@@ -83,9 +83,9 @@ pub fn toolchains(home: &Path) -> Vec<PathBuf> {
     paths.extend(INSTALLED_AT.split_whitespace().flat_map(paths_in));
     for folder in paths_in("PATH") {
         paths.extend(installation(&folder, home));
-        // A version manager such as pyenv, wherever it lies.
+        // The parent of `shims` is a version manager such as pyenv, wherever that is installed.
         paths.extend(folder.parent().filter(|_| folder.ends_with("shims")).map(Path::to_owned));
-        // A system's own folders hold a thousand links, and only to each other.
+        // The system's own folders are skipped: they hold a thousand symlinks, which point only to each other.
         if !["/usr/bin", "/usr/sbin", "/bin", "/sbin"].iter().any(|system| folder == Path::new(system)) {
             let entries = fs::read_dir(&folder).into_iter().flatten().flatten();
             let links = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
@@ -106,7 +106,7 @@ pub fn program(path: PathBuf, home: &Path) -> Vec<PathBuf> {
     packages.or_else(|| installation(real.parent()?, home)).into_iter().chain([path]).collect()
 }
 
-/// The folder above `bin`, if that is where something was installed, and not a home or somebody's checkout.
+/// Returns the folder above `bin`, if that is an installation prefix, and not a home or somebody's checkout.
 fn installation(bin: &Path, home: &Path) -> Option<PathBuf> {
     let above = bin.parent().filter(|_| bin.ends_with("bin"))?;
     let holds = |name: &str| above.join(name).exists();

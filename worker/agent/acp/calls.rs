@@ -1,21 +1,21 @@
-//! Follows an agent's tool calls, which it describes bit by bit, and logs each once.
+//! Tracks an agent's tool calls, which the agent describes in several updates, and logs each call once.
 
 use std::{collections::HashMap, path::PathBuf};
 
 use agent_client_protocol::v1::schema::{ToolCallContent, ToolCallId, ToolCallStatus, ToolCallUpdate, ToolKind};
 
-use crate::worker::agent::stream::Heard;
+use crate::worker::agent::stream::ParsedOutput;
 
-/// Bounds what an agent that ends no call can make the worker hold.
+/// Bounds the worker's memory if an agent never finishes its calls.
 const MOST_OPEN: usize = 64;
 
 #[derive(Clone, Default)]
 pub struct Call {
     pub kind: ToolKind,
     pub title: String,
-    /// From its raw input, for programs whose title is not the command.
+    /// The command from the call's raw input, for agents that do not put the command in the title.
     pub command: Option<String>,
-    /// The files that it says it touches.
+    /// The files that the agent says the call touches.
     pub paths: Vec<PathBuf>,
     is_logged: bool,
 }
@@ -30,29 +30,30 @@ impl Call {
 pub struct Calls(HashMap<ToolCallId, Call>);
 
 impl Calls {
-    /// Answers all that is known of the call. It is logged once it runs or `asks` to, since until then it may be bare.
-    pub fn note(&mut self, update: ToolCallUpdate, asks: bool, heard: &mut Heard) -> Call {
-        heard.report.was_answered = true;
-        let (mut call, news) = (self.0.remove(&update.tool_call_id).unwrap_or_default(), update.fields);
-        call.kind = news.kind.unwrap_or(call.kind);
-        call.title = news.title.unwrap_or(call.title);
-        if let Some(command) = news.raw_input.as_ref().and_then(|input| input.get("command")) {
+    /// Returns all that is known of the call. The call is logged once it runs or `asks` for permission, since its
+    /// details may be missing until then.
+    pub fn note(&mut self, update: ToolCallUpdate, asks: bool, parsed: &mut ParsedOutput) -> Call {
+        parsed.report.was_answered = true;
+        let (mut call, changed) = (self.0.remove(&update.tool_call_id).unwrap_or_default(), update.fields);
+        call.kind = changed.kind.unwrap_or(call.kind);
+        call.title = changed.title.unwrap_or(call.title);
+        if let Some(command) = changed.raw_input.as_ref().and_then(|input| input.get("command")) {
             call.command = Some(command.as_str().map_or_else(|| command.to_string(), str::to_owned));
         }
-        let diffs = news.content.into_iter().flatten().filter_map(|content| match content {
+        let diffs = changed.content.into_iter().flatten().filter_map(|content| match content {
             ToolCallContent::Diff(diff) => Some(diff.path),
             _ => None,
         });
-        let paths: Vec<_> = news.locations.into_iter().flatten().map(|location| location.path).chain(diffs).collect();
+        let paths: Vec<_> = changed.locations.into_iter().flatten().map(|location| location.path).chain(diffs).collect();
         if !paths.is_empty() {
             call.paths = paths;
         }
-        if !call.is_logged && (asks || news.status.is_some_and(|status| status != ToolCallStatus::Pending)) {
+        if !call.is_logged && (asks || changed.status.is_some_and(|status| status != ToolCallStatus::Pending)) {
             call.is_logged = true;
             let path = call.paths.first().filter(|_| call.kind != ToolKind::Execute).and_then(|path| path.to_str());
-            heard.tool(&format!("{:?}", call.kind), path.unwrap_or(call.command()));
+            parsed.tool(&format!("{:?}", call.kind), path.unwrap_or(call.command()));
         }
-        if !matches!(news.status, Some(ToolCallStatus::Completed | ToolCallStatus::Failed)) {
+        if !matches!(changed.status, Some(ToolCallStatus::Completed | ToolCallStatus::Failed)) {
             if self.0.len() >= MOST_OPEN {
                 self.0.clear();
             }

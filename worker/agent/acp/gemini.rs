@@ -1,4 +1,4 @@
-//! Gemini CLI is the one program of this protocol whose login is known. This finds it, and takes it away.
+//! Finds Gemini CLI's login and removes it from the agent's reach. Drover knows the login of no other ACP agent.
 
 use std::path::PathBuf;
 
@@ -11,20 +11,20 @@ use crate::worker::{
     environment::Environment,
     sandbox::{
         AgentFiles,
-        gateway::{Key, Pointer, Provider, Renewal, Route, Secret, Subscription},
+        gateway::{Key, AddressOverride, Provider, Renewal, Route, Secret, Subscription},
     },
 };
 
 pub const PROGRAM: &str = "gemini";
 pub const TOKENS: &str = "oauth_creds.json";
-/// It asks these for its user's name, and sends them statistics. It works as well without.
+/// Gemini CLI asks these hosts for the user's name and sends them statistics, but works as well without them.
 const UNNEEDED: [&str; 2] = ["www.googleapis.com", "play.googleapis.com"];
 
 pub fn folder() -> Option<PathBuf> {
     Some(std::env::home_dir()?.join(".gemini"))
 }
 
-/// `program` is its name or path.
+/// `program` is Gemini CLI's name or path.
 pub fn take(program: &str, folder: PathBuf, environment: &mut Environment) -> Login {
     let mut login = Login { unneeded: &UNNEEDED, ..Login::default() };
     // The file may hold comments, so it is not read as JSON.
@@ -32,7 +32,7 @@ pub fn take(program: &str, folder: PathBuf, environment: &mut Environment) -> Lo
     let subscription = Subscription {
         file: folder.join(TOKENS),
         read,
-        // It logs in before it does anything else. Google's refresh tokens can be used again.
+        // Gemini CLI logs in before it does anything else. Google's refresh tokens can be reused.
         renewal: Renewal::Program(vec![program.into(), "--list-extensions".into()]),
         remedy: "run `gemini` there and log in, or give the worker a GEMINI_API_KEY",
     };
@@ -42,8 +42,8 @@ pub fn take(program: &str, folder: PathBuf, environment: &mut Environment) -> Lo
         keys: vec![key],
         calls,
         variables: variables.clone(),
-        authorities: "NODE_EXTRA_CA_CERTS",
-        pointer: Pointer::Variable(address),
+        ca_variable: "NODE_EXTRA_CA_CERTS",
+        address_override: AddressOverride::Variable(address),
         is_direct: false,
     };
     if settings.contains("\"oauth-personal\"") && subscription.load().is_some() {

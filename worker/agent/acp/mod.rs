@@ -30,7 +30,7 @@ impl Agent for Acp {
         self.0.environment(&[])
     }
 
-    /// Other programs' files are for the project to list.
+    /// Handles only Gemini CLI. For other agents, the project must list the files.
     fn take_login(&self, environment: &mut Environment, _command: &mut Vec<String>) -> Login {
         let folder = self.gemini_folder().filter(|_| !self.0.logs_in_itself());
         folder.map(|folder| gemini::take(self.0.settings.program(), folder, environment)).unwrap_or_default()
@@ -48,7 +48,8 @@ impl Agent for Acp {
         Ok(Invocation { command: self.0.command(), input, format: Some(Box::new(client)) })
     }
 
-    /// Once its turn has ended, its exit code says only how it took the end of its input.
+    /// Ignores the exit code once the turn has ended, since the code then only shows how the agent handled its stdin
+    /// closing.
     fn judge(&self, exit: &Exit, report: &Report) -> Result<(), Failure> {
         require_start(&self.0.settings, exit)?;
         report.check()?;

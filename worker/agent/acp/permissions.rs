@@ -1,4 +1,5 @@
-//! Answers an agent that asks for permission. Outside a sandbox it may use its task's folders and the project's checks.
+//! Decides an agent's permission requests. Outside a sandbox, the agent may use its task's folders and run the
+//! project's checks.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -13,7 +14,7 @@ use crate::worker::agent::{
     brief::{DENIED_GIT_OPTIONS, READING_GIT},
 };
 
-/// What may stand in a command's further arguments, besides letters and digits: nothing that a shell acts on.
+/// The characters allowed in a command's extra arguments, besides letters and digits. A shell acts on none of them.
 const PLAIN: &str = " -_./:=,+@^~%";
 
 pub fn allows(brief: &Brief, call: &Call) -> bool {
@@ -43,13 +44,13 @@ fn may_run(brief: &Brief, command: &str) -> bool {
     reads_history || brief.allowed_commands().filter(|allowed| !allowed.is_empty()).any(extends)
 }
 
-/// Given such a path, `git diff` reads any file, as with `--no-index`.
+/// Whether `argument` names a path outside the worktree. Given one, `git diff` reads any file, as with `--no-index`.
 fn leaves_worktree(argument: &str) -> bool {
     let is_short_option_with_path = argument.starts_with('-') && !argument.starts_with("--") && argument.contains('/');
     is_short_option_with_path || argument.starts_with(['/', '~']) || argument.split('/').any(|part| part == "..")
 }
 
-/// Where `path` leads, though its end may not exist yet.
+/// Resolves the symlinks in `path`, whose last components need not exist yet.
 fn resolve(path: &Path) -> Option<PathBuf> {
     let existing = path.ancestors().find(|part| part.symlink_metadata().is_ok())?;
     let rest =
@@ -57,7 +58,7 @@ fn resolve(path: &Path) -> Option<PathBuf> {
     Some(existing.canonicalize().ok()?.join(rest))
 }
 
-/// Never "always", with which the agent would stop asking, or save a rule for other tasks.
+/// Never picks an "always" option, with which the agent would stop asking, or save a rule for other tasks.
 pub fn answer(options: &[PermissionOption], is_allowed: bool) -> RequestPermissionResponse {
     let wanted = if is_allowed { PermissionOptionKind::AllowOnce } else { PermissionOptionKind::RejectOnce };
     RequestPermissionResponse::new(match options.iter().find(|option| option.kind == wanted) {

@@ -1,4 +1,4 @@
-//! Claude Code's stream-json.
+//! Parses Claude Code's stream-json output.
 
 use drover::{limits, text, v1::Usage};
 use jiff::Timestamp;
@@ -6,51 +6,51 @@ use serde_json::Value;
 
 use crate::worker::{
     agent::{
-        report::{Trouble, budget_spent, quota_notice},
-        stream::{Format, Heard, string},
+        report::{ModelError, budget_spent, quota_notice},
+        stream::{Format, ParsedOutput, string},
     },
     failure::Failure,
 };
 
-/// The inputs of tools that say most about a call, best first.
-const TELLING_INPUTS: [&str; 7] = ["file_path", "command", "pattern", "path", "url", "query", "description"];
+/// The tool inputs that describe a call best, in order of preference.
+const DESCRIPTIVE_INPUTS: [&str; 7] = ["file_path", "command", "pattern", "path", "url", "query", "description"];
 pub const LOG_IN: &str = "run `claude` there and log in, or give the worker a valid ANTHROPIC_API_KEY";
 
 #[derive(Default)]
 pub struct Events {
-    /// The kind of error that came with its last message, such as "rate_limit".
+    /// The kind of error that came with the agent's last message, such as "rate_limit".
     api_error: String,
 }
 
 impl Format for Events {
-    fn read(&mut self, event: &Value, heard: &mut Heard) -> bool {
+    fn read(&mut self, event: &Value, parsed: &mut ParsedOutput) -> bool {
         match string(&event["type"]) {
             "" => return false,
             "assistant" => {
-                heard.report.result = None;
+                parsed.report.result = None;
                 self.api_error = string(&event["error"]).to_owned();
-                heard.report.was_answered |= self.api_error.is_empty();
+                parsed.report.was_answered |= self.api_error.is_empty();
                 match &event["message"]["content"] {
-                    Value::Array(blocks) => blocks.iter().for_each(|content| block(content, heard)),
-                    content => heard.say(string(content)),
+                    Value::Array(blocks) => blocks.iter().for_each(|content| block(content, parsed)),
+                    content => parsed.log_text(string(content)),
                 }
             }
             "text" | "tool_use" => {
-                heard.report.was_answered = true;
-                block(event, heard);
+                parsed.report.was_answered = true;
+                block(event, parsed);
             }
-            "result" => self.result(event, heard),
+            "result" => self.result(event, parsed),
             "rate_limit_event" if event["rate_limit_info"]["status"] == "rejected" => {
                 let reset = event["rate_limit_info"]["resetsAt"].as_i64();
-                heard.report.reset = reset.and_then(|second| Timestamp::from_second(second).ok());
+                parsed.report.reset = reset.and_then(|second| Timestamp::from_second(second).ok());
             }
-            "system" if event["subtype"] == "init" => heard.report.session = string(&event["session_id"]).parse().ok(),
+            "system" if event["subtype"] == "init" => parsed.report.session = string(&event["session_id"]).parse().ok(),
             "system" if event["subtype"] == "api_retry" => {
                 let status = event["error_status"].as_i64().map_or("no answer".to_owned(), |code| code.to_string());
-                heard.warn(&format!("a call to the model failed ({status}), and the agent tries again"));
+                parsed.warn(&format!("a call to the model failed ({status}), and the agent tries again"));
             }
             "system" if event["subtype"] == "permission_denied" => {
-                heard.warn(&format!("the agent was denied this use of {}", string(&event["tool_name"])));
+                parsed.warn(&format!("the agent was denied this use of {}", string(&event["tool_name"])));
             }
             _ => {}
         }
@@ -59,50 +59,50 @@ impl Format for Events {
 }
 
 impl Events {
-    fn result(&self, event: &Value, heard: &mut Heard) {
-        let words = string(&event["result"]).trim();
+    fn result(&self, event: &Value, parsed: &mut ParsedOutput) {
+        let message = string(&event["result"]).trim();
         let is_error = event["is_error"] == true || string(&event["subtype"]).starts_with("error");
-        let last_words = text::cut(words, limits::MESSAGE);
-        // An answer repeats the last message. An error may be news.
-        if is_error && last_words != heard.report.last_words {
-            heard.say(words);
-        } else if !words.is_empty() {
-            heard.report.last_words = last_words.into_owned();
+        let last_words = text::cut(message, limits::MESSAGE);
+        // A successful result repeats the last message, so only an error can add something to the log.
+        if is_error && last_words != parsed.report.last_words {
+            parsed.log_text(message);
+        } else if !message.is_empty() {
+            parsed.report.last_words = last_words.into_owned();
         }
-        heard.report.usage = usage(event);
-        heard.report.result = Some(if is_error { Err(self.failure(event, heard.report.reset)) } else { Ok(()) });
+        parsed.report.usage = usage(event);
+        parsed.report.result = Some(if is_error { Err(self.failure(event, parsed.report.reset)) } else { Ok(()) });
     }
 
-    /// The `subtype` of a result says "success" for API errors too.
+    /// Classifies a failed result. Its `subtype` is not enough, since that says "success" for API errors too.
     fn failure(&self, result: &Value, reset: Option<Timestamp>) -> Failure {
         let errors = result["errors"].as_array().into_iter().flatten().map(string).collect::<Vec<_>>().join("; ");
-        let words = [string(&result["result"]).trim(), &errors, string(&result["subtype"])];
-        let words = words.into_iter().find(|words| !words.is_empty()).unwrap_or_default();
+        let message = [string(&result["result"]).trim(), &errors, string(&result["subtype"])];
+        let message = message.into_iter().find(|message| !message.is_empty()).unwrap_or_default();
         if result["subtype"] == "error_max_budget_usd" {
-            return budget_spent(words);
+            return budget_spent(message);
         }
         let status = result["api_error_status"].as_i64();
         let named = |kind: &str| match kind {
-            "rate_limit" | "billing_error" => Some(Trouble::Limited),
-            "authentication_failed" | "no_credential" => Some(Trouble::LoggedOut),
-            "server_error" | "connection_failed" => Some(Trouble::Unanswered),
+            "rate_limit" | "billing_error" => Some(ModelError::Limited),
+            "authentication_failed" | "no_credential" => Some(ModelError::LoggedOut),
+            "server_error" | "connection_failed" => Some(ModelError::Unavailable),
             _ => None,
         };
-        let trouble = (quota_notice(words).map(|_| Trouble::Limited))
+        let model_error = (quota_notice(message).map(|_| ModelError::Limited))
             .or(named(&self.api_error))
             .or(named(string(&result["api_error"])))
-            .or(status.and_then(Trouble::of_status))
-            .or((result["terminal_reason"] == "api_error" && status.is_none()).then_some(Trouble::Unanswered));
-        trouble.unwrap_or(Trouble::Other).failure(words, reset, LOG_IN)
+            .or(status.and_then(ModelError::from_status))
+            .or((result["terminal_reason"] == "api_error" && status.is_none()).then_some(ModelError::Unavailable));
+        model_error.unwrap_or(ModelError::Other).failure(message, reset, LOG_IN)
     }
 }
 
-fn block(block: &Value, heard: &mut Heard) {
+fn block(block: &Value, parsed: &mut ParsedOutput) {
     match string(&block["type"]) {
-        "text" => heard.say(string(&block["text"])),
+        "text" => parsed.log_text(string(&block["text"])),
         "tool_use" => {
-            let input = TELLING_INPUTS.iter().find_map(|key| block["input"][key].as_str()).unwrap_or_default();
-            heard.tool(string(&block["name"]), input);
+            let input = DESCRIPTIVE_INPUTS.iter().find_map(|key| block["input"][key].as_str()).unwrap_or_default();
+            parsed.tool(string(&block["name"]), input);
         }
         _ => {}
     }
@@ -136,8 +136,8 @@ mod tests {
     };
 
     fn read(lines: &[Value]) -> (Vec<String>, Report) {
-        let heard = read_all(Events::default(), lines);
-        (heard.entries, heard.report)
+        let parsed = read_all(Events::default(), lines);
+        (parsed.entries, parsed.report)
     }
 
     fn failure(lines: &[Value]) -> Option<FailureKind> {
@@ -194,7 +194,7 @@ mod tests {
 
     #[test]
     fn a_quota_notice_is_no_success_but_talk_of_quotas_is() {
-        let answer = |words| [json!({"type": "result", "is_error": false, "result": words})];
+        let answer = |message| [json!({"type": "result", "is_error": false, "result": message})];
         let reset = Timestamp::from_second(1_800_000_000).ok();
         assert_eq!(failure(&answer("Claude AI usage limit reached|1800000000")), Some(FailureKind::Limited(reset)));
         assert_eq!(failure(&answer("You’ve hit your limit · resets 3pm")), Some(FailureKind::Limited(None)));

@@ -1,4 +1,5 @@
-//! Finds how Claude Code would log in for the worker's user, in its own order, and takes that login away from it.
+//! Finds the login that Claude Code would use for the worker's user, in Claude Code's order of precedence, and removes
+//! it from the agent's reach.
 
 use std::{
     env,
@@ -15,7 +16,7 @@ use crate::worker::{
     environment::{Environment, is_withheld},
     sandbox::{
         AgentFiles,
-        gateway::{Key, Pointer, Provider, Renewal, Route, Secret, Subscription},
+        gateway::{Key, AddressOverride, Provider, Renewal, Route, Secret, Subscription},
     },
 };
 
@@ -25,30 +26,31 @@ const BEARER: &str = "ANTHROPIC_AUTH_TOKEN";
 const OAUTH_TOKEN: &str = "CLAUDE_CODE_OAUTH_TOKEN";
 const BEDROCK_KEY: &str = "AWS_BEARER_TOKEN_BEDROCK";
 const CLIENT_FILES: [&str; 2] = ["CLAUDE_CODE_CLIENT_CERT", "CLAUDE_CODE_CLIENT_KEY"];
-/// The variables from which the clouds' libraries take a login. Only the worker reads them.
-const OF_CLOUDS: [&str; 4] = ["AWS_*", "GOOGLE_*", "GCLOUD_PROJECT", "CLOUDSDK_CONFIG"];
-/// The settings that would give it a key, or run a command that renews one.
+/// The variables from which the cloud SDKs take credentials. Only the worker reads them.
+const CLOUD_VARIABLES: [&str; 4] = ["AWS_*", "GOOGLE_*", "GCLOUD_PROJECT", "CLOUDSDK_CONFIG"];
+/// The settings that would give Claude Code a key, or run a command that renews one.
 const HELPERS: [&str; 4] = ["apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh"];
 const MANAGED_SETTINGS: [&str; 2] =
     ["/etc/claude-code/managed-settings.json", "/Library/Application Support/ClaudeCode/managed-settings.json"];
-/// Its file of state grows with each project that its user opens.
+/// Claude Code's state file grows with each project that the user opens.
 const LARGEST_STATE: usize = 64 * limits::BODY;
 
 const TOKEN_URL: &str = "https://platform.claude.com/v1/oauth/token";
-/// Claude Code's own, to which its logins belong.
+/// Claude Code's OAuth client id, to which its logins belong.
 const CLIENT_ID: &str = "9d1c250a-e61b-44d9-88ed-5944d1962f5e";
 
-/// The files in which its user's secrets may be.
+/// Returns the files that may hold the user's secrets.
 pub fn files(folder: &Path) -> Vec<PathBuf> {
     vec![folder.join(".credentials.json"), folder.join("settings.json")]
 }
 
-/// `folder` holds its user's settings.
+/// `folder` holds the user's Claude Code settings.
 pub fn take(folder: PathBuf, environment: &mut Environment, brief: &Brief) -> Login {
     let is_sandboxed = brief.sandboxed;
     let mut settings = read(&folder.join("settings.json"), limits::SETTINGS);
     let managed = MANAGED_SETTINGS.map(|file| read(file.as_ref(), limits::SETTINGS));
-    // Its files of settings override its variables. In a sandbox it gets a copy of its user's, which no longer does.
+    // Claude Code's settings files override its variables. In a sandbox it gets a copy of the user's file, with the
+    // overrides removed.
     let is_overridden = managed.iter().chain((!is_sandboxed).then_some(&settings)).any(sets_the_login);
     for (name, value) in [&settings].into_iter().chain(&managed).flat_map(variables_in) {
         environment.set(name, value);
@@ -61,19 +63,19 @@ pub fn take(folder: PathBuf, environment: &mut Environment, brief: &Brief) -> Lo
         let resource = environment.get("ANTHROPIC_FOUNDRY_RESOURCE");
         login.hosts.extend(resource.and_then(|name| Host::new(&format!("{name}.services.ai.azure.com"), None)));
     } else if (is_overridden && !is_sandboxed) || brief.logs_in_itself() {
-        // It finds its login by itself, as in its user's terminal.
-        let clouds = Environment::allowing(&OF_CLOUDS).into_variables().into_iter();
+        // Claude Code finds its login by itself, as in the user's terminal.
+        let clouds = Environment::allowing(&CLOUD_VARIABLES).into_variables().into_iter();
         let uses_cloud = ["CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX"].iter().any(|it| is_on(environment, it));
         clouds.filter(|_| uses_cloud).for_each(|(name, value)| environment.set(&name, value));
     } else {
         let helper = managed.iter().chain([&settings]).find_map(|file| file.get("apiKeyHelper")?.as_str());
         let mut route = route(&folder, environment, helper, account.get("primaryApiKey").and_then(Value::as_str));
-        // The gateway has no client certificate to show.
+        // The gateway cannot present a client certificate.
         route.is_direct = is_overridden || environment.get(CLIENT_FILES[0]).is_some();
         login.route = Some(route).filter(|route| !route.keys.is_empty());
     }
     settings.retain(|key, _| key != "env" && !HELPERS.contains(&key.as_str()));
-    // The rest of that file holds the user's other projects, and the tokens of their MCP servers.
+    // The rest of `.claude.json` holds the user's other projects, and the tokens of their MCP servers.
     account.retain(|key, _| key == "oauthAccount");
     let made =
         [("settings.json", settings), (".claude.json", account)].map(|(name, it)| (name, Value::from(it).to_string()));
@@ -84,7 +86,7 @@ pub fn take(folder: PathBuf, environment: &mut Environment, brief: &Brief) -> Lo
 }
 
 fn route(folder: &Path, environment: &mut Environment, helper: Option<&str>, stored_key: Option<&str>) -> Route {
-    let mut variables = Environment::allowing(&OF_CLOUDS);
+    let mut variables = Environment::allowing(&CLOUD_VARIABLES);
     environment.variables().iter().for_each(|(name, value)| variables.set(name, value));
     let get = |name: &str| variables.get(name).map(String::from);
     let in_variable = |name: &str| Key::in_variable(name, &variables);
@@ -110,7 +112,7 @@ fn route(folder: &Path, environment: &mut Environment, helper: Option<&str>, sto
     } else {
         let mut keys: Vec<Key> = [API_KEY, BEARER].into_iter().filter_map(in_variable).collect();
         if keys.is_empty() {
-            // It sends a helper's key in both headers.
+            // Claude Code sends a helper's key in both headers.
             let helper = helper
                 .map(|it| Key { variables: vec![API_KEY.into(), BEARER.into()], secret: Secret::Helper(it.into()) });
             let stored = || stored_key.map(|key| Key::new(API_KEY, Secret::Fixed(key.into())));
@@ -121,10 +123,10 @@ fn route(folder: &Path, environment: &mut Environment, helper: Option<&str>, sto
     };
     [API_KEY, BEARER, OAUTH_TOKEN].into_iter().for_each(|name| environment.remove(name));
     if address != ADDRESS {
-        environment.remove_all(&OF_CLOUDS);
+        environment.remove_all(&CLOUD_VARIABLES);
     }
-    let pointer = Pointer::Variable(address);
-    Route { provider, keys, calls, variables, authorities: "NODE_EXTRA_CA_CERTS", pointer, is_direct: false }
+    let address_override = AddressOverride::Variable(address);
+    Route { provider, keys, calls, variables, ca_variable: "NODE_EXTRA_CA_CERTS", address_override, is_direct: false }
 }
 
 fn subscription(folder: &Path) -> Option<Key> {
@@ -138,10 +140,10 @@ fn subscription(folder: &Path) -> Option<Key> {
         let (token, scope) = (&login["refreshToken"], scopes.join(" "));
         json!({"grant_type": "refresh_token", "refresh_token": token, "client_id": CLIENT_ID, "scope": scope})
     }
-    fn store(login: &mut Value, answer: &Value) {
-        let (login, lasts) = (&mut login["claudeAiOauth"], answer["expires_in"].as_i64().unwrap_or_default());
-        login["accessToken"] = answer["access_token"].clone();
-        login["refreshToken"] = answer.get("refresh_token").unwrap_or(&login["refreshToken"]).clone();
+    fn store(login: &mut Value, response: &Value) {
+        let (login, lasts) = (&mut login["claudeAiOauth"], response["expires_in"].as_i64().unwrap_or_default());
+        login["accessToken"] = response["access_token"].clone();
+        login["refreshToken"] = response.get("refresh_token").unwrap_or(&login["refreshToken"]).clone();
         login["expiresAt"] = Timestamp::now().as_millisecond().saturating_add(lasts.saturating_mul(1000)).into();
     }
     let renewal = Renewal::Call { url: TOKEN_URL, request, store };
@@ -153,7 +155,7 @@ fn read(file: &Path, limit: usize) -> Map<String, Value> {
     serde_json::from_str(&text::read_file(file, limit).unwrap_or_default()).unwrap_or_default()
 }
 
-/// It takes numbers and truth values for text too.
+/// Returns the `env` of a settings file. Like Claude Code, this accepts numbers and booleans as text.
 fn variables_in(settings: &Map<String, Value>) -> impl Iterator<Item = (&String, String)> {
     let variables = settings.get("env").and_then(Value::as_object).into_iter().flatten();
     let usable = variables.filter(|(name, _)| !is_withheld(name) && !name.is_empty() && !name.contains(['=', '\0']));

@@ -1,4 +1,4 @@
-//! Claude Code, headless. The repository's settings never configure it.
+//! Runs Claude Code headless. The repository's settings never configure it.
 
 mod events;
 mod login;
@@ -36,21 +36,21 @@ const LOGIN: [&str; 6] = [
 
 const SWITCHES: [(&str, &str); 4] = [
     ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
-    // A background command would keep it alive for ten minutes after its result.
+    // A background command would keep Claude Code alive for ten minutes after its result.
     ("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1"),
     // An `@../file` in a task's text would put that file in the prompt.
     ("CLAUDE_CODE_DISABLE_FILE_MENTIONS", "1"),
-    // Its own ten retries take three minutes, even on a wrong key.
+    // Claude Code's default of ten retries takes three minutes, even with a wrong key.
     ("CLAUDE_CODE_MAX_RETRIES", "2"),
 ];
 
-/// Its tools cannot remove or rename a file. It confines these commands to its working folders by itself.
+/// Claude Code's tools cannot remove or rename a file. It confines these commands to its working folders by itself.
 const FILE_COMMANDS: [&str; 4] = ["mkdir", "cp", "mv", "rm"];
 
 pub struct Claude(pub Brief);
 
 impl Claude {
-    /// Reading its working folders needs no rule. Reading git's history does, since that lies outside them.
+    /// Reading the working folders needs no rule. Reading git's history does, since the history lies outside them.
     fn permissions(&self) -> serde_json::Value {
         let edit = |folder: &Path| format!("Edit(/{}/**)", drover::text::escape(&folder.to_string_lossy(), "\\*?[]()"));
         let mut allow: Vec<String> = self.0.writable_folders().iter().map(|folder| edit(folder)).collect();
@@ -80,9 +80,9 @@ impl Agent for Claude {
             environment.set(name, value);
         }
         if let Some(home) = self.home().filter(|_| self.0.sandboxed) {
-            // It then looks for `.claude.json` there too.
+            // With this variable set, Claude Code looks for `.claude.json` in the same folder.
             environment.set("CLAUDE_CONFIG_DIR", home);
-            // Without this it refuses to skip its permissions as root, which it stays under Landlock.
+            // Without this, Claude Code refuses to skip permission checks as root, and Landlock leaves root as root.
             environment.set("IS_SANDBOX", "1");
         }
         environment
@@ -116,7 +116,7 @@ impl Agent for Claude {
             add(&["--add-dir", &folder.to_string_lossy()]);
         }
         if let Some(session) = resume {
-            // Otherwise it keeps the system prompt of the first job.
+            // With the snapshot on, Claude Code would keep the system prompt of the first job.
             add(&["--resume", &session.to_string(), "--system-prompt-snapshot", "off"]);
         }
         if !brief.settings.model.is_empty() {
@@ -146,7 +146,7 @@ impl Agent for Claude {
     }
 }
 
-/// It keeps a session in a folder that is named after its working folder, and resumes one from any.
+/// Claude Code keeps a session in a folder named after its working folder, but can resume a session from any folder.
 struct Projects(PathBuf);
 
 impl Transcripts for Projects {
@@ -159,7 +159,7 @@ impl Transcripts for Projects {
         self.0.join(format!("drover/{session}.jsonl"))
     }
 
-    fn travels(&self, line: &[u8]) -> bool {
+    fn is_copied(&self, line: &[u8]) -> bool {
         !line.starts_with(br#"{"type":"cost-state""#)
     }
 }

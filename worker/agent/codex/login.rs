@@ -1,4 +1,4 @@
-//! Finds how Codex would log in for the worker's user, and takes that login away from it.
+//! Finds the login that Codex would use for the worker's user, and removes it from the agent's reach.
 
 use std::path::{Path, PathBuf};
 
@@ -15,16 +15,16 @@ use crate::worker::{
     environment::Environment,
     sandbox::{
         AgentFiles,
-        gateway::{Key, Pointer, Provider, Renewal, Route, Secret, Subscription},
+        gateway::{Key, AddressOverride, Provider, Renewal, Route, Secret, Subscription},
         network::named,
     },
 };
 
 pub const KEY: &str = "CODEX_API_KEY";
 const SYSTEM_SETTINGS: &str = "/etc/codex/config.toml";
-/// These override the command line.
+/// The settings in this file override the command line.
 const MANAGED_SETTINGS: &str = "/etc/codex/managed_config.toml";
-/// A key that is written into a provider's table.
+/// The setting that holds an API key directly in a provider's table.
 const WRITTEN_KEY: &str = "experimental_bearer_token";
 /// The providers that need no table, other than OpenAI.
 const LOCAL_PROVIDERS: [(&str, &str); 2] =
@@ -32,10 +32,10 @@ const LOCAL_PROVIDERS: [(&str, &str); 2] =
 
 const BACKEND: &str = "https://chatgpt.com/backend-api";
 const TOKEN_URL: &str = "https://auth.openai.com/oauth/token";
-/// Codex's own, to which its logins belong.
+/// Codex's OAuth client id, to which its logins belong.
 const CLIENT_ID: &str = "app_EMoamEEZ73f0CkXaXp7hrann";
 
-/// Its files of settings, from the one that overrides the others.
+/// Codex's settings files, highest precedence first.
 struct Settings(Vec<Table>);
 
 impl Settings {
@@ -49,7 +49,7 @@ impl Settings {
     }
 }
 
-/// `folder` holds its user's settings. Settings for Codex go at place `at` in its `command`.
+/// `folder` holds the user's Codex settings. Extra settings are inserted into `command` at index `at`.
 pub fn take(folder: PathBuf, environment: &mut Environment, command: &mut Vec<String>, at: usize) -> Login {
     let read = |file: &Path| text::read_file(file, limits::SETTINGS).unwrap_or_default();
     let own = read(&folder.join("config.toml"));
@@ -61,11 +61,11 @@ pub fn take(folder: PathBuf, environment: &mut Environment, command: &mut Vec<St
     let of_profile = settings.text(&["profile"]).and_then(|name| settings.text(&["profiles", name, "model_provider"]));
     let name = of_profile.or(settings.text(&["model_provider"])).unwrap_or("openai");
     let of_provider = |key: &str| settings.text(&["model_providers", name, key]);
-    let (mut address, mut pointer, mut more) =
+    let (mut address, mut address_override, mut more) =
         (of_provider("base_url"), format!("model_providers.{name}.base_url"), Vec::new());
     if name == "openai" {
         address = settings.text(&["openai_base_url"]).or(environment.get("OPENAI_BASE_URL"));
-        pointer = "openai_base_url".into();
+        address_override = "openai_base_url".into();
     }
     let local = LOCAL_PROVIDERS.into_iter().find(|(local, _)| *local == name).map(|(_, address)| address);
     let mut provider = Provider::At(address.or(local).unwrap_or("https://api.openai.com/v1").into());
@@ -84,7 +84,7 @@ pub fn take(folder: PathBuf, environment: &mut Environment, command: &mut Vec<St
                     Value::from(&*account)
                 );
                 more.extend(["model_provider='drover'".into(), format!("model_providers.drover={{{table}}}")]);
-                pointer = "model_providers.drover.base_url".into();
+                address_override = "model_providers.drover.base_url".into();
                 if address.is_none() {
                     let backend = settings.text(&["chatgpt_base_url"]).unwrap_or(BACKEND).into();
                     provider = Provider::ChatGpt { backend, account, residency: None };
@@ -98,17 +98,17 @@ pub fn take(folder: PathBuf, environment: &mut Environment, command: &mut Vec<St
         if name != "openai" && of_provider("env_key").is_none() {
             more.push(format!("model_providers.{name}.env_key='{KEY}'"));
         }
-        // Outside a sandbox it would still find its user's login, and might renew that beside the gateway.
+        // Outside a sandbox, Codex would still find the user's login, and might renew it alongside the gateway.
         more.push("cli_auth_credentials_store='ephemeral'".into());
         let is_managed =
             ["model_provider", "openai_base_url", "model_providers"].iter().any(|key| settings.0[0].contains_key(*key));
-        // Codex would split a name at its dot.
+        // Codex would split a provider's name at a dot, so `--config` cannot address that provider.
         let is_direct = is_managed || name.contains('.');
-        let pointer = Pointer::Setting { key: pointer, at: at + 2 * more.len() };
+        let address_override = AddressOverride::Setting { key: address_override, at: at + 2 * more.len() };
         command.splice(at..at, more.into_iter().flat_map(|setting| ["--config".into(), setting]));
         let (calls, variables) = (&["POST /responses", "POST /responses/compact", "GET /models"], environment.clone());
-        let authorities = "CODEX_CA_CERTIFICATE";
-        login.route = Some(Route { provider, keys: vec![key], calls, variables, authorities, pointer, is_direct });
+        let ca_variable = "CODEX_CA_CERTIFICATE";
+        login.route = Some(Route { provider, keys: vec![key], calls, variables, ca_variable, address_override, is_direct });
     } else if let Provider::At(address) = &provider {
         let with_token = environment.get("CODEX_ACCESS_TOKEN").map(|_| [BACKEND, TOKEN_URL]).unwrap_or_default();
         login.hosts = with_token.into_iter().chain([address.as_str()]).flat_map(named::in_text).collect();
@@ -118,7 +118,7 @@ pub fn take(folder: PathBuf, environment: &mut Environment, command: &mut Vec<St
     login
 }
 
-/// A file that cannot be read stays as it is, so that Codex says what is wrong with it.
+/// Removes API keys from `settings`. Text that cannot be parsed is kept, so that Codex reports what is wrong with it.
 fn without_keys(settings: String) -> String {
     let Some(mut table) = settings.parse::<Table>().ok().filter(|_| settings.contains(WRITTEN_KEY)) else {
         return settings;
@@ -131,7 +131,7 @@ fn without_keys(settings: String) -> String {
     table.to_string()
 }
 
-/// What `codex login` has stored, and the id of the account if that is a login to ChatGPT.
+/// Returns the secret that `codex login` has stored, and the account's id if the login is to ChatGPT.
 fn stored(folder: &Path) -> Option<(Secret, Option<String>)> {
     fn read(login: &Json) -> Option<(&str, Option<Timestamp>)> {
         let token = login["tokens"]["access_token"].as_str()?;
@@ -142,9 +142,9 @@ fn stored(folder: &Path) -> Option<(Secret, Option<String>)> {
     fn request(login: &Json) -> Json {
         json!({"client_id": CLIENT_ID, "grant_type": "refresh_token", "refresh_token": login["tokens"]["refresh_token"]})
     }
-    fn store(login: &mut Json, answer: &Json) {
-        for name in ["id_token", "access_token", "refresh_token"].into_iter().filter(|name| answer[name].is_string()) {
-            login["tokens"][name] = answer[name].clone();
+    fn store(login: &mut Json, response: &Json) {
+        for name in ["id_token", "access_token", "refresh_token"].into_iter().filter(|name| response[name].is_string()) {
+            login["tokens"][name] = response[name].clone();
         }
         login["last_refresh"] = Timestamp::now().to_string().into();
     }

@@ -1,4 +1,4 @@
-//! Codex, through `codex exec`. The repository's settings never configure it.
+//! Runs Codex through `codex exec`. The repository's settings never configure it.
 
 mod events;
 mod login;
@@ -19,10 +19,10 @@ const KEYS: [&str; 2] = [login::KEY, "OPENAI_API_KEY"];
 const SETTINGS: [&str; 5] = [
     "approval_policy=\"never\"",
     "analytics.enabled=false",
-    // These act on other services with the user's accounts.
+    // Apps and plugins act on other services with the user's accounts.
     "features.apps=false",
     "features.plugins=false",
-    // It would redial a model that is away for ever, and never look stalled.
+    // Codex would reconnect to an unreachable model for ever, and never look stalled.
     "features.unbounded_connection_retries=false",
 ];
 
@@ -33,7 +33,8 @@ impl Codex {
         self.0.home("CODEX_HOME", ".codex")
     }
 
-    /// Its own sandbox lets commands write all of the temporary folder, so outside drover's it gets the task's.
+    /// Codex's own sandbox lets commands write the whole temporary folder, so outside drover's sandbox Codex gets a
+    /// temporary folder of the task's.
     fn temporary_folder(&self) -> Option<PathBuf> {
         (!self.0.sandboxed).then(|| self.0.task.state.join("tmp"))
     }
@@ -50,9 +51,9 @@ impl Agent for Codex {
 
     fn take_login(&self, environment: &mut Environment, command: &mut Vec<String>) -> Login {
         let Some(home) = self.home().filter(|_| !self.0.logs_in_itself()) else { return Login::default() };
-        // Settings follow `exec`.
+        // Settings go after `exec` in the command.
         let login = login::take(home, environment, command, self.0.command().len() + 1);
-        // The route gives back the key that it uses. Another of OpenAI's would only be there for its commands to read.
+        // The route sets the variable of its own key again. Any other OpenAI key would only be exposed to the agent's commands.
         let is_spare = |name: &&str| login.route.is_some() && !self.0.settings.env.iter().any(|listed| listed == name);
         KEYS.into_iter().filter(is_spare).for_each(|name| environment.remove(name));
         login
@@ -75,7 +76,7 @@ impl Agent for Codex {
         for setting in SETTINGS {
             add(&["--config", setting]);
         }
-        // Its user may trust a folder above the worktree.
+        // The user may have marked a folder above the worktree as trusted.
         add(&["--config", &format!("projects={{{}={{trust_level=\"untrusted\"}}}}", serde_json::Value::from(tree))]);
         if let Some(folder) = self.temporary_folder() {
             fs::create_dir_all(folder)?;
@@ -102,7 +103,7 @@ impl Agent for Codex {
     }
 }
 
-/// It keeps a session as `YEAR/MONTH/DAY/rollout-TIME-SESSION.jsonl`.
+/// Codex keeps a session as `YEAR/MONTH/DAY/rollout-TIME-SESSION.jsonl`.
 struct Rollouts(PathBuf);
 
 impl Transcripts for Rollouts {
@@ -118,8 +119,8 @@ impl Transcripts for Rollouts {
         self.0.join(format!("{}-{session}.jsonl", ZonedDateTime::now().strftime("%Y/%m/%d/rollout-%Y-%m-%dT%H-%M-%S")))
     }
 
-    /// Inside a string these words would have their quotes escaped.
-    fn travels(&self, line: &[u8]) -> bool {
+    /// The patterns cannot match inside a JSON string, where their quotes would be escaped.
+    fn is_copied(&self, line: &[u8]) -> bool {
         let totals: [&[u8]; 2] = [br#""type":"token_count""#, br#""type":"token_usage_record""#];
         !totals.iter().any(|total| memchr::memmem::find(line, total).is_some())
     }

@@ -1,4 +1,4 @@
-//! Logs in to AWS and Google Cloud with the credentials that their own programs would find for the worker's user.
+//! Logs in to AWS and Google Cloud with the credentials that those clouds' tools would find for the worker's user.
 
 use http::{HeaderValue, Request, header, request::Parts};
 use reqsign_aws_v4 as aws;
@@ -15,7 +15,7 @@ use crate::worker::{
     failure::{Failure, FailureKind},
 };
 
-/// Claude Code falls back to this one too.
+/// Claude Code falls back to this region too.
 const USUAL_AWS_REGION: &str = "us-east-1";
 
 pub struct Clouds {
@@ -49,7 +49,7 @@ impl Clouds {
         aws::SharedConfig::new().resolve_region(&self.context).await.ok().flatten().unwrap_or(USUAL_AWS_REGION.into())
     }
 
-    /// The present credentials, under the names of their variables.
+    /// Returns the current AWS credentials as environment variables.
     pub async fn aws_variables(&self) -> Result<Vec<(String, String)>, Failure> {
         let found = self.aws.credential_for(None).await.map_err(no_aws)?;
         let keys = [("AWS_ACCESS_KEY_ID", found.access_key_id), ("AWS_SECRET_ACCESS_KEY", found.secret_access_key)];
@@ -88,7 +88,7 @@ fn no_login(cloud: &str, error: &Error, remedy: &str) -> Failure {
     FailureKind::AgentUnfit.because(format!("the agent is not logged in to {cloud} on this worker ({error}); {remedy}"))
 }
 
-/// Lends the signers the algorithms that TLS has brought already.
+/// Gives the signers the algorithms of `ring`, which TLS already depends on.
 #[derive(Debug)]
 struct Ring;
 
@@ -114,7 +114,7 @@ impl CryptoProvider for Ring {
     }
 
     fn rsa_pkcs1v15_sha256_sign(&self, pem: &[u8], message: &[u8]) -> reqsign_core::Result<Vec<u8>> {
-        let unfit = || Error::credential_invalid("the service account's key is no RSA key");
+        let unfit = || Error::credential_invalid("the service account's key is not an RSA key");
         let der = PrivateKeyDer::from_pem_slice(pem).map_err(|_| unfit())?;
         let key = signature::RsaKeyPair::from_pkcs8(der.secret_der()).map_err(|_| unfit())?;
         let mut signed = vec![0; key.public().modulus_len()];

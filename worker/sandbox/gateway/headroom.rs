@@ -1,4 +1,4 @@
-//! What is left of each agent's quotas, as the headers of its provider's last replies say.
+//! Tracks what is left of each agent's quotas, from the headers of its provider's latest replies.
 
 use std::{
     collections::BTreeMap,
@@ -9,7 +9,7 @@ use drover::{convert, limits, v1};
 use http::HeaderMap;
 use jiff::Timestamp;
 
-/// Clones share what they learn.
+/// Clones share one set of quotas.
 #[derive(Clone, Default)]
 pub struct Headroom(Arc<Mutex<BTreeMap<(String, String), v1::Headroom>>>);
 
@@ -34,7 +34,7 @@ impl Headroom {
     }
 }
 
-/// The quota that the header `name` tells of, and what is left of it, from 0 to 1.
+/// Returns the quota that the header `name` describes, and the share of it that is left, from 0 to 1.
 fn share_left<'a>(name: &'a str, headers: &HeaderMap) -> Option<(&'a str, f64)> {
     let between = |start: &str, end: &str| name.strip_prefix(start)?.strip_suffix(end);
     let number = |name: &str| headers.get(name)?.to_str().ok()?.parse::<f64>().ok();

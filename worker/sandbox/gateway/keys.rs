@@ -1,4 +1,4 @@
-//! The real keys behind a job's dummies, and where each comes from.
+//! The real keys behind a job's dummy keys, and where each comes from.
 
 use std::{process::Stdio, time::Duration};
 
@@ -16,14 +16,15 @@ use crate::worker::{
 };
 
 const HELPER_LIMIT: Duration = Duration::from_mins(1);
-/// A token that the gateway sends must last this long. A copy for the agent cannot be renewed, so it must last longer.
+/// A token that the gateway sends must stay valid this long. A copy given to the agent cannot be renewed, so it needs
+/// the longer margin below.
 const MARGIN: Duration = Duration::from_mins(5);
 const MARGIN_OF_A_COPY: Duration = Duration::from_mins(50);
-/// How long the gateway keeps a token that a helper or Google gave it.
+/// How long the gateway caches a token from a helper or from Google.
 const KEPT: Duration = Duration::from_mins(1);
 
 pub struct Key {
-    /// Where the agent looks for it.
+    /// The variables in which the agent looks for the key.
     pub variables: Vec<String>,
     pub secret: Secret,
 }
@@ -97,7 +98,7 @@ impl Keyring {
         }
     }
 
-    /// Answers the secrets that it gave.
+    /// Puts the real keys into `environment`, and returns their values.
     pub async fn give_real_keys(&self, environment: &mut Environment) -> Result<Vec<String>, Failure> {
         let mut given = Vec::new();
         for entry in &self.entries {
@@ -117,12 +118,12 @@ impl Keyring {
         Ok(given.into_iter().map(|(_, value)| value).collect())
     }
 
-    /// The token to send now. It is empty for a key that signs.
+    /// Returns the token to send now. The token is empty for a key that signs requests.
     pub async fn token(&self, entry: &Entry) -> Result<String, Failure> {
         self.fetch(entry, None).await
     }
 
-    /// Answers whether there is another token than the one that the provider has `rejected`.
+    /// Whether a token other than the one that the provider has `rejected` is available.
     pub async fn has_newer(&self, entry: &Entry, rejected: &str) -> bool {
         self.fetch(entry, Some(rejected)).await.is_ok_and(|token| token != rejected)
     }
@@ -135,7 +136,7 @@ impl Keyring {
         }
         let token = match &entry.key.secret {
             Secret::Fixed(key) => return Ok(key.clone()),
-            // Its user's own program may renew it at any time, so its file is read for each call.
+            // The user's own agent program may renew the login at any time, so the file is read for each call.
             Secret::Subscription(login) => return login.token(&self.client, &self.variables, MARGIN, rejected).await,
             Secret::Aws => return self.clouds.aws_variables().await.map(|_| String::new()),
             Secret::Google => self.clouds.google_token().await?,
@@ -150,7 +151,7 @@ impl Keyring {
     }
 }
 
-/// Runs a command of the worker's user outside the sandbox, and away from any task's files. Answers what it printed.
+/// Runs a command of the worker's user outside the sandbox, and away from any task's files. Returns its stdout.
 pub async fn run_for_user(command: &[String], variables: &Environment) -> Result<String, String> {
     let mut program = Command::new(&command[0]);
     program.args(&command[1..]).env_clear().envs(variables.variables().iter().cloned());

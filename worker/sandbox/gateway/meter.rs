@@ -8,8 +8,8 @@ use tokio::sync::watch;
 
 use super::Headroom;
 
-/// The keys under which Anthropic, OpenAI and Google count, each with whether it adds to the input, to the part of
-/// that from the cache, and to the output. Inside a string they would have their quotes escaped.
+/// The JSON keys under which Anthropic, OpenAI and Google count tokens, each with whether it adds to the input, the
+/// cached input and the output. A key cannot match inside a JSON string, where its quotes would be escaped.
 const COUNTS: [(&str, [i64; 3]); 9] = [
     ("\"input_tokens\":", [1, 0, 0]),
     ("\"cache_creation_input_tokens\":", [1, 0, 0]),
@@ -21,32 +21,32 @@ const COUNTS: [(&str, [i64; 3]); 9] = [
     ("\"candidatesTokenCount\":", [0, 0, 1]),
     ("\"thoughtsTokenCount\":", [0, 0, 1]),
 ];
-/// The end of one chunk is read again with the next. It is longer than any key with its number.
+/// This many bytes at the end of a chunk are scanned again with the next. No key with its number is as long.
 const OVERLAP: usize = 64;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Tokens {
-    /// Those from the cache are included.
+    /// Input tokens, including the cached ones.
     pub input: i64,
     pub cached: i64,
     pub output: i64,
 }
 
 pub struct Meter {
-    /// As in `Bench`.
+    /// The agent's name, as in the API's `Bench` message.
     agent: String,
     headroom: Headroom,
     counted: watch::Sender<Tokens>,
     is_too_much: Box<dyn Fn(Tokens) -> bool + Send + Sync>,
-    /// Whether a call was refused for that reason.
+    /// Whether a call was refused because of `is_too_much`.
     has_refused: watch::Sender<bool>,
 }
 
-/// Reads one reply.
-pub(super) struct Reading {
+/// Counts the tokens of one reply.
+pub(super) struct ReplyCounter {
     meter: Arc<Meter>,
     rest: Vec<u8>,
-    /// A stream repeats each count as it grows.
+    /// The highest value seen for each of `COUNTS`, since a stream repeats each count as it grows.
     highest: [u32; COUNTS.len()],
 }
 
@@ -64,7 +64,7 @@ impl Meter {
         *self.counted.borrow()
     }
 
-    /// Answers once the agent has tried a call beyond its allowance.
+    /// Completes once the agent has tried a call beyond its budget.
     pub async fn spent(&self) {
         let _ = self.has_refused.subscribe().wait_for(|has_refused| *has_refused).await;
     }
@@ -80,13 +80,13 @@ impl Meter {
         !self.is_spent()
     }
 
-    pub(super) fn read(self: &Arc<Self>, headers: &HeaderMap) -> Reading {
+    pub(super) fn read(self: &Arc<Self>, headers: &HeaderMap) -> ReplyCounter {
         self.headroom.note(&self.agent, headers);
-        Reading { meter: self.clone(), rest: Vec::new(), highest: Default::default() }
+        ReplyCounter { meter: self.clone(), rest: Vec::new(), highest: Default::default() }
     }
 }
 
-impl Reading {
+impl ReplyCounter {
     pub fn push(&mut self, chunk: &[u8]) {
         self.rest.extend(chunk);
         for ((key, [input, cached, output]), highest) in COUNTS.into_iter().zip(&mut self.highest) {
@@ -116,8 +116,8 @@ mod tests {
             {"text":"\"input_tokens\":999999","max_output_tokens":7777} {"usage":{"output_tokens":456}}"#;
         for size in 1..reply.len() {
             let meter = Arc::new(Meter::new(String::new(), Headroom::default(), |_| false));
-            let mut reading = meter.read(&HeaderMap::new());
-            reply.chunks(size).for_each(|chunk| reading.push(chunk));
+            let mut counter = meter.read(&HeaderMap::new());
+            reply.chunks(size).for_each(|chunk| counter.push(chunk));
             assert_eq!(meter.counted(), Tokens { input: 3120, cached: 3000, output: 456 });
         }
     }

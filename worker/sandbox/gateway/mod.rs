@@ -33,28 +33,28 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 pub struct Route {
     pub provider: Provider,
     pub keys: Vec<Key>,
-    /// Its model calls, each a method and a glob of the path below the provider's address.
+    /// The allowed model calls, each a method and a glob of the path below the provider's address.
     pub calls: &'static [&'static str],
-    /// The agent's variables with its login still among them, for helpers and clouds.
+    /// The agent's variables, still including its login, for key helpers and cloud credentials.
     pub variables: Environment,
-    /// The variable that names further authorities for it to trust.
-    pub authorities: &'static str,
-    pub pointer: Pointer,
+    /// The variable that names a file of extra certificate authorities for the agent to trust.
+    pub ca_variable: &'static str,
+    pub address_override: AddressOverride,
     /// Whether something that drover cannot override would keep the agent from calling the gateway.
     pub is_direct: bool,
 }
 
-/// How an agent is given another address.
-pub enum Pointer {
+/// How an agent is told to call another address than its provider's.
+pub enum AddressOverride {
     Variable(&'static str),
-    /// `--config KEY="ADDRESS"`, at this place among the words of its command.
+    /// `--config KEY="ADDRESS"`, inserted into the agent's command at index `at`.
     Setting {
         key: String,
         at: usize,
     },
 }
 
-/// Dropping it closes its port and cuts its connections.
+/// Dropping a gateway closes its port and its connections.
 pub struct Gateway(Server);
 
 impl Gateway {
@@ -69,8 +69,8 @@ impl Gateway {
         keyring.give_dummies(environment);
         let relay = Arc::new(Relay::new(keyring, route.provider, route.calls, meter)?);
         let server = Server::start(MOST_CONNECTIONS, move |request, _| relay.clone().answer(request))?;
-        route.pointer.set(&format!("http://{}", server.address), command, environment);
-        // A proxy of the worker's could not reach this loopback.
+        route.address_override.set(&format!("http://{}", server.address), command, environment);
+        // An HTTP proxy that the worker uses could not reach this loopback address.
         let direct = environment.get("no_proxy").or(environment.get("NO_PROXY"));
         let direct = direct
             .map_or("127.0.0.1".into(), |hosts| if hosts == "*" { hosts.into() } else { format!("{hosts},127.0.0.1") });
@@ -84,7 +84,8 @@ impl Gateway {
 }
 
 impl Route {
-    /// Gives the agent its real keys, or the short-lived token of a login that has one. Answers the hosts that it calls.
+    /// Gives the agent its real keys, or the short-lived token of a login that has one. Returns the hosts that the
+    /// agent will call.
     pub async fn hand_over(
         mut self,
         secrets: &Secrets,
@@ -93,14 +94,14 @@ impl Route {
     ) -> Result<Vec<Host>, Failure> {
         secrets.add(self.log_in(environment).await?.give_real_keys(environment).await?);
         if matches!(self.provider, Provider::ChatGpt { .. }) {
-            self.pointer.set(&self.provider.address(""), command, environment);
+            self.address_override.set(&self.provider.address(""), command, environment);
         }
         Ok(self.provider.addresses().iter().flat_map(|address| named::in_text(address)).collect())
     }
 
-    /// Tries the login first, so that a broken one is named before the agent starts.
+    /// Tries every key, so that a broken login is reported before the agent starts.
     async fn log_in(&mut self, environment: &mut Environment) -> Result<Keyring, Failure> {
-        let client = client(&self.variables, self.authorities)?;
+        let client = client(&self.variables, self.ca_variable)?;
         let keyring = Keyring::new(std::mem::take(&mut self.keys), client, self.variables.clone());
         keyring.try_all().await?;
         self.provider.settle(&keyring, environment).await?;
@@ -108,7 +109,7 @@ impl Route {
     }
 }
 
-impl Pointer {
+impl AddressOverride {
     fn set(&self, address: &str, command: &mut Vec<String>, environment: &mut Environment) {
         match self {
             Self::Variable(name) => environment.set(name, address),
@@ -119,11 +120,11 @@ impl Pointer {
     }
 }
 
-/// It goes through the proxy that the agent would use, and has no time limit, since the job has its own.
-fn client(variables: &Environment, authorities: &str) -> io::Result<reqwest::Client> {
+/// Builds a client that uses the same proxy as the agent would. Requests have no time limit, since the job has its own.
+fn client(variables: &Environment, ca_variable: &str) -> io::Result<reqwest::Client> {
     let either = |name: &str| variables.get(name).or(variables.get(&name.to_lowercase()));
-    let mut client = reqwest::Client::builder().tls_backend_preconfigured(tls_settings(variables.get(authorities))?);
-    // Otherwise the client reads the worker's variables by itself.
+    let mut client = reqwest::Client::builder().tls_backend_preconfigured(tls_settings(variables.get(ca_variable))?);
+    // Without an explicit proxy, reqwest reads the worker's proxy variables by itself.
     if let Some(proxy) = either("HTTPS_PROXY").filter(|_| either("NO_PROXY") != Some("*")) {
         let direct = format!("localhost,127.0.0.0/8,::1,{}", either("NO_PROXY").unwrap_or_default());
         let proxy =
@@ -138,7 +139,7 @@ fn client(variables: &Environment, authorities: &str) -> io::Result<reqwest::Cli
         .map_err(io::Error::other)
 }
 
-/// An error with all its causes, and without a URL that may hold a secret.
-fn words_of(error: reqwest::Error) -> String {
+/// Formats an error with all its causes, and without its URL, which may hold a secret.
+fn describe_error(error: reqwest::Error) -> String {
     format!("{:#}", anyhow::Error::from(error.without_url()))
 }

@@ -1,17 +1,17 @@
-//! Where a model's provider is. For some, that depends on the call or on the account.
+//! The addresses of model providers. For some providers, the address depends on the call or on the account.
 
 use std::time::Duration;
 
 use http::{HeaderMap, HeaderValue};
 use serde_json::Value;
 
-use super::{keys::Keyring, words_of};
+use super::{keys::Keyring, describe_error};
 use crate::worker::{
     environment::Environment,
     failure::{Failure, FailureKind},
 };
 
-/// What ChatGPT says of an account whose data may be anywhere.
+/// The value that ChatGPT reports for an account whose data may be stored anywhere.
 const ANYWHERE: &str = "NO_CONSTRAINT";
 const DISCOVERY_LIMIT: Duration = Duration::from_secs(30);
 
@@ -22,7 +22,7 @@ pub enum Provider {
         address: Option<String>,
         region: String,
     },
-    /// A call names its own region. This is the usual one.
+    /// Each call names its own region. `region` is the default.
     Vertex {
         region: String,
     },
@@ -57,7 +57,7 @@ impl Provider {
         address.trim_end_matches('/').to_owned()
     }
 
-    /// Those that an agent calls when it has no gateway.
+    /// Returns the addresses that an agent calls when it has no gateway.
     pub(super) fn addresses(&self) -> [String; 2] {
         ["", "/inference-profiles"].map(|path| self.address(path))
     }
@@ -94,17 +94,17 @@ impl Provider {
     }
 }
 
-/// Codex asks this before its first call, and would then call the answer's address itself, round the gateway.
+/// Codex makes this request before its first call, and would then call the returned address, bypassing the gateway.
 async fn list_accounts(keyring: &Keyring, backend: &str, account: &str) -> Result<Value, Failure> {
     let Some(entry) = keyring.first() else { return Ok(Value::Null) };
-    let unanswered = |error| FailureKind::Transient.because(format!("ChatGPT did not answer: {}", words_of(error)));
+    let unanswered = |error| FailureKind::Transient.because(format!("ChatGPT did not answer: {}", describe_error(error)));
     for _ in 0..2 {
         let token = keyring.token(entry).await?;
         let call = keyring.client.get(format!("{}/wham/accounts/check", backend.trim_end_matches('/')));
         let call = call.bearer_auth(&token).header("chatgpt-account-id", account).timeout(DISCOVERY_LIMIT);
-        let answer = call.send().await.map_err(unanswered)?;
-        if answer.status() != http::StatusCode::UNAUTHORIZED {
-            return answer.error_for_status().map_err(unanswered)?.json().await.map_err(unanswered);
+        let response = call.send().await.map_err(unanswered)?;
+        if response.status() != http::StatusCode::UNAUTHORIZED {
+            return response.error_for_status().map_err(unanswered)?.json().await.map_err(unanswered);
         }
         if !keyring.has_newer(entry, &token).await {
             break;

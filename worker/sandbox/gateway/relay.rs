@@ -13,7 +13,7 @@ use tokio::sync::Semaphore;
 use super::{
     Meter, Provider,
     keys::{Entry, Keyring},
-    words_of,
+    describe_error,
 };
 use crate::worker::{
     failure::{Failure, FailureKind},
@@ -23,7 +23,7 @@ use crate::worker::{
 /// Anthropic's API takes 32 MB, and OpenAI's 50 MB of images.
 const LARGEST_REQUEST: u32 = 64 << 20;
 
-/// A key is put into these alone, since a provider may echo other headers.
+/// The real key is put only into these headers, since a provider may echo others.
 const KEY_HEADERS: [&str; 3] = ["authorization", "x-api-key", "x-goog-api-key"];
 
 pub struct Relay {
@@ -44,7 +44,8 @@ impl Relay {
         Ok(Self { keyring, provider, calls, meter, memory: Semaphore::new(LARGEST_REQUEST as usize) })
     }
 
-    /// The provider's errors and rate limits come back as they are. A refusal has the shape of such an error.
+    /// Relays a call. The provider's errors and rate limits are returned unchanged, and the gateway's own refusals have
+    /// the same shape.
     pub async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Response<Body> {
         self.pass_on(request).await.unwrap_or_else(|(status, why)| {
             let error =
@@ -63,14 +64,14 @@ impl Relay {
         let only_counts = ["count_tokens", "count-tokens", "countTokens"].iter().any(|it| head.uri.path().contains(it));
         let reply = self.send(head, body, entry).await?;
         if reply.status() == StatusCode::UNAUTHORIZED && self.keyring.has_newer(entry, &token).await {
-            // The call's body is gone, and agents repeat a call that gets this answer.
+            // The gateway cannot retry, since the request's body is consumed. Agents retry after this status.
             return Err((StatusCode::SERVICE_UNAVAILABLE, "the login has just been renewed; try again".into()));
         }
         let (mut head, body) = Response::from(reply).into_parts();
         (head.headers, head.version) = (end_to_end(head.headers), http::Version::HTTP_11);
-        let mut reading = self.meter.read(&head.headers);
+        let mut counter = self.meter.read(&head.headers);
         let body = body.map_frame(move |frame| {
-            frame.data_ref().filter(|_| !only_counts).into_iter().for_each(|chunk| reading.push(chunk));
+            frame.data_ref().filter(|_| !only_counts).into_iter().for_each(|chunk| counter.push(chunk));
             frame
         });
         Ok(Response::from_parts(head, Body::wrap(body)))
@@ -79,10 +80,10 @@ impl Relay {
     fn admit(&self, head: &Parts, body: &Incoming) -> Result<(), Refusal> {
         if head.headers.contains_key(header::UPGRADE) {
             // Codex then falls back from a WebSocket to plain calls.
-            return Err((StatusCode::UPGRADE_REQUIRED, "it passes on no WebSocket".into()));
+            return Err((StatusCode::UPGRADE_REQUIRED, "WebSockets are not supported".into()));
         }
         let call = format!("{} {}", head.method, head.uri.path());
-        // A provider could read an escaped or dotted path as another one. Only Bedrock's names of models need escapes.
+        // A provider could read a path with escapes or `..` as another path. Only Bedrock's model names need escapes.
         let plain = match self.provider {
             Provider::Bedrock { .. } => call.replace("%3A", "").replace("%2F", ""),
             _ => call.clone(),
@@ -101,7 +102,7 @@ impl Relay {
         let path = head.uri.path_and_query().map_or("", |it| it.as_str());
         let url = format!("{}{path}", self.provider.address(head.uri.path()));
         head.headers = end_to_end(head.headers);
-        // The meter reads the reply as it passes.
+        // The reply must be uncompressed, since the meter reads it as it passes.
         head.headers.remove(header::ACCEPT_ENCODING);
         self.provider.add_headers(&mut head.headers);
         let size = body.size_hint().upper().map_or(LARGEST_REQUEST, |size| size as u32);
@@ -110,7 +111,7 @@ impl Relay {
             Provider::Bedrock { region, .. } if entry.signs() => {
                 let memory = self.memory.acquire_many(size).await.ok();
                 let bytes = body.collect().await.map_err(|_| too_large())?.to_bytes();
-                head.uri = url.parse().map_err(|_| (StatusCode::BAD_GATEWAY, "Bedrock's address is no URL".into()))?;
+                head.uri = url.parse().map_err(|_| (StatusCode::BAD_GATEWAY, "Bedrock's address is not a URL".into()))?;
                 self.keyring.clouds.sign_for_bedrock(&mut head, &bytes, region).await.map_err(without_login)?;
                 (Body::from(bytes), memory)
             }
@@ -120,12 +121,12 @@ impl Relay {
             let mut causes = std::iter::successors(Some(&error as &dyn Error), |it| (*it).source());
             match causes.any(|cause| cause.is::<LengthLimitError>()) {
                 true => too_large(),
-                false => (StatusCode::BAD_GATEWAY, format!("no connection to the model: {}", words_of(error))),
+                false => (StatusCode::BAD_GATEWAY, format!("no connection to the model: {}", describe_error(error))),
             }
         })
     }
 
-    /// Answers one of the keys that the call named, with its token.
+    /// Replaces the dummy keys in `headers` with real ones. Returns one of the keys that the call used, with its token.
     async fn put_in_keys(&self, headers: &mut HeaderMap) -> Result<(&Entry, String), Refusal> {
         let mut used = None;
         for name in KEY_HEADERS {

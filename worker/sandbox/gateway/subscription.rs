@@ -1,5 +1,5 @@
-//! A login whose short-lived token is in a file of its user's. A refresh token may work only once, so one lock guards
-//! its use across jobs, workers and, for Claude Code, the user's own program.
+//! Reads and renews a login whose short-lived token is in a file of the user's. A refresh token may work only once, so
+//! one lock guards its use across jobs, workers and, for Claude Code, the user's own program.
 
 use std::{
     fs::{self, File},
@@ -14,26 +14,26 @@ use serde_json::Value;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{keys::run_for_user, words_of};
+use super::{keys::run_for_user, describe_error};
 use crate::worker::{
     data,
     environment::Environment,
     failure::{Failure, FailureKind},
 };
 
-/// Claude Code makes a folder of this name beside its login while it renews, and keeps the folder's time fresh.
+/// Claude Code makes a folder of this name beside its login while it renews, and keeps touching the folder.
 const LOCK: &str = ".oauth_refresh.lock";
 const LOCK_IS_STALE: Duration = Duration::from_mins(1);
 const LOCK_POLL: Duration = Duration::from_millis(50);
 const LOCK_TOUCH: Duration = Duration::from_secs(1);
 const RENEWAL_LIMIT: Duration = Duration::from_secs(30);
 
-/// A short-lived token, and its end if that is known.
+/// A short-lived token, and its expiry time if that is known.
 pub type Token<'a> = (&'a str, Option<Timestamp>);
 
 #[derive(Clone)]
 pub struct Subscription {
-    /// It holds JSON.
+    /// The JSON file that holds the login.
     pub file: PathBuf,
     pub read: fn(&Value) -> Option<Token<'_>>,
     pub renewal: Renewal,
@@ -43,9 +43,9 @@ pub struct Subscription {
 
 #[derive(Clone)]
 pub enum Renewal {
-    /// `request` makes the call's body from the login, and `store` puts the answer into the login.
+    /// `request` builds the call's body from the login, and `store` puts the response into the login.
     Call { url: &'static str, request: fn(&Value) -> Value, store: fn(&mut Value, &Value) },
-    /// The agent's own program renews the file when it is run like this.
+    /// The agent's own program renews the file when it is run with this command.
     Program(Vec<String>),
 }
 
@@ -77,13 +77,13 @@ impl Subscription {
         }
         let (this, client, variables, old) =
             (self.clone(), client.clone(), variables.clone(), rejected.map(String::from));
-        // A renewal that ended with its job would have spent the refresh token, and lost the new one.
+        // The renewal is spawned: if cancelled with its job, it could spend the refresh token and lose the new one.
         let renewal = tokio::spawn(async move {
             let _lock = Lock::take(this.file.with_file_name(LOCK)).await.map_err(|cause| this.unwritable(cause))?;
             if this.usable(margin, old.as_deref()).is_some() { Ok(()) } else { this.renew(&client, &variables).await }
         });
         let renewed = renewal.await.map_err(io::Error::other)?;
-        let ended = || renewed.err().unwrap_or_else(|| self.logged_out("its login has ended"));
+        let ended = || renewed.err().unwrap_or_else(|| self.logged_out("its login is no longer valid"));
         self.usable(Duration::ZERO, rejected).ok_or_else(ended)
     }
 
@@ -95,24 +95,24 @@ impl Subscription {
             }
         };
         let mut login = self.load().ok_or_else(|| self.logged_out("its login is gone"))?;
-        // The token is spent only once the new one is sure of a place.
+        // Check that the new token can be stored before spending the refresh token.
         let file = self.file.canonicalize().and_then(|file| File::options().write(true).open(&file).map(|_| file));
         let file = file.map_err(|cause| self.unwritable(cause))?;
         let unanswered = |why: String| FailureKind::Transient.because(format!("cannot renew the agent's login: {why}"));
         let call = client.post(url).json(&request(&login)).timeout(RENEWAL_LIMIT).send();
-        let answer = call.await.map_err(|error| unanswered(words_of(error)))?;
-        match answer.status().as_u16() {
+        let response = call.await.map_err(|error| unanswered(describe_error(error)))?;
+        match response.status().as_u16() {
             200 => {}
             status @ (400 | 401 | 403) => return Err(self.logged_out(&format!("{url} answered {status} to a renewal"))),
             status => return Err(unanswered(format!("{url} answered {status}"))),
         }
-        let answer: Value = answer.json().await.map_err(|error| unanswered(words_of(error)))?;
-        if !answer["access_token"].is_string() {
+        let response: Value = response.json().await.map_err(|error| unanswered(describe_error(error)))?;
+        if !response["access_token"].is_string() {
             return Err(unanswered(format!("{url} gave no token")));
         }
         // The file may hold other things too, which may have changed meanwhile.
         login = self.load().unwrap_or(login);
-        store(&mut login, &answer);
+        store(&mut login, &response);
         replace(&file, &login.to_string()).map_err(|cause| self.unwritable(cause))
     }
 
@@ -128,7 +128,7 @@ impl Subscription {
     }
 }
 
-/// A file that is mounted by itself, as in a container, cannot be replaced, and is overwritten.
+/// Replaces `file` atomically if possible. A file that is a mount point, as in a container, is overwritten instead.
 fn replace(file: &Path, content: &str) -> io::Result<()> {
     let whole = || {
         let mut draft = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(file))?;

@@ -1,5 +1,6 @@
-//! The way out of bubblewrap's network namespace. The supervisor listens there, on sockets that the first program has
-//! handed out, and passes each connection to the worker's proxy. As the namespace's owner it may use any port.
+//! Carries connections out of bubblewrap's network namespace. The supervisor listens inside it, on sockets from the
+//! sandbox's first program, and passes each connection to the worker's proxy. As the namespace's owner, the supervisor
+//! may use any port.
 
 use std::{
     collections::BTreeSet,
@@ -18,7 +19,7 @@ use super::{
     names::{DNS_PORT, Names},
     tunnel,
 };
-use crate::worker::sandbox::{launch::WayOut, network::PORT_INSIDE};
+use crate::worker::sandbox::{launch::Egress, network::PORT_INSIDE};
 
 const BACKLOG: i32 = 1024;
 const BUFFER: usize = 128 * 1024;
@@ -33,23 +34,23 @@ struct Bridge {
 }
 
 /// The last of `sockets` is for UDP.
-pub fn start(way: WayOut, mut sockets: Vec<OwnedFd>) -> io::Result<()> {
-    let (names, name_server) = (Arc::new(Names::new(way.proxy)), sockets.pop().ok_or(io::ErrorKind::InvalidData)?);
+pub fn start(egress: Egress, mut sockets: Vec<OwnedFd>) -> io::Result<()> {
+    let (names, name_server) = (Arc::new(Names::new(egress.proxy)), sockets.pop().ok_or(io::ErrorKind::InvalidData)?);
     net::bind(&name_server, &SocketAddr::from((Ipv4Addr::LOCALHOST, DNS_PORT)))?;
     let mut bridge = Bridge { sockets, names: names.clone(), forwarded: WEB_PORTS.into() };
     bridge.listen(Ipv4Addr::LOCALHOST, PORT_INSIDE)?;
     WEB_PORTS.into_iter().try_for_each(|port| bridge.listen(Ipv4Addr::UNSPECIFIED, port))?;
-    for (number, host) in way.hosts.iter().enumerate() {
-        // A program that uses the proxy reaches the host all the same.
+    for (number, host) in egress.hosts.iter().enumerate() {
+        // If this fails, a program can still reach the host through the proxy.
         let _ = bridge.show(host, &name_server, number);
     }
     thread::spawn(move || names.serve_udp(&UdpSocket::from(name_server)));
     // A port on which nothing listens outside stays free, since the program may want it for itself.
     let is_waiting = move |bridge: &mut Bridge| {
         let may_come =
-            |bridge: &Bridge| !way.local.services.is_empty() || !way.local.listed.is_subset(&bridge.forwarded);
+            |bridge: &Bridge| !egress.local.services.is_empty() || !egress.local.listed.is_subset(&bridge.forwarded);
         if may_come(bridge) {
-            bridge.forward(way.local.listening());
+            bridge.forward(egress.local.listening());
         }
         may_come(bridge)
     };

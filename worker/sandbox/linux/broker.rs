@@ -1,7 +1,8 @@
-//! The network under Landlock, where a sandbox shares the worker's. The supervisor makes each socket of the program,
-//! keeps a copy, and connects that copy itself. It therefore acts on an address that the program can no longer change.
+//! Controls the network under Landlock, where a sandbox shares the worker's network. The supervisor creates each socket
+//! of the program, keeps a copy, and connects that copy itself. It therefore acts on an address that the program can no
+//! longer change.
 //!
-//! Keeping a copy spares `pidfd_getfd`, which containers forbid.
+//! Keeping a copy avoids `pidfd_getfd`, which containers forbid.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -43,14 +44,14 @@ const LONGEST_ADDRESS: u64 = size_of::<libc::sockaddr_storage>() as u64;
 struct Broker {
     grants: Grants,
     is_open: bool,
-    /// The names of a closed network, and the address at which they are served.
+    /// The name server of a closed network, and the address at which it listens.
     names: Option<(Arc<Names>, SocketAddr)>,
     sockets: Mutex<Sockets>,
 }
 
 #[derive(Default)]
 struct Sockets {
-    /// Those that may yet connect, by inode, each with its link in the program's `/proc/PID/fd`.
+    /// The sockets that may still connect, by inode, each with its link in the program's `/proc/PID/fd`.
     unconnected: HashMap<u64, (Arc<OwnedFd>, PathBuf)>,
     /// The inodes of the program's listeners, and the abstract names among them.
     listeners: HashSet<u64>,
@@ -60,8 +61,8 @@ struct Sockets {
 pub fn start(listener: OwnedFd, grants: Grants, network: Network) -> io::Result<()> {
     let mut broker =
         Broker { grants, is_open: matches!(network, Network::Open), names: None, sockets: Mutex::default() };
-    if let Network::Closed(way) = network {
-        let (names, server) = (Arc::new(Names::new(way.proxy)), TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?);
+    if let Network::Closed(egress) = network {
+        let (names, server) = (Arc::new(Names::new(egress.proxy)), TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?);
         broker.names = Some((names.clone(), server.local_addr()?));
         thread::spawn(move || names.serve_tcp(&server));
     }
@@ -166,7 +167,7 @@ impl Broker {
         result
     }
 
-    /// The socket's file is opened first, so that no link can be changed after the check.
+    /// Opens the socket's file first, so that no symlink can be changed between the check and the connection.
     fn connect_to_path(&self, socket: &OwnedFd, path: &Path) -> io::Result<()> {
         let file = rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
         let link = PathBuf::from(format!("/proc/self/fd/{}", file.as_raw_fd()));
@@ -205,7 +206,7 @@ fn connect_through_proxy(socket: &OwnedFd, names: &Names, wanted: SocketAddr) ->
     tunnel::request(socket, &names.host_at(wanted))
 }
 
-/// Connects a socket of either family to an address of IPv4.
+/// Connects an IPv4 or IPv6 socket to an IPv4 address.
 fn connect_locally(socket: &OwnedFd, mut address: SocketAddr) -> io::Result<()> {
     if let (AddressFamily::INET6, IpAddr::V4(v4)) = (sockopt::socket_domain(socket)?, address.ip()) {
         // This fails on a socket that is bound already, which may still be able to connect.
@@ -215,7 +216,8 @@ fn connect_locally(socket: &OwnedFd, mut address: SocketAddr) -> io::Result<()> 
     tunnel::connect(socket, address)
 }
 
-/// No other machine can then connect to the program's listeners. Undoing it takes a privilege that the program lacks.
+/// Binds the socket to the loopback device, so that no other machine can connect to the program's listeners. Undoing
+/// this needs a privilege that the program lacks.
 fn keep_to_loopback(socket: &OwnedFd) -> io::Result<()> {
     let device = b"lo";
     // SAFETY: the pointer and the length describe `device`.

@@ -29,7 +29,7 @@ use rustix::{
 use super::{DESCRIPTOR, READY, filter};
 use crate::worker::sandbox::Grants;
 
-/// The rights of later versions concern sockets, which the broker guards.
+/// Later versions only add rights for sockets, which the broker guards.
 const LANDLOCK_VERSION: ABI = ABI::V6;
 
 #[derive(Parser)]
@@ -52,7 +52,7 @@ struct Args {
 
 pub fn enter() -> ExitCode {
     let args = Args::parse_from(env::args_os().skip(1));
-    // A file that the worker was started with would be a way out.
+    // A descriptor inherited from the worker would let the program escape the sandbox.
     // SAFETY: the call takes no pointer, and closes nothing in this process.
     unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) };
     // SAFETY: the supervisor has left this descriptor open for this process alone.

@@ -1,4 +1,4 @@
-//! The seccomp filters beside Landlock, which by itself can tell ports apart but not hosts.
+//! The seccomp filters that accompany Landlock, which by itself can tell ports apart but not hosts.
 
 use std::{
     collections::BTreeMap,
@@ -12,18 +12,18 @@ use seccompiler::{
     apply_filter, sock_filter,
 };
 
-/// The bits of a socket's type that are no flags.
+/// The mask that removes the flags from a socket's type.
 pub const TYPE_BITS: i32 = 0xf;
 
-/// A system call, and the cases in which it is meant. No case means always.
+/// A system call, and the rules under which it matches. With no rules, it always matches.
 type Call = (i64, Vec<SeccompRule>);
 
-/// With `has_broker`, answers the descriptor on which the calls for sockets arrive. Otherwise those calls fail.
+/// With `has_broker`, returns the descriptor on which socket calls are reported. Otherwise those calls fail.
 pub fn install(has_broker: bool) -> Result<Option<OwnedFd>> {
     let fast_open = |flags: u8| case(flags, SeccompCmpOp::MaskedEq(libc::MSG_FASTOPEN as u64), libc::MSG_FASTOPEN);
     let of_type = |kind: i32| case(1, SeccompCmpOp::MaskedEq(TYPE_BITS as u64), kind);
     let always = [libc::SYS_io_uring_setup, libc::SYS_keyctl, libc::SYS_add_key, libc::SYS_request_key, libc::SYS_bpf];
-    // These reach an address without a call of `connect`, or reach the user's keys.
+    // These calls reach an address without `connect`, or reach the user's keys.
     let refused = always.into_iter().map(|call| (call, Vec::new())).chain([
         (libc::SYS_sendto, vec![fast_open(3)?]),
         (libc::SYS_sendmsg, vec![fast_open(2)?]),
@@ -41,7 +41,7 @@ pub fn install(has_broker: bool) -> Result<Option<OwnedFd>> {
     if !has_broker {
         return Ok(apply_filter(&compile(brokered, SeccompAction::Errno(libc::EACCES as u32))?).map(|()| None)?);
     }
-    // Seccompiler has no action for notifications, so another stands in while it compiles.
+    // Seccompiler has no action for notifications, so `Log` is compiled and then replaced.
     let mut program = compile(brokered, SeccompAction::Log)?;
     for step in
         program.iter_mut().filter(|step| u32::from(step.code) == libc::BPF_RET && step.k == libc::SECCOMP_RET_LOG)
@@ -62,13 +62,13 @@ fn case(argument: u8, comparison: SeccompCmpOp, value: i32) -> Result<SeccompRul
     Ok(SeccompRule::new(vec![SeccompCondition::new(argument, SeccompCmpArgLen::Dword, comparison, value as u64)?])?)
 }
 
-/// The program also kills a process that makes the calls of another architecture.
+/// The compiled filter also kills a process that makes the system calls of another architecture.
 fn compile(calls: impl IntoIterator<Item = Call>, action: SeccompAction) -> Result<BpfProgram> {
     let architecture = std::env::consts::ARCH.try_into()?;
     Ok(SeccompFilter::new(BTreeMap::from_iter(calls), SeccompAction::Allow, action, architecture)?.try_into()?)
 }
 
-/// On x86-64 each call has a second number, with a high bit set, which the other steps would not know.
+/// Refuses x32 calls. On x86-64 each call has a second number, with a high bit set, that the other rules would miss.
 fn without_x32() -> BpfProgram {
     const X32_BIT: u32 = 0x4000_0000;
     let step = |code: u32, jf: u8, k: u32| sock_filter { code: code as u16, jt: 0, jf, k };

@@ -20,7 +20,7 @@ use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg}
 
 use super::{Files, Launch, Network};
 
-/// The first program sends one of these with each descriptor, and then the other.
+/// The sandbox's first program sends `DESCRIPTOR` with each descriptor, and then `READY`.
 const DESCRIPTOR: u8 = b'd';
 const READY: u8 = b'r';
 
@@ -28,7 +28,7 @@ const READY: u8 = b'r';
 pub fn serve(launch: Launch, mut channel: &UnixStream) -> io::Result<()> {
     let mut descriptors = receive(channel)?;
     match (launch.files, launch.network) {
-        (Files::Bubblewrap(_), Network::Closed(way)) => bridge::start(way, descriptors)?,
+        (Files::Bubblewrap(_), Network::Closed(egress)) => bridge::start(egress, descriptors)?,
         (Files::Bubblewrap(_), _) => {}
         (Files::Landlock(grants), network) => {
             broker::start(descriptors.pop().ok_or(io::ErrorKind::InvalidData)?, grants, network)?

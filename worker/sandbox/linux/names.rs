@@ -22,7 +22,7 @@ const SECONDS_TO_KEEP: u32 = 600;
 
 pub struct Names {
     pub proxy: SocketAddr,
-    /// They are in the order of their addresses.
+    /// The names that have an address, in the order of their addresses.
     known: Mutex<Vec<String>>,
 }
 
@@ -103,7 +103,7 @@ impl Names {
     }
 
     fn look_up(&self, name: &str) -> Option<Ipv4Addr> {
-        // Tests look these up in order to fail, so they are not worth a refusal.
+        // Tests look up `.invalid` and `.arpa` names in order to fail, so these are not reported as refused hosts.
         let host =
             Host::new(name, None).filter(|host| !host.name.ends_with(".invalid") && !host.name.ends_with(".arpa"))?;
         if host.is_loopback() || rustix::system::uname().nodename().to_bytes().eq_ignore_ascii_case(name.as_bytes()) {

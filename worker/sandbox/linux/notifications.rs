@@ -1,4 +1,5 @@
-//! A safe interface to seccomp_unotify(2): the calls that a confined process waits in, and their answers.
+//! A safe interface to seccomp_unotify(2): receives the system calls that a confined process is blocked in, and
+//! responds.
 
 use std::{
     fs::{self, File},
@@ -53,7 +54,7 @@ impl Call {
         format!("/proc/{}/{name}", self.thread).into()
     }
 
-    /// The caller's process, which may outlive its thread.
+    /// Returns the id of the caller's process, which may outlive the calling thread.
     pub fn process(&self) -> io::Result<u32> {
         let status = fs::read(self.proc("status"))?;
         let status = String::from_utf8_lossy(&status);
@@ -65,12 +66,12 @@ impl Call {
     pub fn read(&self, address: u64, length: usize) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; length];
         File::open(self.proc("mem"))?.read_exact_at(&mut bytes, address)?;
-        // The number of a thread that has died may be another's by now.
+        // If the thread has died, another thread may have its id by now.
         control(&self.listener, libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut { self.id })?;
         Ok(bytes)
     }
 
-    /// Ends the call with a copy of `file` as its result, and answers the number that the copy has in the caller.
+    /// Completes the call with a copy of `file` as its result. Returns the copy's descriptor number in the caller.
     pub fn give(&self, file: BorrowedFd, closes_on_exec: bool) -> io::Result<i32> {
         let mut addition = libc::seccomp_notif_addfd {
             id: self.id,

@@ -1,4 +1,5 @@
-//! Turns a socket into a tunnel through the worker's proxy. The socket may be a program's, so its flags stay as they are.
+//! Turns a socket into a tunnel through the worker's proxy. The socket may be a program's, so its flags are not
+//! changed.
 
 use std::{io, net::SocketAddr, os::fd::AsFd};
 
@@ -10,7 +11,7 @@ use rustix::{
 
 use crate::worker::sandbox::network::WITHOUT_UPSTREAM;
 
-/// Waits for the outcome, also on a socket that does not block.
+/// Connects and waits for the outcome, even on a non-blocking socket.
 pub fn connect(socket: impl AsFd, address: SocketAddr) -> io::Result<()> {
     match net::connect(&socket, &address) {
         Err(Errno::INPROGRESS) => {
@@ -25,16 +26,16 @@ pub fn connect(socket: impl AsFd, address: SocketAddr) -> io::Result<()> {
 pub fn request(socket: impl AsFd, target: &str) -> io::Result<()> {
     let request = format!("CONNECT {target} HTTP/1.1\r\nhost: {target}\r\n{WITHOUT_UPSTREAM}: 1\r\n\r\n");
     net::send(&socket, request.as_bytes(), SendFlags::NOSIGNAL)?;
-    let (mut answer, mut byte) = (Vec::new(), [0]);
-    // What follows the answer belongs to the program, so no byte more is read.
-    while !answer.ends_with(b"\r\n\r\n") {
+    let (mut response, mut byte) = (Vec::new(), [0]);
+    // The bytes after the response belong to the program, so the response is read one byte at a time.
+    while !response.ends_with(b"\r\n\r\n") {
         match net::recv(&socket, &mut byte, RecvFlags::empty()) {
-            Ok((1, _)) => answer.extend(byte),
+            Ok((1, _)) => response.extend(byte),
             Err(Errno::AGAIN | Errno::INTR) => wait(&socket, PollFlags::IN)?,
             _ => break,
         }
     }
-    if answer.starts_with(b"HTTP/1.1 200") {
+    if response.starts_with(b"HTTP/1.1 200") {
         return Ok(());
     }
     let _ = net::shutdown(&socket, Shutdown::Both);

@@ -1,4 +1,4 @@
-//! What kind of place an address is. A name that is allowed may still resolve to one that is not.
+//! Classifies IP addresses into zones, since an allowed name may still resolve to a forbidden address.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
@@ -15,7 +15,7 @@ const METADATA: [IpAddr; 6] = [
 /// A rule that reaches one zone also reaches those before it.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub enum Zone {
-    /// Private ranges are outside too, since mirrors are there.
+    /// Private ranges count as outside too, since package mirrors live there.
     Outside,
     ThisMachine,
     /// Link-local, multicast and a cloud's metadata.

@@ -22,13 +22,14 @@ use tower::ServiceExt;
 use super::addresses::{Zone, zone};
 use crate::worker::sandbox::http::tls_settings;
 
-/// How long one address has before the next is tried beside it, as in RFC 8305.
+/// How long to try one address before trying the next in parallel, as in RFC 8305.
 const HEAD_START: Duration = Duration::from_millis(250);
 
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
-/// The addresses of `host` that lie within `reach`. They are dialled as they are, so a second answer changes nothing.
+/// Returns the addresses of `host` that lie within `reach`. The proxy dials exactly these, so a second DNS response
+/// changes nothing.
 pub async fn resolve(host: &Host, reach: Zone) -> io::Result<Vec<SocketAddr>> {
     let port = host.port.unwrap_or_default();
     if host.is_loopback() {
@@ -93,11 +94,11 @@ pub async fn through(proxy: &Intercept, host: &Host) -> io::Result<Box<dyn Strea
     }
     let tunnel = async {
         let request = request.body(String::new()).map_err(io::Error::other)?;
-        let answer = sender.send_request(request).await.map_err(io::Error::other)?;
-        if !answer.status().is_success() {
-            return Err(io::Error::other(format!("the worker's proxy answered {}", answer.status())));
+        let response = sender.send_request(request).await.map_err(io::Error::other)?;
+        if !response.status().is_success() {
+            return Err(io::Error::other(format!("the worker's proxy answered {}", response.status())));
         }
-        hyper::upgrade::on(answer).await.map_err(io::Error::other)
+        hyper::upgrade::on(response).await.map_err(io::Error::other)
     };
     let (tunnel, ()) = tokio::try_join!(tunnel, async { connection.with_upgrades().await.map_err(io::Error::other) })?;
     Ok(Box::new(TokioIo::new(tunnel)))

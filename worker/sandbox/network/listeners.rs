@@ -29,7 +29,7 @@ impl LocalPorts {
         self.listed.contains(&port) || (!self.services.is_empty() && self.listening().contains(&port))
     }
 
-    /// Those that something listens on at present.
+    /// Returns the included ports that have a listener now.
     pub fn listening(&self) -> BTreeSet<u16> {
         let descriptors = process_tree::descendants(&self.services)
             .into_iter()

@@ -1,4 +1,4 @@
-//! A closed network's one way out: a proxy in the worker, and the rules that it applies.
+//! The only exit from a closed network: a proxy in the worker, and the rules that it applies.
 
 mod addresses;
 mod dial;
@@ -15,13 +15,13 @@ pub use proxy::{PORT_INSIDE, Proxy, WITHOUT_UPSTREAM};
 pub use registries::Registries;
 pub use rules::{Record, Rules};
 
-use super::launch::{Network, WayOut};
+use super::launch::{Network, Egress};
 use crate::worker::environment::Environment;
 
 /// How much of the network a program gets.
 pub enum Access {
     Offline,
-    /// The hosts that its variables and the package managers' settings name are added to the rules.
+    /// The hosts named by the program's variables and the package managers' settings are added to the rules.
     Listed(Rules),
     Open,
 }
@@ -56,6 +56,6 @@ impl Access {
         }
         let local = rules.local.clone();
         let proxy = Proxy::open(rules, registries.clone())?;
-        Ok((Network::Closed(WayOut { proxy: proxy.server.address, hosts, local }), Some(proxy)))
+        Ok((Network::Closed(Egress { proxy: proxy.server.address, hosts, local }), Some(proxy)))
     }
 }

@@ -4,10 +4,10 @@ use std::ffi::OsString;
 
 use drover::hosts::Host;
 
-/// These say how to reach other hosts. Whoever could reach the proxy that they name could reach any.
+/// The hosts in these variables are never allowed, since a program that reached such a proxy could reach any host.
 pub const PROXY_VARIABLES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
 
-/// A word in a scheme or a variable's name, and the port that goes without saying.
+/// A word in a URL's scheme or a variable's name, and the default port that it implies.
 const USUAL_PORTS: [(&str, u16); 12] = [
     ("postgres", 5432),
     ("pghost", 5432),
@@ -50,7 +50,7 @@ pub fn in_text(text: &str) -> Vec<Host> {
         let servers = servers.split([';', '\'', ')']).next().unwrap_or_default().split(',');
         let web_port = [("https", 443), ("http", 80)].into_iter().find(|(web, _)| scheme.ends_with(web));
         let usual = usual_port(scheme).or(web_port.map(|(_, port)| port));
-        // The last word of a list such as GOPROXY's is no server of the URL before it.
+        // In a list such as GOPROXY's, the word after the comma is not a server of the URL before it.
         let servers = servers.take(if web_port.is_some() { 1 } else { usize::MAX });
         let named = servers.filter_map(|server| server.parse::<Host>().ok()).filter(|host| !host.is_pattern());
         hosts.extend(named.map(|host| Host { port: host.port.or(usual), ..host }));

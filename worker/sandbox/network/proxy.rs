@@ -34,7 +34,7 @@ const MOST_CONNECTIONS: usize = 512;
 const DIAL_LIMIT: Duration = Duration::from_secs(30);
 const BUFFER: usize = 64 * 1024;
 
-/// Dropping it closes its port and cuts its connections.
+/// Dropping a proxy closes its port and its connections.
 pub struct Proxy {
     pub server: Server,
     state: Arc<State>,
@@ -46,7 +46,7 @@ struct State {
     refused: Mutex<BTreeSet<Host>>,
 }
 
-enum Way {
+enum NextHop {
     Direct(Vec<SocketAddr>),
     Through(Intercept),
 }
@@ -87,11 +87,11 @@ impl State {
         })?;
         let scheme =
             (!request.headers().contains_key(WITHOUT_UPSTREAM)).then_some(if is_tunnel { "https" } else { "http" });
-        let way = self.way_to(&host, scheme, connection.server).await?;
+        let hop = self.next_hop(&host, scheme, connection.server).await?;
         if port.is_none() {
             return Ok(Response::default());
         }
-        let (stream, proxy) = timeout(DIAL_LIMIT, open(way, &host, is_tunnel))
+        let (stream, proxy) = timeout(DIAL_LIMIT, open(hop, &host, is_tunnel))
             .await
             .unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()))
             .map_err(|cause| unreachable(&host, cause))?;
@@ -105,13 +105,13 @@ impl State {
         Ok(Response::default())
     }
 
-    /// Without a `scheme`, the way leads through no proxy.
-    async fn way_to(&self, host: &Host, scheme: Option<&str>, this: SocketAddr) -> Result<Way, Refusal> {
-        // A program whose own settings name the worker's proxy gets this one in its place.
+    /// Checks the rules, and decides how to reach `host`. Without a `scheme`, no upstream proxy is used.
+    async fn next_hop(&self, host: &Host, scheme: Option<&str>, this: SocketAddr) -> Result<NextHop, Refusal> {
+        // A program whose own settings name the worker's upstream proxy gets this proxy instead.
         let is_it =
             |proxy: &Host| proxy.covers(host) || (proxy.is_loopback() && host.is_loopback() && proxy.port == host.port);
         if self.registries.proxies().iter().any(is_it) {
-            return Ok(Way::Direct(vec![this]));
+            return Ok(NextHop::Direct(vec![this]));
         }
         let reach = match self.rules.reach(host) {
             Some(reach) => reach,
@@ -123,7 +123,8 @@ impl State {
         // Behind a proxy, this machine may be unable to resolve outside names.
         if proxy.is_none() || host.address().is_some() {
             addresses = dial::resolve(host, reach).await.map_err(|cause| unreachable(host, cause))?;
-            // Without its port, the refusal could not name the entry that allows it.
+            // A lookup without a port is not refused here, since the refusal could not name the entry that would allow
+            // it.
             if addresses.is_empty() && host.port.is_some() {
                 return Err(self.refuse(host.clone()));
             }
@@ -131,7 +132,7 @@ impl State {
         if self.rules.learns && reach == Zone::Outside && host.port.is_some() {
             self.rules.record.learn(host);
         }
-        Ok(proxy.map_or(Way::Direct(addresses), Way::Through))
+        Ok(proxy.map_or(NextHop::Direct(addresses), NextHop::Through))
     }
 
     fn refuse(&self, entry: Host) -> Refusal {
@@ -152,13 +153,13 @@ fn unreachable(host: &Host, cause: impl std::fmt::Display) -> Refusal {
     (StatusCode::BAD_GATEWAY, format!("drover's proxy cannot reach {host}: {cause}"))
 }
 
-/// Also answers the proxy, if the stream ends there and not at `host`.
-async fn open(way: Way, host: &Host, is_tunnel: bool) -> io::Result<(Box<dyn Stream>, Option<Intercept>)> {
-    Ok(match way {
-        Way::Direct(addresses) => (dial::directly(addresses).await?, None),
+/// Returns the stream, and the upstream proxy if the stream ends at that proxy rather than at `host`.
+async fn open(hop: NextHop, host: &Host, is_tunnel: bool) -> io::Result<(Box<dyn Stream>, Option<Intercept>)> {
+    Ok(match hop {
+        NextHop::Direct(addresses) => (dial::directly(addresses).await?, None),
         // Many proxies give tunnels only to port 443.
-        Way::Through(proxy) if !is_tunnel && dial::speaks_http(&proxy) => (dial::to_proxy(&proxy).await?, Some(proxy)),
-        Way::Through(proxy) => (dial::through(&proxy, host).await?, None),
+        NextHop::Through(proxy) if !is_tunnel && dial::speaks_http(&proxy) => (dial::to_proxy(&proxy).await?, Some(proxy)),
+        NextHop::Through(proxy) => (dial::through(&proxy, host).await?, None),
     })
 }
 

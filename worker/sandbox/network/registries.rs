@@ -15,16 +15,16 @@ use super::named;
 use crate::worker::{environment::Environment, sandbox::tools};
 
 const SYSTEM_SETTINGS: [&str; 3] = ["/etc/pip.conf", "/etc/npmrc", "/etc/uv/uv.toml"];
-/// Each prints the registry that its program would use, also when nothing has set one.
-const QUESTIONS: [&str; 3] = [
+/// Each command prints the registry that its tool would use, even when none is configured.
+const REGISTRY_COMMANDS: [&str; 3] = [
     "npm config get registry --no-update-notifier --logs-max=0",
     "go env GOPROXY",
     "COLUMNS=999 pip3 install --help | grep 'Base URL'",
 ];
-const ANSWER_LIMIT: Duration = Duration::from_secs(10);
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Registries {
-    /// Those in files of settings.
+    /// The registries named in settings files.
     pub configured: Vec<Host>,
     reported: OnceCell<Vec<Host>>,
     /// The proxies that the worker's variables name, and then one that a file of settings names.
@@ -33,7 +33,7 @@ pub struct Registries {
 
 impl Registries {
     pub fn find(home: &Path) -> Self {
-        // Git's settings name forges, which a job has no business with.
+        // Git's settings name forges, which a job must not reach.
         let files = tools::settings(home).filter(|file| !file.ends_with(".gitconfig"));
         let texts = files.chain(SYSTEM_SETTINGS.map(PathBuf::from)).filter(|file| file.is_file());
         let text: String =
@@ -47,9 +47,10 @@ impl Registries {
         Self { configured, reported: OnceCell::new(), proxies }
     }
 
-    /// Asking takes a second, so it waits until some host would otherwise be refused.
+    /// Returns the registries that the tools report. Asking takes a second, so it is put off until a host would
+    /// otherwise be refused.
     pub async fn reported(&self) -> &[Host] {
-        self.reported.get_or_init(async || join_all(QUESTIONS.map(ask)).await.concat()).await
+        self.reported.get_or_init(async || join_all(REGISTRY_COMMANDS.map(ask)).await.concat()).await
     }
 
     /// The proxy through which the worker reaches `host`.
@@ -66,7 +67,7 @@ impl Registries {
     }
 }
 
-/// Answers the registries, and the URL of a proxy.
+/// Returns the registries, and the URL of a proxy.
 fn read_settings(text: &str) -> (Vec<Host>, Option<&str>) {
     let (mut registries, mut proxy) = (Vec::new(), None);
     let is_remark = |line: &str| line.starts_with(['#', ';', '|']) || line.contains("xmlns") || line.contains(".xsd");
@@ -82,12 +83,12 @@ fn read_settings(text: &str) -> (Vec<Host>, Option<&str>) {
     (registries, proxy)
 }
 
-async fn ask(question: &str) -> Vec<Host> {
+async fn ask(command: &str) -> Vec<Host> {
     let mut shell = Command::new("sh");
-    shell.args(["-c", question]).env_clear().envs(Environment::allowing(&[]).into_variables());
-    let answer = timeout(ANSWER_LIMIT, shell.current_dir("/").stdin(Stdio::null()).kill_on_drop(true).output()).await;
-    let Ok(Ok(answer)) = answer else { return Vec::new() };
-    named::in_text(&String::from_utf8_lossy(&answer.stdout))
+    shell.args(["-c", command]).env_clear().envs(Environment::allowing(&[]).into_variables());
+    let output = timeout(COMMAND_TIMEOUT, shell.current_dir("/").stdin(Stdio::null()).kill_on_drop(true).output()).await;
+    let Ok(Ok(output)) = output else { return Vec::new() };
+    named::in_text(&String::from_utf8_lossy(&output.stdout))
 }
 
 #[cfg(test)]

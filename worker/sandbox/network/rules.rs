@@ -1,4 +1,4 @@
-//! Which hosts one program may reach, and the record of what a project's base used and a job was refused.
+//! Decides which hosts one program may reach. Records the hosts that a project's base used, and those refused to a job.
 
 use std::{
     collections::BTreeSet,
@@ -17,19 +17,20 @@ use super::{addresses::Zone, listeners::LocalPorts};
 use crate::worker::log::JobLog;
 
 pub struct Rules {
-    /// What a person named, in the project's settings or the worker's.
+    /// The hosts that a person listed, in the project's settings or the worker's.
     pub listed: Vec<Host>,
     pub local: LocalPorts,
-    /// The program does as well without these names, so their refusal is not worth telling.
+    /// The program works as well without these names, so their refusal is not reported.
     pub unneeded: &'static [&'static str],
-    /// Only the base's code runs, so the program may reach any outside host, and later ones may reach the same.
+    /// Set when only the base's code runs. The program may then reach any outside host, and later programs may reach
+    /// the hosts that it used.
     pub learns: bool,
     pub record: Arc<Record>,
 }
 
-/// All programs of a job share one.
+/// The learned and refused hosts. All programs of a job share one record.
 pub struct Record {
-    /// The project's learned hosts, one a line. They stay for good, since a base that starts with an older one's
+    /// The project's learned hosts, one per line. They are never removed, since a base that starts with an older base's
     /// downloads need not call the registry again.
     file: PathBuf,
     refused: Mutex<BTreeSet<Host>>,
@@ -47,7 +48,7 @@ impl Rules {
     }
 }
 
-/// A name's owner can point it anywhere, so a name reaches this machine only together with its port.
+/// A name's owner can point it anywhere, so a name may resolve to this machine only if it is listed with a port.
 fn reach_of_listed(listed: &[Host], wanted: &Host) -> Option<Zone> {
     let reach = |entry: &Host| match (entry.address(), entry.port) {
         (Some(_), _) => Zone::Reserved,
@@ -96,7 +97,7 @@ impl Record {
         self.all_refused().iter().cloned().collect()
     }
 
-    /// Forgets the refusals of hosts that have been learned since, and answers whether there were any.
+    /// Forgets the refusals of hosts that have been learned since, and returns whether there were any.
     pub fn forget_learned(&self) -> bool {
         let (learned, mut refused) = (self.learned(), self.all_refused());
         let before = refused.len();
