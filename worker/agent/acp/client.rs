@@ -136,7 +136,8 @@ impl Client {
             (_, SET_OPTION | SET_MODEL) => {
                 let (model, details) = (&self.brief.settings.model, text::cut(&details, limits::TITLE));
                 return FailureKind::Failed.because(format!(
-                    "the agent does not take the model '{model}' ({details}); name another, or choose it in agent.command"
+                    "the agent does not take the model '{model}' ({details}); name another, or choose it in \
+                     agent.command"
                 ));
             }
             (_, method) => return ModelError::Other.failure(&format!("`{method}` failed: {details}"), None, LOG_IN),

@@ -53,7 +53,7 @@ impl Agent for Codex {
         let Some(home) = self.home().filter(|_| !self.0.logs_in_itself()) else { return Login::default() };
         // Settings go after `exec` in the command.
         let login = login::take(home, environment, command, self.0.command().len() + 1);
-        // The route sets the variable of its own key again. Any other OpenAI key would only be exposed to the agent's commands.
+        // The route sets its own key again. Any other OpenAI key would only be exposed to the agent's commands.
         let is_spare = |name: &&str| login.route.is_some() && !self.0.settings.env.iter().any(|listed| listed == name);
         KEYS.into_iter().filter(is_spare).for_each(|name| environment.remove(name));
         login
