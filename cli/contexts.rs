@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result, anyhow};
 use drover::{client::TlsArgs, limits, text};
 use serde::{Deserialize, Serialize};
 
-/// Stands for the system that runs from the data folder.
+/// The name of the context for the system that runs from the data folder.
 pub const LOCAL: &str = "local";
 
 #[derive(Default, Deserialize, Serialize)]
@@ -51,7 +51,7 @@ impl Contexts {
         write().with_context(|| format!("cannot write {}", path.display()))
     }
 
-    /// Nothing for the local system.
+    /// Looks up a context by name. Returns `None` for the local system, and fails for an unknown name.
     pub fn get(&self, name: &str) -> Result<Option<&Context>> {
         if name == LOCAL {
             return Ok(None);

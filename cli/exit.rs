@@ -19,7 +19,7 @@ pub enum Exit {
 pub struct WrongUsage(pub String);
 
 impl Exit {
-    /// For a task that is no longer followed.
+    /// Returns the exit code for a task that is no longer followed.
     pub fn of(task: &Task) -> Self {
         if task.is_delivered() { Self::Done } else { Self::NeedsPerson }
     }
@@ -33,7 +33,7 @@ impl Exit {
         if error.is::<WrongUsage>() { Self::WrongUsage } else { Self::Failed }
     }
 
-    /// Keeps this code even if the reader of stdout has gone, so that `| head` cannot turn it into success.
+    /// Returns this code even if stdout was closed, so that `| head` cannot turn a failure into success.
     pub fn after(self, printed: anyhow::Result<()>) -> anyhow::Result<Self> {
         match printed {
             Err(error) if !error.is::<output::ClosedPipe>() => Err(error),

@@ -1,4 +1,4 @@
-//! What every side must derive from the API's messages alike.
+//! Values derived from the API's messages, which the server, the worker and the CLI must all compute in the same way.
 
 use sha2::{Digest, Sha256};
 
@@ -10,15 +10,15 @@ use crate::{
 /// The reasons for waiting that only a person can end.
 pub const WAITS_FOR_PERSON: [&str; 2] = ["AWAITING_APPROVAL", "AWAITING_MERGE"];
 
-/// What a kind of agent runs unless the project names a program.
+/// The program that a kind of agent runs unless the project names another.
 pub struct UsualProgram {
     pub name: &'static str,
     pub npm_package: &'static str,
 }
 
 impl Agent {
-    /// What a `Bench` calls this agent: its kind, and its program if the project names one. A digest of the arguments
-    /// tells apart what one launcher, such as `npx`, starts.
+    /// Identifies this agent in a cooldown (the API's `Bench`): its kind, and its program if the project names one. A
+    /// digest of the arguments tells apart the agents that one launcher, such as `npx`, starts.
     pub fn key(&self) -> String {
         let kind = word(self.kind().as_str_name());
         match &self.command[..] {
@@ -40,7 +40,7 @@ impl Agent {
         }
     }
 
-    /// Whether its jobs can count towards a cap in dollars.
+    /// Whether this agent's jobs can count towards a cap in dollars.
     pub fn may_report_cost(&self) -> bool {
         self.prices.is_some() || self.kind() == AgentKind::Acp || self.output() == AgentOutput::Claude
     }
@@ -61,7 +61,7 @@ impl Agent {
 }
 
 impl RunAgent {
-    /// What the project's caps hold back while the job runs.
+    /// The amount that is reserved against the project's spending caps while the job runs.
     pub fn allowance_usd(&self) -> Option<f64> {
         self.max_cost_usd.filter(|_| self.agent.as_ref().is_some_and(Agent::may_report_cost))
     }

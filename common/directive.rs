@@ -28,7 +28,7 @@ pub enum Verb {
 }
 
 impl Verb {
-    /// Otherwise its text is only a remark for the history.
+    /// Whether the directive's text goes to the agent. Otherwise the text is only a note in the task's history.
     pub fn speaks_to_agent(self) -> bool {
         !matches!(self, Self::Pause | Self::Cancel)
     }
@@ -40,7 +40,7 @@ pub struct Directive {
     pub text: String,
     /// For reply: stop the running agent.
     pub now: bool,
-    /// For approve: what was read, or "" for whatever there is.
+    /// For approve: the digest of what the person read, or "" to approve whatever is current.
     pub approval_digest: String,
 }
 

@@ -10,13 +10,13 @@ const LONGEST_NAME: usize = 253;
 
 #[derive(Clone, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 pub struct Host {
-    /// An address without brackets, or a name in lowercase. One that begins with `*.` stands for all names below it.
+    /// An IP address without brackets, or a name in lowercase. A name that begins with `*.` matches all its subdomains.
     pub name: String,
     pub port: Option<u16>,
 }
 
 impl Host {
-    /// `name` is as a URL has it.
+    /// Takes `name` as it is written in a URL. Returns `None` if it is not a valid host.
     pub fn new(name: &str, port: Option<u16>) -> Option<Self> {
         let is_label =
             |label: &str| !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
@@ -46,7 +46,7 @@ impl Host {
         self.port.map_or(WEB_PORTS.into(), |port| vec![port])
     }
 
-    /// Whether this entry allows `wanted`. Without a port, `wanted` asks only about its name.
+    /// Whether this entry allows `wanted`. If `wanted` has no port, only the names are compared.
     pub fn covers(&self, wanted: &Self) -> bool {
         let is_named = self.name.strip_prefix('*').map_or(self.name == wanted.name, |end| wanted.name.ends_with(end));
         is_named && wanted.port.is_none_or(|port| self.ports().contains(&port))
@@ -93,12 +93,12 @@ impl fmt::Display for Host {
     }
 }
 
-/// Those of a worker's `words` that name a host, each in its one spelling.
-pub fn entries(words: &[String]) -> impl Iterator<Item = String> {
-    words.iter().filter_map(|word| Some(word.parse::<Host>().ok()?.to_string()))
+/// Returns the valid hosts among those that a worker `reported`, each in its canonical form.
+pub fn entries(reported: &[String]) -> impl Iterator<Item = String> {
+    reported.iter().filter_map(|word| Some(word.parse::<Host>().ok()?.to_string()))
 }
 
-/// The sentence that tells of refused hosts, with the line that allows them.
+/// A message that lists refused hosts, with the setting that would allow them.
 pub fn refusal(hosts: &[impl fmt::Display]) -> String {
     let quoted: Vec<String> = hosts.iter().map(|host| format!("\"{host}\"")).collect();
     let (names, quoted) = (quoted.join(", ").replace('"', ""), quoted.join(", "));

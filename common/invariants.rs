@@ -1,4 +1,5 @@
-//! What holds for any input. The property tests and the fuzzers both call these, and a breach panics.
+//! Invariants that hold for any input. The property tests and the fuzzers both call these functions, which panic on a
+//! violation.
 
 use std::collections::HashSet;
 
@@ -7,7 +8,7 @@ use crate::{
     mask::{MARK, Masker},
 };
 
-/// No secret is left in `output`, wherever its reads end.
+/// Masking leaves no secret in `output`, however it is split into reads.
 pub fn masking(secret: &str, output: &[u8], read_size: usize) {
     let masker = Masker::new([secret]);
     let (whole, mut stream) = (masker.bytes(output), masker.stream());
@@ -17,7 +18,7 @@ pub fn masking(secret: &str, output: &[u8], read_size: usize) {
     if let Ok(text) = str::from_utf8(output) {
         assert_eq!(masker.text(text).as_bytes(), whole);
     }
-    // A mark could spell such a secret anew with its neighbours.
+    // Short secrets and those with brackets are exempt: a mark and the bytes beside it could spell them again.
     let secret = secret.trim();
     if secret.len() >= MARK.len() && !secret.contains(['\n', '[', ']']) {
         assert_eq!(memchr::memmem::find(&whole, secret.as_bytes()), None);

@@ -1,4 +1,4 @@
-//! The size limits of everything that users and agents bring, in bytes unless the name says otherwise.
+//! The size limits on all input from users and agents, in bytes unless the name says otherwise.
 
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
@@ -9,11 +9,11 @@ pub const TITLE: usize = KIB;
 pub const BODY: usize = MIB;
 pub const REPLY: usize = 256 * KIB;
 pub const SETTINGS: usize = 256 * KIB;
-/// Plans too.
+/// An artefact, or a submitted plan.
 pub const ARTEFACT: usize = 2 * MIB;
 pub const DIFF: usize = 4 * MIB;
 pub const CHANGED_FILES: usize = 10_000;
-/// A job's message or an agent's last words.
+/// A job's message, or an agent's final message.
 pub const MESSAGE: usize = 8 * KIB;
 /// The head and tail of one check's output.
 pub const CHECK_OUTPUT: usize = 16 * KIB;
@@ -26,19 +26,19 @@ pub const CHECKPOINT_PART: usize = MIB;
 pub const CHECKPOINT: usize = 512 * MIB;
 /// An agent's record of its conversation.
 pub const TRANSCRIPT: usize = 128 * MIB;
-/// GitHub sends none that is larger.
+/// GitHub sends no webhook payload that is larger.
 pub const WEBHOOK: usize = 25 * MIB;
 pub const GRPC_MESSAGE: usize = 32 * MIB;
 /// The entries of `sandbox.hosts`, and the hosts that a worker learns for one project.
 pub const HOSTS: usize = 200;
-/// How many refused hosts a job or a task tells of.
+/// How many refused hosts a job or a task reports.
 pub const REFUSED_HOSTS: usize = 20;
 /// How many quotas a worker reports the headroom of.
 pub const QUOTAS: usize = 32;
 pub const DEPENDENCIES: usize = 100;
 pub const CAMPAIGN_PROJECTS: usize = 1000;
 pub const PAGE_ROWS: usize = 1000;
-/// On one replica.
+/// How many streams one token may have open on one replica.
 pub const STREAMS_PER_TOKEN: usize = 512;
 pub const STREAMS_PER_WORKER_TOKEN: usize = 32_768;
 

@@ -1,4 +1,5 @@
-//! Hides known secrets in text and in streams: plain, escaped for JSON or a URL, and in base64, also when split across reads.
+//! Hides known secrets in text and in streams: plain, escaped for JSON or a URL, and in base64, also when split across
+//! reads.
 
 use std::{borrow::Cow, collections::BTreeSet};
 
@@ -8,7 +9,7 @@ use base64::{
     engine::general_purpose::{STANDARD, STANDARD_NO_PAD, URL_SAFE_NO_PAD},
 };
 
-/// What stands in a secret's place. It needs no escaping in JSON.
+/// The text that replaces a secret. It needs no escaping in JSON.
 pub const MARK: &str = "[masked]";
 
 /// Shorter values occur in ordinary text, which masking them would ruin.
@@ -17,10 +18,10 @@ const SHORTEST_SECRET: usize = 8;
 /// Up to this many bytes of patterns get the fastest automaton, which takes 512 times their size.
 const FAST_PATTERNS: usize = 128 * 1024;
 
-/// Base64 is also sought in pieces of about this many digits, since a line may end anywhere in it.
+/// Base64 is also matched in pieces of about this many digits, since it may be wrapped onto a new line anywhere.
 const PIECE: usize = 24;
 
-/// Cheap to clone. The default knows no secret.
+/// Masks a fixed set of secrets. It is cheap to clone, and the default masks nothing.
 #[derive(Clone, Default)]
 pub struct Masker(Option<AhoCorasick>);
 
@@ -52,7 +53,7 @@ impl Masker {
         self.mask_before(bytes, bytes.len()).0
     }
 
-    /// A number for each form of a secret that `bytes` holds.
+    /// Returns an id for each form of a secret that `bytes` contains.
     pub fn found(&self, bytes: &[u8]) -> BTreeSet<usize> {
         self.0.iter().flat_map(|patterns| patterns.find_iter(bytes)).map(|found| found.pattern().as_usize()).collect()
     }
@@ -61,7 +62,7 @@ impl Masker {
         MaskedStream { masker: self.clone(), held: Vec::new() }
     }
 
-    /// Masks the secrets that begin before `end`. Also answers how much of `bytes` that took.
+    /// Masks the secrets that begin before `end`. Also returns how much of `bytes` was consumed.
     fn mask_before(&self, bytes: &[u8], end: usize) -> (Vec<u8>, usize) {
         let mut masked = Vec::with_capacity(end);
         let mut taken = 0;
@@ -94,7 +95,7 @@ impl MaskedStream {
         masked
     }
 
-    /// What was held back.
+    /// Masks and returns the bytes that were held back.
     pub fn finish(&mut self) -> Vec<u8> {
         self.masker.bytes(&std::mem::take(&mut self.held))
     }
@@ -105,7 +106,7 @@ fn forms(secret: &str) -> Vec<String> {
     if secret.len() < SHORTEST_SECRET {
         return Vec::new();
     }
-    // Every key has the same lines round it.
+    // PEM's BEGIN and END lines are the same for every key, so they are not masked.
     let is_armour = |line: &str| line.starts_with("-----") && line != secret;
     let lines = secret.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_SECRET && !is_armour(line));
     let mut forms: Vec<String> = lines.map(str::to_owned).collect();
@@ -123,7 +124,8 @@ fn forms(secret: &str) -> Vec<String> {
     forms.extend([escaped.to_owned(), escaped.replace('/', "\\/"), ascii.collect(), in_url.collect()]);
     forms.push(STANDARD.encode(secret));
 
-    // Inside longer data the secret begins at one of three offsets. Digits that its neighbours share in are left out.
+    // Inside longer data the secret begins at one of three base64 offsets. Digits that also depend on neighbouring
+    // bytes are left out.
     for offset in 0..3 {
         let shifted = [&[0; 2][..offset], secret.as_bytes()].concat();
         let own_digits = (offset * 8).div_ceil(6)..shifted.len() * 8 / 6;

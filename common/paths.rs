@@ -27,7 +27,7 @@ const SOURCE_EXTENSIONS: &str =
 /// Files and folders with code that builds, tests or documents a project.
 const BUILD_HELPERS: &str = "build.rs build.py noxfile.py tasks.py *.conf.* *.config.* *-config.js jestconfig.* config docs doc scripts script tools vendor patches";
 
-/// Like `tests/a.rs`, `test_a.py`, `a_test.go`, `a.spec.ts` or `ATest.java`.
+/// Whether `path` is a test, like `tests/a.rs`, `test_a.py`, `a_test.go`, `a.spec.ts` or `ATest.java`.
 pub fn is_test(path: &str) -> bool {
     let is_test_word =
         |word: &str| TEST_WORDS.contains(&&*word.to_lowercase()) || word.ends_with("Test") || word.ends_with("Tests");
@@ -51,7 +51,7 @@ pub fn is_tool_output(path: &str) -> bool {
     is_named(TOOL_OUTPUT, last_part(path))
 }
 
-/// The same, or a folder like `build/`. A folder's path ends in a slash.
+/// Whether `path` is a tool's output, or a folder like `build/`. A folder's path must end in a slash.
 pub fn is_build_output(path: &str) -> bool {
     is_tool_output(path) || (path.ends_with('/') && is_named(OUTPUT_FOLDERS, last_part(path)))
 }

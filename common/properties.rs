@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{artefact::Plan, invariants, mask::Masker};
 
-/// Mostly valid, with few names, so that duplicates and cycles are common too.
+/// Generates mostly valid plans. They use few step ids, so that duplicates and cycles are common too.
 fn plan() -> impl Strategy<Value = Value> {
     let text = |pattern: &'static str| prop_oneof![30 => pattern.prop_map(Value::from), 1 => Just(json!([7]))];
     let step = (text("[A-D]"), vec(text("a\\PC{0,3}\x1b?"), 1..3), vec(text("[A-D]"), 0..2));
@@ -24,7 +24,7 @@ proptest! {
         parts in vec((vec(any::<u8>(), 0..4), prop::option::of(any::<Index>())), 0..6),
         size in 1..40_usize,
     ) {
-        // Noise, then the secret or a start of it.
+        // Each part is noise, followed by the secret or a prefix of it.
         let piece = |cut: &Option<Index>| &secret.as_bytes()[..cut.map_or(secret.len(), |cut| cut.index(secret.len()))];
         let output: Vec<u8> = parts.iter().flat_map(|(noise, cut)| [noise, piece(cut)].concat()).collect();
         invariants::masking(&secret, &output, size);

@@ -1,4 +1,4 @@
-//! Which kind of sandbox this machine can make, which the worker and the CLI both ask.
+//! Detects which kind of sandbox this machine supports, for both the worker and the CLI.
 
 use std::{
     fmt,
@@ -22,7 +22,7 @@ pub const ISOLATION: [&str; 12] = [
     "/dev",
 ];
 
-/// What `--sandbox off` gives up.
+/// Describes the risk of `--sandbox off`, for messages.
 pub const WITHOUT: &str = "agents, setup and checks run with all of this user's rights, files and network";
 
 /// The first version of Landlock that lets a file move between folders. It came with Linux 5.19.
@@ -102,7 +102,7 @@ impl fmt::Display for Method {
     }
 }
 
-/// Containers and security modules often let bubblewrap be installed and not work.
+/// Runs bubblewrap once, because containers and security modules often keep an installed bubblewrap from working.
 fn try_bubblewrap() -> Result<Method, String> {
     let missing = |_| "bubblewrap is not on the PATH; install it (`apt install bubblewrap`)";
     let program = which::which("bwrap").map_err(missing)?;
@@ -126,7 +126,7 @@ fn try_landlock() -> Result<Method, String> {
     }
 }
 
-/// A negative number means that the kernel has none, or that a container forbids it.
+/// Returns Landlock's ABI version, which is negative if the kernel lacks Landlock or a container forbids it.
 fn landlock_version() -> i64 {
     #[cfg(target_os = "linux")]
     {

@@ -44,7 +44,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(is_unsafe) {
         return Cow::Borrowed(text);
     }
-    // The stripper drops tabs and NUL too, so those are dealt with round it.
+    // `strip_ansi_escapes` drops tabs and NUL too, so those are handled separately.
     let parts: Vec<String> = text.replace('\0', "\u{fffd}").split('\t').map(strip_ansi_escapes::strip_str).collect();
     Cow::Owned(parts.join("\t").replace(is_unsafe, "\u{fffd}"))
 }
@@ -65,7 +65,7 @@ pub fn last_lines(text: &str, limit: usize) -> &str {
     end.split_once('\n').filter(|_| end.len() < text.len()).map_or(end, |(_, whole)| whole)
 }
 
-/// The option that `word` most resembles, if any is close enough to be a slip.
+/// The option that `word` most resembles, if any is close enough for `word` to be a typo.
 pub fn nearest<'a>(word: &str, options: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = word.to_lowercase();
     options
@@ -102,7 +102,7 @@ pub fn escape(text: &str, special: &str) -> String {
     text.chars().flat_map(|c| special.contains(c).then_some('\\').into_iter().chain([c])).collect()
 }
 
-/// In the `meta/` of a task's folder.
+/// The name of a task's log, in the `meta/` of the task's folder.
 pub const RUNNER_LOG: &str = "agent-runner.log";
 
 /// One entry of `agent-runner.log`: every line of `text`, each behind the time and the phase.

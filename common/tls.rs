@@ -12,10 +12,10 @@ use rustls::{
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
 
-/// The cryptography of every connection. Asking for it also makes it the default of the crates that use rustls.
+/// The crypto provider for every connection. The first call also installs it as the default for crates that use rustls.
 pub fn provider() -> Arc<CryptoProvider> {
     static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
-        // It lacks post-quantum key exchange, but the alternative needs cmake to build.
+        // ring lacks post-quantum key exchange, but the alternative needs cmake to build.
         #[allow(deprecated)]
         let provider = rustls::crypto::ring::default_provider();
         let _ = provider.clone().install_default();

@@ -1,4 +1,4 @@
-//! Gives a directive through its own RPC.
+//! Sends each directive to the server through the RPC for its verb.
 
 use drover::{
     directive::{Directive, Verb},

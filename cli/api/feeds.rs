@@ -1,4 +1,4 @@
-//! Streams that go on where they were after a dropped connection, with no gap and no repeat.
+//! Streams that resume where they were after a dropped connection, with no gap and no repeat.
 
 use drover::v1::{Event, LogChunk, StreamEventsRequest, StreamLogRequest, StreamTasksRequest, Task, TaskChange};
 use tonic::{Status, Streaming};
@@ -14,18 +14,18 @@ pub struct EventFeed {
 impl EventFeed {
     pub fn new(api: &Api, task_id: &str, after_sequence: i32) -> Self {
         Self {
-            api: api.patient(),
+            api: api.with_long_retries(),
             request: StreamEventsRequest { task_id: task_id.into(), after_sequence },
             stream: None,
         }
     }
 
-    /// The sequence of the last event given out.
+    /// The sequence number of the last event that `next` returned.
     pub fn seen(&self) -> i32 {
         self.request.after_sequence
     }
 
-    /// Loses no event if it is cancelled.
+    /// Returns the next event. Dropping the future loses no event.
     pub async fn next(&mut self) -> Result<Event, ApiError> {
         let api = &self.api;
         let event = next_of(api, &mut self.stream, || call!(api.tasks.stream_events(self.request.clone()))).await?;
@@ -42,7 +42,7 @@ pub struct LogFeed {
 
 impl LogFeed {
     pub fn new(api: &Api, task_id: &str, follow: bool) -> Self {
-        let api = if follow { api.patient() } else { api.clone() };
+        let api = if follow { api.with_long_retries() } else { api.clone() };
         Self { api, request: StreamLogRequest { task_id: task_id.into(), follow, ..Default::default() }, stream: None }
     }
 
@@ -61,15 +61,15 @@ impl LogFeed {
                 }
                 Err(status) => {
                     self.stream = None;
-                    outage.forget_if_well_since(opened);
-                    outage.endure(api, &status).await?;
+                    outage.reset_if_healthy_since(opened);
+                    outage.wait_to_retry(api, &status).await?;
                 }
             }
         }
     }
 }
 
-/// Tasks as they change. After a dropped connection some may come again.
+/// A stream of tasks as they change. After a dropped connection, some changes may be repeated.
 pub struct TaskFeed {
     api: Api,
     request: StreamTasksRequest,
@@ -77,13 +77,13 @@ pub struct TaskFeed {
 }
 
 impl TaskFeed {
-    /// Once this returns, no change is missed. No `project` means all.
+    /// Opens the feed. No change is missed once this returns. An empty `project` means all projects.
     pub async fn open(api: &Api, project: &str) -> Result<Self, ApiError> {
         let request = StreamTasksRequest { project: project.into(), resume_token: String::new() };
         let mut feed = Self { api: api.clone(), request, stream: None };
         // The first message only says where to resume.
         feed.next_change().await?;
-        Ok(Self { api: api.patient(), ..feed })
+        Ok(Self { api: api.with_long_retries(), ..feed })
     }
 
     pub async fn next(&mut self) -> Result<Task, ApiError> {
@@ -102,7 +102,7 @@ impl TaskFeed {
     }
 }
 
-/// The next message of a stream that has no end of its own, which is opened again whenever it breaks.
+/// Returns the next message of an endless stream, and reopens the stream whenever it breaks.
 async fn next_of<T, F>(api: &Api, stream: &mut Option<Streaming<T>>, open: impl Fn() -> F) -> Result<T, ApiError>
 where
     F: Future<Output = Result<Streaming<T>, ApiError>>,
@@ -121,14 +121,14 @@ where
             Err(status) => status,
         };
         *stream = None;
-        outage.forget_if_well_since(opened);
-        outage.endure(api, &status).await?;
+        outage.reset_if_healthy_since(opened);
+        outage.wait_to_retry(api, &status).await?;
     }
 }
 
 impl Outage {
-    /// A stream that stayed open for long was healthy, even if it had nothing to say.
-    fn forget_if_well_since(&mut self, opened: tokio::time::Instant) {
+    /// A stream that stayed open for long was healthy, even if it sent no message.
+    fn reset_if_healthy_since(&mut self, opened: tokio::time::Instant) {
         if opened.elapsed() > std::time::Duration::from_mins(1) {
             *self = Self::default();
         }

@@ -1,4 +1,5 @@
-//! The server as the commands see it. Every call outlasts a short outage, so each write must be safe to repeat.
+//! The commands' client for the server. Every call is retried through a short outage, so each write must be safe to
+//! repeat.
 
 mod directives;
 mod feeds;
@@ -25,11 +26,11 @@ use tonic::{Code, Response, Status};
 
 use crate::output;
 
-const PING_PATIENCE: Duration = Duration::from_secs(5);
-const CALL_PATIENCE: Duration = Duration::from_secs(10);
-const FOLLOW_PATIENCE: Duration = Duration::from_mins(15);
+const PING_TIMEOUT: Duration = Duration::from_secs(5);
+const CALL_RETRY_WINDOW: Duration = Duration::from_secs(10);
+const FOLLOW_RETRY_WINDOW: Duration = Duration::from_mins(15);
 
-/// `call!(api.tasks.get_task(request))` makes the call, and again with the same request while the server is away.
+/// `call!(api.tasks.get_task(request))` makes the call, and retries it while the server is unavailable.
 macro_rules! call {
     ($api:ident . $service:ident . $method:ident ($request:expr)) => {{
         let request = $request;
@@ -75,13 +76,13 @@ pub struct Api {
     pub tokens: TokenServiceClient<Connection>,
     pub workers: WorkerServiceClient<Connection>,
     pub url: String,
-    patience: Duration,
+    retry_window: Duration,
 }
 
 impl Api {
     /// Fails at once if nothing listens at `url`, which may be a list of replicas.
     pub async fn connect(url: &str, token: &str, tls: &TlsArgs) -> Result<Self> {
-        let connection = Servers::new(url, tls)?.connect(Bearer::new(token)?, PING_PATIENCE).await?;
+        let connection = Servers::new(url, tls)?.connect(Bearer::new(token)?, PING_TIMEOUT).await?;
         Ok(Self {
             tasks: TaskServiceClient::new(connection.clone()).max_decoding_message_size(limits::GRPC_MESSAGE),
             projects: ProjectServiceClient::new(connection.clone()).max_decoding_message_size(limits::GRPC_MESSAGE),
@@ -90,13 +91,14 @@ impl Api {
             tokens: TokenServiceClient::new(connection.clone()),
             workers: WorkerServiceClient::new(connection),
             url: url.to_owned(),
-            patience: CALL_PATIENCE,
+            retry_window: CALL_RETRY_WINDOW,
         })
     }
 
-    /// For following a task: waits out a restart of the server or its database.
-    pub fn patient(&self) -> Self {
-        Self { patience: FOLLOW_PATIENCE, ..self.clone() }
+    /// Returns a client for following a task, which retries long enough to outlast a restart of the server or its
+    /// database.
+    pub fn with_long_retries(&self) -> Self {
+        Self { retry_window: FOLLOW_RETRY_WINDOW, ..self.clone() }
     }
 
     pub async fn retrying<T, F>(&self, mut attempt: impl FnMut() -> F) -> Result<T, ApiError>
@@ -107,7 +109,7 @@ impl Api {
         loop {
             match attempt().await {
                 Ok(response) => return Ok(response.into_inner()),
-                Err(status) => outage.endure(self, &status).await?,
+                Err(status) => outage.wait_to_retry(self, &status).await?,
             }
         }
     }
@@ -116,7 +118,7 @@ impl Api {
         call!(self.tasks.get_task(GetTaskRequest { id: id.into() })).await
     }
 
-    /// What keeps drover from working on the project's forge, each with its remedy.
+    /// Returns the problems that keep drover from working on the project's forge, each with its remedy.
     pub async fn forge_problems(&self, project: &str) -> Result<Vec<String>, ApiError> {
         Ok(call!(self.projects.check_project(CheckProjectRequest { name: project.into() })).await?.problems)
     }
@@ -163,17 +165,17 @@ struct Outage {
 }
 
 impl Outage {
-    /// Returns when another attempt is due, or fails if none can help.
-    async fn endure(&mut self, api: &Api, status: &Status) -> Result<(), ApiError> {
-        // A broken connection comes under several codes, and never with one of the server's reasons.
+    /// Sleeps until the next attempt is due, or fails if retrying cannot help.
+    async fn wait_to_retry(&mut self, api: &Api, status: &Status) -> Result<(), ApiError> {
+        // A broken connection is reported with several codes, and never with one of the server's error reasons.
         let broken = matches!(status.code(), Code::Unknown | Code::Cancelled | Code::Internal)
             && client::reason(status).is_empty();
         let lasted = self.since.get_or_insert_with(Instant::now).elapsed();
-        let is_away = match client::reason(status).as_str() {
+        let is_unavailable = match client::reason(status).as_str() {
             "FORGE_UNAVAILABLE" => false,
             reason => status.code() == Code::Unavailable || reason == "SERVER_BUSY",
         };
-        if !(broken || is_away) || lasted > api.patience {
+        if !(broken || is_unavailable) || lasted > api.retry_window {
             return Err(api.explain(status));
         }
         if lasted > Duration::from_secs(2) && !std::mem::replace(&mut self.announced, true) {

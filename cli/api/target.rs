@@ -1,5 +1,5 @@
-//! Finds the server and the token. The local admin token goes to no server but the data folder's own, unless
-//! `--data` names the folder.
+//! Finds the server and the token that a command uses. The local admin token is sent only to the data folder's own
+//! server, unless `--data` names the folder.
 
 use std::{env, path::PathBuf};
 
@@ -13,7 +13,7 @@ use crate::{
     local::{
         DataFolder, Keeper,
         postgres::Postgres,
-        shared::{Need, Share},
+        shared::{Need, SystemHandle},
     },
 };
 
@@ -31,16 +31,17 @@ pub struct Target {
     /// A server that `drover context add` has named [default: $DROVER_CONTEXT, else that of `drover context use`]
     #[arg(long, global = true, value_name = "NAME", conflicts_with = "server")]
     pub context: Option<String>,
-    /// A file that holds the token [default: $DROVER_TOKEN, else $DROVER_TOKEN_FILE, else admin.token in the data folder]
+    /// A file that holds the token [default: $DROVER_TOKEN, else $DROVER_TOKEN_FILE, else admin.token in the data
+    /// folder]
     #[arg(long, global = true, value_name = "FILE")]
     token_file: Option<PathBuf>,
     #[command(flatten)]
     tls: TlsArgs,
     #[arg(skip)]
-    share: OnceCell<Share>,
+    handle: OnceCell<SystemHandle>,
     #[arg(skip)]
     starts_nothing: bool,
-    /// Set once it must no longer follow `drover context use`.
+    /// The context to keep using, once this target must no longer follow `drover context use`.
     #[arg(skip)]
     pinned_context: Option<Option<String>>,
 }
@@ -50,9 +51,9 @@ impl Target {
         self.named_data().map_or_else(DataFolder::usual, |path| DataFolder::at(&path))
     }
 
-    /// For a command that lasts for days. A system of its own would have no worker, and keep `up` out of the folder.
-    /// It keeps to the context that is current now.
-    pub fn starting_nothing(&self) -> Result<Self> {
+    /// Returns a target for a command that runs for days. It never starts a local system, which would have no worker
+    /// and would keep `up` out of the data folder. It also stays with the context that is current now.
+    pub fn without_local_start(&self) -> Result<Self> {
         let (data, server, context) = (self.data.clone(), self.server.clone(), self.context.clone());
         let pinned_context = Some(Contexts::read()?.current);
         let (token_file, tls) = (self.token_file.clone(), self.tls.clone());
@@ -63,7 +64,7 @@ impl Target {
             token_file,
             tls,
             pinned_context,
-            share: OnceCell::new(),
+            handle: OnceCell::new(),
             starts_nothing: true,
         })
     }
@@ -83,7 +84,7 @@ impl Target {
         self.server.clone().or_else(|| self.variable("DROVER_SERVER"))
     }
 
-    /// Flags go before variables, and those before the current context.
+    /// Returns the selected context. Flags override environment variables, which override the current context.
     pub fn named_context(&self) -> Result<Option<Context>> {
         let is_overruled = self.server.is_some() || self.data.is_some() || variable("DROVER_SERVER").is_some();
         let name = match (&self.context, variable("DROVER_CONTEXT")) {
@@ -99,7 +100,7 @@ impl Target {
         Ok(Contexts::read()?.get(&name)?.cloned())
     }
 
-    /// What the flags say, with paths that hold in any folder.
+    /// Builds a context from the flags, with absolute paths so that it works from any folder.
     pub fn to_context(&self) -> Result<Option<Context>> {
         let (Some(server), Some(token_file)) = (self.server.clone(), self.token_file.clone()) else { return Ok(None) };
         let mut context = Context { server, token_file, tls: self.tls.clone() };
@@ -114,9 +115,10 @@ impl Target {
         self.data().ok().filter(|data| data.running().is_some_and(|system| system.url == url.trim_end_matches('/')))
     }
 
-    /// With no server named and no `up`, it holds the data folder's own system until `leave`.
+    /// Connects to the server. If none is named and no `up` runs, this starts or joins the data folder's own system,
+    /// and keeps it running until `leave`.
     pub async fn connect(&self) -> Result<Api> {
-        // DROVER_TOKEN is meant for another server, and so goes to no context's.
+        // DROVER_TOKEN is meant for another server, so it is never sent to a context's server.
         if let Some(context) = self.named_context()? {
             let token = text::read_file(self.token_file.as_ref().unwrap_or(&context.token_file), TOKEN_FILE_LIMIT)?;
             return Api::connect(&context.server, &token, if self.tls.is_given() { &self.tls } else { &context.tls })
@@ -142,14 +144,14 @@ impl Target {
             "no server runs from {data}; start one with `{}`, or set DROVER_SERVER",
             data.command("up")
         );
-        let share = self.share.get_or_try_init(|| Share::join(&data, database_url.as_deref(), Need::Server));
-        Ok(share.await?.url().into())
+        let handle = self.handle.get_or_try_init(|| SystemHandle::join(&data, database_url.as_deref(), Need::Server));
+        Ok(handle.await?.url().into())
     }
 
-    /// What to do about a task that needs a worker, if the system was started without one.
-    pub async fn lack_of_worker(&self, task: &Task) -> Result<Option<String>> {
-        match self.share.get() {
-            Some(share) if !task.is_settled() && share.is_idle().await? => {
+    /// Returns advice for a task that needs a worker, if the local system was started without one.
+    pub async fn missing_worker_advice(&self, task: &Task) -> Result<Option<String>> {
+        match self.handle.get() {
+            Some(handle) if !task.is_settled() && handle.is_idle().await? => {
                 let data = self.data()?;
                 let (resume, up) = (data.command(&format!("run --resume {}", task.id)), data.command("up"));
                 Ok(Some(format!("no worker runs; go on with `{resume}`, or start `{up}`")))
@@ -158,21 +160,21 @@ impl Target {
         }
     }
 
-    /// The command that keeps the system running, if this one has started it only for the moment.
-    pub fn lack_of_up(&self) -> Result<Option<String>> {
-        let is_passing = self.share.get().is_some_and(|share| !share.is_lasting());
-        Ok(is_passing.then(|| self.data()).transpose()?.map(|data| data.command("up")))
+    /// Returns the `up` command to suggest, if the local system runs only as long as commands use it.
+    pub fn missing_up_command(&self) -> Result<Option<String>> {
+        let is_temporary = self.handle.get().is_some_and(|handle| !handle.is_persistent());
+        Ok(is_temporary.then(|| self.data()).transpose()?.map(|data| data.command("up")))
     }
 
     /// Stops what `connect` started, unless another command uses it.
     pub async fn leave(self) -> Result<()> {
-        match self.share.into_inner() {
-            Some(share) => share.leave().await,
+        match self.handle.into_inner() {
+            Some(handle) => handle.leave().await,
             None => Ok(()),
         }
     }
 
-    /// `--context` sets these aside, also when it names the local system.
+    /// Reads an environment variable, unless `--context` is given, even if that names the local system.
     fn variable(&self, name: &str) -> Option<String> {
         variable(name).filter(|_| self.context.is_none())
     }

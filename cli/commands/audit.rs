@@ -1,4 +1,4 @@
-//! `audit`: what tokens have done.
+//! `audit`: lists the calls that tokens have made.
 
 use anyhow::Result;
 use drover::v1;

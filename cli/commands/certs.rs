@@ -1,4 +1,4 @@
-//! `certs`: a private authority for a fleet, and certificates from it.
+//! `certs`: creates a private certificate authority for a fleet, and issues certificates from it.
 
 use std::{
     fs::{self, DirBuilder, File},
@@ -22,9 +22,9 @@ use crate::output::{self, format};
 const AUTHORITY: &str = "ca";
 const AUTHORITY_NAME: &str = "Drover private authority";
 const DAY: SignedDuration = SignedDuration::from_hours(24);
-const AUTHORITY_LASTS: Duration = Duration::from_hours(24 * 3650);
+const AUTHORITY_VALIDITY: Duration = Duration::from_hours(24 * 3650);
 /// Apple's systems refuse a server's certificate that lasts more than 825 days.
-const CERTIFICATE_LASTS: Duration = Duration::from_hours(24 * 820);
+const CERTIFICATE_VALIDITY: Duration = Duration::from_hours(24 * 820);
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("wanted").required(true).multiple(true))]
@@ -59,7 +59,7 @@ impl Certs {
         made.with_context(|| format!("cannot make the folder {}", self.out.display()))?;
         let (authority, mut files) = (self.authority()?, vec![("Authority", self.file(AUTHORITY, "pem"))]);
         if !self.hosts.is_empty() {
-            // The server's own machine reaches it by its loopback.
+            // Clients on the server's own machine reach it through the loopback address.
             let hosts = self.hosts.iter().cloned().chain(["localhost".into(), "127.0.0.1".into()]).collect();
             let pair = self.issue(&authority, "server", hosts, ExtendedKeyUsagePurpose::ServerAuth)?;
             files.extend(pair.map(|file| ("Server", file)));
@@ -69,7 +69,7 @@ impl Certs {
             files.extend(pair.map(|file| ("Client", file)));
         }
 
-        let ends = (Timestamp::now() + CERTIFICATE_LASTS).strftime("%Y-%m-%d").to_string();
+        let ends = (Timestamp::now() + CERTIFICATE_VALIDITY).strftime("%Y-%m-%d").to_string();
         if globals.json {
             let files: Vec<_> = files.iter().map(|(_, file)| file.display().to_string()).collect();
             return output::raw(output::json_line(&serde_json::json!({ "files": files, "expires": ends }))?);
@@ -84,9 +84,10 @@ impl Certs {
         self.out.join(format!("{name}.{extension}"))
     }
 
-    /// The one in the folder, or else a new one. An authority is never replaced, since every worker trusts it.
+    /// Returns the authority in the folder, or else creates one. An authority is never replaced, since every worker
+    /// trusts it.
     fn authority(&self) -> Result<Issuer<'static, KeyPair>> {
-        let mut params = parameters(AUTHORITY_NAME, Vec::new(), AUTHORITY_LASTS)?;
+        let mut params = parameters(AUTHORITY_NAME, Vec::new(), AUTHORITY_VALIDITY)?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
         let (certificate, key_file) = (self.file(AUTHORITY, "pem"), self.file(AUTHORITY, "key"));
@@ -114,7 +115,7 @@ impl Certs {
         hosts: Vec<String>,
         purpose: ExtendedKeyUsagePurpose,
     ) -> Result<[PathBuf; 2]> {
-        let (mut params, key) = (parameters(name, hosts, CERTIFICATE_LASTS)?, KeyPair::generate()?);
+        let (mut params, key) = (parameters(name, hosts, CERTIFICATE_VALIDITY)?, KeyPair::generate()?);
         params.extended_key_usages = vec![purpose];
         params.use_authority_key_identifier_extension = true;
         let files = [self.file(name, "pem"), self.file(name, "key")];
@@ -124,7 +125,7 @@ impl Certs {
     }
 }
 
-/// It is valid from yesterday, for machines whose clocks are behind.
+/// The certificate is valid from yesterday, for machines whose clocks are behind.
 fn parameters(name: &str, hosts: Vec<String>, lasts: Duration) -> Result<CertificateParams> {
     let midnight = |time: Timestamp| {
         let day = time.to_zoned_datetime(TimeZone::UTC).date();

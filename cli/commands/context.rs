@@ -45,7 +45,7 @@ impl Context {
             Self::Use { name } => {
                 contexts.current = contexts.get(&name)?.map(|_| name.clone());
                 if std::env::var_os("DROVER_SERVER").is_some_and(|url| !url.is_empty()) {
-                    output::warning("DROVER_SERVER is set, and goes before the current context; unset it");
+                    output::warning("DROVER_SERVER is set, and overrides the current context; unset it");
                 }
                 format!("Commands now go to {name}.")
             }

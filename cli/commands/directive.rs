@@ -79,7 +79,7 @@ pub struct TasksAndText {
 impl TasksAndText {
     fn read(self, verb: Verb) -> Result<(Tasks, String)> {
         let Self { mut tasks, mut text, text_file } = self;
-        // With --all the one word is the text. A number there is an id that was meant to narrow it.
+        // With --all, a single positional argument is the text, unless it is a number: the user then meant a task's id.
         if tasks.all && text.is_none() && text_file.is_none() {
             text = tasks.id.take_if(|word| word.parse::<u64>().is_err());
             let drops_work = matches!(verb, Verb::Cancel | Verb::Replan | Verb::Restart);
@@ -122,12 +122,12 @@ impl Steer {
             (Some(id), false) if tasks.filter == Filter::default() => {
                 let task =
                     globals.target.connect().await?.direct(&id, Directive { text, ..directive }, request_id).await?;
-                globals.warn_if_stranded(&task).await?;
+                globals.warn_if_no_worker(&task).await?;
                 globals.print(&task, &output::task::status(&task))
             }
             (None, true) => {
                 let (filter, directive) = (Some(tasks.filter.into()), verb.to_string());
-                give_to_all(
+                direct_all(
                     v1::DirectTasksRequest { filter, directive, text, request_id, page_token: String::new() },
                     globals,
                 )
@@ -140,20 +140,20 @@ impl Steer {
     }
 }
 
-async fn give_to_all(mut request: v1::DirectTasksRequest, globals: &Globals) -> Result<()> {
+async fn direct_all(mut request: v1::DirectTasksRequest, globals: &Globals) -> Result<()> {
     let api = globals.target.connect().await?;
     let (mut taken, mut printed) = (0, Ok(()));
     loop {
         let page = call!(api.tasks.direct_tasks(request.clone())).await?;
         taken += page.tasks.len();
-        // A reader that has seen enough must not leave the later pages undone.
+        // A closed stdout, as with `| head`, must not keep the directive from the tasks on later pages.
         printed = printed
             .and_then(|()| page.tasks.iter().try_for_each(|task| globals.print(task, &output::task::status(task))));
         if page.next_page_token.is_empty() {
             output::note(&format!("Gave `{}` to {}.", request.directive, format::count(taken, "task")));
             if taken == 0 {
                 output::note(
-                    "It passes over tasks whose state does not allow it, and ended ones unless --state names them.",
+                    "Tasks whose state does not allow it are skipped, as are ended ones unless --state names them.",
                 );
             }
             return printed;

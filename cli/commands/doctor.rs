@@ -1,4 +1,4 @@
-//! `doctor`: tries all that `run` needs, changes nothing, and gives each remedy.
+//! `doctor`: checks everything that `run` needs, changes nothing, and gives a remedy for each problem.
 
 use std::path::PathBuf;
 
@@ -92,10 +92,10 @@ impl Doctor {
         findings.push(("settings", finding));
         let is_required = settings.as_ref().is_some_and(|settings| settings.sandbox.require);
         let method = sandbox::check(self.sandbox.sandbox, is_required);
-        let words =
+        let describe =
             |method: Method| if method.is_on() { format!("{method} works") } else { format!("none, so {WITHOUT}") };
         let may_try = !self.no_verify && method.is_ok();
-        findings.push(("sandbox", method.map(words)));
+        findings.push(("sandbox", method.map(describe)));
         let Some(settings) = settings else { return Ok(()) };
         let mut trial = None;
         if let Some(repo) = &repo {
@@ -117,7 +117,7 @@ impl Doctor {
         if let Some(trial) = trial.filter(|_| may_try) {
             let verdict = try_settings(&trial, Some(&settings).filter(|_| !is_guessed)).await?;
             findings
-                .extend(verdict.map(|verdict| ("checks", verdict.map_err(|fault| anyhow!("{}", fault.trim_end())))));
+                .extend(verdict.map(|verdict| ("checks", verdict.map_err(|failure| anyhow!("{}", failure.trim_end())))));
             let hosts = trial.learned_hosts.take().join(", ");
             findings.extend(
                 (!hosts.is_empty()).then(|| ("network", Ok(format!("the base uses {hosts}, so jobs may too")))),
@@ -127,7 +127,7 @@ impl Doctor {
     }
 }
 
-/// Without `settings` it tries what `run` would guess. Answers `None` if there is no command to try.
+/// Tries `settings`, or without them what `run` would guess. Returns `None` if there is no command to try.
 async fn try_settings(trial: &Trial<'_>, settings: Option<&Settings>) -> Result<Option<Verdict>> {
     let Some(settings) = settings else {
         let mut guess = Detected::in_folder(trial.repo.files(None)?.path())?;
@@ -147,7 +147,7 @@ fn writable(data: &DataFolder) -> Result<String> {
     Ok(data.to_string())
 }
 
-/// The server itself, then each project's forge and notifications.
+/// Checks the server, then each project's forge and notifications.
 async fn examine_server(target: &Target) -> Result<Vec<Finding>> {
     let api = target.connect().await?;
     let projects = all_pages!(api.projects.list_projects(ListProjectsRequest::default()).projects);

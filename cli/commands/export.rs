@@ -1,4 +1,4 @@
-//! `export`: a task's folder without its tree. It appears only once all of it was fetched.
+//! `export`: writes a task's folder without its worktree. The files appear only once all of them have been fetched.
 
 use std::{
     fs::{self, File},
@@ -19,7 +19,7 @@ use crate::{
     output,
 };
 
-/// The server never gets these, so only a worker on this machine can give them.
+/// These logs are never uploaded to the server, so they can only be copied from a worker on this machine.
 const RAW_LOGS: [&str; 2] = ["meta/ai-output.jsonl", "meta/ai-stderr.log"];
 
 #[derive(clap::Args)]

@@ -20,9 +20,9 @@ pub struct Logs {
 impl Logs {
     pub async fn run(self, globals: &Globals) -> Result<()> {
         let api = globals.target.connect().await?;
-        // Only a server that has answered once is worth waiting for.
+        // This call comes before following, so that only a server that has responded once is waited for.
         let task = api.task(&self.id).await?;
-        let mut log = LogFeed::new(&api, &self.id, self.follow && !globals.warn_if_stranded(&task).await?);
+        let mut log = LogFeed::new(&api, &self.id, self.follow && !globals.warn_if_no_worker(&task).await?);
         while let Some(chunk) = log.next().await? {
             if globals.json { output::json(&chunk)? } else { output::raw(printable(&chunk.text).as_bytes())? }
         }
@@ -42,7 +42,7 @@ impl Events {
     pub async fn run(self, globals: &Globals) -> Result<()> {
         let api = globals.target.connect().await?;
         let print = |event: &v1::Event| globals.print(event, &output::task::event(event));
-        if !self.follow || globals.warn_if_stranded(&api.task(&self.id).await?).await? {
+        if !self.follow || globals.warn_if_no_worker(&api.task(&self.id).await?).await? {
             let request = v1::ListEventsRequest { task_id: self.id, ..Default::default() };
             return all_pages!(api.tasks.list_events(request).events).iter().try_for_each(print);
         }
@@ -50,7 +50,7 @@ impl Events {
         while !task.is_settled() || events.seen() < task.last_event {
             print(&events.next().await?)?;
             if events.seen() > task.last_event {
-                task = api.patient().task(&self.id).await?;
+                task = api.with_long_retries().task(&self.id).await?;
             }
         }
         Ok(())

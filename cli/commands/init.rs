@@ -1,4 +1,4 @@
-//! `init`: finds a repository's setup and checks, proves them, and writes its first `drover.toml`.
+//! `init`: detects a repository's setup and checks, verifies that they work, and writes its first `drover.toml`.
 
 use std::{fs, path::Path};
 
@@ -67,7 +67,8 @@ impl Init {
         ]))
     }
 
-    /// Answers what was seen, unless there was nothing to try. `guess` becomes the settings that work.
+    /// Tries `guess`, and updates it to the settings that work. Returns a summary of the trial, or `None` if there was
+    /// nothing to try.
     async fn prove(&self, repo: &Repo, path: &Path, guess: &mut Detected, globals: &Globals) -> Result<Option<String>> {
         let data = globals.target.data()?;
         let trial = || -> Result<Trial> {
@@ -76,27 +77,27 @@ impl Init {
             Ok(Trial::new(job, repo, repo.tip(None)?))
         };
         let mut verdict = if guess.is_empty() { None } else { Some(trial()?.of_guess(guess).await?) };
-        let fault = match &verdict {
-            Some(Err(fault)) => Some(fault.clone()),
+        let failure = match &verdict {
+            Some(Err(failure)) => Some(failure.clone()),
             _ => guess.checks.is_empty().then(|| "drover found no checks".to_owned()),
         };
-        if let Some(fault) = fault {
+        if let Some(failure) = failure {
             let agent =
                 SettingsFile::read(path).map_or_else(|_| Settings::default(), |file| file.settings).agent_for("plan");
             let found = agent::check(&agent, repo.checkout());
             let offer =
-                format!("{fault}\nLet {} propose settings from the CI files? It spends model credit.", agent.title());
+                format!("{failure}\nLet {} propose settings from the CI files? It spends model credit.", agent.title());
             if self.ask_agent || (found.is_ok() && prompt::confirm(&offer).await) {
                 found?;
-                verdict = Some(trial()?.of_proposal(&agent, guess, fault).await?);
+                verdict = Some(trial()?.of_proposal(&agent, guess, failure).await?);
             }
         }
-        verdict.transpose().map_err(|fault| {
+        verdict.transpose().map_err(|failure| {
             output::note(&format!("\nThese settings were tried:\n\n{}", guess.commands_as_toml()));
             anyhow!(
                 "{}\nNothing was written. Install what is missing and try again, let the agent propose settings with \
-                 --ask-agent, or write these with --no-verify and mend them until `drover doctor` passes",
-                fault.trim_end()
+                 --ask-agent, or write these with --no-verify and fix them until `drover doctor` passes",
+                failure.trim_end()
             )
         })
     }

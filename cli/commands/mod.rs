@@ -1,4 +1,4 @@
-//! The command line, and which file answers each command.
+//! Defines the command line, and dispatches each command to its module.
 
 mod audit;
 mod campaign;
@@ -195,18 +195,18 @@ impl Command {
 }
 
 impl Globals {
-    /// Prints `message` if JSON was asked for, and else the line of text.
+    /// Prints `message` as JSON with `--json`, and otherwise prints `text`.
     fn print<M: prost::Name>(&self, message: &M, text: &str) -> Result<()> {
         if self.json { output::json(message) } else { output::line(text) }
     }
 
-    /// Says so if no worker is there to take `task` further, and answers whether that is the case.
-    async fn warn_if_stranded(&self, task: &drover::v1::Task) -> Result<bool> {
-        Ok(self.target.lack_of_worker(task).await?.inspect(|remedy| output::warning(remedy)).is_some())
+    /// Warns if `task` needs a worker and none runs. Returns whether it warned.
+    async fn warn_if_no_worker(&self, task: &drover::v1::Task) -> Result<bool> {
+        Ok(self.target.missing_worker_advice(task).await?.inspect(|remedy| output::warning(remedy)).is_some())
     }
 
     fn warn_unless_up(&self, what: &str) -> Result<()> {
-        self.target.lack_of_up()?.inspect(|up| output::warning(&format!("{what} only while `{up}` runs; start it")));
+        self.target.missing_up_command()?.inspect(|up| output::warning(&format!("{what} only while `{up}` runs; start it")));
         Ok(())
     }
 

@@ -41,7 +41,7 @@ impl Open {
             output::note("Open the link in a browser. It logs you in once, within a minute.");
         }
         let system = globals.target.data_behind(&api.url).and_then(|data| data.running());
-        // Without an `up`, the server lasts only while a command holds it.
+        // Without an `up`, the server runs only while a command uses it.
         if system.is_some_and(|system| system.keeper != Keeper::Up) {
             output::note("The dashboard stays up until Ctrl-C. To run tasks from it, start `drover up`.");
             signals.next().await;
@@ -50,7 +50,7 @@ impl Open {
     }
 }
 
-/// A browser may stay for as long as its window does, so nothing waits for it.
+/// Starts a browser without waiting for it, since its process may run until its window is closed.
 fn start_browser(link: &str) -> bool {
     let usual = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
     let program = env::var_os("BROWSER").filter(|program| !program.is_empty()).unwrap_or(usual.into());

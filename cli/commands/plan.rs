@@ -28,10 +28,10 @@ pub enum Plan {
     Schema,
 }
 
-/// A valid plan file's text, and what it holds.
+/// Reads and validates a plan file. Returns its text and the parsed plan.
 pub fn read(path: &Path) -> Result<(String, SubmittedPlan)> {
     let text = read_text(path, limits::ARTEFACT)?;
-    // A file that is named as JSON never passes as prose.
+    // A `.json` file is never accepted as a Markdown plan.
     let plan = match path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
         true => artefact::Plan::parse(&text).map(SubmittedPlan::Data),
         false => SubmittedPlan::parse(&text),
@@ -43,7 +43,7 @@ pub fn read(path: &Path) -> Result<(String, SubmittedPlan)> {
     Ok((text, plan))
 }
 
-/// The task's Markdown plan and its plan as data, as far as it has them.
+/// Returns the task's Markdown plan and its structured plan, each if it exists.
 async fn of_task(api: &Api, task: &Task) -> Result<(Option<String>, Option<artefact::Plan>)> {
     let data = api.artefact_text(task, artefact::CONTEXT).await?;
     Ok((api.artefact_text(task, artefact::PLAN).await?, data.map(|text| artefact::Plan::parse(&text)).transpose()?))
@@ -51,7 +51,7 @@ async fn of_task(api: &Api, task: &Task) -> Result<(Option<String>, Option<artef
 
 fn to_text(prose: Option<String>, data: Option<artefact::Plan>) -> Option<String> {
     let data = data.map(|plan| plan.to_markdown());
-    // The prose of a plan that was submitted as data is that data again.
+    // For a plan that was submitted as JSON, the Markdown only repeats the JSON, so one of the two is dropped.
     let prose = prose.filter(|prose| data.as_ref().is_none_or(|data| !data.contains(prose.trim())));
     let data = data.filter(|data| prose.as_ref().is_none_or(|prose| !prose.contains(data.trim())));
     prose

@@ -1,4 +1,4 @@
-//! `project`: what the server knows of each repository.
+//! `project`: adds, changes and shows the server's projects, each a repository with its settings.
 
 use std::path::PathBuf;
 
@@ -64,7 +64,7 @@ impl Project {
     }
 }
 
-/// Checks a repository as far as this machine can, and gives the text of its settings.
+/// Checks a repository as far as this machine can, and returns the text of its settings.
 fn examine(repo: &Repo, config: Option<PathBuf>) -> Result<Option<String>> {
     let file = match config {
         Some(path) => Some(SettingsFile::read(&path)?),
@@ -126,7 +126,7 @@ async fn update(name: String, repo: Option<String>, config: Option<PathBuf>, glo
     Ok(project)
 }
 
-/// The project is stored whatever its forge says, so nothing here is an error.
+/// Prints the forge's problems as warnings. They are not errors, because the project is stored regardless.
 pub async fn warn_of_forge(api: &Api, project: &str) {
     let problems = api.forge_problems(project).await;
     for problem in problems.unwrap_or_else(|error| vec![format!("the forge was not checked: {error}")]) {

@@ -64,7 +64,7 @@ pub fn read_text(path: &Path, limit: usize) -> Result<String> {
 }
 
 impl TaskOptions {
-    /// Reads and checks all that needs no server. The request lacks only its project.
+    /// Reads and validates everything that needs no server. The returned request lacks only its project.
     pub fn request(self, title: &str) -> Result<CreateTaskRequest> {
         let title = title.trim();
         ensure!(!title.is_empty(), "the title is empty; say in one line what to do");
@@ -107,7 +107,7 @@ impl Submit {
         if !globals.json {
             crate::output::note(&crate::output::task::status(&task));
         }
-        globals.warn_if_stranded(&task).await?;
+        globals.warn_if_no_worker(&task).await?;
         // The id stands alone on stdout, for `id=$(drover submit …)`.
         globals.print(&task, &task.id)
     }

@@ -1,4 +1,4 @@
-//! `list`, `show` and `wait`: where tasks stand.
+//! `list`, `show` and `wait`: report the state of tasks.
 
 use std::time::Duration;
 
@@ -135,13 +135,13 @@ impl Wait {
     pub async fn run(self, globals: &Globals) -> Result<Exit> {
         let api = globals.target.connect().await?;
         let mut task = api.task(&self.id).await?;
-        if let Some(remedy) = globals.target.lack_of_worker(&task).await? {
+        if let Some(remedy) = globals.target.missing_worker_advice(&task).await? {
             bail!("{remedy}");
         }
         if !task.is_settled() {
-            task = match timeout(self.timeout.unwrap_or(Duration::MAX), settled(&api.patient(), &self.id)).await {
+            task = match timeout(self.timeout.unwrap_or(Duration::MAX), settled(&api.with_long_retries(), &self.id)).await {
                 Ok(settled) => settled?,
-                // If the server is away, what it last said must do.
+                // If the server is unavailable, the last known state of the task is used.
                 Err(_) => {
                     timeout(Duration::from_secs(1), api.task(&self.id)).await.ok().and_then(Result::ok).unwrap_or(task)
                 }
@@ -159,12 +159,12 @@ impl Wait {
 }
 
 async fn settled(api: &Api, id: &str) -> Result<Task> {
-    // Short calls outlive proxies' idle limits, and give each outage the full patience.
+    // Short calls stay within proxies' idle limits, and give each outage the full retry window.
     let request = WaitTaskRequest { id: id.into(), timeout: Some(convert::duration(Duration::from_secs(30))) };
     loop {
         match call!(api.tasks.wait_task(request.clone())).await {
             Err(error) if error.code == Code::DeadlineExceeded => {}
-            answer => return Ok(answer?),
+            result => return Ok(result?),
         }
     }
 }

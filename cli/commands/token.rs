@@ -1,4 +1,4 @@
-//! `token`: callers' credentials.
+//! `token`: creates, lists and revokes the API's tokens.
 
 use std::time::Duration;
 
@@ -52,7 +52,8 @@ impl Token {
             }
             Self::Revoke { name } => {
                 let token = call!(api.tokens.revoke_token(v1::RevokeTokenRequest { name })).await?;
-                // The caller may have revoked its own token, and the list is only a courtesy.
+                // An error here is ignored: the caller may have revoked its own token, and the list is only
+                // informative.
                 let list = async {
                     anyhow::Ok(all_pages!(api.schedules.list_schedules(v1::ListSchedulesRequest::default()).schedules))
                 };

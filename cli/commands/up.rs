@@ -1,4 +1,4 @@
-//! `up`: the whole system, until a signal.
+//! `up`: runs Postgres, a server and workers until a signal stops them.
 
 use std::net::TcpListener;
 
@@ -7,7 +7,7 @@ use drover::{sandbox::SandboxArgs, shutdown::StopSignals};
 
 use super::{Database, Globals};
 use crate::{
-    local::{DataFolder, Keeper, Shape, sandbox, shared},
+    local::{DataFolder, Keeper, SystemConfig, sandbox, shared},
     output::{self, format},
 };
 
@@ -34,7 +34,7 @@ impl Up {
         let Self { listen, workers, slots, database: Database { database_url }, sandbox: SandboxArgs { sandbox } } =
             self;
         sandbox::check(sandbox, false)?;
-        // A system that already runs has the port too, and `claim` has the better message for that.
+        // A system that already runs holds the port too, and `claim` gives a better error for that case.
         if !data.is_owned() {
             TcpListener::bind(&listen).map_err(|error| {
                 anyhow!("cannot listen on {listen}: {error}; choose another address with --listen HOST:PORT")
@@ -42,14 +42,14 @@ impl Up {
         }
         let mut signals = StopSignals::listen()?;
         let mut system =
-            shared::claim(&data, Shape { keeper: Keeper::Up, listen, workers, slots, database_url, sandbox }).await?;
+            shared::claim(&data, SystemConfig { keeper: Keeper::Up, listen, workers, slots, database_url, sandbox }).await?;
         let kept = async {
             let url = system.start().await?;
             let greeting = match globals.json {
                 true => output::json_line(&serde_json::json!({ "url": url, "data": data.to_string() }))?,
                 false => greeting(&url, &data, workers, slots),
             };
-            // The system is of use even if nobody reads this.
+            // A write error is ignored, since the system is useful even if nobody reads stdout.
             let _ = output::raw(greeting);
             Err(system.failure().await)
         };

@@ -15,7 +15,7 @@ use crate::{
 
 const FRAME: Duration = Duration::from_millis(200);
 
-/// The newest tasks that match a filter, as far as the changes that it was shown tell.
+/// The newest tasks that match a filter, according to the changes applied so far.
 struct Board {
     filter: TaskFilter,
     rows: usize,
@@ -23,7 +23,7 @@ struct Board {
 }
 
 impl Board {
-    /// The feed holds only the filter's project.
+    /// The project is not compared, because the feed holds only the filter's project.
     fn matches(&self, task: &Task) -> bool {
         let TaskFilter { states, reason, needs_person, campaign, .. } = &self.filter;
         (states.is_empty() || states.contains(&task.state))
@@ -32,8 +32,8 @@ impl Board {
             && (!needs_person || task.needs_person())
     }
 
-    /// Returns whether it is news: the task has come, gone, or moved on.
-    fn take(&mut self, task: &Task) -> bool {
+    /// Applies a change. Returns whether the task was added, was removed, or now has a different line.
+    fn apply(&mut self, task: &Task) -> bool {
         let id = task.id.parse().unwrap_or_default();
         // The feed may repeat itself, and may begin with changes that are older than the list.
         if self.tasks.get(&id).is_some_and(|known| known.last_event > task.last_event) {
@@ -43,7 +43,7 @@ impl Board {
             return self.tasks.remove(&id).is_some();
         }
         let before = self.tasks.insert(id, task.clone());
-        // Some more than are shown, to move up as others leave.
+        // More tasks are kept than are shown, so that they can move up as others leave.
         if self.tasks.len() > self.rows + drover::limits::PAGE_ROWS {
             self.tasks.pop_first();
         }
@@ -56,18 +56,18 @@ impl Board {
 }
 
 pub async fn run(api: &Api, filter: TaskFilter, rows: usize, when_empty: &str, globals: &Globals) -> Result<()> {
-    // The feed first and the list second, so that no change falls between.
+    // The feed is opened before the list is read, so that no change is missed between the two.
     let mut feed = TaskFeed::open(api, &filter.project).await?;
     let request = ListTasksRequest { filter: Some(filter.clone()), page_size: rows as i32, ..Default::default() };
     let mut board = Board { filter, rows, tasks: BTreeMap::new() };
     for task in call!(api.tasks.list_tasks(request)).await?.tasks {
-        board.take(&task);
+        board.apply(&task);
     }
     if globals.json || !Term::stdout().is_term() || std::env::var("TERM").is_ok_and(|term| term == "dumb") {
         board.shown().try_for_each(|task| globals.print(task, &line(task)))?;
         loop {
             let task = feed.next().await?;
-            if board.take(&task) {
+            if board.apply(&task) {
                 globals.print(&task, &line(&task))?;
             }
         }
@@ -76,7 +76,7 @@ pub async fn run(api: &Api, filter: TaskFilter, rows: usize, when_empty: &str, g
     let (mut frames, mut drawn) = (interval(FRAME), String::new());
     frames.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
-        // It is not cancelled at each frame, since it keeps count of how long an outage has lasted.
+        // The future is kept across frames, since it tracks how long an outage has lasted.
         let mut change = std::pin::pin!(feed.next());
         let task = loop {
             tokio::select! {
@@ -90,7 +90,7 @@ pub async fn run(api: &Api, filter: TaskFilter, rows: usize, when_empty: &str, g
                 }
             }
         };
-        board.take(&task);
+        board.apply(&task);
     }
 }
 
@@ -101,7 +101,8 @@ fn line(task: &Task) -> String {
     format!("{}  {}", cells.join("  "), format::one_line(&task.title))
 }
 
-/// It overwrites the screen from its top and sets no mode, so Ctrl-C leaves the terminal as it should be.
+/// Renders a frame that overwrites the screen from the top. It sets no terminal mode, so Ctrl-C leaves nothing to
+/// restore.
 fn frame(board: &Board, when_empty: &str) -> String {
     let (height, width) = Term::stdout().size();
     let tasks: Vec<Task> = board.shown().rev().take(usize::from(height).saturating_sub(2).max(1)).cloned().collect();

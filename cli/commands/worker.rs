@@ -1,4 +1,4 @@
-//! `worker`: the fleet.
+//! `worker`: lists and drains workers.
 
 use std::time::Duration;
 
@@ -52,7 +52,7 @@ impl Worker {
     }
 }
 
-/// For each agent, the quota of which least is left.
+/// Describes, for each agent, the quota that has the least left.
 fn headroom(worker: &v1::Worker) -> String {
     let of_agents = worker.headroom.chunk_by(|one, other| one.agent == other.agent);
     let tightest = of_agents.filter_map(|quotas| quotas.iter().min_by_key(|quota| quota.percent_left));

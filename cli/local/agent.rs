@@ -1,4 +1,4 @@
-//! Whether this machine can run an agent, found out without running it or asking a model.
+//! Checks whether this machine can run an agent, without running it or calling a model.
 
 use std::{
     env, fs,
@@ -34,7 +34,8 @@ pub fn agents_of(settings: &Settings, quick: bool, has_plan: bool) -> Vec<Agent>
     agents
 }
 
-/// Gives the agent's program. An agent starts in the worktree, so a relative path is looked for in `checkout`.
+/// Checks the agent's program and login, and returns the program's path. An agent starts in the worktree, so a relative
+/// path is resolved against `checkout`.
 pub fn check(agent: &Agent, checkout: Option<&Path>) -> Result<PathBuf> {
     let name = agent.program();
     let found = match checkout {
@@ -48,7 +49,7 @@ pub fn check(agent: &Agent, checkout: Option<&Path>) -> Result<PathBuf> {
              another agent in drover.toml"
         ),
         None => anyhow!(
-            "the agent's program `{name}` is missing or not executable; install it, or mend `command` in drover.toml"
+            "the agent's program `{name}` is missing or not executable; install it, or fix `command` in drover.toml"
         ),
     })?;
     match agent.kind() {
@@ -60,7 +61,7 @@ pub fn check(agent: &Agent, checkout: Option<&Path>) -> Result<PathBuf> {
         AgentKind::Codex => {
             ensure!(has_codex_login(), "Codex has no login here; run `codex login`, or set CODEX_API_KEY");
         }
-        // Only the program itself can tell.
+        // For these kinds, only the program itself can tell whether it is logged in.
         AgentKind::Acp | AgentKind::Command | AgentKind::Unspecified => {}
     }
     Ok(program)
@@ -70,7 +71,7 @@ fn is_set(variable: &str) -> bool {
     env::var(variable).is_ok_and(|value| !["", "0", "false"].contains(&value.as_str()))
 }
 
-/// Its settings may name a keyring, or a provider with a login of its own.
+/// Codex's settings may name a keyring, or a provider with its own login. Either counts as a login.
 fn has_codex_login() -> bool {
     let own_folder = env::var_os("CODEX_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
     let folder = own_folder.unwrap_or_else(|| env::home_dir().unwrap_or_default().join(".codex"));

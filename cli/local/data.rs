@@ -1,4 +1,4 @@
-//! The data folder: what lies where, and which process runs the system from it.
+//! The data folder: its layout, and which process runs the system from it.
 
 use std::{
     env, fmt,
@@ -22,7 +22,7 @@ const RECORD: &str = "system.json";
 #[derive(Clone, Debug, PartialEq)]
 pub struct DataFolder(PathBuf);
 
-/// What keeps a system running.
+/// The command that keeps a system running.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Keeper {
@@ -30,9 +30,9 @@ pub enum Keeper {
     Run,
 }
 
-/// What a system that is ready says of itself.
+/// The content of `system.json`, which a system writes once it is ready.
 #[derive(Debug, Deserialize, Serialize)]
-pub struct Record {
+pub struct SystemRecord {
     pub url: String,
     pub pid: u32,
     pub keeper: Keeper,
@@ -92,7 +92,8 @@ impl DataFolder {
         Some(self.worker(&task.worker).join("tasks").join(&task.id)).filter(|folder| is_safe && folder.is_dir())
     }
 
-    /// Waits for the worker to remove an ended task's worktree. A failed clean-up fails nothing, so this gives up.
+    /// Waits for the worker to remove an ended task's worktree. A failed clean-up is harmless, so this gives up after a
+    /// time.
     pub async fn await_release(&self, task: &Task) {
         if let Some(folder) = self.task_folder(task) {
             lock::until(Duration::from_secs(30), || !folder.join("tree").exists()).await;
@@ -117,17 +118,17 @@ impl DataFolder {
         lock::is_held(&self.join(OWNER_LOCK))
     }
 
-    /// The system that is ready now. A record that outlived its process does not count.
-    pub fn running(&self) -> Option<Record> {
+    /// Returns the record of the system that is ready now. A record left behind by a dead process is ignored.
+    pub fn running(&self) -> Option<SystemRecord> {
         serde_json::from_slice(&fs::read(self.join(RECORD)).ok()?).ok().filter(|_| self.is_owned())
     }
 
     pub async fn own(&self) -> Result<Ownership> {
         self.create()?;
-        // Clients hold the lock for an instant as they look at it.
+        // The wait is needed because clients hold the lock for an instant when they test it.
         let Some(lock) = lock::exclusive(&self.join(OWNER_LOCK), Duration::from_millis(500)).await? else {
             match self.running() {
-                Some(Record { keeper: Keeper::Up, url, pid, .. }) => {
+                Some(SystemRecord { keeper: Keeper::Up, url, pid, .. }) => {
                     bail!(
                         "`drover up` already runs from {self}, at {url} (process {pid}); use it, or give another --data"
                     )
@@ -144,7 +145,7 @@ impl DataFolder {
 }
 
 impl Ownership {
-    pub fn announce(&self, record: &Record) -> Result<()> {
+    pub fn announce(&self, record: &SystemRecord) -> Result<()> {
         let written = fs::write(&self.record, serde_json::to_vec(record)?);
         written.with_context(|| format!("cannot write {}", self.record.display()))
     }

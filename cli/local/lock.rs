@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result};
 use tokio::time::{Instant, sleep};
 
-/// How often local state is looked at while it is awaited.
+/// The interval for polling local state.
 pub const POLL: Duration = Duration::from_millis(10);
 
 fn open(path: &Path) -> Result<File> {
@@ -18,13 +18,13 @@ fn open(path: &Path) -> Result<File> {
     file.with_context(|| format!("cannot use {}; choose a folder of your own with --data", path.display()))
 }
 
-/// Takes the lock alone, unless others hold it for all of `patience`.
-pub async fn exclusive(path: &Path, patience: Duration) -> Result<Option<File>> {
+/// Takes the lock exclusively. Returns `None` if others hold it for all of `max_wait`.
+pub async fn exclusive(path: &Path, max_wait: Duration) -> Result<Option<File>> {
     let (file, start) = (open(path)?, Instant::now());
     loop {
         match file.try_lock() {
             Ok(()) => return Ok(Some(file)),
-            Err(TryLockError::WouldBlock) if start.elapsed() >= patience => return Ok(None),
+            Err(TryLockError::WouldBlock) if start.elapsed() >= max_wait => return Ok(None),
             Err(TryLockError::WouldBlock) => sleep(POLL).await,
             Err(TryLockError::Error(error)) => {
                 return Err(error)
@@ -40,16 +40,16 @@ pub fn shared(path: &Path) -> Result<File> {
     Ok(file)
 }
 
-/// Whether somebody holds the lock alone. Creates nothing.
+/// Returns whether some process holds the lock exclusively. It never creates the file.
 pub fn is_held(path: &Path) -> bool {
     File::open(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
 
-/// Whether `condition` came true within `patience`.
-pub async fn until(patience: Duration, mut condition: impl FnMut() -> bool) -> bool {
+/// Polls `condition`, and returns whether it became true within `max_wait`.
+pub async fn until(max_wait: Duration, mut condition: impl FnMut() -> bool) -> bool {
     let start = Instant::now();
     while !condition() {
-        if start.elapsed() >= patience {
+        if start.elapsed() >= max_wait {
             return false;
         }
         sleep(POLL).await;

@@ -1,4 +1,4 @@
-//! Has the worker program run one job on this machine, with no server. Its log appears on stderr as it runs.
+//! Runs one job on this machine through the worker program, with no server. The job's log is streamed to stderr.
 
 use std::process::Stdio;
 
@@ -20,7 +20,7 @@ const WORKER: &str = "local-1";
 pub struct OneJob<'a> {
     pub data: &'a DataFolder,
     pub sandbox: Mode,
-    /// Whether the local worker gets the prepared base. Otherwise the data folder stays as it is.
+    /// Whether the prepared base is saved for the local worker to reuse. Otherwise the data folder is left unchanged.
     pub keeps_base: bool,
 }
 

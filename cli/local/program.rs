@@ -1,4 +1,4 @@
-//! A long-lived child. It has its own process group, so that Ctrl-C reaches only the CLI, and its own log file.
+//! A long-lived child process. It has its own log file, and its own process group so that Ctrl-C reaches only the CLI.
 
 use std::{
     env,
@@ -56,7 +56,7 @@ pub fn die_with_parent(command: &mut Command, signal: Signal) {
 #[cfg(not(target_os = "linux"))]
 pub fn die_with_parent(_: &mut Command, _: Signal) {}
 
-/// A process that has already ended needs no signal.
+/// Sends a signal. Errors are ignored, since a process that has already ended needs none.
 pub fn send(pid: u32, signal: Signal) {
     if let Some(pid) = i32::try_from(pid).ok().and_then(Pid::from_raw) {
         let _ = kill_process(pid, signal);
@@ -76,8 +76,8 @@ impl Program {
         Ok(Self { name: name.into(), child, log: log.into(), log_start })
     }
 
-    /// Awaits the line of stdout that begins with `prefix`, and gives the rest of it.
-    pub async fn announcement(&mut self, prefix: &str) -> Result<String> {
+    /// Waits for the line of stdout that begins with `prefix`, and returns the rest of that line.
+    pub async fn wait_for_line(&mut self, prefix: &str) -> Result<String> {
         let mut lines = BufReader::new(self.child.stdout.take().context("stdout was already read")?).lines();
         loop {
             let Ok(line) = timeout(START_LIMIT, lines.next_line()).await else {
@@ -106,7 +106,7 @@ impl Program {
         self.child.try_wait().ok().flatten()
     }
 
-    /// Why the program ended, in its own words if it left any.
+    /// Builds the error for a program that has ended, with the message from its log if it left one.
     pub fn failure(&self, status: ExitStatus) -> anyhow::Error {
         let tail = format!("\n{}", self.log_tail().unwrap_or_default());
         if let Some((_, message)) = tail.rsplit_once("\nerror: ").filter(|_| status.code().is_some()) {
@@ -125,11 +125,11 @@ impl Program {
     }
 
     /// Sends SIGINT, which all of these programs take as "save your work and end", and kills one that does not.
-    pub async fn stop(mut self, patience: Duration) {
+    pub async fn stop(mut self, max_wait: Duration) {
         if let Some(pid) = self.child.id() {
             send(pid, Signal::INT);
         }
-        if timeout(patience, self.child.wait()).await.is_err() {
+        if timeout(max_wait, self.child.wait()).await.is_err() {
             let _ = self.child.kill().await;
         }
     }

@@ -1,4 +1,4 @@
-//! Tries the sandbox before a local worker starts, whose own refusal would be hidden in its log.
+//! Checks the sandbox before a local worker starts, because the worker's own error would be hidden in its log.
 
 use anyhow::{Result, ensure};
 use drover::sandbox::{Method, Mode};

@@ -1,11 +1,11 @@
 //! Lets any number of `run`s share one system, which lasts exactly as long as one of them does.
 //!
-//! Unless `up` runs, the first `run` starts a host: a `drover` process that keeps the system and belongs to no
-//! single `run`. Each `run` holds `runs.lock` shared. The last to leave stops the host, and a host that finds the
-//! lock free, because its `run`s were killed, stops by itself. `gate.lock` puts all joining and leaving in order.
+//! Unless `up` runs, the first `run` starts a host: a `drover` process that keeps the system running and belongs to no
+//! single `run`. Each `run` holds a shared lock on `runs.lock`. The last to leave stops the host, and a host that finds
+//! the lock free, because its `run`s were killed, stops by itself. `gate.lock` serialises all joining and leaving.
 //!
 //! Other commands join in the same way, to read and steer tasks. A host starts its worker only for a `run`, which
-//! says so by holding `work.lock` too.
+//! identifies itself by holding `work.lock` too.
 
 use std::{env, fs::File, process::Stdio, time::Duration};
 
@@ -18,8 +18,8 @@ use tokio::{
 };
 
 use super::{
-    DataFolder, Keeper, Shape, System,
-    data::Record,
+    DataFolder, Keeper, SystemConfig, System,
+    data::SystemRecord,
     lock,
     program::{self, Program, START_LIMIT},
     system::database_digest,
@@ -31,7 +31,7 @@ const RUNS_LOCK: &str = "runs.lock";
 const WORK_LOCK: &str = "work.lock";
 const WATCH_INTERVAL: Duration = Duration::from_millis(200);
 /// How long `up` waits for other commands to leave the folder.
-const BRIEF: Duration = Duration::from_secs(10);
+const CLAIM_WAIT_LIMIT: Duration = Duration::from_secs(10);
 /// How many `run`s work at once. More wait for a slot.
 const SLOTS: u16 = 8;
 
@@ -42,10 +42,10 @@ pub enum Need {
     Worker(Mode),
 }
 
-/// One command's hold on the system.
-pub struct Share {
+/// One command's use of the local system, which keeps the system running until `leave`.
+pub struct SystemHandle {
     data: DataFolder,
-    system: Record,
+    system: SystemRecord,
     holds: Vec<File>,
     host: Option<Program>,
 }
@@ -62,28 +62,28 @@ async fn is_unused(data: &DataFolder) -> Result<bool> {
 }
 
 async fn has_run(data: &DataFolder) -> Result<bool> {
-    // Another process that asks the same holds the lock alone for an instant, which a `run` never does.
+    // Another process that makes this test holds the lock exclusively for an instant. A `run` only ever shares it.
     let lock = data.join(WORK_LOCK);
     Ok(lock::exclusive(&lock, lock::POLL).await?.is_none() && !lock::is_held(&lock))
 }
 
-/// Claims the folder for `up`. It outwaits commands that have started the system only for a moment.
-pub async fn claim(data: &DataFolder, shape: Shape) -> Result<System> {
-    System::check_programs(shape.database_url.is_none(), data)?;
+/// Claims the data folder for `up`, after waiting for short commands that have started a temporary system.
+pub async fn claim(data: &DataFolder, config: SystemConfig) -> Result<System> {
+    System::check_programs(config.database_url.is_none(), data)?;
     data.create()?;
     let start = Instant::now();
     loop {
         let gate = gate(data).await?;
         let is_brief = data.running().is_some_and(|system| system.keeper == Keeper::Run) && !has_run(data).await?;
-        if !is_brief || start.elapsed() >= BRIEF {
-            return System::claim(data, shape).await;
+        if !is_brief || start.elapsed() >= CLAIM_WAIT_LIMIT {
+            return System::claim(data, config).await;
         }
         drop(gate);
         sleep(lock::POLL).await;
     }
 }
 
-impl Share {
+impl SystemHandle {
     pub async fn join(data: &DataFolder, database_url: Option<&str>, need: Need) -> Result<Self> {
         if !data.is_owned() {
             System::check_programs(database_url.is_none(), data)?;
@@ -103,10 +103,10 @@ impl Share {
             "the system that runs from {data} uses another database; drop --database-url, or give another --data"
         );
         if let Need::Worker(mode) = need {
-            let theirs = &system.sandbox;
+            let running_mode = &system.sandbox;
             ensure!(
-                (mode == Mode::Off) == (*theirs == Mode::Off.to_string()),
-                "the system that runs from {data} has --sandbox {theirs}; give the same, or another --data"
+                (mode == Mode::Off) == (*running_mode == Mode::Off.to_string()),
+                "the system that runs from {data} has --sandbox {running_mode}; give the same, or another --data"
             );
         }
         Ok(Self { data: data.clone(), system, holds, host })
@@ -116,30 +116,30 @@ impl Share {
         &self.system.url
     }
 
-    /// Whether the system goes on when this `run` is over, so that other commands reach it.
-    pub fn is_lasting(&self) -> bool {
+    /// Whether the system keeps running after this command ends, so that other commands can reach it.
+    pub fn is_persistent(&self) -> bool {
         self.system.keeper == Keeper::Up
     }
 
-    /// Whether no worker is there to take a queued task further.
+    /// Whether the system has no worker to run a queued task.
     pub async fn is_idle(&self) -> Result<bool> {
-        Ok(!self.is_lasting() && !has_run(&self.data).await?)
+        Ok(!self.is_persistent() && !has_run(&self.data).await?)
     }
 
-    /// Returns if the host ends. An `up` may be started again, so its end is only an outage.
+    /// Returns an error once the host has ended. An `up` may be restarted, so its end counts only as an outage.
     pub async fn failure(&self) -> anyhow::Error {
-        while self.is_lasting() || self.data.is_owned() {
+        while self.is_persistent() || self.data.is_owned() {
             sleep(WATCH_INTERVAL).await;
         }
         anyhow::anyhow!("the local system stopped; see the logs in {}", self.data.join("logs").display())
     }
 
-    /// Returns once all is stopped, if this was the last command that held a host.
+    /// Leaves the system. If this was the last command that used a host, stops the host and waits for it to end.
     pub async fn leave(self) -> Result<()> {
         let Self { data, holds, host, .. } = self;
         let _gate = gate(&data).await?;
         drop(holds);
-        if let Some(Record { keeper: Keeper::Run, pid, .. }) = data.running()
+        if let Some(SystemRecord { keeper: Keeper::Run, pid, .. }) = data.running()
             && is_unused(&data).await?
         {
             program::send(pid, Signal::TERM);
@@ -161,17 +161,17 @@ async fn start_host(data: &DataFolder, database_url: Option<&str>, need: Need) -
         command.args(["--sandbox", &mode.to_string()]);
     }
     let mut host = Program::spawn("the local system", command, &data.log("host"))?;
-    host.announcement("ready").await?;
+    host.wait_for_line("ready").await?;
     Ok(host)
 }
 
-/// The life of a host.
+/// Runs the host process: starts the system, and stops it on a failure, on a signal, or when no command uses it.
 pub async fn host(data: &DataFolder, database_url: Option<String>, sandbox: Mode) -> Result<()> {
     let mut signals = StopSignals::listen()?;
     let workers = has_run(data).await?.into();
-    let shape =
-        Shape { keeper: Keeper::Run, listen: "127.0.0.1:0".into(), workers, slots: SLOTS, database_url, sandbox };
-    let mut system = System::claim(data, shape).await?;
+    let config =
+        SystemConfig { keeper: Keeper::Run, listen: "127.0.0.1:0".into(), workers, slots: SLOTS, database_url, sandbox };
+    let mut system = System::claim(data, config).await?;
     let kept = async {
         system.start().await?;
         output::line("ready")?;
@@ -179,29 +179,29 @@ pub async fn host(data: &DataFolder, database_url: Option<String>, sandbox: Mode
         loop {
             tokio::select! {
                 error = system.failure() => return Err(error),
-                gate = abandonment(data) => return gate.map(Some),
+                gate = wait_until_unused(data) => return gate.map(Some),
                 _ = signals.next() => return Ok(None),
-                arrived = arrival_of_run(data), if !has_worker => arrived?,
+                arrived = wait_for_run(data), if !has_worker => arrived?,
             }
             system.add_worker().await?;
             has_worker = true;
         }
     };
-    // The gate stays shut until all is stopped, so that no `run` joins a system that is going down.
+    // `gate.lock` is held until everything has stopped, so that no `run` joins a system that is shutting down.
     let gate = kept.await;
     system.stop().await;
     gate.map(drop)
 }
 
-async fn arrival_of_run(data: &DataFolder) -> Result<()> {
+async fn wait_for_run(data: &DataFolder) -> Result<()> {
     while !has_run(data).await? {
         sleep(lock::POLL).await;
     }
     Ok(())
 }
 
-/// Gives the gate once no command is left.
-async fn abandonment(data: &DataFolder) -> Result<File> {
+/// Waits until no command uses the system, and returns the held `gate.lock`.
+async fn wait_until_unused(data: &DataFolder) -> Result<File> {
     loop {
         sleep(WATCH_INTERVAL).await;
         if let Some(gate) = lock::exclusive(&data.join(GATE_LOCK), Duration::ZERO).await?

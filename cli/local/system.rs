@@ -14,7 +14,7 @@ use tokio::{process::Command, time::sleep};
 
 use super::{
     DataFolder, Keeper,
-    data::{Ownership, Record},
+    data::{Ownership, SystemRecord},
     postgres::Postgres,
     program::{self, Program},
 };
@@ -25,7 +25,7 @@ const WORKER_STOP_LIMIT: Duration = Duration::from_mins(1);
 const SERVER_STOP_LIMIT: Duration = Duration::from_secs(15);
 const WATCH_INTERVAL: Duration = Duration::from_millis(250);
 
-pub struct Shape {
+pub struct SystemConfig {
     pub keeper: Keeper,
     pub listen: String,
     pub workers: u16,
@@ -36,7 +36,7 @@ pub struct Shape {
 
 pub struct System {
     data: DataFolder,
-    shape: Shape,
+    config: SystemConfig,
     ownership: Ownership,
     url: String,
     postgres: Option<Postgres>,
@@ -50,14 +50,14 @@ pub fn database_digest(url: &str) -> String {
 
 impl System {
     /// Takes the data folder, and starts nothing yet. Call `stop` however `start` ends.
-    pub async fn claim(data: &DataFolder, shape: Shape) -> Result<Self> {
-        Self::check_programs(shape.database_url.is_none(), data)?;
+    pub async fn claim(data: &DataFolder, config: SystemConfig) -> Result<Self> {
+        Self::check_programs(config.database_url.is_none(), data)?;
         let ownership = data.own().await?;
         let (postgres, server, workers) = (None, None, Vec::new());
-        Ok(Self { data: data.clone(), shape, ownership, url: String::new(), postgres, server, workers })
+        Ok(Self { data: data.clone(), config, ownership, url: String::new(), postgres, server, workers })
     }
 
-    /// Fails, having made nothing, if a program that the system needs is missing.
+    /// Fails if a program that the system needs is missing. It creates no files.
     pub fn check_programs(needs_postgres: bool, data: &DataFolder) -> Result<()> {
         program::sibling("drover-server")?;
         program::sibling("drover-worker")?;
@@ -67,29 +67,29 @@ impl System {
         Ok(())
     }
 
-    /// Gives the server's address once every worker is connected.
+    /// Starts the system, and returns the server's address once every worker is connected.
     pub async fn start(&mut self) -> Result<String> {
-        let database_url = match &self.shape.database_url {
+        let database_url = match &self.config.database_url {
             Some(url) => url.clone(),
             None => self.postgres.insert(Postgres::spawn(&self.data).await?).ready().await?,
         };
         let mut command = own_program("drover-server")?;
-        command.args(["--listen", &self.shape.listen]).arg("--data").arg(self.data.path());
-        // Arguments are public, and the URL may hold a password.
+        command.args(["--listen", &self.config.listen]).arg("--data").arg(self.data.path());
+        // The URL may hold a password, and other users can read a process's arguments.
         command.env("DROVER_DATABASE_URL", database_url);
         let server = self.server.insert(Program::spawn("drover-server", command, &self.data.log("server"))?);
-        let url = server.announcement("listening on ").await?;
+        let url = server.wait_for_line("listening on ").await?;
         self.url = url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:");
 
-        for _ in 0..self.shape.workers {
+        for _ in 0..self.config.workers {
             self.add_worker().await?;
         }
-        self.ownership.announce(&Record {
+        self.ownership.announce(&SystemRecord {
             url: self.url.clone(),
             pid: process::id(),
-            keeper: self.shape.keeper,
-            database: self.shape.database_url.as_deref().map(database_digest),
-            sandbox: self.shape.sandbox.to_string(),
+            keeper: self.config.keeper,
+            database: self.config.database_url.as_deref().map(database_digest),
+            sandbox: self.config.sandbox.to_string(),
         })?;
         Ok(self.url.clone())
     }
@@ -100,14 +100,14 @@ impl System {
 
     async fn start_worker(&mut self, name: String) -> Result<()> {
         let mut command = own_program("drover-worker")?;
-        command.args(["--server", &self.url, "--name", &name, "--slots", &self.shape.slots.to_string()]);
-        command.args(["--sandbox", &self.shape.sandbox.to_string()]);
+        command.args(["--server", &self.url, "--name", &name, "--slots", &self.config.slots.to_string()]);
+        command.args(["--sandbox", &self.config.sandbox.to_string()]);
         command.arg("--token-file").arg(self.data.join("worker.token")).arg("--data").arg(self.data.worker(&name));
         let worker = Program::spawn("drover-worker", command, &self.data.log(&name))?;
-        self.workers.push_mut((name, worker)).1.announcement("connected to ").await.map(drop)
+        self.workers.push_mut((name, worker)).1.wait_for_line("connected to ").await.map(drop)
     }
 
-    /// Starts a crashed worker again. Returns only when the system cannot go on.
+    /// Watches the processes and restarts any worker that crashes. Returns only when the system cannot continue.
     pub async fn failure(&mut self) -> anyhow::Error {
         loop {
             sleep(WATCH_INTERVAL).await;
@@ -147,7 +147,7 @@ impl System {
 fn own_program(name: &str) -> Result<Command> {
     let mut command = Command::new(program::sibling(name)?);
     command.stdin(Stdio::null()).env_remove("DROVER_TOKEN").env_remove("DROVER_DATABASE_URL");
-    // The local system speaks no TLS, so these are meant for another.
+    // The local system uses no TLS, so these variables are meant for another system.
     for part in ["CA", "CERT", "KEY", "CLIENT_CA", "CLIENT_CERT", "CLIENT_KEY"] {
         command.env_remove(format!("DROVER_TLS_{part}"));
     }

@@ -40,7 +40,7 @@ pub fn local_time(time: Time) -> String {
     zoned.map(|time| time.strftime("%Y-%m-%d %H:%M:%S").to_string()).unwrap_or_default()
 }
 
-/// What agents reported. A cost that nobody reported is unknown, never zero.
+/// Formats the cost that agents reported. A cost that nobody reported is unknown, never zero.
 pub fn cost(usd: Option<f64>, jobs_without_cost: i32) -> String {
     let Some(usd) = usd else { return "unknown".into() };
     let amount = if usd > 0.0 && usd < 0.01 { format!("${usd:.4}") } else { format!("${usd:.2}") };
@@ -55,13 +55,13 @@ pub fn short_commit(commit: &str) -> &str {
     commit.get(..10).unwrap_or(commit)
 }
 
-/// `word` as a shell takes it, for commands that the user is told to type.
+/// Quotes `word` for a shell, for commands that the user is told to type.
 pub fn shell_word(word: &str) -> String {
     let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "/._-+:@".contains(c));
     if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
-/// Labels and their values in two columns, less those with no value.
+/// Formats labels and their values in two columns, leaving out empty values.
 pub fn fields(fields: &[(&str, String)]) -> String {
     let shown = fields.iter().filter(|(_, value)| !value.is_empty());
     let lines = shown.map(|(label, value)| {

@@ -1,4 +1,4 @@
-//! All that the CLI prints. Results go to stdout and remarks to stderr, and no text brings its own terminal escapes.
+//! Everything that the CLI prints. Results go to stdout and notes to stderr. Terminal escapes in any text are removed.
 
 pub mod format;
 pub mod prompt;
@@ -16,12 +16,12 @@ use drover::text::printable;
 use prost_reflect::{DescriptorPool, DynamicMessage};
 pub use table::Table;
 
-/// Whoever read stdout wants no more.
+/// The reader of stdout has closed the pipe.
 #[derive(Debug, thiserror::Error)]
 #[error("the output was closed")]
 pub struct ClosedPipe;
 
-/// Writes to stdout unchanged. The caller answers for what the bytes hold.
+/// Writes to stdout unchanged. The caller must make sure that the bytes are safe for a terminal.
 pub fn raw(bytes: impl AsRef<[u8]>) -> Result<()> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(bytes.as_ref()).and_then(|()| stdout.flush()) {
@@ -34,7 +34,7 @@ pub fn line(text: &str) -> Result<()> {
     raw(format!("{}\n", printable(text)))
 }
 
-/// A file's content: exact in a pipe, so that a diff still applies, and made safe for a terminal.
+/// Prints a file's content: unchanged in a pipe, so that a diff still applies, and sanitised on a terminal.
 pub fn document(bytes: &[u8]) -> Result<()> {
     if io::stdout().is_terminal() { line(String::from_utf8_lossy(bytes).trim_end_matches('\n')) } else { raw(bytes) }
 }
@@ -64,7 +64,7 @@ pub fn json_each<M: prost::Name>(messages: &[M]) -> Result<()> {
     messages.iter().try_for_each(json)
 }
 
-/// Writes to stderr unchanged. Work goes on when nobody reads it.
+/// Writes to stderr unchanged. Errors are ignored, so that work continues when nobody reads stderr.
 pub fn raw_note(text: &str) {
     let _ = io::stderr().write_all(text.as_bytes());
 }

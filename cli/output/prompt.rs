@@ -11,7 +11,7 @@ pub fn is_possible() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
 }
 
-/// With nobody to ask, the answer is no.
+/// Asks a yes-or-no question. Without a terminal, the answer is no.
 pub async fn confirm(question: &str) -> bool {
     let question = format!("{} y or n: ", drover::text::printable(question));
     is_possible() && read_answer(&question).await.is_some_and(|answer| ["y", "yes"].contains(&&*answer.to_lowercase()))
@@ -24,7 +24,7 @@ pub async fn read_answer(prompt: &str) -> Option<String> {
     loop {
         super::raw_note(prompt);
         let (sender, line) = oneshot::channel();
-        // The runtime would wait at exit for a read on one of its own threads.
+        // The read uses a plain thread, because at exit the runtime would wait for a read on one of its own threads.
         thread::spawn(move || sender.send(io::stdin().lock().split(b'\n').next()));
         let line = line.await.ok()??.ok()?;
         let answer = drover::text::printable(String::from_utf8_lossy(&line).trim()).into_owned();

@@ -21,7 +21,7 @@ impl Table {
         }));
         for (place, column) in table.column_iter_mut().enumerate() {
             column.set_padding((0, 2));
-            // On a narrow terminal only the last column, which holds the prose, gives way.
+            // On a narrow terminal only the last column, which holds free text, is shortened.
             if place + 1 < N {
                 column.set_constraint(comfy_table::ColumnConstraint::ContentWidth);
             }
@@ -30,7 +30,7 @@ impl Table {
         Self(table)
     }
 
-    /// Prints the table, or else `when_empty` as a remark.
+    /// Prints the table, or `when_empty` on stderr if it has no rows.
     pub fn print_or(&self, when_empty: &str) -> Result<()> {
         if self.0.is_empty() {
             super::note(when_empty);
@@ -46,7 +46,7 @@ impl Table {
     }
 }
 
-/// Only drover's own words for how things stand are coloured, and never in a pipe or under `NO_COLOR`.
+/// Only the status columns are coloured, and never in a pipe or under `NO_COLOR`.
 fn cell(column: &str, text: &str) -> Cell {
     let cell = Cell::new(if text.is_empty() { "-".into() } else { format::one_line(text) });
     match text.split(' ').next().unwrap_or_default() {

@@ -1,4 +1,4 @@
-//! A task as text. Wherever one appears, it says whether it is unverified.
+//! Formats tasks as text. Every view of a task says whether it is unverified.
 
 use drover::{
     artefact::{self, CheckRun, Checks},
@@ -14,19 +14,19 @@ pub fn state(task: &Task) -> String {
     if task.verification() == Verification::Unverified { format!("{state} (unverified)") } else { state }
 }
 
-/// The phase that matters: none once the task has ended.
+/// The task's current phase, or "" once the task has ended.
 pub fn phase(task: &Task) -> &str {
     if matches!(task.state(), TaskState::Complete | TaskState::Cancelled) { "" } else { &task.current_phase }
 }
 
-/// Where the task stands, in one sentence.
+/// The task's state, phase and reason, in one sentence.
 pub fn status(task: &Task) -> String {
     let place = if phase(task).is_empty() { String::new() } else { format!(" at {}", phase(task)) };
     let reason = task.reason.as_ref().map(|reason| format!(": {}", reason.message)).unwrap_or_default();
     format!("Task {} is {}{place}{reason}", task.id, state(task))
 }
 
-/// What the forge's CI says: nothing without a pull request.
+/// The status of the forge's CI, or "" if the task has no pull request.
 pub fn ci(task: &Task) -> String {
     if task.ci() == Ci::Unspecified { String::new() } else { word(task.ci().as_str_name()) }
 }
@@ -126,7 +126,7 @@ pub fn details(task: &Task, checks: Option<&Checks>) -> String {
     format::fields(&fields)
 }
 
-/// What came of a task, for the end of `run`.
+/// The task's result, for the end of `run`.
 pub fn result(task: &Task, checks: Option<&Checks>, diff: Option<&str>) -> String {
     format::fields(&result_fields(task, checks, diff))
 }
@@ -169,7 +169,7 @@ fn diffstat(change: &Change, diff: &str) -> String {
         if let Some(paths) = line.strip_prefix("diff --git ") {
             let new_path = paths.rsplit_once(" b/").or_else(|| paths.rsplit_once(" \"b/"));
             let path = new_path.map_or(paths, |(_, path)| path.trim_end_matches('"'));
-            // A file that became a link comes as a removal and an addition.
+            // A file that became a symbolic link appears twice in a diff: as a removal and as an addition.
             if files.last().is_none_or(|(last, ..)| last != path) {
                 files.push((path.to_owned(), 0, 0));
             }

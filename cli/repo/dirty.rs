@@ -1,4 +1,5 @@
-//! Branches that `run` makes for a checkout's uncommitted changes or detached HEAD, which a worker can fetch like any base.
+//! Makes a branch for a checkout's uncommitted changes or detached HEAD, so that a worker can fetch it like any other
+//! base.
 
 use std::{fs, path::Path};
 
@@ -8,7 +9,7 @@ use tempfile::TempDir;
 use super::{Repo, git, git_with};
 
 impl Repo {
-    /// Commits every unignored file on top of HEAD, through an index of its own. Answers the new branch.
+    /// Commits every unignored file on top of HEAD, using a temporary index. Returns the new branch's name.
     pub fn branch_with_uncommitted(&self) -> Result<String> {
         let folder = TempDir::with_prefix("drover-").context("cannot make a temporary folder")?;
         let index = folder.path().join("index");
@@ -17,11 +18,11 @@ impl Repo {
                 .context("cannot commit the uncommitted changes")
         };
         // The user's index knows which files a sparse checkout leaves out.
-        let theirs = Path::new(&self.location).join(git(["-C", &self.location, "rev-parse", "--git-path", "index"])?);
-        if theirs.exists() {
-            fs::copy(&theirs, &index)?;
-            // By its time git knows which entries it cannot trust.
-            fs::File::options().write(true).open(&index)?.set_modified(theirs.metadata()?.modified()?)?;
+        let user_index = Path::new(&self.location).join(git(["-C", &self.location, "rev-parse", "--git-path", "index"])?);
+        if user_index.exists() {
+            fs::copy(&user_index, &index)?;
+            // The modification time is kept, because git uses it to tell which index entries it cannot trust.
+            fs::File::options().write(true).open(&index)?.set_modified(user_index.metadata()?.modified()?)?;
         }
         run(&["add", "--all"])?;
         let tree = run(&["write-tree"])?;
@@ -31,7 +32,7 @@ impl Repo {
         self.branch_at("drover-dirty", &commit)
     }
 
-    /// Answers the new branch's name.
+    /// Creates a branch at `commit`, and returns its name.
     pub fn branch_at(&self, prefix: &str, commit: &str) -> Result<String> {
         let branch = format!("{prefix}/{commit:.10}");
         let made = git(["-C", &self.location, "update-ref", &format!("refs/heads/{branch}"), commit]);

@@ -1,4 +1,4 @@
-//! The user's repository, whose working tree, index and HEAD never change.
+//! Access to the user's repository. Drover never changes its working tree, index or HEAD.
 
 pub mod detect;
 mod dirty;
@@ -105,8 +105,8 @@ impl Repo {
         };
         ensure!(Path::new(location).is_dir(), not_one());
         let ask = |question| match git(["-C", location, "rev-parse", question]) {
-            Err(GitError::Failed(words)) if words.contains("not a git repository") => Err(not_one()),
-            answer => Ok(answer?),
+            Err(GitError::Failed(stderr)) if stderr.contains("not a git repository") => Err(not_one()),
+            result => Ok(result?),
         };
         Ok(match ask("--is-inside-work-tree")?.as_str() {
             "true" => Self { location: ask("--show-toplevel")?, kind: Kind::Checkout },
@@ -114,7 +114,8 @@ impl Repo {
         })
     }
 
-    /// For a checkout, the repository that it calls `origin`. Any other, or one with no origin, is its own.
+    /// Returns a checkout's `origin` repository. Any other repository, or a checkout with no origin, is its own
+    /// upstream.
     pub fn upstream(self) -> Result<Self> {
         match self.checkout().map(|_| git(["-C", &self.location, "config", "--get", "remote.origin.url"])) {
             Some(Ok(url)) if is_url(&url) => Self::locate(&url),
@@ -185,10 +186,10 @@ impl Repo {
     fn unreadable(&self, error: GitError) -> anyhow::Error {
         match error {
             GitError::Missing(_) => error.into(),
-            GitError::Failed(words) => anyhow!(
+            GitError::Failed(stderr) => anyhow!(
                 "cannot read the repository {}: {}; check its address, and that git reaches it with no prompt",
                 self.location,
-                words.lines().next().unwrap_or_default().trim_start_matches("fatal: "),
+                stderr.lines().next().unwrap_or_default().trim_start_matches("fatal: "),
             ),
         }
     }

@@ -12,7 +12,7 @@ pub const FILE_NAME: &str = "drover.toml";
 pub struct SettingsFile {
     pub text: String,
     pub settings: Settings,
-    /// Where the user can change them, if anywhere.
+    /// The file in which the user can change the settings, if there is one.
     pub path: Option<PathBuf>,
 }
 

@@ -1,4 +1,5 @@
-//! Proves settings on a repository's base: setup and the checks pass there, and the checks fail on spoiled source.
+//! Verifies settings on a repository's base commit: setup and the checks must pass there, and the checks must fail once
+//! the source files are deliberately broken ("spoiled").
 
 mod proposal;
 
@@ -27,7 +28,7 @@ pub struct Trial<'a> {
     pub learned_hosts: RefCell<Vec<String>>,
 }
 
-/// What settings that work were seen to do, or why they do not work.
+/// A summary of the trial if the settings work, or else the reason that they do not.
 pub type Verdict = Result<String, String>;
 
 impl<'a> Trial<'a> {
@@ -35,28 +36,29 @@ impl<'a> Trial<'a> {
         Self { job, repo, tip, learned_hosts: RefCell::default() }
     }
 
-    /// For settings that a person wrote.
+    /// Tries settings that a person wrote.
     pub async fn of_settings(&self, settings: &Settings) -> Result<Verdict> {
         let result = self.try_base(settings).await?;
         Ok(read(&result)?.and_then(|trial| judge(&trial, &[])))
     }
 
-    /// Also takes out of `guess` each linter or build step that fails on the base, since the tests can do without it.
+    /// Tries guessed settings. Removes from `guess` each linter or build step that fails on the base, since the tests
+    /// can do without it.
     pub async fn of_guess(&self, guess: &mut Detected) -> Result<Verdict> {
         loop {
             let result = self.try_base(&Settings::parse(&guess.to_toml())?).await?;
             let mut trial = match read(&result)? {
                 Ok(trial) => trial,
-                Err(fault) if result.refusal() == Refusal::CheckCannotStart => {
-                    match leave_out(guess, |command| fault.starts_with(&format!("the check `{command}`"))) {
+                Err(failure) if result.refusal() == Refusal::CheckCannotStart => {
+                    match leave_out(guess, |command| failure.starts_with(&format!("the check `{command}`"))) {
                         true => continue,
-                        false => return Ok(Err(fault)),
+                        false => return Ok(Err(failure)),
                     }
                 }
-                Err(fault) => return Ok(Err(fault)),
+                Err(failure) => return Ok(Err(failure)),
             };
             let has_failed = |command: &str| trial.checks.iter().any(|run| run.command == command && run.has_failed());
-            // No check runs after one that hangs.
+            // The checks after one that timed out have not run, so the trial is repeated.
             if leave_out(guess, has_failed) && trial.checks.iter().any(|run| run.timed_out) {
                 continue;
             }
@@ -80,13 +82,14 @@ impl<'a> Trial<'a> {
         let source = lease.source.get_or_insert_default();
         source.base = self.tip.branch.clone().unwrap_or_else(|| "detached".into());
         (source.branch, source.commit) = ("drover-trial".into(), self.tip.commit.clone());
-        // The checks run twice.
+        // The timeout is doubled, because the checks run twice.
         lease.timeout = lease.base_timeout.map(|limit| prost_types::Duration { seconds: limit.seconds * 2, ..limit });
         Lease { action: Some(action), ..lease }
     }
 }
 
-/// Answers whether it took out a check. The last one stays, so that its failure is told.
+/// Removes the broken optional checks, and returns whether there were any. It never removes every check, so that the
+/// failure is still reported.
 fn leave_out(guess: &mut Detected, is_broken: impl Fn(&str) -> bool) -> bool {
     let (broken, kept): (Vec<_>, Vec<_>) =
         guess.checks.iter().cloned().partition(|check| check.is_optional && is_broken(&check.run));

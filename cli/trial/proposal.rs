@@ -1,4 +1,4 @@
-//! Has an agent propose setup and checks from a repository's CI files, and proves them like drover's own guess.
+//! Asks an agent to propose setup and checks from a repository's CI files, and verifies them like drover's own guess.
 
 use anyhow::{Result, bail};
 use drover::{
@@ -14,7 +14,7 @@ use crate::{
 
 const PROPOSAL: &str = "plan/drover.toml";
 const TRIES: usize = 2;
-const MOST_USD_PER_TRY: f64 = 2.0;
+const MAX_USD_PER_TRY: f64 = 2.0;
 
 const PROMPT: &str = r#"Work out how this repository is set up and tested. Read its CI files first (.github/workflows, .gitlab-ci.yml and
 the like), then its README and build files. Change nothing in the repository.
@@ -32,12 +32,12 @@ Write the file ../plan/drover.toml, with these keys and no others:
 "#;
 
 impl Trial<'_> {
-    /// Replaces `guess`, which did not work because of `fault`, with the agent's last proposal.
-    pub async fn of_proposal(&self, agent: &Agent, guess: &mut Detected, mut fault: String) -> Result<Verdict> {
+    /// Replaces `guess`, which did not work because of `failure`, with the agent's last proposal.
+    pub async fn of_proposal(&self, agent: &Agent, guess: &mut Detected, mut failure: String) -> Result<Verdict> {
         for _ in 0..TRIES {
             output::note(&format!("Asking {} to propose settings", agent.title()));
             let prompt = format!(
-                "{PROMPT}\nThese settings were tried:\n\n{}\nThey do not work: {fault}\n",
+                "{PROMPT}\nThese settings were tried:\n\n{}\nThey do not work: {failure}\n",
                 guess.commands_as_toml()
             );
             let verdict = match self.propose(agent, prompt).await? {
@@ -45,22 +45,23 @@ impl Trial<'_> {
                     *guess = proposal;
                     self.of_guess(guess).await?
                 }
-                Err(fault) => Err(fault),
+                Err(failure) => Err(failure),
             };
             match verdict {
                 Ok(proof) => return Ok(Ok(proof)),
-                Err(newer) => fault = newer,
+                Err(newer) => failure = newer,
             }
         }
-        Ok(Err(fault))
+        Ok(Err(failure))
     }
 
-    /// Takes only the three keys. Others, such as `before_job`, would run outside the sandbox.
+    /// Takes only `setup`, `setup_when` and `checks` from the proposal. Other keys, such as `before_job`, would run
+    /// outside the sandbox.
     async fn propose(&self, agent: &Agent, prompt: String) -> Result<Result<Detected, String>> {
         let run = RunAgent {
             agent: Some(agent.clone()),
             prompt,
-            max_cost_usd: Some(MOST_USD_PER_TRY),
+            max_cost_usd: Some(MAX_USD_PER_TRY),
             ..RunAgent::default()
         };
         let lease = self.lease(&Settings::default(), "propose", Action::RunAgent(run));

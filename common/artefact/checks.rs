@@ -1,4 +1,4 @@
-//! `checks.json`: what the project's checks said of one commit. A worker writes it, never an agent.
+//! `checks.json`: the results of the project's checks on one commit. A worker writes it, never an agent.
 
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +19,7 @@ pub struct CheckRun {
     /// Absent when the check was skipped, or ended by a signal or the timeout.
     pub exit_code: Option<i32>,
     pub seconds: f64,
-    /// The head and tail of the output. A flaky check keeps that of the run that failed.
+    /// The head and tail of the output. For a flaky check, this is the output of the run that failed.
     pub output: String,
     /// Absent unless the check was also run on the base commit.
     pub fails_on_base: Option<bool>,
@@ -44,11 +44,13 @@ pub enum CheckStatus {
     Skipped,
 }
 
-/// What a project's checks say of its base, as it is and with every source file spoiled.
+/// The results of a project's checks on its base, first unchanged and then with every source file deliberately broken
+/// ("spoiled").
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct BaseTrial {
     pub checks: Vec<CheckRun>,
-    /// The checks that passed, run again. Empty if there is no file to spoil, or if setup fails on it.
+    /// The checks that passed, run again on the spoiled source. Empty if there is no file to spoil, or if setup then
+    /// fails.
     pub spoiled: Vec<CheckRun>,
     pub spoiled_fails_setup: bool,
 }
@@ -73,12 +75,12 @@ impl CheckRun {
         self.status == CheckStatus::Failed
     }
 
-    /// The status for people, in which a timeout is called one.
+    /// The status to show to people, which tells a timeout from other failures.
     pub fn verdict(&self) -> String {
         if self.timed_out { "timed out".to_owned() } else { self.status.to_string() }
     }
 
-    /// The sentence that tells of a failure.
+    /// A sentence that describes the check's failure.
     pub fn headline(&self) -> String {
         let exit = self.exit_code.map(|code| format!(" with exit code {code}")).unwrap_or_default();
         let base = match self.fails_on_base {

@@ -1,4 +1,4 @@
-//! What runs of the checks say about a change's tests, and the sentences in which people and agents read it.
+//! What running the checks showed about a change's tests, and the sentences that report it to people and agents.
 
 use std::{fmt, ops::Add};
 

@@ -1,4 +1,4 @@
-//! Walks a JSON document and gathers its faults, where serde would stop at the first.
+//! Walks a JSON document and collects all its errors, where serde would stop at the first.
 
 use std::fmt;
 
@@ -6,7 +6,7 @@ use serde_json::Value;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fault {
-    /// Such as `steps[2].id`, or `line 3, column 7`. Empty for the whole file.
+    /// Where the error is, such as `steps[2].id` or `line 3, column 7`. Empty for the whole file.
     pub place: String,
     pub message: String,
 }
@@ -54,7 +54,7 @@ pub(super) fn read<T>(text: &str, read: impl FnOnce(&Node, &mut Faults) -> T) ->
     if faults.0.is_empty() { Ok(result) } else { Err(faults) }
 }
 
-/// A value and its place. A missing value reads as null, and a faulty one as empty.
+/// A JSON value and its path in the document. A missing value reads as null, and an invalid one as empty.
 pub(super) struct Node<'a> {
     pub value: &'a Value,
     pub place: String,
@@ -97,7 +97,7 @@ impl<'a> Node<'a> {
         self.items(faults).iter().map(|item| item.text(faults)).collect()
     }
 
-    /// A list of remarks, each a string or an object whose plain values are joined: planners write both.
+    /// Reads a list whose items are strings, or objects whose values are joined. Planning agents write both forms.
     pub fn remarks(&self, faults: &mut Faults) -> Vec<String> {
         let items = self.items(faults);
         let remark = |item: &Node| match item.value.as_object() {
@@ -111,7 +111,7 @@ impl<'a> Node<'a> {
         items.iter().map(remark).collect()
     }
 
-    /// Adds a fault if this is no list with something in it. A value of another type has its fault from `items`.
+    /// Adds an error if the list is missing or empty. `items` reports a value of another type.
     pub fn require_items(&self, faults: &mut Faults, otherwise: &str) {
         if self.value.is_null() || self.value.as_array().is_some_and(Vec::is_empty) {
             faults.add(&self.place, otherwise);

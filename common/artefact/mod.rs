@@ -1,4 +1,4 @@
-//! The files that phases hand on. Reading one reports every fault at once, each with its place.
+//! The files that one phase passes to the next. Parsing a file reports all its errors at once, each with its location.
 
 mod checks;
 mod evidence;
@@ -20,14 +20,14 @@ pub const PLAN: &str = "plan/plan.md";
 pub const CONTEXT: &str = "plan/context.json";
 pub const CHECKS: &str = "review/checks.json";
 pub const REVIEW: &str = "review/review.json";
-/// Implement writes this only to hand the task back to a person.
+/// The implement phase writes this file only to hand the task back to a person.
 pub const QUESTION: &str = "plan/question.md";
-/// Kept by the server for people to read, and brought to no worker.
+/// The server keeps the diff for people to read, and sends it to no worker.
 pub const DIFF: &str = "change.diff";
 /// The last line of a diff that is over its limit.
 pub const DIFF_CUT_MARK: &str = "[cut: the rest of the diff is too large to show; read it on the branch]\n";
 
-/// Stands in a diff for the lines of a file that do not fit.
+/// The line that replaces a file's lines in a diff when they do not fit.
 pub fn cut_file_mark(insertions: usize, deletions: usize) -> String {
     format!("[cut: +{insertions} -{deletions} lines]\n")
 }

@@ -71,7 +71,7 @@ pub enum SubmittedPlan {
 }
 
 impl SubmittedPlan {
-    /// Text that opens like JSON must be a valid plan, so that a broken one never passes as prose.
+    /// Text that begins like JSON must be a valid plan, so that broken JSON is never accepted as Markdown.
     pub fn parse(text: &str) -> Result<Self, Faults> {
         let opening = super::without_fence(text).trim_start();
         let opens_list = opening.strip_prefix('[').is_some_and(|rest| rest.trim_start().starts_with(['{', ']']));

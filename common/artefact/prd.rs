@@ -19,7 +19,7 @@ impl Prd {
                 acceptance: root.field("acceptance").texts(faults),
                 open_questions: root.field("open_questions").remarks(faults),
             };
-            // Criteria may have to wait for the answers.
+            // With open questions the criteria may be missing, since they can depend on the answers.
             if prd.open_questions.is_empty() {
                 root.field("acceptance").require_items(faults, "needs at least one criterion");
             }

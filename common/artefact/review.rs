@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::{Faults, json};
 
-/// Words that begin with this many of the same letters count as the same. Shorter words tell nothing.
+/// Two words match if this many of their first letters are the same. Shorter words are ignored.
 const STEM: usize = 4;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -102,7 +102,7 @@ impl Review {
         })
     }
 
-    /// An approval with an unmet criterion is none.
+    /// Whether the review approves the change. An "approve" verdict with an unmet criterion does not count.
     pub fn approves(&self) -> bool {
         self.verdict == Verdict::Approve && self.criteria.iter().all(|criterion| criterion.met)
     }

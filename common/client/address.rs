@@ -15,7 +15,7 @@ use tonic::transport::{Channel, Endpoint};
 use super::ClientError;
 use crate::tls;
 
-/// HTTP/2's opening words, and empty settings.
+/// HTTP/2's connection preface, followed by an empty SETTINGS frame.
 const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0";
 /// The first byte of a TLS alert.
 const ALERT: u8 = 0x15;
@@ -71,7 +71,7 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
 
 #[derive(Clone)]
 pub(super) struct Address {
-    /// As it was written.
+    /// The address as the user wrote it.
     pub url: String,
     origin: Uri,
     host: ServerName<'static>,
@@ -110,8 +110,9 @@ impl Address {
         })
     }
 
-    /// It connects at its first call. Pings find a half-open link within about twice `patience`.
-    pub fn channel(&self, patience: Duration) -> Channel {
+    /// Returns a channel that connects at its first call. Pings detect a half-open connection within about twice
+    /// `time_limit`.
+    pub fn channel(&self, time_limit: Duration) -> Channel {
         let address = self.clone();
         let connector = tower::service_fn(move |_| {
             let address = address.clone();
@@ -120,14 +121,15 @@ impl Address {
         // The connector ignores this address. An https one would have tonic add its own TLS.
         Endpoint::from_static("http://drover")
             .origin(self.origin.clone())
-            .connect_timeout(patience)
-            .http2_keep_alive_interval(patience)
-            .keep_alive_timeout(patience)
+            .connect_timeout(time_limit)
+            .http2_keep_alive_interval(time_limit)
+            .keep_alive_timeout(time_limit)
             .connect_with_connector_lazy(connector)
     }
 
-    /// What is wrong between the two ends' TLS settings, if anything. It asks anew, as HTTP/2 hides the cause.
-    pub async fn tls_fault(&self) -> Option<String> {
+    /// Describes any mismatch between the two ends' TLS settings. It opens a new connection, because HTTP/2 hides the
+    /// cause.
+    pub async fn diagnose_tls(&self) -> Option<String> {
         let greeting = async {
             let mut socket = self.open().await?;
             // If the server has hung up already, its reason can still be read.
@@ -142,8 +144,8 @@ impl Address {
             rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer | CertificateError::BadSignature) => {
                 "its certificate is from an unknown authority; give that authority's certificate as --tls-ca".into()
             }
-            rustls::Error::InvalidCertificate(fault) => {
-                format!("{fault}; use a name that its certificate has, or give it a new one")
+            rustls::Error::InvalidCertificate(problem) => {
+                format!("{problem}; use a name that its certificate has, or give it a new one")
             }
             rustls::Error::InvalidMessage(_) => {
                 "it does not speak TLS; write its address with http://, or give it --tls-cert".into()

@@ -1,4 +1,4 @@
-//! Dials a server, for the CLI and the worker.
+//! Connects the CLI and the worker to a server.
 
 mod address;
 mod servers;
@@ -34,7 +34,7 @@ pub enum ClientError {
 }
 
 impl ClientError {
-    /// Whether dialling again may succeed with nothing changed at this end.
+    /// Whether reconnecting may succeed with nothing changed on the client's side.
     pub fn may_pass(&self) -> bool {
         match self {
             Self::Each(errors) => errors.iter().any(Self::may_pass),

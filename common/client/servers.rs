@@ -1,6 +1,7 @@
-//! The replicas that a program may use. All its connections go to one, and move on together when that fails.
+//! Failover between server replicas. All of a program's connections go to one replica, and switch together to the next
+//! when that one fails.
 //!
-//! Nothing here repeats a call: the one that failed gets its error, and the next goes to the next replica.
+//! This module never retries: a failed call returns its error, and the next call goes to the next replica.
 
 use std::{
     sync::{Arc, Mutex},
@@ -17,7 +18,8 @@ use tower::{Service, ServiceExt};
 
 use super::{Bearer, ClientError, Connection, TlsArgs, address::Address, reason, root_cause};
 
-/// One stay with one replica. However many calls fail in it, the program moves on once.
+/// Identifies one period of using one replica. However many calls fail in that period, the program fails over only
+/// once.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Stay(usize);
 
@@ -28,7 +30,8 @@ pub struct Servers {
 }
 
 impl Servers {
-    /// Takes addresses with commas between them. Any may be used first, which spreads a fleet over its replicas.
+    /// Takes comma-separated addresses. The first one to use is picked at random, which spreads a fleet over its
+    /// replicas.
     pub fn new(list: &str, tls: &TlsArgs) -> Result<Self, ClientError> {
         let urls = list.split(',').map(str::trim).filter(|url| !url.is_empty());
         let addresses: Arc<[Address]> = urls.map(|url| Address::parse(url, tls)).collect::<Result<_, _>>()?;
@@ -50,7 +53,7 @@ impl Servers {
         &self.addresses[stay.0 % self.addresses.len()]
     }
 
-    /// Does nothing if the stay is over already.
+    /// Fails over to the next replica, unless the program has already done so since `from`.
     pub fn move_on(&self, from: Stay) {
         self.stay.send_if_modified(|stay| {
             let is_current = *stay == from;
@@ -59,19 +62,19 @@ impl Servers {
         });
     }
 
-    /// A connection of its own, which is opened at its first call.
-    pub fn connection(&self, bearer: Bearer, patience: Duration) -> Connection {
-        InterceptedService::new(Route { servers: self.clone(), patience, open: Arc::default() }, bearer)
+    /// Returns a separate connection, which is opened at its first call.
+    pub fn connection(&self, bearer: Bearer, time_limit: Duration) -> Connection {
+        InterceptedService::new(Route { servers: self.clone(), time_limit, open: Arc::default() }, bearer)
     }
 
-    /// A connection of its own to the first replica that answers. Each is given `patience`, once.
-    pub async fn connect(&self, bearer: Bearer, patience: Duration) -> Result<Connection, ClientError> {
+    /// Opens a separate connection to the first replica that responds. Each replica is tried once, with `time_limit`.
+    pub async fn connect(&self, bearer: Bearer, time_limit: Duration) -> Result<Connection, ClientError> {
         let (first, mut errors) = (self.stay(), Vec::new());
         for stay in (first.0..).take(self.addresses.len()).map(Stay) {
-            match reach(self.address(stay), patience).await {
+            match reach(self.address(stay), time_limit).await {
                 Ok(channel) => {
                     let open = Arc::new(Mutex::new(Some((stay, channel))));
-                    return Ok(InterceptedService::new(Route { servers: self.clone(), patience, open }, bearer));
+                    return Ok(InterceptedService::new(Route { servers: self.clone(), time_limit, open }, bearer));
                 }
                 Err(error) => errors.push(error),
             }
@@ -82,7 +85,7 @@ impl Servers {
 
     /// `fields` are a reply's headers or trailers.
     fn move_on_if_unavailable(&self, stay: Stay, fields: &HeaderMap) {
-        // Every replica has the same forge.
+        // Failing over does not help if the forge is unavailable, since every replica uses the same forge.
         let is_its_own = |status: Status| status.code() == Code::Unavailable && reason(&status) != "FORGE_UNAVAILABLE";
         if Status::from_header_map(fields).is_some_and(is_its_own) {
             self.move_on(stay);
@@ -90,15 +93,16 @@ impl Servers {
     }
 }
 
-/// The kernel accepts connections even for a frozen server, so only a reply shows that one is there.
-async fn reach(address: &Address, patience: Duration) -> Result<Channel, ClientError> {
-    let (channel, url) = (address.channel(patience), address.url.clone());
+/// Probes a server with a health check. The kernel accepts connections even for a frozen server, so only a reply shows
+/// that it is alive.
+async fn reach(address: &Address, time_limit: Duration) -> Result<Channel, ClientError> {
+    let (channel, url) = (address.channel(time_limit), address.url.clone());
     let empty_message = Body::new(Full::<prost::bytes::Bytes>::from(&[0u8; 5][..]));
     let probe = Request::post("/grpc.health.v1.Health/Check").header("content-type", "application/grpc");
     let probe = probe.body(empty_message).expect("its parts are constant");
-    let cause = match timeout(patience, channel.clone().oneshot(probe)).await {
+    let cause = match timeout(time_limit, channel.clone().oneshot(probe)).await {
         Ok(Ok(_)) => return Ok(channel),
-        Ok(Err(error)) => match timeout(patience, address.tls_fault()).await {
+        Ok(Err(error)) => match timeout(time_limit, address.diagnose_tls()).await {
             Ok(Some(cause)) => return Err(ClientError::Handshake { url, cause }),
             _ => root_cause(&error),
         },
@@ -107,11 +111,11 @@ async fn reach(address: &Address, patience: Duration) -> Result<Channel, ClientE
     Err(ClientError::Unreachable { url, cause })
 }
 
-/// Sends each call to the replica of the current stay.
+/// Sends each call to the current replica.
 #[derive(Clone)]
 pub struct Route {
     servers: Servers,
-    patience: Duration,
+    time_limit: Duration,
     open: Arc<Mutex<Option<(Stay, Channel)>>>,
 }
 
@@ -120,7 +124,7 @@ impl Route {
         let mut open = self.open.lock().expect("no holder panics");
         let stay = self.servers.stay();
         open.take_if(|(opened_in, _)| *opened_in != stay);
-        open.get_or_insert_with(|| (stay, self.servers.address(stay).channel(self.patience))).clone()
+        open.get_or_insert_with(|| (stay, self.servers.address(stay).channel(self.time_limit))).clone()
     }
 }
 

@@ -15,7 +15,7 @@ pub struct AgentSettings {
     pub env: Vec<String>,
     pub prices: Option<Prices>,
     pub gateway: Option<bool>,
-    /// Takes over on a worker where this agent's quota is spent.
+    /// The agent that takes over on a worker where this agent's quota is spent.
     pub fallback: Option<Box<AgentSettings>>,
 }
 
@@ -47,7 +47,7 @@ pub enum AgentOutput {
 }
 
 impl AgentSettings {
-    /// A command with no kind can only mean that program.
+    /// With no `kind` set, the agent is the given command, or Claude if there is no command either.
     pub fn kind(&self) -> AgentKind {
         self.kind.unwrap_or(if self.command.is_empty() { AgentKind::Claude } else { AgentKind::Command })
     }

@@ -1,4 +1,4 @@
-//! A project's forge.
+//! The settings for a project's forge: GitHub, Gitea or Forgejo.
 
 use std::time::Duration;
 
@@ -97,8 +97,8 @@ impl ForgeSettings {
         self.write_spacing.map_or(usual, |set| set.0)
     }
 
-    /// The time between unprompted looks, over all watched pull requests. At 5 requests a look, GitHub's takes 3,000
-    /// of the hour's 5,000.
+    /// The time between periodic refreshes, counted across all watched pull requests. At 5 requests a refresh, the
+    /// default for GitHub uses 3,000 of its 5,000 requests an hour.
     pub fn look_spacing(&self) -> Duration {
         let usual = if self.kind == ForgeKind::Github { Duration::from_secs(6) } else { Duration::from_millis(200) };
         self.look_spacing.map_or(usual, |set| set.0)
@@ -111,7 +111,7 @@ impl ForgeSettings {
         self.repo.clone().or(derived.filter(|_| !git_url.starts_with('/'))).filter(|repo| is_repo(repo))
     }
 
-    /// Whether the server gives workers a credential for `git_url`. It never does for another host than the forge's.
+    /// Whether the server gives workers a credential for `git_url`. It does so only for the forge's own host.
     pub fn lends_credential(&self, git_url: &str) -> bool {
         let origin = |text: &str| {
             url::Url::parse(text).ok().filter(|url| url.scheme().starts_with("http")).map(|url| url.origin())

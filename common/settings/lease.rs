@@ -14,7 +14,8 @@ impl Check {
 }
 
 impl Settings {
-    /// The phase whose checks also run on the base and yield the evidence: verify, or else the first of commands.
+    /// The phase whose checks also run on the base and yield the evidence: verify, or else the first phase that runs
+    /// commands.
     pub fn main_check_phase<'a>(&self, phases: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
         let checking = phases.into_iter().filter(|name| self.phase_kind(name) == PhaseKind::Checks);
         checking.min_by_key(|name| *name != "verify")

@@ -1,4 +1,4 @@
-//! Where to say that a task needs a person, or has ended.
+//! The settings for notifications, which say that a task needs a person or has ended.
 
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
@@ -6,7 +6,7 @@ use strum::VariantArray;
 #[derive(Clone, Debug, Deserialize, PartialEq)]
 #[serde(default, deny_unknown_fields)]
 pub struct NotifySettings {
-    /// The address is a variable too, because Slack's is a secret.
+    /// The URL is read from an environment variable too, because a Slack webhook's URL is a secret.
     pub url_env: String,
     pub secret_env: Option<String>,
     pub format: NotifyFormat,

@@ -1,4 +1,4 @@
-//! Reads `drover.toml`, and says on which line a fault is and how to mend it.
+//! Parses `drover.toml`, and reports each error with its line and how to fix it.
 
 use std::fmt;
 
@@ -23,7 +23,7 @@ impl fmt::Display for SettingsError {
 }
 
 impl SettingsError {
-    /// A fault in the value of `key`, a path of table names and a key, in the file `source`.
+    /// An error in the value of `key`, a path of table names and a key, in the file `source`.
     pub fn at(source: &str, key: &[&str], message: impl fmt::Display) -> Self {
         Self { line: line_of_key(source, key), message: format!("{}: {message}", key.join(".")) }
     }
@@ -36,7 +36,7 @@ impl Settings {
             return Err(whole(format!("the settings are over the limit of {}", limits::display(limits::SETTINGS))));
         }
         let source = text::decode(source.as_bytes()).map_err(|error| whole(error.to_string()))?;
-        // Blank lines stand in for a fence, so that line numbers still match the file.
+        // Blank lines replace a Markdown fence, so that line numbers still match the file.
         let inside = artefact::without_fence(&source);
         let source = "\n".repeat(source.find(inside).map_or(0, |start| line_at(&source, start) - 1)) + inside;
         let mut settings: Self = toml::from_str(&source).map_err(|error| explain(&source, &error))?;
@@ -66,7 +66,7 @@ fn line_of_key(source: &str, key: &[&str]) -> Option<usize> {
     line
 }
 
-/// Puts serde's message in the file's own words, with the nearest key or value.
+/// Rewrites serde's message in terms of TOML, and suggests the nearest key or value.
 fn explain(source: &str, error: &toml::de::Error) -> SettingsError {
     let line = error.span().map(|span| line_at(source, span.start));
     let raw = error.message();
@@ -97,7 +97,7 @@ mod tests {
     use super::*;
     use crate::settings::PhaseKind;
 
-    fn fault(source: &str) -> String {
+    fn error_of(source: &str) -> String {
         Settings::parse(source).unwrap_err().to_string()
     }
 
@@ -108,24 +108,24 @@ mod tests {
 
     #[test]
     fn an_unknown_key_names_its_line_and_the_nearest_key() {
-        assert!(fault("\n[limits]\ntrys = 2").starts_with("line 3: unknown key `trys`; did you mean `tries`?"));
+        assert!(error_of("\n[limits]\ntrys = 2").starts_with("line 3: unknown key `trys`; did you mean `tries`?"));
     }
 
     #[test]
     fn a_wrong_type_shows_the_line_and_what_is_expected() {
         assert_eq!(
-            fault("checks = \"make\""),
+            error_of("checks = \"make\""),
             "line 1: `checks = \"make\"`: invalid type: string \"make\", expected a list in brackets, like [\"…\"]"
         );
-        assert!(fault("[limits]\nphase_timeout = 60").contains("with its unit"));
+        assert!(error_of("[limits]\nphase_timeout = 60").contains("with its unit"));
     }
 
     #[test]
     fn nothing_may_edit_after_the_checks() {
         let source = "phases = ['implement', 'verify', 'docs']\n[phase.docs]\nprompt = 'x'\nedits = true";
-        assert_eq!(fault(source), "line 1: phases: move `docs` before `verify`");
-        assert!(fault("phases = ['deliver']").contains("list `implement` before it"));
-        assert!(fault("phases = ['implment']").contains("did you mean `implement`?"));
+        assert_eq!(error_of(source), "line 1: phases: move `docs` before `verify`");
+        assert!(error_of("phases = ['deliver']").contains("list `implement` before it"));
+        assert!(error_of("phases = ['implment']").contains("did you mean `implement`?"));
     }
 
     #[test]

@@ -20,7 +20,7 @@ pub struct PhaseSettings {
     pub edits: bool,
 }
 
-/// What a phase does. A project's own phases get their kind from their settings and their place.
+/// What a phase does. A project's own phases get their kind from their settings and their position in the list.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum PhaseKind {

@@ -2,8 +2,9 @@
 
 use serde::Deserialize;
 
-/// CI's definitions run with the repository's secrets, and `drover.toml` steers drover itself. The last two name what
-/// a worker fetches, with its own credentials, for a task that builds on this one.
+/// The paths that are protected by default. CI's definitions run with the repository's secrets, and `drover.toml`
+/// controls drover itself. The last two files name what a worker fetches, with its own credentials, for a task that
+/// builds on this one.
 pub(super) const PROTECTED: [&str; 13] = [
     ".github/workflows/",
     ".github/actions/",
@@ -41,7 +42,7 @@ impl Default for GitSettings {
 pub struct CommitSettings {
     pub message: Option<String>,
     pub author: Option<String>,
-    /// Without it, a local checkout's `commit.gpgSign` decides.
+    /// Whether to sign commits. If it is not set, a local checkout's `commit.gpgSign` decides.
     pub sign: Option<bool>,
     pub check: Option<String>,
 }
@@ -55,7 +56,7 @@ impl CommitSettings {
     }
 }
 
-/// The worker's variables, by name, for what is not the agent.
+/// The names of the worker's environment variables to pass to setup and to the checks.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
 #[serde(default, deny_unknown_fields)]
 pub struct EnvSettings {

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::text;
 
-pub(super) fn validate(settings: &Settings, source: &str) -> Verdict {
+pub(super) fn validate(settings: &Settings, source: &str) -> ValidationResult {
     Validation { source, settings }.run()
 }
 
@@ -28,14 +28,14 @@ struct Validation<'a> {
     settings: &'a Settings,
 }
 
-type Verdict = Result<(), SettingsError>;
+type ValidationResult = Result<(), SettingsError>;
 
 impl Validation<'_> {
-    fn require(&self, holds: bool, key: &[&str], otherwise: impl fmt::Display) -> Verdict {
+    fn require(&self, holds: bool, key: &[&str], otherwise: impl fmt::Display) -> ValidationResult {
         if holds { Ok(()) } else { Err(SettingsError::at(self.source, key, otherwise)) }
     }
 
-    fn run(&self) -> Verdict {
+    fn run(&self) -> ValidationResult {
         let Settings { base, log, agent, .. } = self.settings;
         self.require(base.as_deref().is_none_or(text::is_branch), &["base"], "git allows no such branch name")?;
         self.require(
@@ -54,7 +54,7 @@ impl Validation<'_> {
         self.phase_tables()
     }
 
-    fn agent(&self, agent: &AgentSettings, table: &[&str]) -> Verdict {
+    fn agent(&self, agent: &AgentSettings, table: &[&str]) -> ValidationResult {
         let names_program = agent.command.first().is_some_and(|program| !program.is_empty());
         self.require(
             names_program || (agent.to_proto().usual_program().is_some() && agent.command.is_empty()),
@@ -74,17 +74,17 @@ impl Validation<'_> {
         self.require(
             fallback.to_proto().key() != agent.to_proto().key(),
             table,
-            "a spent quota rests the program whatever its model, so give the fallback another kind or command",
+            "a spent quota puts the program on cooldown whatever its model, so give the fallback another kind or command",
         )?;
         self.agent(fallback, table)
     }
 
-    fn variables(&self, names: &[String], key: &[&str]) -> Verdict {
+    fn variables(&self, names: &[String], key: &[&str]) -> ValidationResult {
         let are_names = names.iter().all(|name| !name.is_empty() && !name.contains(['=', '\0']));
         self.require(are_names, key, "list the names of the worker's variables, without values")
     }
 
-    fn repository(&self) -> Verdict {
+    fn repository(&self) -> ValidationResult {
         let Settings { setup_when, copy, protected, commit, git, env, sandbox, .. } = self.settings;
         for (key, patterns) in [("setup_when", setup_when), ("copy", copy), ("protected", protected)] {
             globs(patterns).map_err(|error| SettingsError::at(self.source, &[key], error))?;
@@ -119,7 +119,7 @@ impl Validation<'_> {
         )
     }
 
-    fn forge(&self, forge: &ForgeSettings) -> Verdict {
+    fn forge(&self, forge: &ForgeSettings) -> ValidationResult {
         let rules = [
             (
                 "url",
@@ -143,7 +143,7 @@ impl Validation<'_> {
         rules.into_iter().try_for_each(|(key, holds, otherwise)| self.require(holds, &["forge", key], otherwise))
     }
 
-    fn notify(&self, notify: &NotifySettings) -> Verdict {
+    fn notify(&self, notify: &NotifySettings) -> ValidationResult {
         self.require(is_variable(&notify.url_env), &["notify", "url_env"], VARIABLE_RULE)?;
         self.require(notify.secret_env().is_none_or(is_variable), &["notify", "secret_env"], VARIABLE_RULE)?;
         self.require(
@@ -153,7 +153,7 @@ impl Validation<'_> {
         )
     }
 
-    fn limits(&self) -> Verdict {
+    fn limits(&self) -> ValidationResult {
         let limits = &self.settings.limits;
         let above_zero = [
             ("tries", limits.tries > 0),
@@ -171,7 +171,7 @@ impl Validation<'_> {
         above_zero.into_iter().try_for_each(|(key, holds)| self.require(holds, &["limits", key], "make it more than 0"))
     }
 
-    fn phase_list(&self) -> Verdict {
+    fn phase_list(&self) -> ValidationResult {
         let (settings, key) = (self.settings, &["phases"]);
         self.require((1..=32).contains(&settings.phases.len()), key, "list from 1 to 32 phases")?;
         for (place, name) in settings.phases.iter().enumerate() {
@@ -203,7 +203,7 @@ impl Validation<'_> {
         Ok(())
     }
 
-    fn phase_tables(&self) -> Verdict {
+    fn phase_tables(&self) -> ValidationResult {
         for (name, phase) in &self.settings.phase {
             let key = &["phase", name.as_str()];
             if BUILT_IN_PHASES.contains(&name.as_str()) {

@@ -40,7 +40,7 @@ pub struct Check {
 }
 
 impl<'de> Deserialize<'de> for Check {
-    // By hand, because an untagged enum would hide which key is wrong.
+    // This is written by hand, because an untagged enum would hide which key is wrong.
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         #[derive(Deserialize)]
         #[serde(deny_unknown_fields)]

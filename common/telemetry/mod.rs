@@ -55,7 +55,7 @@ impl TelemetryArgs {
         });
         let Err(error) = outcome else { return ExitCode::SUCCESS };
         let message = text::printable(&format!("{error:#}")).into_owned();
-        // Not through the filter, which might hide why the program ended.
+        // The error bypasses the log filter, which might hide why the program ended.
         match self.log_format {
             LogFormat::Text => eprintln!("error: {message}"),
             LogFormat::Json => eprintln!(

@@ -23,14 +23,15 @@ use tracing_opentelemetry::OpenTelemetrySpanExt;
 use tracing_subscriber::{Layer, Registry, filter::filter_fn};
 
 const HEADER: &str = "traceparent";
-/// These only label lines of the log: one lasts as long as a connection, and the other no time.
+/// These spans only label log lines, and are not exported: "session" lasts as long as a connection, and "decide" takes
+/// no time.
 const UNTRACED_SPANS: [&str; 2] = ["session", "decide"];
 const EXPORT_TIMEOUT: Duration = Duration::from_secs(10);
 const LAST_EXPORT_TIMEOUT: Duration = Duration::from_secs(2);
 
 static IS_ON: AtomicBool = AtomicBool::new(false);
 
-/// Names a span as W3C Trace Context does. With traces off it is empty, and the span is never asked for.
+/// Returns a span's W3C `traceparent`. With tracing off it returns "", and never calls `span`.
 pub fn traceparent(span: impl FnOnce() -> Span) -> String {
     if !IS_ON.load(Ordering::Relaxed) {
         return String::new();
@@ -54,7 +55,7 @@ pub(super) fn parse_endpoint(text: &str) -> Result<Uri, &'static str> {
     uri.ok_or("write it like http://127.0.0.1:4317")
 }
 
-/// It has threads of its own and a bounded queue, so a slow collector costs spans and nothing else.
+/// Exports spans with its own threads and a bounded queue, so a slow collector only causes spans to be lost.
 pub(super) struct Export {
     provider: SdkTracerProvider,
     runtime: Runtime,
@@ -74,7 +75,7 @@ impl Export {
         Ok(Self { provider, runtime })
     }
 
-    /// What it takes does not depend on `--log`.
+    /// Returns the layer that exports spans. Its filter does not depend on `--log`.
     pub fn layer(&self) -> Box<dyn Layer<Registry> + Send + Sync> {
         let is_traced = |what: &Metadata| {
             what.target().starts_with("drover")
@@ -92,7 +93,7 @@ impl Export {
     }
 }
 
-fn exporter(collector: Uri) -> anyhow::Result<Complaining> {
+fn exporter(collector: Uri) -> anyhow::Result<WarningExporter> {
     let uses_tls = collector.scheme_str() == Some("https");
     let mut endpoint = Endpoint::from(collector).connect_timeout(EXPORT_TIMEOUT).timeout(EXPORT_TIMEOUT);
     if uses_tls {
@@ -100,17 +101,17 @@ fn exporter(collector: Uri) -> anyhow::Result<Complaining> {
         endpoint = endpoint.tls_config(ClientTlsConfig::new().with_native_roots())?;
     }
     let exporter = opentelemetry_otlp::SpanExporter::builder().with_tonic().with_channel(endpoint.connect_lazy());
-    Ok(Complaining { exporter: exporter.build()?, is_failing: AtomicBool::new(false) })
+    Ok(WarningExporter { exporter: exporter.build()?, is_failing: AtomicBool::new(false) })
 }
 
 /// Warns once for each outage of the collector.
 #[derive(Debug)]
-struct Complaining {
+struct WarningExporter {
     exporter: opentelemetry_otlp::SpanExporter,
     is_failing: AtomicBool,
 }
 
-impl SpanExporter for Complaining {
+impl SpanExporter for WarningExporter {
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
         let outcome = self.exporter.export(batch).await;
         if let (false, Err(error)) = (self.is_failing.swap(outcome.is_err(), Ordering::Relaxed), &outcome) {

@@ -1,4 +1,4 @@
-//! The command line as people look it up: help with examples, shell completions and manual pages.
+//! Documentation of the command line: help with examples, shell completions and manual pages.
 
 use std::{fs, path::PathBuf};
 
@@ -34,7 +34,7 @@ pub struct Completions {
 
 impl Completions {
     pub fn run(self) -> Result<()> {
-        // Into memory, because the generator panics at a closed pipe.
+        // The script is generated in memory, because the generator panics on a closed pipe.
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut Cli::command(), "drover", &mut script);
         output::raw(script)
@@ -60,7 +60,7 @@ impl Man {
 mod tests {
     use super::*;
 
-    /// Up to a comment, a pipe or a redirection.
+    /// Splits a command line into arguments, up to a comment, a pipe or a redirection.
     fn words(line: &str) -> Vec<&str> {
         let parts = line.split('"').enumerate();
         let words =

@@ -1,4 +1,4 @@
-//! What each tool takes. The comments are what an assistant reads.
+//! The arguments of each MCP tool. Their doc comments become the descriptions that an assistant reads.
 
 use drover::{directive::Verb, v1};
 use schemars::JsonSchema;
@@ -64,7 +64,7 @@ pub struct List {
     pub states: Vec<State>,
     /// Only tasks that are blocked or paused, or await approval or their merge.
     pub needs_person: bool,
-    /// The nextPageToken of the answer before.
+    /// The nextPageToken of the previous response.
     pub page_token: String,
 }
 
@@ -93,7 +93,7 @@ pub struct Wait {
 #[serde(deny_unknown_fields)]
 pub struct Events {
     pub id: Id,
-    /// The nextPageToken of the answer before.
+    /// The nextPageToken of the previous response.
     #[serde(default)]
     pub page_token: String,
 }

@@ -1,4 +1,4 @@
-//! Puts a task's questions and approvals to the person at the terminal.
+//! Asks the person at the terminal to answer a task's questions, or to approve its plan or change.
 
 use anyhow::Result;
 use drover::{
@@ -16,8 +16,8 @@ use crate::{
     },
 };
 
-/// Whether the person gave the task what it needs to go on.
-pub async fn person(api: &Api, task: &Task) -> Result<bool> {
+/// Returns whether the person gave the task what it needs to continue.
+pub async fn for_directive(api: &Api, task: &Task) -> Result<bool> {
     let answer = match task.reason_code() {
         _ if !prompt::is_possible() => None,
         "OPEN_QUESTIONS" => answers(task).await,
@@ -35,7 +35,7 @@ pub async fn person(api: &Api, task: &Task) -> Result<bool> {
     };
     let Some(directive) = answer else { return Ok(false) };
     match api.direct(&task.id, directive, new_request_id()).await {
-        // Somebody else steered the task while the question stood.
+        // Somebody else gave the task a directive while the prompt was open.
         Err(error) if error.code == Code::FailedPrecondition => output::warning(&error.to_string()),
         given => drop(given?),
     }

@@ -1,4 +1,4 @@
-//! Follows a task until it comes to rest. An interrupt pauses it and waits for its checkpoint.
+//! Follows a task until `run` can take it no further. An interrupt pauses the task and waits for its checkpoint.
 
 use std::{io, time::Duration};
 
@@ -21,8 +21,8 @@ use crate::{
     output,
 };
 
-/// Why a task is queued can change with no event.
-const LOOK_INTERVAL: Duration = Duration::from_millis(500);
+/// The task is polled, because the reason that it is queued can change without an event.
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 const CHECKPOINT_POLL: Duration = Duration::from_millis(50);
 const CHECKPOINT_LIMIT: Duration = Duration::from_mins(2);
 
@@ -34,7 +34,7 @@ pub struct Interrupts {
 
 impl Interrupts {
     pub fn listen() -> io::Result<Self> {
-        // With no terminal there is none to lose, and `nohup` must keep its meaning.
+        // SIGHUP is handled only on a terminal. Otherwise there is no terminal to lose, and `nohup` must still work.
         let has_terminal = io::IsTerminal::is_terminal(&io::stderr());
         let hangup = has_terminal.then(|| signal(SignalKind::hangup())).transpose()?;
         Ok(Self { stops: StopSignals::listen()?, hangup })
@@ -47,7 +47,7 @@ impl Interrupts {
         }
     }
 
-    /// Whether one has come already.
+    /// Returns whether an interrupt has already arrived, without waiting.
     pub async fn arrived(&mut self) -> bool {
         tokio::select! {
             biased;
@@ -58,29 +58,30 @@ impl Interrupts {
 }
 
 /// A task that `run` can take no further.
-pub struct Rest {
+pub struct StoppedTask {
     pub task: Task,
-    /// Why `run` itself paused it, unless the user did.
+    /// Why `run` paused the task. `None` if the user paused it, or nobody did.
     pub cause: Option<String>,
 }
 
-pub async fn to_rest(api: &Api, task: &Task, seen: i32, interrupts: &mut Interrupts) -> Result<Rest> {
+pub async fn until_stopped(api: &Api, task: &Task, seen: i32, interrupts: &mut Interrupts) -> Result<StoppedTask> {
     let followed = tokio::select! {
-        followed = follow(api.patient(), &task.id, seen) => Some(followed?),
+        followed = follow(api.with_long_retries(), &task.id, seen) => Some(followed?),
         () = interrupts.next() => None,
     };
     let cause = match followed {
-        Some(task) if task.is_settled() && task.state() != TaskState::Paused => return Ok(Rest { task, cause: None }),
+        Some(task) if task.is_settled() && task.state() != TaskState::Paused => return Ok(StoppedTask { task, cause: None }),
         Some(task) => task.reason.filter(|reason| reason.code == "AGENT_UNAVAILABLE").map(|reason| reason.message),
         None => {
             output::note("\nPausing, and saving the work. Ctrl-C again stops waiting for it.");
             None
         }
     };
-    Ok(Rest { task: pause(api, &task.id, interrupts).await?, cause })
+    Ok(StoppedTask { task: pause(api, &task.id, interrupts).await?, cause })
 }
 
-/// Returns when the task is settled and nobody here can help it on, or when no worker can run its agent.
+/// Returns when the task is settled and no answer from the terminal lets it continue, or when no worker can run its
+/// agent.
 async fn follow(api: Api, id: &str, seen: i32) -> Result<Task> {
     let (mut events, mut progress) = (EventFeed::new(&api, id, seen), Progress::start());
     loop {
@@ -90,13 +91,13 @@ async fn follow(api: Api, id: &str, seen: i32) -> Result<Task> {
         }
         if task.is_settled() || task.reason_code() == "AGENT_UNAVAILABLE" {
             progress.clear();
-            if ask::person(&api, &task).await? {
+            if ask::for_directive(&api, &task).await? {
                 continue;
             }
             return Ok(task);
         }
         progress.status(&task);
-        if let Ok(event) = timeout(LOOK_INTERVAL, events.next()).await {
+        if let Ok(event) = timeout(POLL_INTERVAL, events.next()).await {
             progress.event(&event?);
         }
     }
@@ -106,7 +107,7 @@ async fn pause(api: &Api, id: &str, interrupts: &mut Interrupts) -> Result<Task>
     let mut task = api.task(id).await?;
     if !task.is_delivered() && task.allowed_directives.iter().any(|directive| directive == "pause") {
         task = match api.direct(id, Directive::new(Verb::Pause), new_request_id()).await {
-            // It came to rest by itself in the meantime.
+            // The task settled by itself in the meantime.
             Err(error) if error.code == Code::FailedPrecondition => api.task(id).await?,
             paused => paused?,
         };

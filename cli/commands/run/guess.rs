@@ -1,4 +1,4 @@
-//! Proves the settings that `run` has guessed, before any agent is paid.
+//! Verifies the settings that `run` has guessed, before any money is spent on an agent.
 
 use std::fs;
 
@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use crate::{output, repo::detect::Detected, trial::Trial};
 
-/// Answers the text of the settings that work. A guess is proved once for each commit.
+/// Returns the text of the settings that work. The result is cached, so a guess is tried once for each commit.
 pub async fn prove(trial: Trial<'_>, mut guess: Detected) -> Result<String> {
     let record = trial.job.data.join("proved-settings").join(trial.repo.project_name());
     let subject = format!("{} {} {}", trial.tip.commit, trial.job.sandbox, guess.to_toml());
@@ -15,11 +15,11 @@ pub async fn prove(trial: Trial<'_>, mut guess: Detected) -> Result<String> {
     if let Some(proved) = fs::read_to_string(&record).unwrap_or_default().strip_prefix(&heading) {
         return Ok(proved.to_owned());
     }
-    let proof = trial.of_guess(&mut guess).await?.map_err(|fault| {
+    let proof = trial.of_guess(&mut guess).await?.map_err(|failure| {
         anyhow!(
             "{}\nNo agent has run. Drover guessed those commands: install what is missing, or write settings that work \
              with `drover init`",
-            fault.trim_end()
+            failure.trim_end()
         )
     })?;
     output::note(&format!("The guessed settings work: {proof}"));

@@ -1,4 +1,5 @@
-//! `run`: the whole system for one task. It checks first, stops all that it started, and loses no work.
+//! `run`: starts the whole system for one task. It checks its prerequisites first, stops everything that it started,
+//! and loses no work.
 
 mod ask;
 mod follow;
@@ -23,7 +24,7 @@ use crate::{
     exit::Exit,
     local::{
         DataFolder, Keeper, OneJob,
-        shared::{Need, Share},
+        shared::{Need, SystemHandle},
     },
 };
 
@@ -66,47 +67,47 @@ impl Run {
             }
         };
         let mut interrupts = Interrupts::listen()?;
-        let share =
-            Share::join(&data, self.database.database_url.as_deref(), Need::Worker(self.sandbox.sandbox)).await?;
-        let exit = see_through(start, &share, &data, &mut interrupts, globals).await;
-        let left = share.leave().await;
+        let handle =
+            SystemHandle::join(&data, self.database.database_url.as_deref(), Need::Worker(self.sandbox.sandbox)).await?;
+        let exit = run_task(start, &handle, &data, &mut interrupts, globals).await;
+        let left = handle.leave().await;
         exit.and_then(|exit| left.map(|()| exit))
     }
 }
 
-async fn see_through(
+async fn run_task(
     start: Start,
-    share: &Share,
+    handle: &SystemHandle,
     data: &DataFolder,
     interrupts: &mut Interrupts,
     globals: &Globals,
 ) -> Result<Exit> {
-    let api = Api::connect(share.url(), &data.admin_token()?, &Default::default()).await?;
+    let api = Api::connect(handle.url(), &data.admin_token()?, &Default::default()).await?;
     if interrupts.arrived().await {
         bail!("interrupted before the task began; nothing was changed");
     }
     let (task, seen) = start.begin(&api, data).await?;
     let followed = tokio::select! {
-        followed = follow::to_rest(&api, &task, seen, interrupts) => followed,
-        error = share.failure() => Err(error),
+        followed = follow::until_stopped(&api, &task, seen, interrupts) => followed,
+        error = handle.failure() => Err(error),
     };
-    let rest = followed
+    let stopped = followed
         .map_err(|error| anyhow!("{error:#}\nThe work is kept. Go on with: {}", resume_command(data, &task)))?;
-    if matches!(rest.task.state(), TaskState::Complete | TaskState::Cancelled) {
+    if matches!(stopped.task.state(), TaskState::Complete | TaskState::Cancelled) {
         tokio::select! {
-            () = data.await_release(&rest.task) => {}
+            () = data.await_release(&stopped.task) => {}
             () = interrupts.next() => {}
         }
     }
     let printed = match globals.json {
-        true => report::as_json(&rest, data),
-        false => report::as_text(&api, &rest, data).await,
+        true => report::as_json(&stopped, data),
+        false => report::as_text(&api, &stopped, data).await,
     };
-    Exit::of(&rest.task).after(printed)
+    Exit::of(&stopped.task).after(printed)
 }
 
 fn resume_command(data: &DataFolder, task: &Task) -> String {
-    // The URL itself may hold a password.
+    // The database URL is not printed, because it may hold a password.
     let has_own_database =
         data.running().is_some_and(|system| system.keeper == Keeper::Run && system.database.is_some());
     let database = if has_own_database { " --database-url THE_SAME_URL" } else { "" };

@@ -51,7 +51,7 @@ impl Start {
                 let files = repo.files(named_base.as_deref())?;
                 let own = SettingsFile::among(&files)?;
                 let path = repo.checkout().map(|root| root.join(FILE_NAME));
-                // `--resume` then finds a file that is written later.
+                // The path is kept even if no file is there, so that `--resume` finds one that is written later.
                 own.map_or_else(
                     || SettingsFile::guessed(guess.insert(Detected::in_folder(files.path())?).to_toml(), path),
                     Ok,
@@ -67,7 +67,7 @@ impl Start {
         // A pull request's branch must reach the forge, which a push into the checkout would not.
         let repo = if file.settings.forge.is_some() { repo.upstream()? } else { repo };
         request.base = match &file.settings.forge {
-            // Perhaps only the server's credential can read it.
+            // The base is not looked up here, because perhaps only the server's credential can read the repository.
             Some(forge) if forge.lends_credential(&repo.location) => base.unwrap_or_default().into(),
             _ => match repo.tip(base)? {
                 Tip { branch: Some(branch), .. } => branch,
@@ -111,7 +111,7 @@ impl Start {
         Ok(Self::Resume { id, file })
     }
 
-    /// Gives the task, and the sequence of the last event that is old news.
+    /// Submits or resumes the task. Returns it, with the sequence number of the last event that need not be shown.
     pub async fn begin(self, api: &Api, data: &DataFolder) -> Result<(Task, i32)> {
         match self {
             Self::New { request, repo, file } => {
@@ -180,7 +180,7 @@ async fn update(api: &Api, name: &str, file: &SettingsFile) -> Result<()> {
     Ok(call!(api.projects.update_project(request)).await.map(drop)?)
 }
 
-/// Holds the path of the file that a project's settings came from.
+/// Returns the path of the file that records where a project's settings were read from.
 fn source_record(data: &DataFolder, project: &str) -> Result<PathBuf> {
     ensure!(text::is_name(project), "`{project}` is no project's name");
     fs::create_dir_all(data.join("settings-paths"))?;

@@ -1,4 +1,5 @@
-//! Shows phases and elapsed time on stderr: a line for what has happened, and on a terminal one for what goes on.
+//! Shows phases and elapsed time on stderr: a line for each event and, on a terminal, a live line for the current
+//! phase.
 
 use std::time::Instant;
 
@@ -14,7 +15,7 @@ pub struct Progress {
     terminal: Option<Term>,
     start: Instant,
     job_start: Option<prost_types::Timestamp>,
-    /// The last reason for being queued that got a line.
+    /// The code of the last reason for being queued that was printed.
     reason: String,
     has_live_line: bool,
 }
@@ -41,7 +42,7 @@ impl Progress {
             "directive" if let Some(directive) = event.details.get("directive") => {
                 format!("{directive}, by {}", event.author)
             }
-            // The report at the end says these.
+            // The final report covers these events.
             "task_created" | "phase_completed" | "delivered" | "task_waiting" | "task_blocked" | "task_completed" => {
                 return;
             }

@@ -1,8 +1,8 @@
-//! Who runs Postgres for root, whom it refuses.
+//! Picks the user that runs Postgres when drover runs as root, since Postgres refuses to run as root.
 //!
-//! That user cannot enter /root or any other closed folder, so on Linux the process keeps the one capability that
-//! lets it pass. This opens nothing to others: the cluster and its socket then lie behind a folder that only root
-//! may enter, out of reach even of the same user's other processes.
+//! That user cannot enter /root or any other private folder, so on Linux the process keeps the one capability that
+//! bypasses folder permissions. This exposes nothing to others: the cluster and its socket are then inside a folder
+//! that only root may enter, out of reach even of the same user's other processes.
 
 use std::{
     ffi::CStr,
@@ -58,14 +58,14 @@ mod platform {
 
     use super::{Account, Command};
 
-    /// The least capability on hand that passes closed folders. Containers often have only the second.
+    /// Returns the weakest held capability that bypasses folder permissions. Containers often have only `DAC_OVERRIDE`.
     fn capability() -> Option<CapabilitySet> {
         let held = thread::capabilities(None).ok()?.permitted;
         [CapabilitySet::DAC_READ_SEARCH, CapabilitySet::DAC_OVERRIDE].into_iter().find(|one| held.contains(*one))
     }
 
     impl Account {
-        pub fn passes_closed_folders(self) -> bool {
+        pub fn bypasses_folder_permissions(self) -> bool {
             capability().is_some()
         }
 
@@ -96,7 +96,7 @@ mod platform {
 
 #[cfg(not(target_os = "linux"))]
 impl Account {
-    pub fn passes_closed_folders(self) -> bool {
+    pub fn bypasses_folder_permissions(self) -> bool {
         false
     }
 

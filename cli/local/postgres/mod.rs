@@ -28,7 +28,7 @@ use super::{
 };
 
 const SOCKET: &str = ".s.PGSQL.5432";
-/// The limit on macOS. Linux allows 107.
+/// The longest socket path on macOS. Linux allows 107 bytes.
 const SOCKET_PATH_BYTES: usize = 103;
 const STOP_LIMIT: Duration = Duration::from_secs(30);
 
@@ -65,7 +65,7 @@ impl Postgres {
         let account = Account::under_root(&cluster)?;
         fs::create_dir_all(&home).with_context(|| format!("cannot create {}", home.display()))?;
         make_private(&home, account)?;
-        let lock = outlast_earlier_run(&home, &cluster).await?;
+        let lock = stop_leftover_postgres(&home, &cluster).await?;
         let launcher = Launcher { programs: Self::programs_for(data)?, account, lock, log: data.log("postgres") };
         if !cluster.exists() {
             launcher.create(&cluster).await?;
@@ -86,7 +86,7 @@ impl Postgres {
         Ok(Self { program, cluster, sockets, _short_folder: short_folder })
     }
 
-    /// Gives the connection string once Postgres takes connections.
+    /// Waits until Postgres accepts connections, and returns the connection string.
     pub async fn ready(&mut self) -> Result<String> {
         let is_ready = || pid_file_line(&self.cluster, STATUS_LINE).as_deref() == Some("ready");
         let in_time = lock::until(START_LIMIT, || is_ready() || self.program.ended().is_some()).await;
@@ -122,7 +122,7 @@ impl Launcher {
         made.with_context(|| format!("cannot prepare {}", path.display()))
     }
 
-    /// The cluster gets its name only when it is whole.
+    /// Creates the cluster under a temporary name, and renames it only once it is complete.
     async fn create(&self, cluster: &Path) -> Result<()> {
         let draft = cluster.with_extension("new");
         self.empty_folder(&draft)?;
@@ -145,7 +145,7 @@ impl Launcher {
 }
 
 fn make_private(folder: &Path, account: Option<Account>) -> Result<()> {
-    let mode = if account.is_none_or(Account::passes_closed_folders) { 0o700 } else { 0o711 };
+    let mode = if account.is_none_or(Account::bypasses_folder_permissions) { 0o700 } else { 0o711 };
     fs::set_permissions(folder, Permissions::from_mode(mode))
         .with_context(|| format!("cannot use {}", folder.display()))
 }
@@ -165,13 +165,13 @@ fn pid_file_line(cluster: &Path, line: usize) -> Option<String> {
     Some(fs::read_to_string(cluster.join("postmaster.pid")).ok()?.lines().nth(line)?.trim().to_owned())
 }
 
-/// Ends what a killed drover left running, and gives the lock that proves that nothing does.
-async fn outlast_earlier_run(home: &Path, cluster: &Path) -> Result<File> {
+/// Stops any Postgres that a killed drover left running, and returns the lock that proves that none runs.
+async fn stop_leftover_postgres(home: &Path, cluster: &Path) -> Result<File> {
     let path = home.join("cluster.lock");
-    // Only an answer on the socket shows that the number in the file is still Postgres's.
-    let answers =
+    // Process ids are reused, so only a listening socket shows that the id in the file is still Postgres's.
+    let is_listening =
         pid_file_line(cluster, SOCKETS_LINE).is_some_and(|at| UnixStream::connect(Path::new(&at).join(SOCKET)).is_ok());
-    if answers && let Some(pid) = pid_file_line(cluster, PID_LINE).and_then(|pid| pid.parse().ok()) {
+    if is_listening && let Some(pid) = pid_file_line(cluster, PID_LINE).and_then(|pid| pid.parse().ok()) {
         ensure!(
             lock::is_held(&path)
                 || lock::until(Duration::from_secs(1), || pid_file_line(cluster, PID_LINE).is_none()).await,
@@ -185,7 +185,7 @@ async fn outlast_earlier_run(home: &Path, cluster: &Path) -> Result<File> {
     let Some(lock) = lock::exclusive(&path, STOP_LIMIT).await? else {
         bail!("an earlier Postgres is still using {}; end its processes, and try again", cluster.display());
     };
-    // Postgres would take any process that now has the old number for a rival.
+    // Postgres would mistake any process that has reused the old id for another Postgres on this cluster.
     ignore_absent(fs::remove_file(cluster.join("postmaster.pid")))?;
     Ok(lock)
 }

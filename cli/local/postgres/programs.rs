@@ -9,7 +9,8 @@ use std::{
 
 use anyhow::{Result, anyhow};
 
-/// A folder of versions, and how the name of each begins: Debian, Red Hat, Alpine, Homebrew twice, Postgres.app.
+/// Where packages install Postgres, as a parent folder and the prefix of each version's subfolder. The entries are for
+/// Debian, Red Hat, Alpine, Homebrew (three) and Postgres.app.
 const PLACES: [(&str, &str); 7] = [
     ("/usr/lib/postgresql", ""),
     ("/usr", "pgsql-"),
@@ -51,7 +52,7 @@ impl Programs {
     }
 }
 
-/// The newest first.
+/// Lists the candidate folders in one of `PLACES`, newest version first.
 fn installed((parent, prefix): (&str, &str)) -> Vec<PathBuf> {
     let entries = fs::read_dir(parent).into_iter().flatten().flatten();
     let mut names: Vec<String> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();

@@ -1,4 +1,4 @@
-//! Tools that build and test in one command: Cargo, Go, Maven, Gradle, CMake and Make.
+//! Detects tools that build and test in one command: Cargo, Go, Maven, Gradle, CMake and Make.
 
 use super::{Check, Detected, Root};
 
@@ -16,13 +16,13 @@ pub fn go(root: &Root, found: &mut Detected) {
             found.add_setup("go mod download", Some(&["go.mod", "go.sum"]));
         }
         found.add_optional("go vet ./...");
-        // Go names its tests only with -v, and they are counted by those lines. Its cache of results misses the files
-        // that a test's child processes read.
+        // Go lists its tests only with -v, and drover counts those lines. -count=1 disables Go's cache of results,
+        // which misses the files that a test's child processes read.
         found.add_tests("go test -v -count=1 ./...");
     }
 }
 
-/// Both tools download what they need as they run, so they have no setup.
+/// Maven and Gradle download what they need as they run, so they have no setup.
 pub fn jvm(root: &Root, found: &mut Detected) {
     let program = |wrapper: &str, installed: &str| match root.has(wrapper) {
         true if which::which(root.folder.join(wrapper)).is_ok() => format!("./{wrapper}"),

@@ -1,4 +1,4 @@
-//! Guesses a repository's setup and checks from its files. `trial` then proves the guess.
+//! Guesses a repository's setup and checks from its files. The `trial` module then verifies the guess.
 
 mod compiled;
 mod node;
@@ -25,7 +25,7 @@ pub struct Detected {
 pub struct Check {
     pub run: String,
     pub report: Option<String>,
-    /// A linter or a build step, and not the tests.
+    /// Whether the check is a linter or a build step, and not the tests.
     pub is_optional: bool,
 }
 
@@ -47,26 +47,27 @@ impl Root<'_> {
             .unwrap_or_default()
     }
 
-    /// A manifest that cannot be read would pass for a project with no tests.
+    /// Fails if a manifest cannot be parsed, since the project would otherwise seem to have no tests.
     fn require<T, E: Display>(&self, path: &str, parse: fn(&str) -> Result<T, E>) -> Result<()> {
         let text = self.read(path);
-        let fault = (!text.trim().is_empty()).then(|| parse(&text).err()).flatten();
-        fault.map_or(Ok(()), |fault| {
+        let error = (!text.trim().is_empty()).then(|| parse(&text).err()).flatten();
+        error.map_or(Ok(()), |error| {
             Err(anyhow!(
                 "{path} cannot be read: {}\nMend it, or write drover.toml by hand",
-                fault.to_string().trim_end()
+                error.to_string().trim_end()
             ))
         })
     }
 
-    /// The files at any depth whose path ends so.
+    /// The files at any depth whose path ends with `end`.
     fn ending_in<'a>(&'a self, end: &'a str) -> impl Iterator<Item = &'a str> {
         self.paths.iter().map(String::as_str).filter(move |path| path.ends_with(end))
     }
 }
 
 impl Detected {
-    /// A file that is not committed, such as a stray lockfile, counts only if the committed ones say nothing.
+    /// An uncommitted file, such as a stray lockfile, is considered only if nothing is detected from the committed
+    /// files.
     pub fn in_folder(folder: &Path) -> Result<Self> {
         let found = Self::among(folder, &["--cached"])?;
         if found.is_empty() { Self::among(folder, &["--cached", "--others", "--exclude-standard"]) } else { Ok(found) }

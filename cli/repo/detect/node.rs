@@ -1,4 +1,4 @@
-//! npm, pnpm and yarn.
+//! Detects the setup and checks of npm, pnpm and yarn projects.
 
 use serde_json::Value;
 
@@ -56,7 +56,7 @@ pub fn detect(root: &Root, found: &mut Detected) {
             });
         }
     }
-    // Also with no dependency yet, since a task may add the first.
+    // The install step is added even if there is no dependency yet, since a task may add the first.
     if found.checks.len() > before || lockfile.is_some() {
         let inputs: Vec<&str> =
             ["package.json"].into_iter().chain(lockfile).chain(root.has("patches").then_some("patches")).collect();
@@ -68,7 +68,7 @@ fn read_package(root: &Root, path: &str) -> Value {
     serde_json::from_str(&root.read(path)).unwrap_or_default()
 }
 
-/// `npm init` writes one that always fails.
+/// Returns the test script, unless it is the placeholder from `npm init`, which always fails.
 fn test_script(package: &Value) -> Option<&str> {
     package["scripts"]["test"].as_str().filter(|command| !command.contains("no test specified"))
 }

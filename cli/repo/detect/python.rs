@@ -1,4 +1,5 @@
-//! uv, Poetry and pip. Each gets an environment in `.venv`, so that tests never load a copy that is installed elsewhere.
+//! Detects the setup and checks of uv, Poetry and pip projects. Each gets an environment in `.venv`, so that tests
+//! never load a copy that is installed elsewhere.
 
 use std::path::Path;
 
@@ -10,7 +11,7 @@ use crate::output::format::shell_word;
 const MANIFESTS: [&str; 4] = ["pyproject.toml", "setup.cfg", "setup.py", "tox.ini"];
 const NAMES_FOR_TESTS: [&str; 3] = ["test", "tests", "testing"];
 const NAMES_FOR_DEVELOPMENT: [&str; 3] = ["dev", "develop", "development"];
-/// An editable install compiles these once, and does not follow their changes.
+/// An editable install compiles files with these extensions once, and does not pick up later changes.
 const COMPILED: [&str; 5] = [".c", ".cpp", ".pyx", ".rs", ".f90"];
 /// Tests may start the project's own commands, so the environment must be on the PATH.
 const ACTIVATE: &str = ". .venv/bin/activate &&";
@@ -53,7 +54,7 @@ pub fn detect(root: &Root, found: &mut Detected) {
     found.add_tests(format!("{ACTIVATE} {path}python {runner}"));
 }
 
-/// The project's own list, and the lists for its tests or else those for development.
+/// Returns the project's main requirements file, plus those for its tests or else those for development.
 fn requirement_lists<'a>(root: &'a Root) -> Vec<&'a str> {
     let words = |path: &'a str| path.trim_end_matches(".txt").split(['/', '-', '_', '.']);
     let named = |names: &[&str]| -> Vec<&'a str> {
@@ -109,7 +110,8 @@ impl Project<'_> {
         if has_settings || self.declared.contains("pytest") {
             return Some("-m pytest".into());
         }
-        // Otherwise they may be helpers of a project in another language.
+        // With no Python manifest and no test at the top level, the files may be helpers of a project in another
+        // language.
         if tests.is_empty() || (self.declared.is_empty() && !tests.iter().any(is_at_top)) {
             return None;
         }

@@ -1,4 +1,4 @@
-//! Bundler, with RSpec or Rake.
+//! Detects the setup and checks of Bundler projects that use RSpec or Rake.
 
 use super::{Detected, Root};
 

@@ -1,3 +1,5 @@
+//! Tests of what is detected from each kind of repository.
+
 use std::fs;
 
 use drover::settings::Settings;

@@ -19,11 +19,11 @@ import { empty, toast } from "./ui/widgets.js";
 /**
  * @typedef {object} Page What a page is given.
  * @property {string} id What the address names, such as a task.
- * @property {string} project The chosen one. Empty means all.
- * @property {boolean} maySteer Only hides buttons: the server does the refusing.
+ * @property {string} project The selected project. Empty means all.
+ * @property {boolean} maySteer Whether to show buttons that change things. The server enforces the role itself.
  * @property {User} user
- * @property {AbortSignal} signal Ends when the page is left.
- * @property {(error?: Error) => void} showError In place of the page, or with none the page again.
+ * @property {AbortSignal} signal Aborts when the page is left.
+ * @property {(error?: Error) => void} showError Shows an error in place of the page. No error restores the page.
  * @property {(title: string) => void} setTitle
  */
 

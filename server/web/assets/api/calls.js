@@ -2,7 +2,7 @@
 
 const PATIENCE_MS = 30_000;
 
-/** A refusal, with the API's reason. "UNREACHABLE" means that no answer came. */
+/** An error with the API's reason. "UNREACHABLE" means that no response came. */
 export class ApiError extends Error {
   /** @param {{reason: string, message: string}} error */
   constructor({ reason, message }) {
@@ -33,7 +33,7 @@ export async function send(method, path, body, signal = AbortSignal.timeout(PATI
   const headers = { "x-drover-dashboard": "1", "content-type": "application/json" };
   const response = await fetch(path, { method, headers, signal, body: JSON.stringify(body) }).catch(() => undefined);
   if (response?.ok) return response;
-  // A proxy's error page is no JSON.
+  // A proxy's error page is not JSON.
   const answer = await response?.json().catch(() => undefined);
   const tooLarge = { reason: "TOO_LARGE", message: "That is too large to send. Shorten it." };
   throw new ApiError(answer?.error ?? (response?.status === 413 ? tooLarge : UNREACHABLE));
@@ -58,7 +58,7 @@ export function call(method, request) {
 }
 
 /**
- * Every page of a list.
+ * Returns the items of every page of a list.
  * @template {{[M in keyof Answers]: Answers[M] extends Paged<unknown> ? M : never}[keyof Answers]} Method
  * @template Item
  * @param {Method} method
@@ -90,7 +90,7 @@ export async function artefactText(task, name) {
     const bytes = atob((await call("TaskService/GetArtefact", { taskId: task.id, name })).content);
     return new TextDecoder().decode(new Uint8Array(bytes.length).map((_, at) => bytes.charCodeAt(at)));
   } catch (error) {
-    // A new round has just cleared it.
+    // A new round has just cleared the artefact.
     if (error instanceof ApiError && error.reason === "NOT_FOUND") return undefined;
     throw error;
   }
@@ -104,7 +104,7 @@ export async function artefactText(task, name) {
  */
 export async function artefact(task, name) {
   const text = await artefactText(task, name);
-  // An agent may have put a Markdown fence round it.
+  // An agent may have wrapped the JSON in a Markdown fence.
   return text && JSON.parse(text.slice(text.indexOf("{"), text.lastIndexOf("}") + 1));
 }
 

@@ -1,24 +1,24 @@
-// Keeps pages current: streams that mend themselves, and one feed of changed tasks that all pages share.
+// Keeps pages current, with streams that reconnect by themselves and one feed of changed tasks that all pages share.
 
 import { ApiError, send } from "./calls.js";
 
-/** The server sends a blank line every 5 s. */
+/** A stream that is silent for this long is broken, since the server sends a blank line every 5 s. */
 const SILENCE_MS = 12_000;
 const RETRY_MS = 1000;
-/** Why a task is queued, and how long ago things were, change without a word from the feed. */
+/** Pages also poll, because relative times and the reason that a task is queued change without a feed event. */
 const REFRESH_MS = 10_000;
 /** A hidden tab still refreshes, for the count in its title. */
 const HIDDEN_SLOWDOWN = 6;
 
-/** Sends "task" as one changes, "open" when changes may have been missed, "lost", and "logout". */
+/** Dispatches "task" when a task changes, "open" when changes may have been missed, "lost", and "logout". */
 export const feed = new EventTarget();
 
 /** @type {(ms: number) => Promise<void>} */
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 /**
- * Gives each message of a stream to `receive`, until the stream ends. It breaks off when the tab is hidden, because
- * a browser has six connections to a server for all its tabs.
+ * Passes each message of a stream to `receive`, until the stream ends. It disconnects when the tab is hidden, because
+ * a browser allows only six connections to a server across all its tabs.
  * @template {keyof Streams} Method
  * @param {Method} method
  * @param {object} request

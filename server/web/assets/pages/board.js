@@ -1,4 +1,4 @@
-// Every live task, with those that need a person first.
+// The board: every live task, with those that need a person first.
 
 import { call, listProjects } from "../api/calls.js";
 import { keepFresh, onTask } from "../api/live.js";
@@ -15,7 +15,7 @@ const MOST_ROWS = 1000;
 /** @type {(states: string, reason?: string) => object} */
 const filter = (states, reason) => ({ states: states.split(" ").map((state) => `TASK_STATE_${state}`), reason });
 
-/** Each has its own lists, so that a long queue cannot crowd out a blocked task. */
+/** Each section makes its own list calls, so that a long queue cannot crowd out a blocked task. */
 const SECTIONS = [
   {
     name: "Needs you",
@@ -77,7 +77,7 @@ export function boardPage(page) {
   });
   /** @type {Map<string, Task> | undefined} */
   let tasks;
-  /** @type {Map<string, Task>} The changes that a list under way may not hold yet. */
+  /** @type {Map<string, Task>} The changes that a list call in progress may not include yet. */
   const recent = new Map();
   let hasProjects = true;
 
@@ -98,14 +98,14 @@ export function boardPage(page) {
     });
     const listed = (await Promise.all(lists)).flat();
     hasProjects = listed.length > 0 || (await listProjects()).length > 0;
-    // A list goes by number, and so may lack an old task that has just ended.
+    // Lists are ordered by task id, so they may lack an old task that has just ended.
     const ended = [...(tasks?.values() ?? [])]
       .filter((task) => task.endTime)
       .sort(inOrder)
       .slice(0, MOST_ROWS);
     tasks = new Map();
     for (const task of [...ended, ...listed, ...recent.values()]) keep(task);
-    // A hidden tab draws no frame.
+    // The count is updated here too, because a hidden tab draws no frames.
     showCount();
     draw();
   }

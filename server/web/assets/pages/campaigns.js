@@ -1,4 +1,4 @@
-// Campaigns: each one's progress, and one's tasks with directives for all of them.
+// The list of campaigns with their progress, and a campaign's page with its tasks and directives for all of them.
 
 import { call, listAll } from "../api/calls.js";
 import { keepFresh, onTask } from "../api/live.js";

@@ -1,4 +1,4 @@
-// Workers and what they hold, and the projects that they serve.
+// The fleet page: workers with their jobs, and the projects that they serve.
 
 import { call, listAll, listProjects } from "../api/calls.js";
 import { keepFresh } from "../api/live.js";

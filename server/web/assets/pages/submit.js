@@ -12,8 +12,8 @@ import { dropDraft, taskFields, taskOf } from "./task-fields.js";
  * @typedef {object} Kind
  * @property {string} label
  * @property {import("../ui/dom.js").Child} fields
- * @property {(names: string[]) => void} offer Is given the projects.
- * @property {(values: Record<string, string>, requestId: string) => Promise<string>} create Gives the page to go to.
+ * @property {(names: string[]) => void} offer Receives the names of the projects to choose from.
+ * @property {(values: Record<string, string>, requestId: string) => Promise<string>} create Returns the page to go to.
  */
 
 const TITLE_HINT = "One line that says what to do.";

@@ -6,7 +6,7 @@ import { field, toast } from "../ui/widgets.js";
 const PLAN_BYTES = 2 * 1024 * 1024;
 
 /**
- * Reads a file as editors save it: UTF-8, UTF-16 with its mark, or Windows-1252.
+ * Reads a file as editors save it: UTF-8, UTF-16 with a byte order mark, or Windows-1252.
  * @param {File} file
  */
 async function textOf(file) {
@@ -66,7 +66,7 @@ export function taskFields(titleHint) {
 }
 
 /**
- * Those fields as a `CreateTaskRequest`.
+ * Converts the values of the task fields to a `CreateTaskRequest`.
  * @param {Record<string, string>} values
  */
 export function taskOf({ title, body, plan, base, model, priority, quick }) {

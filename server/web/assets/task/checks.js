@@ -1,4 +1,4 @@
-// The evidence: what the project's checks said, and the review of each criterion.
+// The checks tab: the results of the project's checks, and the review of each criterion.
 
 import { artefact } from "../api/calls.js";
 import { h, render } from "../ui/dom.js";

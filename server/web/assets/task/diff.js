@@ -11,7 +11,7 @@ import { badge, button, empty } from "../ui/widgets.js";
 
 const LINES_AT_ONCE = 1500;
 
-/** The path of "diff --git a/PATH b/PATH". A renamed file's comes from its "rename to" line. */
+/** The path of "diff --git a/PATH b/PATH". A renamed file's path comes from its "rename to" line. */
 function pathOf(/** @type {string} */ header) {
   const both = header.slice("diff --git ".length);
   return unquote(both.slice((both.length + 1) / 2)).slice(2);
@@ -28,7 +28,7 @@ function unquote(/** @type {string} */ path) {
   return new TextDecoder().decode(Uint8Array.from(bytes, (byte) => byte.charCodeAt(0)));
 }
 
-/** Marks that reorder text could make code read otherwise than it runs. */
+/** Makes bidirectional control characters visible, since they could make code read differently from how it runs. */
 const unmasked = (/** @type {string} */ text) =>
   text.replace(/[\u202a-\u202e\u2066-\u2069]/g, (mark) => `<U+${mark.charCodeAt(0).toString(16).toUpperCase()}>`);
 

@@ -7,7 +7,7 @@ import { ask } from "../ui/forms.js";
 import { button, field, report, toast } from "../ui/widgets.js";
 
 /**
- * In the order of their buttons. One with an `effect` asks first.
+ * The directives, in the order of their buttons. A directive with an `effect` asks for confirmation first.
  * @type {Record<string, {done: string, effect?: string, leads?: boolean, closesPull?: boolean}>}
  */
 const DIRECTIVES = {
@@ -37,7 +37,7 @@ const DIRECTIVES = {
   cancel: { done: "Cancelled", effect: "Ends the task and stops its agent.", closesPull: true },
 };
 
-/** The verb as it stands before its object. */
+/** The verb's label when an object follows it, as in "Reply to task 12". */
 const order = (/** @type {string} */ verb) => ({ reply: "Reply to", proceed: "Proceed with" })[verb] ?? capital(verb);
 
 const hasOpenPull = (/** @type {Task} */ task) => task.prNumber > 0 && !task.endTime;
@@ -119,7 +119,7 @@ function directAll(campaign, verb, tasks, changed) {
 /** @type {(campaign: string, tasks: Task[], changed: () => void) => HTMLElement[]} */
 export function campaignButtons(campaign, tasks, changed) {
   return Object.keys(DIRECTIVES).flatMap((verb) => {
-    // The server leaves ended tasks out of a directive for many, and approves only plans.
+    // For a bulk directive, the server skips ended tasks and approves only plans.
     const isLeftOut = (/** @type {Task} */ task) =>
       task.endTime || (verb === "approve" && task.reason?.code !== "AWAITING_APPROVAL");
     const allowing = tasks.filter((task) => task.allowedDirectives.includes(verb) && !isLeftOut(task));

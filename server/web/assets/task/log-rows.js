@@ -1,5 +1,5 @@
 // A log as rows of equal height: lines wrapped, runs of tool calls folded, or only the lines that match a search.
-// Rows are laid out a slice of time at a go, so that no size of log holds up a frame.
+// Rows are laid out in short time slices, so that even a huge log never delays a frame.
 
 const PREFIX = /^\d{4}-\d\d-\d\d (\d\d:\d\d:\d\d) - (\S+) - /;
 const TOOL = /^\[tool:([^\]]*)\] ?/;
@@ -64,7 +64,7 @@ export class LogRows {
     this.#runs.clear();
   }
 
-  /** Lays out more rows, and answers whether all are done. */
+  /** Lays out more rows, and returns whether all are done. */
   advance() {
     const deadline = performance.now() + SLICE_MS;
     while (this.#laidOut < this.lines.length) {

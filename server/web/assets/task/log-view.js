@@ -22,7 +22,7 @@ function kindOf(raw) {
 
 export class LogView {
   rows = new LogRows();
-  /** Whether the view keeps to the end. */
+  /** Whether the view stays scrolled to the end. */
   follows = true;
   #window = h("div", "window");
   /** An empty row, which tells how many characters fit in one. */

@@ -24,7 +24,7 @@ export function logTab(panel, signal) {
   const view = new LogView(drawStatus, signal);
   let [id, storedBytes, tailBytes, lacksStart] = ["", 0, 0, false];
   let reading = new AbortController();
-  /** Ends the wait that follows a settled task's log. */
+  /** Reopens the stream, which the server ends once the task has settled. */
   let wake = () => {};
 
   /** @param {boolean} isDone */

@@ -1,4 +1,4 @@
-// What was asked for, and the facts of the work so far.
+// The overview tab: what was asked for, and the details of the work so far.
 
 import { artefact } from "../api/calls.js";
 import { h, render } from "../ui/dom.js";

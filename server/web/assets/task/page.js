@@ -1,4 +1,4 @@
-// A task's page: how it stands, what may be done about it, and its tabs.
+// A task's page: its status, the directives that it allows, and its tabs.
 
 import { call, listAll } from "../api/calls.js";
 import { keepFresh, onTask } from "../api/live.js";
@@ -19,7 +19,7 @@ import { timelineTab } from "./timeline.js";
 /** @import { Page } from "../shell.js" */
 /** @typedef {(panel: HTMLElement, signal: AbortSignal) => (task: Task, jobs: Job[]) => Promise<void>} Tab */
 
-/** @type {Map<string, Tab>} Each fills its panel when it is given the task, and again as the task changes. */
+/** @type {Map<string, Tab>} Each tab fills its panel when it is given the task, and again as the task changes. */
 const TABS = new Map([
   ["overview", overviewTab],
   ["log", logTab],
@@ -31,13 +31,13 @@ const TABS = new Map([
 
 const MOST_AWAITED = 5;
 
-/** The tasks that this one waits for, less any that the token may not see. */
+/** The tasks that this one waits for, except any that the token may not see. */
 async function awaitedBy(/** @type {Task} */ task) {
   const reads = task.waitsFor.slice(0, MOST_AWAITED).map((id) => call("TaskService/GetTask", { id }));
   return (await Promise.allSettled(reads)).flatMap((read) => (read.status === "fulfilled" ? [read.value] : []));
 }
 
-/** What a person most likely came to see. */
+/** Returns the tab that a person most likely came to see. */
 function firstTab(/** @type {Task} */ task) {
   const code = task.reason?.code ?? "";
   if (code === "AWAITING_APPROVAL") return "plan";
@@ -115,7 +115,7 @@ export function taskPage(page) {
       listAll("TaskService/ListJobs", { taskId: page.id }, (answer) => answer.jobs),
     ]);
     page.setTitle(`#${task.id} ${task.title}`);
-    // The tab comes first, so that Approve never stands for a newer plan than the one on the page.
+    // The tab is drawn before the buttons, so that Approve never applies to a newer plan than the one on the page.
     await openTab(task).show(task, jobs);
     awaited = await awaitedBy(task);
     const others =

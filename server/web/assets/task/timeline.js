@@ -16,7 +16,7 @@ const TONES = {
   revoked: "quiet",
 };
 
-/** A job succeeds if its checks or its review ran, whatever they found. The event after its end tells that. */
+/** A job succeeds if its checks or review ran, whatever they found. The event after its end shows what they found. */
 function setbacks(/** @type {TaskEvent[]} */ events) {
   /** @type {Record<string, string | undefined>} */
   const labels = { revision: "Sent back", task_blocked: "Blocked" };

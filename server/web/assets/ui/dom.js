@@ -23,7 +23,7 @@ function nodes(child) {
 function fill(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") handlers.set(element, { ...handlers.get(element), [name]: value });
-    // The content security policy refuses the attribute.
+    // The content security policy forbids setting `style` as an attribute.
     else if (name === "style") element.style.cssText = String(value);
     else if (value !== false && value !== undefined) element.setAttribute(name, value === true ? "" : String(value));
   }
@@ -82,7 +82,7 @@ function update(old, next) {
   }
   for (const name of new Set([...old.getAttributeNames(), ...next.getAttributeNames()])) {
     const value = next.getAttribute(name);
-    // What is open is the reader's choice.
+    // The `open` attribute is left alone, because the reader controls it.
     if (name === "open" || value === old.getAttribute(name)) continue;
     if (value === null) old.removeAttribute(name);
     else fill(old, { [name]: value }, []);

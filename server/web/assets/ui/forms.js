@@ -1,4 +1,4 @@
-// Forms and dialogs. One that is refused says why, and keeps what was typed.
+// Forms and dialogs. A form whose request fails shows the error, and keeps what was typed.
 
 import { ApiError, newRequestId } from "../api/calls.js";
 import { h } from "./dom.js";
@@ -16,7 +16,7 @@ export function form({ label, action, kind = "primary", beside }, ...fields) {
   const problem = h("p", { class: "problem", role: "alert" });
   const submit = h("button", { type: "submit", class: `button ${kind}` }, label);
   const element = h("form", "form", fields, problem, h("div", "buttons", submit, beside));
-  // A try that got no answer may have taken effect, so the next one repeats its id.
+  // A request that got no response may have taken effect, so the next attempt reuses its id.
   let requestId = newRequestId();
   element.oninput = () => {
     requestId = newRequestId();

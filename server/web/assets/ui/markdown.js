@@ -5,7 +5,7 @@ import { outsideLink } from "./widgets.js";
 
 /** @import { Child } from "./dom.js" */
 
-// Every repeat is bounded, so that a text full of opening marks takes linear time.
+// Every repetition in these patterns is bounded, so that a text full of opening marks takes linear time.
 const SPAN = /(`[^`\n]{1,500}`|\*\*[^*\n]{1,500}\*\*|(?<!!)\[[^[\]\n]{1,200}\]\(https?:[^\s)]{1,500}\))/;
 const ITEM = /^( {0,12})([-*+]|\d{1,9}[.)]) /;
 const HEADING = /^#{1,6} /;

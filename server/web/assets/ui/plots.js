@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 
 /** @typedef {{label: string, values: number[], text: string}} Bar */
 
-/** The next of 2, 4, 6, 8, 10, 20…, so that half of it is round too. */
+/** Rounds up to 2, 4, 6, 8, 10, 20…, so that half of the result is a round number too. */
 function roundUp(/** @type {number} */ value) {
   const step = 2 * 10 ** Math.floor(Math.log10(value / 2));
   return Math.ceil(value / step) * step;

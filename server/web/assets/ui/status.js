@@ -1,4 +1,4 @@
-// How a task stands, at a glance.
+// A task's status at a glance: its label, badge and row.
 
 import { h } from "./dom.js";
 import { capital, money, phrase, word } from "./format.js";
@@ -57,7 +57,7 @@ export const taskLinks = (/** @type {string[]} */ ids) =>
 /** @type {(task: Task, title?: string) => HTMLElement} */
 export function taskRow(task, title = task.title) {
   const { tone, mark, label } = statusOf(task);
-  // The last of several lines is the remedy.
+  // In a reason of several lines, the last line is the remedy, which the row leaves out.
   const why = !task.endTime && task.reason?.message.replace(/\n.*$/, "").replaceAll("`", "").slice(0, 300);
   const notes = [
     title === task.title ? `${task.project} #${task.id}` : `#${task.id}`,

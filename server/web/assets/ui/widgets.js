@@ -59,7 +59,7 @@ export const field = (label, control, hint) =>
 
 export const when = (/** @type {string} */ time) => h("time", { datetime: time, title: moment(time) }, ago(time));
 
-/** An address from a forge or an agent is followed only if it is a web page's. */
+/** A URL from a forge or an agent becomes a link only if it is http or https. */
 export const outsideLink = (/** @type {string} */ url, /** @type {string} */ label) =>
   /^https?:\/\//i.test(url) ? h("a", { href: url, target: "_blank", rel: "noopener noreferrer" }, label) : label;
 
