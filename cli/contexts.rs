@@ -34,7 +34,7 @@ impl Contexts {
     pub fn read() -> Result<Self> {
         let Some(path) = path().filter(|path| path.exists()) else { return Ok(Self::default()) };
         toml::from_str(&text::read_file(&path, limits::SETTINGS)?)
-            .map_err(|error| anyhow!("cannot read {}; mend or remove it:\n{error}", path.display()))
+            .map_err(|error| anyhow!("cannot read {}; fix or remove it:\n{error}", path.display()))
     }
 
     /// Replaces the file in one step, so that no reader sees half of it.

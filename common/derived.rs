@@ -10,6 +10,9 @@ use crate::{
 /// The reasons for waiting that only a person can end.
 pub const WAITS_FOR_PERSON: [&str; 2] = ["AWAITING_APPROVAL", "AWAITING_MERGE"];
 
+/// The states that only a person can end.
+pub const STOPS_FOR_PERSON: [TaskState; 2] = [TaskState::Blocked, TaskState::Paused];
+
 /// The program that a kind of agent runs unless the project names another.
 pub struct UsualProgram {
     pub name: &'static str,
@@ -78,7 +81,7 @@ impl Task {
     }
 
     pub fn needs_person(&self) -> bool {
-        matches!(self.state(), TaskState::Blocked | TaskState::Paused) || WAITS_FOR_PERSON.contains(&self.reason_code())
+        STOPS_FOR_PERSON.contains(&self.state()) || WAITS_FOR_PERSON.contains(&self.reason_code())
     }
 
     /// Whether nothing more happens until a person acts. `WaitTask` and a followed log end here.

@@ -29,7 +29,7 @@ pub enum Verb {
 
 impl Verb {
     /// Whether the directive's text goes to the agent. Otherwise the text is only a note in the task's history.
-    pub fn speaks_to_agent(self) -> bool {
+    pub fn sends_text_to_agent(self) -> bool {
         !matches!(self, Self::Pause | Self::Cancel)
     }
 }

@@ -23,7 +23,7 @@ pub const ISOLATION: [&str; 12] = [
 ];
 
 /// Describes the risk of `--sandbox off`, for messages.
-pub const WITHOUT: &str = "agents, setup and checks run with all of this user's rights, files and network";
+pub const RISK_WITHOUT_SANDBOX: &str = "agents, setup and checks run with all of this user's rights, files and network";
 
 /// The first version of Landlock that lets a file move between folders. It came with Linux 5.19.
 const OLDEST_LANDLOCK: i64 = 2;
@@ -63,7 +63,7 @@ pub enum Method {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("there is no sandbox: {}. With --sandbox off, drover starts anyway, and {WITHOUT}", .0.join(". "))]
+#[error("there is no sandbox: {}. With --sandbox off, drover starts anyway, and {RISK_WITHOUT_SANDBOX}", .0.join(". "))]
 pub struct NoSandbox(Vec<String>);
 
 impl Mode {

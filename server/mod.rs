@@ -1,36 +1,40 @@
 //! `drover-server`: owns every task's state in Postgres, and leases its phases to workers.
 
 mod api;
+mod background;
 mod bootstrap;
-mod changes;
 mod cron;
 mod dispatch;
 mod engine;
 mod fleet;
 mod forge;
 mod http_client;
+mod integrations;
 mod listen;
+mod log_once;
 mod metrics;
+mod model;
 mod notify;
 mod outbox;
 mod pipeline;
 mod projects;
+mod render;
+mod runtime;
 mod services;
 mod store;
-mod submission;
 mod timers;
-mod view;
 mod web;
 
 use std::{path::PathBuf, process::ExitCode, time::Duration};
 
 use anyhow::{Context, anyhow};
+pub use background::Background;
 use clap::Parser;
 use drover::{shutdown::StopSignals, telemetry::TelemetryArgs};
 pub use forge::invariants::comment_reading;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use services::Services;
 use store::{DatabaseUrl, Store};
+pub use timers::Retention;
 use tokio::net::TcpListener;
 
 /// After this, streams that are still open are cut.
@@ -90,19 +94,20 @@ async fn serve(args: Args) -> anyhow::Result<()> {
             args.listen
         )
     })?;
-    let store = Store::open(&database).await?;
+    let store = Store::open(database, args.lease).await?;
     bootstrap::ensure_tokens(&store, &args.data).await?;
 
     let mut signals = StopSignals::listen()?;
-    let services = Services::start(store, args.lease, args.retention);
+    let (api, runtime) = Background::on(store, args.lease, args.retention).start();
     println!("listening on {}://{}", if tls.is_some() { "https" } else { "http" }, listener.local_addr()?);
-    let mut serving = tokio::spawn(listen::serve(listener, tls, services.clone()));
+    let mut serving = tokio::spawn(listen::serve(listener, tls, api));
     tokio::select! {
         served = &mut serving => return served?.context("cannot serve"),
+        why = runtime.health.fatal_error() => anyhow::bail!("{why}, so the server exits; the log above says why"),
         _ = signals.next() => tracing::info!("stopping"),
     }
-    services.stopping.cancel();
-    services.background.close();
-    let _ = tokio::time::timeout(SHUTDOWN_DEADLINE, async { tokio::join!(serving, services.background.wait()) }).await;
+    runtime.stopping.cancel();
+    runtime.tasks.close();
+    let _ = tokio::time::timeout(SHUTDOWN_DEADLINE, async { tokio::join!(serving, runtime.tasks.wait()) }).await;
     Ok(())
 }

@@ -1,13 +1,19 @@
 //! Projects with their settings parsed, kept in memory because every decision needs them.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     sync::{Arc, RwLock},
 };
 
+use async_trait::async_trait;
 use drover::{mask::Masker, settings::Settings};
 
-use crate::server::store::{ProjectRecord, Store, StoreError};
+use crate::server::{
+    log_once,
+    model::Repository,
+    runtime::{Loop, Next, Topic, Wakeups},
+    store::{ProjectRecord, Store, StoreError},
+};
 
 pub struct Project {
     pub record: ProjectRecord,
@@ -16,52 +22,101 @@ pub struct Project {
     pub masker: Masker,
 }
 
+#[derive(Clone, Debug, thiserror::Error)]
+#[error(
+    "this release cannot read the settings of project {name}: {cause}. Correct them with `drover project update {name} --config FILE`, or upgrade this server"
+)]
+pub struct UnreadableSettings {
+    name: String,
+    version: i64,
+    cause: String,
+}
+
+pub type ParsedProject = Result<Arc<Project>, UnreadableSettings>;
+
 impl Project {
     pub fn caps_jobs(&self) -> bool {
         self.settings.limits.running_jobs.or(self.settings.limits.jobs_per_worker).is_some()
     }
+
+    /// The project's repository on its forge, if it has a forge.
+    pub fn repository(&self) -> Option<Repository> {
+        Repository::of_project(&self.settings, &self.record.repo)
+    }
 }
 
-/// May lag the database by one poll. The engine checks the version under the task's lock.
+/// This copy may lag the database, so the engine checks a project's version in each transaction.
 #[derive(Clone, Default)]
-pub struct Projects(Arc<RwLock<HashMap<String, Arc<Project>>>>);
+pub struct Projects(Arc<RwLock<HashMap<String, ParsedProject>>>);
+
+fn version_of(project: &ParsedProject) -> i64 {
+    project.as_ref().map_or_else(|unreadable| unreadable.version, |project| project.record.version)
+}
 
 impl Projects {
-    pub fn get(&self, name: &str) -> Option<Arc<Project>> {
+    pub fn parsed(&self, name: &str) -> Option<ParsedProject> {
         self.0.read().expect("no holder panics").get(name).cloned()
     }
 
+    /// Returns `None` also for a project whose settings cannot be read.
+    pub fn get(&self, name: &str) -> Option<Arc<Project>> {
+        self.parsed(name)?.ok()
+    }
+
     pub fn all(&self) -> Vec<Arc<Project>> {
-        self.0.read().expect("no holder panics").values().cloned().collect()
+        self.0.read().expect("no holder panics").values().flatten().cloned().collect()
     }
 
-    /// For a caller that may have changed the project a moment ago, through another replica.
-    pub async fn load(&self, store: &Store, name: &str) -> Result<Option<Arc<Project>>, StoreError> {
-        store.project(name).await?.map(|record| self.learn(record)).transpose()
+    /// Reads the store, for a caller that may have just changed the project through another replica.
+    pub async fn load(&self, store: &Store, name: &str) -> Result<Option<ParsedProject>, StoreError> {
+        Ok(store.project(name).await?.map(|record| self.learn(record)))
     }
 
-    pub fn learn(&self, record: ProjectRecord) -> Result<Arc<Project>, StoreError> {
-        let settings = Settings::parse(&record.settings).map_err(|error| {
-            StoreError::Refused(format!("this release cannot read the settings of project {}: {error}", record.name))
-        })?;
-        let project = Arc::new(Project { masker: Masker::new(secrets(&settings)), record, settings });
+    pub fn learn(&self, record: ProjectRecord) -> ParsedProject {
+        let (name, version) = (record.name.clone(), record.version);
+        let parsed = Settings::parse(&record.settings)
+            .map(|settings| Arc::new(Project { masker: Masker::new(secrets(&settings)), record, settings }))
+            .map_err(|error| UnreadableSettings { name: name.clone(), version, cause: error.to_string() })
+            .inspect_err(|error| log_once::warn(error));
         let mut known = self.0.write().expect("no holder panics");
-        if known.get(&project.record.name).is_none_or(|known| known.record.version < project.record.version) {
-            known.insert(project.record.name.clone(), project.clone());
+        if known.get(&name).is_none_or(|known| version_of(known) < version || known.is_err()) {
+            known.insert(name, parsed.clone());
         }
-        Ok(project)
+        parsed
     }
 
-    pub async fn refresh(&self, store: &Store) -> Result<(), StoreError> {
-        for (name, version) in store.project_versions().await? {
-            if self.get(&name).is_none_or(|known| known.record.version < version)
-                && let Some(record) = store.project(&name).await?
-                && let Err(error) = self.learn(record)
-            {
-                tracing::warn!("{error}");
+    /// Returns the version of each project.
+    pub async fn refresh(&self, store: &Store) -> Result<BTreeMap<String, i64>, StoreError> {
+        let versions = BTreeMap::from_iter(store.project_versions().await?);
+        for (name, version) in &versions {
+            if self.parsed(name).is_none_or(|known| version_of(&known) < *version || known.is_err()) {
+                self.load(store, name).await?;
             }
         }
-        Ok(())
+        Ok(versions)
+    }
+}
+
+/// Keeps the copy current, and wakes the loops that depend on settings.
+pub struct ProjectRefresh {
+    pub projects: Projects,
+    pub store: Store,
+    pub wakeups: Wakeups,
+    pub versions: BTreeMap<String, i64>,
+}
+
+#[async_trait]
+impl Loop for ProjectRefresh {
+    fn topic(&self) -> Topic {
+        Topic::Projects
+    }
+
+    async fn tick(&mut self) -> Result<Next, StoreError> {
+        let versions = self.projects.refresh(&self.store).await?;
+        if std::mem::replace(&mut self.versions, versions) != self.versions {
+            [Topic::Queues, Topic::Outbox, Topic::Waits].into_iter().for_each(|topic| self.wakeups.wake(topic));
+        }
+        Ok(Next::Poll)
     }
 }
 

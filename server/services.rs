@@ -2,62 +2,41 @@
 
 use std::{sync::Arc, time::Duration};
 
-use tokio::sync::Notify;
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use futures_util::{FutureExt, future::join_all};
 
 use crate::server::{
-    changes::Changes,
-    dispatch,
-    engine::{Engine, EngineError},
+    engine::{Engine, EngineError, Request},
     fleet::Fleet,
-    forge::Forges,
-    metrics, outbox,
-    pipeline::{Input, Submission, Task, TaskId, news::News},
+    integrations::Clients,
+    log_once,
+    model::{Task, TaskId},
+    pipeline::Submission,
     projects::Projects,
-    store::{JobRef, Store},
-    timers,
+    runtime::{Next, Runtime},
+    store::{Store, StoreError},
 };
+
+/// How long background work waits for a task that another transaction holds. It comes back to that task later.
+const BACKGROUND_LOCK_WAIT: Duration = Duration::from_millis(250);
+const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Services {
     pub store: Store,
     pub projects: Projects,
-    pub changes: Changes,
     pub fleet: Fleet,
     pub engine: Engine,
-    pub forges: Forges,
-    /// Wakes the outbox before its next tick.
-    pub has_calls: Arc<Notify>,
+    pub forges: Clients,
+    pub runtime: Runtime,
     pub lease: Duration,
-    /// Ends every stream and background task.
-    pub stopping: CancellationToken,
-    /// What shutdown waits for.
-    pub background: TaskTracker,
 }
 
 impl Services {
-    pub fn start(store: Store, lease: Duration, retention: timers::Retention) -> Self {
-        let (projects, changes, fleet) = (Projects::default(), Changes::default(), Fleet::default());
-        let engine = Engine::start(store.clone(), projects.clone(), changes.clone(), fleet.clone());
-        let (stopping, background) = (CancellationToken::new(), TaskTracker::new());
-        let (forges, has_calls) = Default::default();
-        let services = Self { store, projects, changes, fleet, engine, forges, has_calls, lease, stopping, background };
-        services.spawn(dispatch::stir_for_ever(services.clone()));
-        services.spawn(dispatch::renew_for_ever(services.clone()));
-        services.spawn(dispatch::reconcile_for_ever(services.clone()));
-        services.spawn(outbox::run_for_ever(services.clone()));
-        services.spawn(metrics::fold_for_ever(services.store.clone()));
-        services.spawn(timers::make_room_for_ever(services.clone()));
-        services.spawn(timers::end_waits_for_ever(services.clone()));
-        services.spawn(timers::fire_for_ever(services.clone()));
-        services.spawn(timers::expire_for_ever(services.clone()));
-        services.spawn(timers::tidy_for_ever(services.clone(), retention));
-        services
-    }
-
-    /// Runs `work` until it ends or the server stops.
-    pub fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
-        self.background.spawn(self.stopping.clone().run_until_cancelled_owned(work));
+    pub fn start(store: Store, lease: Duration) -> Self {
+        let (projects, runtime) = (Projects::default(), Runtime::default());
+        let fleet = Fleet::new(runtime.wakeups.clone());
+        let engine = Engine::start(store.clone(), projects.clone(), fleet.clone(), &runtime);
+        Self { store, projects, fleet, engine, forges: Clients::default(), runtime, lease }
     }
 
     /// Makes the task, unless its request id has one already.
@@ -73,20 +52,28 @@ impl Services {
         }
     }
 
-    /// Ends `job` as lost, unless it has ended already.
-    pub async fn lose(&self, job: JobRef, why: String) -> Result<(), EngineError> {
-        self.offer(job.task, Input::Lost { job: job.id, why }).await
-    }
-
-    pub async fn tell(&self, task: TaskId, news: News) -> Result<(), EngineError> {
-        self.offer(task, Input::Forge(news)).await
-    }
-
-    /// For an input that may be out of date, so that a refusal is no error.
-    pub async fn offer(&self, task: TaskId, input: Input) -> Result<(), EngineError> {
-        match self.engine.apply(task, input).await {
+    /// Applies a request that may be out of date, so a refusal is no error.
+    pub async fn offer(&self, task: TaskId, request: impl Into<Request>) -> Result<(), EngineError> {
+        match self.engine.apply_within(task, request.into(), BACKGROUND_LOCK_WAIT).await {
             Ok(_) | Err(EngineError::Refused(_)) => Ok(()),
             Err(error) => Err(error),
         }
+    }
+
+    /// Offers each request to its task, whatever happens to the others. Returns when the loop should come back.
+    pub async fn offer_each(&self, requests: Vec<(TaskId, Request)>) -> Next {
+        let offers = requests.into_iter().map(|(task, request)| self.offer(task, request).map(move |it| (task, it)));
+        let mut next = Next::Poll;
+        for (task, outcome) in join_all(offers).await {
+            match outcome {
+                // These two were logged where they were found.
+                Ok(()) | Err(EngineError::Store(StoreError::Unreadable(_)) | EngineError::Settings(_)) => {}
+                Err(error) => {
+                    log_once::warn(format_args!("task {task} cannot be brought up to date yet: {error}"));
+                    next = Next::PollOr(RETRY_AFTER);
+                }
+            }
+        }
+        next
     }
 }

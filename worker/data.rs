@@ -197,7 +197,7 @@ pub fn move_aside(path: &Path) -> io::Result<Option<PathBuf>> {
 }
 
 /// Opens a file that another process may have replaced, without following a link or blocking on a pipe.
-pub fn open_warily(options: &mut fs::OpenOptions, path: &Path) -> io::Result<File> {
+pub fn open_no_follow(options: &mut fs::OpenOptions, path: &Path) -> io::Result<File> {
     options.custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path)
 }
 

@@ -16,7 +16,7 @@ pub struct Failure {
     /// What happened, and the remedy.
     pub message: String,
     /// Whether a damaged clone could have caused the failure.
-    pub may_be_damage: bool,
+    pub may_be_damaged_clone: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,7 +35,7 @@ pub enum FailureKind {
 
 impl FailureKind {
     pub fn because(self, message: impl Into<String>) -> Failure {
-        Failure { kind: self, message: message.into(), may_be_damage: false }
+        Failure { kind: self, message: message.into(), may_be_damaged_clone: false }
     }
 
     pub fn outcome(self) -> Outcome {

@@ -25,7 +25,7 @@ use clap::Parser;
 use drover::{
     client::{Bearer, Servers},
     limits,
-    sandbox::WITHOUT,
+    sandbox::RISK_WITHOUT_SANDBOX,
     shutdown::StopSignals,
     text,
 };
@@ -75,7 +75,7 @@ async fn run(args: Args) -> anyhow::Result<()> {
     let data = DataFolder::open(&args.data)?;
     match method.is_on() {
         true => tracing::info!("the sandbox is {method}"),
-        false => tracing::warn!("the sandbox is off, so {WITHOUT}"),
+        false => tracing::warn!("the sandbox is off, so {RISK_WITHOUT_SANDBOX}"),
     }
     let sandbox = Sandbox::new(method, data.root().join("sandbox"), own_files(&args, &data));
     let sandbox = sandbox.context("cannot prepare the sandbox")?;

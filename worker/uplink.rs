@@ -57,7 +57,9 @@ impl From<Status> for UplinkError {
 }
 
 /// Retries `call` for as long as the server is unavailable.
-pub async fn persist<T, F: Future<Output = Result<T, UplinkError>>>(call: impl Fn() -> F) -> Result<T, UplinkError> {
+pub async fn retry_while_unavailable<T, F: Future<Output = Result<T, UplinkError>>>(
+    call: impl Fn() -> F,
+) -> Result<T, UplinkError> {
     let (shortest, longest) = (Duration::from_millis(50), Duration::from_secs(1));
     let pauses = ExponentialBuilder::new().with_min_delay(shortest).with_max_delay(longest).without_max_times();
     let mut pauses = pauses.with_jitter().build();

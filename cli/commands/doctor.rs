@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow, ensure};
 use console::style;
 use drover::{
-    sandbox::{Method, SandboxArgs, WITHOUT},
+    sandbox::{Method, RISK_WITHOUT_SANDBOX, SandboxArgs},
     settings::Settings,
     text::printable,
     v1::ListProjectsRequest,
@@ -92,8 +92,9 @@ impl Doctor {
         findings.push(("settings", finding));
         let is_required = settings.as_ref().is_some_and(|settings| settings.sandbox.require);
         let method = sandbox::check(self.sandbox.sandbox, is_required);
-        let describe =
-            |method: Method| if method.is_on() { format!("{method} works") } else { format!("none, so {WITHOUT}") };
+        let describe = |method: Method| {
+            if method.is_on() { format!("{method} works") } else { format!("none, so {RISK_WITHOUT_SANDBOX}") }
+        };
         let may_try = !self.no_verify && method.is_ok();
         findings.push(("sandbox", method.map(describe)));
         let Some(settings) = settings else { return Ok(()) };
@@ -116,8 +117,9 @@ impl Doctor {
         }
         if let Some(trial) = trial.filter(|_| may_try) {
             let verdict = try_settings(&trial, Some(&settings).filter(|_| !is_guessed)).await?;
-            findings
-                .extend(verdict.map(|verdict| ("checks", verdict.map_err(|failure| anyhow!("{}", failure.trim_end())))));
+            findings.extend(
+                verdict.map(|verdict| ("checks", verdict.map_err(|failure| anyhow!("{}", failure.trim_end())))),
+            );
             let hosts = trial.learned_hosts.take().join(", ");
             findings.extend(
                 (!hosts.is_empty()).then(|| ("network", Ok(format!("the base uses {hosts}, so jobs may too")))),

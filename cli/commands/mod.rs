@@ -206,7 +206,9 @@ impl Globals {
     }
 
     fn warn_unless_up(&self, what: &str) -> Result<()> {
-        self.target.missing_up_command()?.inspect(|up| output::warning(&format!("{what} only while `{up}` runs; start it")));
+        self.target
+            .missing_up_command()?
+            .inspect(|up| output::warning(&format!("{what} only while `{up}` runs; start it")));
         Ok(())
     }
 

@@ -38,7 +38,7 @@ pub fn read(path: &Path) -> Result<(String, SubmittedPlan)> {
     };
     let plan = plan.map_err(|faults| {
         let lines = faults.to_string().replace('\n', "\n  ");
-        anyhow!("{} is not a valid plan; mend {}:\n  {lines}", path.display(), count(faults.0.len(), "fault"))
+        anyhow!("{} is not a valid plan; fix {}:\n  {lines}", path.display(), count(faults.0.len(), "fault"))
     })?;
     Ok((text, plan))
 }

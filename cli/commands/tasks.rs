@@ -139,7 +139,9 @@ impl Wait {
             bail!("{remedy}");
         }
         if !task.is_settled() {
-            task = match timeout(self.timeout.unwrap_or(Duration::MAX), settled(&api.with_long_retries(), &self.id)).await {
+            task = match timeout(self.timeout.unwrap_or(Duration::MAX), settled(&api.with_long_retries(), &self.id))
+                .await
+            {
                 Ok(settled) => settled?,
                 // If the server is unavailable, the last known state of the task is used.
                 Err(_) => {

@@ -42,7 +42,8 @@ impl Up {
         }
         let mut signals = StopSignals::listen()?;
         let mut system =
-            shared::claim(&data, SystemConfig { keeper: Keeper::Up, listen, workers, slots, database_url, sandbox }).await?;
+            shared::claim(&data, SystemConfig { keeper: Keeper::Up, listen, workers, slots, database_url, sandbox })
+                .await?;
         let kept = async {
             let url = system.start().await?;
             let greeting = match globals.json {

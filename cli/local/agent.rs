@@ -43,14 +43,16 @@ pub fn check(agent: &Agent, checkout: Option<&Path>) -> Result<PathBuf> {
         None if name.contains('/') && !name.starts_with('/') => Ok(name.into()),
         None => which::which(name),
     };
-    let program = found.map_err(|_| match agent.usual_program().map(|usual| usual.npm_package).filter(|_| agent.command.is_empty()) {
-        Some(package) => anyhow!(
-            "the agent's program `{name}` is not on the PATH; install it with `npm install -g {package}`, or name \
+    let program = found.map_err(|_| {
+        match agent.usual_program().map(|usual| usual.npm_package).filter(|_| agent.command.is_empty()) {
+            Some(package) => anyhow!(
+                "the agent's program `{name}` is not on the PATH; install it with `npm install -g {package}`, or name \
              another agent in drover.toml"
-        ),
-        None => anyhow!(
-            "the agent's program `{name}` is missing or not executable; install it, or fix `command` in drover.toml"
-        ),
+            ),
+            None => anyhow!(
+                "the agent's program `{name}` is missing or not executable; install it, or fix `command` in drover.toml"
+            ),
+        }
     })?;
     match agent.kind() {
         AgentKind::Claude => ensure!(

@@ -12,4 +12,4 @@ mod system;
 
 pub use data::{DataFolder, Keeper};
 pub use one_job::OneJob;
-pub use system::{SystemConfig, System};
+pub use system::{System, SystemConfig};

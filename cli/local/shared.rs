@@ -18,7 +18,7 @@ use tokio::{
 };
 
 use super::{
-    DataFolder, Keeper, SystemConfig, System,
+    DataFolder, Keeper, System, SystemConfig,
     data::SystemRecord,
     lock,
     program::{self, Program, START_LIMIT},
@@ -169,8 +169,14 @@ async fn start_host(data: &DataFolder, database_url: Option<&str>, need: Need) -
 pub async fn host(data: &DataFolder, database_url: Option<String>, sandbox: Mode) -> Result<()> {
     let mut signals = StopSignals::listen()?;
     let workers = has_run(data).await?.into();
-    let config =
-        SystemConfig { keeper: Keeper::Run, listen: "127.0.0.1:0".into(), workers, slots: SLOTS, database_url, sandbox };
+    let config = SystemConfig {
+        keeper: Keeper::Run,
+        listen: "127.0.0.1:0".into(),
+        workers,
+        slots: SLOTS,
+        database_url,
+        sandbox,
+    };
     let mut system = System::claim(data, config).await?;
     let kept = async {
         system.start().await?;

@@ -18,7 +18,8 @@ impl Repo {
                 .context("cannot commit the uncommitted changes")
         };
         // The user's index knows which files a sparse checkout leaves out.
-        let user_index = Path::new(&self.location).join(git(["-C", &self.location, "rev-parse", "--git-path", "index"])?);
+        let user_index =
+            Path::new(&self.location).join(git(["-C", &self.location, "rev-parse", "--git-path", "index"])?);
         if user_index.exists() {
             fs::copy(&user_index, &index)?;
             // The modification time is kept, because git uses it to tell which index entries it cannot trust.

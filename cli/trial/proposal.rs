@@ -58,12 +58,8 @@ impl Trial<'_> {
     /// Takes only `setup`, `setup_when` and `checks` from the proposal. Other keys, such as `before_job`, would run
     /// outside the sandbox.
     async fn propose(&self, agent: &Agent, prompt: String) -> Result<Result<Detected, String>> {
-        let run = RunAgent {
-            agent: Some(agent.clone()),
-            prompt,
-            max_cost_usd: Some(MAX_USD_PER_TRY),
-            ..RunAgent::default()
-        };
+        let run =
+            RunAgent { agent: Some(agent.clone()), prompt, max_cost_usd: Some(MAX_USD_PER_TRY), ..RunAgent::default() };
         let lease = self.lease(&Settings::default(), "propose", Action::RunAgent(run));
         let result = self.job.run(Lease { outputs: vec![PROPOSAL.into()], ..lease }).await?;
         if result.outcome() != Outcome::Succeeded {

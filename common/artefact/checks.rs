@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Evidence, Faults, TestCounts};
+use super::{Evidence, TestCounts, ValidationErrors};
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub struct Checks {
@@ -98,8 +98,8 @@ impl CheckRun {
 }
 
 impl Checks {
-    pub fn parse(text: &str) -> Result<Self, Faults> {
-        serde_json::from_str(text).map_err(|error| Faults::one("", error.to_string()))
+    pub fn parse(text: &str) -> Result<Self, ValidationErrors> {
+        serde_json::from_str(text).map_err(|error| ValidationErrors::one("", error.to_string()))
     }
 
     pub fn failed(&self) -> impl Iterator<Item = &CheckRun> {

@@ -5,18 +5,18 @@ use std::fmt;
 use serde_json::Value;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Fault {
+pub struct ValidationError {
     /// Where the error is, such as `steps[2].id` or `line 3, column 7`. Empty for the whole file.
     pub place: String,
     pub message: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, thiserror::Error)]
-pub struct Faults(pub Vec<Fault>);
+pub struct ValidationErrors(pub Vec<ValidationError>);
 
-impl fmt::Display for Faults {
+impl fmt::Display for ValidationErrors {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let lines = self.0.iter().map(|Fault { place, message }| match place.as_str() {
+        let lines = self.0.iter().map(|ValidationError { place, message }| match place.as_str() {
             "" => message.clone(),
             place => format!("{place}: {message}"),
         });
@@ -24,32 +24,32 @@ impl fmt::Display for Faults {
     }
 }
 
-impl Faults {
+impl ValidationErrors {
     pub fn one(place: impl Into<String>, message: impl Into<String>) -> Self {
-        Self(vec![Fault { place: place.into(), message: message.into() }])
+        Self(vec![ValidationError { place: place.into(), message: message.into() }])
     }
 
     pub(super) fn add(&mut self, place: impl Into<String>, message: impl Into<String>) {
-        self.0.push(Fault { place: place.into(), message: message.into() });
+        self.0.push(ValidationError { place: place.into(), message: message.into() });
     }
 }
 
 /// Parses `text` as one object and lets `read` take it apart.
-pub(super) fn read<T>(text: &str, read: impl FnOnce(&Node, &mut Faults) -> T) -> Result<T, Faults> {
+pub(super) fn read<T>(text: &str, read: impl FnOnce(&Node, &mut ValidationErrors) -> T) -> Result<T, ValidationErrors> {
     let json = super::without_fence(text);
     let value: Value = serde_json::from_str(json).map_err(|error| {
         let lines_before = text.find(json).map_or(0, |start| text[..start].matches('\n').count());
         let message = error.to_string();
         let cause = message.split(" at line ").next().unwrap_or_default();
-        Faults::one(
+        ValidationErrors::one(
             format!("line {}, column {}", error.line() + lines_before, error.column()),
             format!("broken JSON: {cause}"),
         )
     })?;
     if !value.is_object() {
-        return Err(Faults::one("", "the file must hold one JSON object, in braces"));
+        return Err(ValidationErrors::one("", "the file must hold one JSON object, in braces"));
     }
-    let mut faults = Faults::default();
+    let mut faults = ValidationErrors::default();
     let result = read(&Node { value: &value, place: String::new() }, &mut faults);
     if faults.0.is_empty() { Ok(result) } else { Err(faults) }
 }
@@ -66,7 +66,7 @@ impl<'a> Node<'a> {
         Node { value: &self.value[name], place }
     }
 
-    pub fn optional_text(&self, faults: &mut Faults) -> String {
+    pub fn optional_text(&self, faults: &mut ValidationErrors) -> String {
         match self.value {
             Value::String(text) => crate::text::printable(text.trim()).into_owned(),
             Value::Null => String::new(),
@@ -77,7 +77,7 @@ impl<'a> Node<'a> {
         }
     }
 
-    pub fn text(&self, faults: &mut Faults) -> String {
+    pub fn text(&self, faults: &mut ValidationErrors) -> String {
         let text = self.optional_text(faults);
         if text.is_empty() && (self.value.is_null() || self.value.is_string()) {
             faults.add(&self.place, "is missing or empty");
@@ -85,7 +85,7 @@ impl<'a> Node<'a> {
         text
     }
 
-    pub fn items(&self, faults: &mut Faults) -> Vec<Node<'a>> {
+    pub fn items(&self, faults: &mut ValidationErrors) -> Vec<Node<'a>> {
         if !self.value.is_array() && !self.value.is_null() {
             faults.add(&self.place, "must be a list");
         }
@@ -93,12 +93,12 @@ impl<'a> Node<'a> {
         items.map(|(index, value)| Node { value, place: format!("{}[{index}]", self.place) }).collect()
     }
 
-    pub fn texts(&self, faults: &mut Faults) -> Vec<String> {
+    pub fn texts(&self, faults: &mut ValidationErrors) -> Vec<String> {
         self.items(faults).iter().map(|item| item.text(faults)).collect()
     }
 
     /// Reads a list whose items are strings, or objects whose values are joined. Planning agents write both forms.
-    pub fn remarks(&self, faults: &mut Faults) -> Vec<String> {
+    pub fn remarks(&self, faults: &mut ValidationErrors) -> Vec<String> {
         let items = self.items(faults);
         let remark = |item: &Node| match item.value.as_object() {
             Some(fields) => {
@@ -112,7 +112,7 @@ impl<'a> Node<'a> {
     }
 
     /// Adds an error if the list is missing or empty. `items` reports a value of another type.
-    pub fn require_items(&self, faults: &mut Faults, otherwise: &str) {
+    pub fn require_items(&self, faults: &mut ValidationErrors, otherwise: &str) {
         if self.value.is_null() || self.value.as_array().is_some_and(Vec::is_empty) {
             faults.add(&self.place, otherwise);
         }

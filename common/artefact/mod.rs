@@ -9,7 +9,7 @@ mod review;
 
 pub use checks::{BaseTrial, CheckRun, CheckStatus, Checks};
 pub use evidence::{Evidence, NewTests, OldTests, TestCounts};
-pub use json::{Fault, Faults};
+pub use json::{ValidationError, ValidationErrors};
 pub use plan::{Plan, PlanFile, Risk, Step, SubmittedPlan};
 pub use prd::Prd;
 pub use review::{Criterion, Review, Verdict, criterion_id};

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{
-    Faults,
+    ValidationErrors,
     json::{self, Node},
 };
 
@@ -72,12 +72,12 @@ pub enum SubmittedPlan {
 
 impl SubmittedPlan {
     /// Text that begins like JSON must be a valid plan, so that broken JSON is never accepted as Markdown.
-    pub fn parse(text: &str) -> Result<Self, Faults> {
+    pub fn parse(text: &str) -> Result<Self, ValidationErrors> {
         let opening = super::without_fence(text).trim_start();
         let opens_list = opening.strip_prefix('[').is_some_and(|rest| rest.trim_start().starts_with(['{', ']']));
         let opens_fence = opening.strip_prefix("```json").is_some_and(|rest| rest.trim_start().starts_with('{'));
         if opening.is_empty() {
-            Err(Faults::one("", "the plan is empty; write Markdown or a context.json"))
+            Err(ValidationErrors::one("", "the plan is empty; write Markdown or a context.json"))
         } else if opening.starts_with('{') || opens_list || opens_fence {
             Plan::parse(text).map(Self::Data)
         } else {
@@ -87,7 +87,7 @@ impl SubmittedPlan {
 }
 
 impl Plan {
-    pub fn parse(text: &str) -> Result<Self, Faults> {
+    pub fn parse(text: &str) -> Result<Self, ValidationErrors> {
         json::read(text, |root, faults| {
             root.field("steps").require_items(faults, "needs at least one step");
             let plan = Self {
@@ -145,7 +145,7 @@ impl Plan {
     }
 }
 
-fn read_file(file: &Node, faults: &mut Faults) -> PlanFile {
+fn read_file(file: &Node, faults: &mut ValidationErrors) -> PlanFile {
     let place = file.field("path");
     let written = place.text(faults);
     let path = inside_repository(&written).unwrap_or_else(|| {
@@ -177,7 +177,7 @@ fn inside_repository(path: &str) -> Option<String> {
     Some(parts.join("/"))
 }
 
-fn read_step(step: &Node, faults: &mut Faults) -> Step {
+fn read_step(step: &Node, faults: &mut ValidationErrors) -> Step {
     step.field("acceptance").require_items(faults, "needs at least one criterion");
     Step {
         id: step.field("id").text(faults),
@@ -187,7 +187,7 @@ fn read_step(step: &Node, faults: &mut Faults) -> Step {
     }
 }
 
-fn read_risk(risk: &Node, faults: &mut Faults) -> Risk {
+fn read_risk(risk: &Node, faults: &mut ValidationErrors) -> Risk {
     match risk.value.is_object() {
         true => {
             Risk { risk: risk.field("risk").text(faults), mitigation: risk.field("mitigation").optional_text(faults) }
@@ -197,7 +197,7 @@ fn read_risk(risk: &Node, faults: &mut Faults) -> Risk {
 }
 
 /// For each step, the indexes of the steps that it depends on.
-fn link_steps(steps: &[Step], faults: &mut Faults) -> Vec<Vec<usize>> {
+fn link_steps(steps: &[Step], faults: &mut ValidationErrors) -> Vec<Vec<usize>> {
     let mut index_of: HashMap<&str, usize> = HashMap::new();
     for (index, step) in steps.iter().enumerate().filter(|(_, step)| !step.id.is_empty()) {
         match index_of.entry(&step.id) {
@@ -221,7 +221,7 @@ fn link_steps(steps: &[Step], faults: &mut Faults) -> Vec<Vec<usize>> {
 }
 
 /// A depth-first search with its own stack, because a long chain of steps would overflow the thread's.
-fn find_cycles(steps: &[Step], edges: &[Vec<usize>], faults: &mut Faults) {
+fn find_cycles(steps: &[Step], edges: &[Vec<usize>], faults: &mut ValidationErrors) {
     const IDS_SHOWN: usize = 20;
     let mut depth_on_path: Vec<Option<usize>> = vec![None; steps.len()];
     let mut edges_taken = vec![0; steps.len()];

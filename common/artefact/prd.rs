@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Faults, json};
+use super::{ValidationErrors, json};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Prd {
@@ -12,7 +12,7 @@ pub struct Prd {
 }
 
 impl Prd {
-    pub fn parse(text: &str) -> Result<Self, Faults> {
+    pub fn parse(text: &str) -> Result<Self, ValidationErrors> {
         json::read(text, |root, faults| {
             let prd = Self {
                 problem: root.field("problem").text(faults),

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Faults, json};
+use super::{ValidationErrors, json};
 
 /// Two words match if this many of their first letters are the same. Shorter words are ignored.
 const STEM: usize = 4;
@@ -65,7 +65,7 @@ impl Criterion {
 }
 
 impl Review {
-    pub fn parse(text: &str) -> Result<Self, Faults> {
+    pub fn parse(text: &str) -> Result<Self, ValidationErrors> {
         json::read(text, |root, faults| {
             let verdict = match root.field("verdict").value.as_str() {
                 Some("approve") => Verdict::Approve,

@@ -4,7 +4,7 @@ mod address;
 mod servers;
 
 pub use address::TlsArgs;
-pub use servers::{Route, Servers, Stay};
+pub use servers::{ReplicaChoice, Route, Servers};
 use tonic::{
     Request, Status,
     metadata::{Ascii, MetadataValue},
@@ -35,9 +35,9 @@ pub enum ClientError {
 
 impl ClientError {
     /// Whether reconnecting may succeed with nothing changed on the client's side.
-    pub fn may_pass(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         match self {
-            Self::Each(errors) => errors.iter().any(Self::may_pass),
+            Self::Each(errors) => errors.iter().any(Self::is_transient),
             _ => matches!(self, Self::Unreachable { .. }),
         }
     }

@@ -21,12 +21,12 @@ use super::{Bearer, ClientError, Connection, TlsArgs, address::Address, reason, 
 /// Identifies one period of using one replica. However many calls fail in that period, the program fails over only
 /// once.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Stay(usize);
+pub struct ReplicaChoice(usize);
 
 #[derive(Clone)]
 pub struct Servers {
     addresses: Arc<[Address]>,
-    stay: watch::Sender<Stay>,
+    stay: watch::Sender<ReplicaChoice>,
 }
 
 impl Servers {
@@ -38,23 +38,23 @@ impl Servers {
         if addresses.is_empty() {
             return Err(ClientError::Address(list.to_owned()));
         }
-        Ok(Self { stay: watch::Sender::new(Stay(rand::random_range(0..addresses.len()))), addresses })
+        Ok(Self { stay: watch::Sender::new(ReplicaChoice(rand::random_range(0..addresses.len()))), addresses })
     }
 
-    pub fn stay(&self) -> Stay {
+    pub fn stay(&self) -> ReplicaChoice {
         *self.stay.borrow()
     }
 
-    pub fn url(&self, stay: Stay) -> &str {
+    pub fn url(&self, stay: ReplicaChoice) -> &str {
         &self.address(stay).url
     }
 
-    fn address(&self, stay: Stay) -> &Address {
+    fn address(&self, stay: ReplicaChoice) -> &Address {
         &self.addresses[stay.0 % self.addresses.len()]
     }
 
     /// Fails over to the next replica, unless the program has already done so since `from`.
-    pub fn move_on(&self, from: Stay) {
+    pub fn fail_over(&self, from: ReplicaChoice) {
         self.stay.send_if_modified(|stay| {
             let is_current = *stay == from;
             stay.0 += usize::from(is_current);
@@ -70,7 +70,7 @@ impl Servers {
     /// Opens a separate connection to the first replica that responds. Each replica is tried once, with `time_limit`.
     pub async fn connect(&self, bearer: Bearer, time_limit: Duration) -> Result<Connection, ClientError> {
         let (first, mut errors) = (self.stay(), Vec::new());
-        for stay in (first.0..).take(self.addresses.len()).map(Stay) {
+        for stay in (first.0..).take(self.addresses.len()).map(ReplicaChoice) {
             match reach(self.address(stay), time_limit).await {
                 Ok(channel) => {
                     let open = Arc::new(Mutex::new(Some((stay, channel))));
@@ -78,17 +78,17 @@ impl Servers {
                 }
                 Err(error) => errors.push(error),
             }
-            self.move_on(stay);
+            self.fail_over(stay);
         }
         Err(if errors.len() == 1 { errors.remove(0) } else { ClientError::Each(errors) })
     }
 
     /// `fields` are a reply's headers or trailers.
-    fn move_on_if_unavailable(&self, stay: Stay, fields: &HeaderMap) {
+    fn move_on_if_unavailable(&self, stay: ReplicaChoice, fields: &HeaderMap) {
         // Failing over does not help if the forge is unavailable, since every replica uses the same forge.
         let is_its_own = |status: Status| status.code() == Code::Unavailable && reason(&status) != "FORGE_UNAVAILABLE";
         if Status::from_header_map(fields).is_some_and(is_its_own) {
-            self.move_on(stay);
+            self.fail_over(stay);
         }
     }
 }
@@ -116,11 +116,11 @@ async fn reach(address: &Address, time_limit: Duration) -> Result<Channel, Clien
 pub struct Route {
     servers: Servers,
     time_limit: Duration,
-    open: Arc<Mutex<Option<(Stay, Channel)>>>,
+    open: Arc<Mutex<Option<(ReplicaChoice, Channel)>>>,
 }
 
 impl Route {
-    fn channel(&self) -> (Stay, Channel) {
+    fn channel(&self) -> (ReplicaChoice, Channel) {
         let mut open = self.open.lock().expect("no holder panics");
         let stay = self.servers.stay();
         open.take_if(|(opened_in, _)| *opened_in != stay);
@@ -144,7 +144,7 @@ impl Service<Request<Body>> for Route {
             let reply = tokio::select! {
                 biased;
                 reply = channel.oneshot(request) => {
-                    reply.inspect_err(|_| servers.move_on(stay)).map_err(|error| Status::from_error(error.into()))?
+                    reply.inspect_err(|_| servers.fail_over(stay)).map_err(|error| Status::from_error(error.into()))?
                 }
                 _ = stays.wait_for(|now| *now != stay) => return Err(Status::unavailable("another call to it has failed")),
             };
@@ -156,7 +156,7 @@ impl Service<Request<Body>> for Route {
                     frame
                 });
                 Body::new(body.map_err(move |error| {
-                    on_break.move_on(stay);
+                    on_break.fail_over(stay);
                     error
                 }))
             }))

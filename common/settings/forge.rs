@@ -112,7 +112,7 @@ impl ForgeSettings {
     }
 
     /// Whether the server gives workers a credential for `git_url`. It does so only for the forge's own host.
-    pub fn lends_credential(&self, git_url: &str) -> bool {
+    pub fn provides_credential(&self, git_url: &str) -> bool {
         let origin = |text: &str| {
             url::Url::parse(text).ok().filter(|url| url.scheme().starts_with("http")).map(|url| url.origin())
         };
@@ -143,9 +143,9 @@ mod tests {
     #[test]
     fn a_credential_is_lent_only_for_the_forges_own_host() {
         let github = ForgeSettings::default();
-        assert!(github.lends_credential("https://github.com/ann/shop.git"));
+        assert!(github.provides_credential("https://github.com/ann/shop.git"));
         for url in ["https://mirror.example/ann/shop.git", "http://github.com/ann/shop", "git@github.com:ann/shop"] {
-            assert!(!github.lends_credential(url));
+            assert!(!github.provides_credential(url));
         }
     }
 }

@@ -11,19 +11,19 @@ use super::ApiError;
 /// How long a call waits for a place before it is told to come back.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-pub struct Gates {
+pub struct CallLimits {
     logs: Semaphore,
     uploads: Semaphore,
     calls: Semaphore,
 }
 
-impl Default for Gates {
+impl Default for CallLimits {
     fn default() -> Self {
         Self { logs: Semaphore::new(32), uploads: Semaphore::new(32), calls: Semaphore::new(256) }
     }
 }
 
-impl Gates {
+impl CallLimits {
     pub async fn enter(&self, path: &str) -> Result<Option<SemaphorePermit<'_>>, ApiError> {
         let gate = match path.rsplit('/').next().unwrap_or_default() {
             // These last long, and count against their token's streams.

@@ -21,9 +21,9 @@ use tower::{Layer, Service};
 
 use super::{
     ApiError,
-    admission::Gates,
+    admission::CallLimits,
+    audit::AuditQueue,
     callers::{Caller, Callers},
-    trail::Trail,
 };
 
 /// What a method asks of its caller.
@@ -101,9 +101,9 @@ pub fn audited<T>(request: &tonic::Request<T>) -> Result<(Arc<Caller>, impl Fn(&
 
 #[derive(Clone)]
 pub struct AuthLayer {
-    pub trail: Trail,
+    pub audit: AuditQueue,
     pub callers: Callers,
-    pub gates: Arc<Gates>,
+    pub call_limits: Arc<CallLimits>,
     pub needs_certificate: bool,
 }
 
@@ -139,7 +139,7 @@ impl AuthLayer {
             Ok(caller) => caller,
             Err(error) => return Ok(Status::from(error).into_http()),
         };
-        let _place = match self.gates.enter(request.uri.path()).await {
+        let _place = match self.call_limits.enter(request.uri.path()).await {
             Ok(place) => place,
             Err(error) => return Ok(Status::from(error).into_http()),
         };
@@ -157,7 +157,7 @@ impl AuthLayer {
         if rule.is_audited || status.as_ref().is_some_and(|status| status.code() == Code::PermissionDenied) {
             entry.subject = subject.0.get().cloned().unwrap_or_default();
             entry.outcome = status.map_or("OK".into(), |status| drover::client::reason(&status));
-            self.trail.record(entry).await;
+            self.audit.record(entry).await;
         }
         Ok(response)
     }

@@ -6,21 +6,24 @@ use std::{
     time::Duration,
 };
 
+use async_trait::async_trait;
 use drover::{
     convert, limits,
     v1::{self, Role},
 };
+use jiff::Timestamp;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 use super::ApiError;
 use crate::server::{
     engine::EngineError,
+    runtime::{Loop, Next, Topic, Wakeups},
     store::{LoginKind, Store, StoreError},
 };
 
-/// How long a token may outlive its revocation on another replica, or its expiry.
-const RECHECK_EVERY: Duration = Duration::from_secs(1);
+/// The database's clock decides when a token expires, and may be behind this one.
+const LEAST_PAUSE: Duration = Duration::from_millis(250);
 
 pub struct Caller {
     pub token: v1::Token,
@@ -78,6 +81,7 @@ fn stream_limit(token: &v1::Token) -> usize {
 #[derive(Clone)]
 pub struct Callers {
     store: Store,
+    wakeups: Wakeups,
     known: Arc<Mutex<Known>>,
 }
 
@@ -88,8 +92,8 @@ struct Known {
 }
 
 impl Callers {
-    pub fn new(store: Store) -> Self {
-        Self { store, known: Arc::default() }
+    pub fn new(store: Store, wakeups: Wakeups) -> Self {
+        Self { store, wakeups, known: Arc::default() }
     }
 
     fn known(&self) -> MutexGuard<'_, Known> {
@@ -99,12 +103,13 @@ impl Callers {
     fn admit(&self, token: Option<v1::Token>) -> Result<Arc<Caller>, ApiError> {
         let token = token.ok_or(ApiError::TokenInvalid)?;
         let (name, streams) = (token.name.clone(), Arc::new(Semaphore::new(stream_limit(&token))));
-        Ok(self
-            .known()
-            .by_name
-            .entry(name)
-            .or_insert(Arc::new(Caller { token, ended: CancellationToken::new(), streams }))
-            .clone())
+        let mut known = self.known();
+        let caller = known.by_name.entry(name).or_insert_with(|| {
+            // The token may have been revoked since it was read, and its expiry needs a timer.
+            self.wakeups.wake(Topic::Tokens);
+            Arc::new(Caller { token, ended: CancellationToken::new(), streams })
+        });
+        Ok(caller.clone())
     }
 
     pub async fn identify(&self, secret: &str) -> Result<Arc<Caller>, ApiError> {
@@ -128,13 +133,23 @@ impl Callers {
         known.by_secret.retain(|_, caller| !caller.ended.is_cancelled());
         Ok(())
     }
+}
 
-    pub async fn recheck_for_ever(self) {
-        loop {
-            tokio::time::sleep(RECHECK_EVERY).await;
-            if let Err(error) = self.recheck().await {
-                tracing::debug!("cannot check tokens: {error}");
-            }
+/// Ends the streams of tokens that were revoked on another replica, or have expired.
+#[async_trait]
+impl Loop for Callers {
+    fn topic(&self) -> Topic {
+        Topic::Tokens
+    }
+
+    async fn tick(&mut self) -> Result<Next, StoreError> {
+        if self.known().by_name.is_empty() {
+            return Ok(Next::WhenWoken);
         }
+        self.recheck().await?;
+        let known = self.known();
+        let expiry = known.by_name.values().filter_map(|it| convert::from_timestamp(it.token.expire_time?)).min();
+        let until = |time: Timestamp| Duration::try_from(time.duration_since(Timestamp::now())).unwrap_or_default();
+        Ok(expiry.map_or(Next::Poll, |time| Next::PollOr(until(time).max(LEAST_PAUSE))))
     }
 }

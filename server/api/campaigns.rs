@@ -9,8 +9,11 @@ use drover::{
 use futures_util::future::try_join_all;
 use tonic::{Request, Response};
 
-use super::{Answer, Api, ApiError, Caller, auth, input, paging::Page};
-use crate::server::{pipeline::Submission, store::TaskFilter};
+use super::{Api, ApiError, Caller, RpcResult, auth, input, paging::Page};
+use crate::server::{
+    pipeline::Submission,
+    store::{StoreError, TaskFilter},
+};
 
 impl Api {
     pub(super) async fn campaign(&self, caller: &Caller, name: &str) -> Result<v1::Campaign, ApiError> {
@@ -24,6 +27,7 @@ impl Api {
     async fn fits_campaign(&self, asked: &Submission) -> Result<bool, ApiError> {
         let filter = TaskFilter { campaign: asked.campaign.clone(), ..TaskFilter::default() };
         let Some(task) = self.services.store.tasks(&filter, None, 1).await?.pop() else { return Ok(true) };
+        let task = task.map_err(StoreError::from)?;
         let options = &task.options;
         Ok((&task.title, options.quick, &options.base, &options.model)
             == (&asked.title, asked.quick, &asked.base, &asked.model)
@@ -33,10 +37,10 @@ impl Api {
 
 #[tonic::async_trait]
 impl CampaignService for Api {
-    async fn create_campaign(&self, request: Request<v1::CreateCampaignRequest>) -> Answer<v1::Campaign> {
-        let (caller, name_subject) = auth::audited(&request)?;
+    async fn create_campaign(&self, request: Request<v1::CreateCampaignRequest>) -> RpcResult<v1::Campaign> {
+        let (caller, set_subject) = auth::audited(&request)?;
         let v1::CreateCampaignRequest { name, projects, task } = request.into_inner();
-        name_subject(&format!("campaign {name}"));
+        set_subject(&format!("campaign {name}"));
         let (projects, task) = (BTreeSet::from_iter(projects), task.unwrap_or_default());
         let Some(first) = projects.first().filter(|_| projects.len() <= limits::CAMPAIGN_PROJECTS) else {
             return Err(ApiError::invalid(format!("name from 1 to {} projects", limits::CAMPAIGN_PROJECTS)).into());
@@ -64,11 +68,11 @@ impl CampaignService for Api {
         Ok(Response::new(self.campaign(&caller, &name).await?))
     }
 
-    async fn get_campaign(&self, request: Request<v1::GetCampaignRequest>) -> Answer<v1::Campaign> {
+    async fn get_campaign(&self, request: Request<v1::GetCampaignRequest>) -> RpcResult<v1::Campaign> {
         Ok(Response::new(self.campaign(&*Caller::of(&request)?, &request.get_ref().name).await?))
     }
 
-    async fn list_campaigns(&self, request: Request<v1::ListCampaignsRequest>) -> Answer<v1::ListCampaignsResponse> {
+    async fn list_campaigns(&self, request: Request<v1::ListCampaignsRequest>) -> RpcResult<v1::ListCampaignsResponse> {
         let caller = Caller::of(&request)?;
         let page = Page::<String>::new(request.get_ref().page_size, &request.get_ref().page_token)?;
         let after = page.after.clone().unwrap_or_default();

@@ -10,17 +10,18 @@ use super::{
     streams::{self, Stream},
 };
 use crate::server::{
-    Services,
-    pipeline::{Checkpoint, Conversation, Input, Upload},
-    store::JobRef,
+    model::{Checkpoint, CommitId, Conversation, JobRef, Upload},
+    pipeline::Input,
+    services::Services,
 };
 
 fn invalid(why: &str) -> Status {
     ApiError::CheckpointInvalid(why.into()).into()
 }
 
-fn is_object_id(id: &str) -> bool {
-    [40, 64].contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_hexdigit())
+fn commit_id(id: &str) -> Result<CommitId, Status> {
+    let is_hash = [40, 64].contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+    CommitId::new(id).filter(|_| is_hash).ok_or_else(|| invalid("it names no commit"))
 }
 
 /// The parts are stored beside the last good upload, which the engine replaces only once they add up.
@@ -30,9 +31,7 @@ pub async fn upload(services: &Services, mut parts: Streaming<v1::UploadCheckpoi
     let id = rand::random();
     let (upload, input) = match (first.checkpoint, first.conversation) {
         (Some(v1::Checkpoint { base_commit, commit, size_bytes, sha256 }), None) => {
-            if !is_object_id(&base_commit) || !is_object_id(&commit) {
-                return Err(invalid("it names no commit"));
-            }
+            let (base_commit, commit) = (commit_id(&base_commit)?, commit_id(&commit)?);
             let pack = Upload { id, size_bytes, sha256 };
             (pack.clone(), Input::Checkpoint { job: job.id, checkpoint: Checkpoint { pack, base_commit, commit } })
         }

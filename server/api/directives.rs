@@ -1,16 +1,20 @@
 //! Passes people's directives to the engine, for one task or for many.
 
-use drover::{convert, limits, v1};
+use drover::{
+    convert,
+    directive::{Directive, Verb},
+    limits, v1,
+};
 use futures_util::future::join_all;
 use strum::VariantArray;
 use tonic::{Request, Response};
 
-use super::{Answer, Api, ApiError, auth, input, paging::Page};
+use super::{Api, ApiError, RpcResult, auth, input, paging::Page};
 use crate::server::{
-    engine::EngineError,
-    pipeline::{Directive, Input, Task, TaskId, Verb},
+    engine::{self, EngineError},
+    model::{Task, TaskId, stored::id_of},
+    render::view,
     store::TaskFilter,
-    view,
 };
 
 const TASKS_PER_CALL: i32 = 500;
@@ -76,23 +80,25 @@ fn describe(filter: &TaskFilter) -> String {
 }
 
 impl Api {
-    pub(super) async fn direct(&self, request: Request<impl DirectiveRequest>) -> Answer<v1::Task> {
-        let (caller, name_subject) = auth::audited(&request)?;
+    pub(super) async fn direct(&self, request: Request<impl DirectiveRequest>) -> RpcResult<v1::Task> {
+        let (caller, set_subject) = auth::audited(&request)?;
         let author = caller.token.name.clone();
         let (id, request_id, directive) = request.into_inner().into_parts();
-        name_subject(&format!("task {id}"));
+        set_subject(&format!("task {id}"));
         if !caller.token.projects.is_empty() {
             self.task(&caller, &id).await?;
         }
-        let input = Input::Directive { directive: checked(directive)?, author };
-        Ok(Response::new(self.apply(input::task_id(&id)?, input, input::request_id(&request_id)?).await?))
+        let (directive, request_id) = (checked(directive)?, input::request_id(&request_id)?);
+        Ok(Response::new(
+            self.apply(input::task_id(&id)?, engine::Request::Directive { directive, author, request_id }).await?,
+        ))
     }
 
     pub(super) async fn direct_many(
         &self,
         request: Request<v1::DirectTasksRequest>,
-    ) -> Answer<v1::DirectTasksResponse> {
-        let (caller, name_subject) = auth::audited(&request)?;
+    ) -> RpcResult<v1::DirectTasksResponse> {
+        let (caller, set_subject) = auth::audited(&request)?;
         let author = caller.token.name.clone();
         let request = request.into_inner();
         let verb: Verb = request.directive.parse().map_err(|_| {
@@ -100,21 +106,22 @@ impl Api {
             ApiError::invalid(format!("there is no such directive; use one of {}", verbs.join(", ")))
         })?;
         let directive = checked(Directive { text: request.text, ..Directive::new(verb) })?;
+        let request_id = input::request_id(&request.request_id)?;
         let input = |task: &Task| {
             let approval_digest = if verb == Verb::Approve { task.approval_digest().into() } else { String::new() };
-            Input::Directive { directive: Directive { approval_digest, ..directive.clone() }, author: author.clone() }
+            let directive = Directive { approval_digest, ..directive.clone() };
+            engine::Request::Directive { directive, author: author.clone(), request_id: request_id.clone() }
         };
         let every = || ApiError::invalid("give a filter; an empty one, {}, means every task of every project");
         let filter = input::filter(Some(request.filter.ok_or_else(every)?), &caller)?;
-        name_subject(&format!("{verb} of all tasks{}", describe(&filter)));
-        let request_id = input::request_id(&request.request_id)?;
+        set_subject(&format!("{verb} of all tasks{}", describe(&filter)));
 
         let page = Page::<i64>::new(TASKS_PER_CALL, &request.page_token)?;
         let mut matching = self.matching(&caller, &filter, &page).await?;
-        let next_page_token = page.finish(&mut matching, |task| task.id.to_string());
-        let allowing = matching.iter().filter(|task| task.allows(verb) && is_meant(task, verb, &filter));
+        let next_page_token = page.finish(&mut matching, |task| id_of(task).to_string());
+        let allowing = matching.iter().flatten().filter(|task| task.allows(verb) && is_meant(task, verb, &filter));
         let mut tasks = Vec::new();
-        for outcome in join_all(allowing.map(|task| self.apply(task.id, input(task), request_id.clone()))).await {
+        for outcome in join_all(allowing.map(|task| self.apply(task.id, input(task)))).await {
             match outcome {
                 Ok(task) => tasks.push(task),
                 // It has moved on since it was listed.
@@ -125,8 +132,8 @@ impl Api {
         Ok(Response::new(v1::DirectTasksResponse { tasks, next_page_token }))
     }
 
-    async fn apply(&self, task: TaskId, input: Input, request_id: String) -> Result<v1::Task, EngineError> {
-        let applied = self.services.engine.apply_once(task, input, request_id).await?;
-        Ok(applied.first_answer.map_or_else(|| view::task(&applied.task), |first| *first))
+    async fn apply(&self, task: TaskId, request: engine::Request) -> Result<v1::Task, EngineError> {
+        let applied = self.services.engine.apply(task, request).await?;
+        Ok(applied.first_response.map_or_else(|| view::task(&applied.task), |first| *first))
     }
 }

@@ -2,15 +2,12 @@
 
 use std::collections::HashMap;
 
-use drover::{artefact::Faults, limits, settings::SettingsError};
+use drover::{artefact::ValidationErrors, limits, settings::SettingsError};
 use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, StatusExt};
 
 use crate::server::{
-    dispatch::SessionError,
-    engine::EngineError,
-    forge::{Failure, ForgeError},
-    pipeline::Refusal,
+    dispatch::SessionError, engine::EngineError, forge::SyncError, integrations::ForgeError, model::Refusal,
     store::StoreError,
 };
 
@@ -42,12 +39,14 @@ pub enum ApiError {
     AlreadyExists(String),
     #[error("{0}")]
     Invalid(String),
+    #[error("{0}")]
+    RepositoryInUse(String),
     #[error("{what} is over the limit of {}; shorten it", limits::display(*limit))]
     TooLarge { what: &'static str, limit: usize },
     #[error("the settings are invalid: {0}")]
     Settings(#[from] SettingsError),
     #[error("the plan is invalid (`drover plan check` lists every fault):\n{0}")]
-    Plan(#[from] Faults),
+    Plan(#[from] ValidationErrors),
     #[error("the checkpoint is refused, and the last good one is kept: {0}")]
     CheckpointInvalid(String),
     #[error(transparent)]
@@ -58,7 +57,7 @@ pub enum ApiError {
     Busy,
     #[error("the server is stopping; call again")]
     Stopping,
-    #[error("the server met a fault of its own; its log says more")]
+    #[error("the server hit a bug; its log says more")]
     Panicked,
     #[error(transparent)]
     Forge(#[from] ForgeError),
@@ -70,7 +69,6 @@ impl From<SessionError> for ApiError {
     fn from(error: SessionError) -> Self {
         match error {
             SessionError::Store(error) => error.into(),
-            SessionError::Engine(error) => error.into(),
             refusal => Self::Session(refusal),
         }
     }
@@ -82,7 +80,7 @@ impl ApiError {
     }
 
     fn class(&self) -> (Code, &'static str) {
-        use EngineError::{Contended, NoProject, NoTask, Refused, RequestReused, Store};
+        use EngineError::{NoProject, NoTask, ProjectLocked, Refused, RequestReused, Settings, Store, TaskLocked};
         match self {
             Self::TokenMissing => (Code::Unauthenticated, "TOKEN_MISSING"),
             Self::CertificateMissing => (Code::Unauthenticated, "CERTIFICATE_MISSING"),
@@ -110,7 +108,11 @@ impl ApiError {
             Self::Forge(ForgeError::Limited { .. } | ForgeError::Unavailable(_)) => {
                 (Code::Unavailable, "FORGE_UNAVAILABLE")
             }
-            Self::Busy | Self::Engine(Contended) => (Code::ResourceExhausted, "SERVER_BUSY"),
+            Self::Busy | Self::Engine(ProjectLocked) => (Code::ResourceExhausted, "SERVER_BUSY"),
+            Self::Engine(TaskLocked(_) | Store(StoreError::Locked)) => (Code::Unavailable, "ROW_LOCKED"),
+            Self::Engine(Store(StoreError::Unreadable(_))) => (Code::Internal, "TASK_UNREADABLE"),
+            Self::Engine(Settings(_)) => (Code::Internal, "SETTINGS_UNREADABLE"),
+            Self::RepositoryInUse(_) => (Code::FailedPrecondition, "REPOSITORY_IN_USE"),
             Self::Engine(Refused(Refusal::Cycle(_))) => (Code::FailedPrecondition, "DEPENDENCY_CYCLE"),
             Self::Stopping => (Code::Unavailable, "SERVER_STOPPING"),
             Self::Engine(Refused(Refusal::NotAllowed(_))) => (Code::FailedPrecondition, "DIRECTIVE_NOT_ALLOWED"),
@@ -131,11 +133,11 @@ impl From<StoreError> for ApiError {
     }
 }
 
-impl From<Failure> for ApiError {
-    fn from(failure: Failure) -> Self {
+impl From<SyncError> for ApiError {
+    fn from(failure: SyncError) -> Self {
         match failure {
-            Failure::Forge(error) => error.into(),
-            Failure::Engine(error) => error.into(),
+            SyncError::Forge(error) => error.into(),
+            SyncError::Engine(error) => error.into(),
         }
     }
 }
@@ -149,7 +151,7 @@ impl From<Refusal> for ApiError {
 impl From<ApiError> for Status {
     fn from(error: ApiError) -> Self {
         let (code, reason) = error.class();
-        if code == Code::Internal {
+        if reason == "INTERNAL" {
             tracing::error!("{error}");
         }
         let message = error.to_string();

@@ -12,9 +12,10 @@ use super::{
     Api, ApiError, Caller,
     streams::{self, Stream},
 };
-use crate::server::pipeline::TaskId;
+use crate::server::model::TaskId;
 
-const POLL: Duration = Duration::from_millis(300);
+/// The least time between two reads, so that changes which come together share one.
+const SPACING: Duration = Duration::from_millis(200);
 /// Postgres ends a transaction that idles for 10 s.
 const COMMIT_LAG: SignedDuration = SignedDuration::from_secs(15);
 
@@ -40,6 +41,7 @@ impl Api {
             }
         };
         let (api, store) = (self.clone(), self.services.store.clone());
+        let mut follower = self.services.runtime.wakeups.follow(None);
         let mut caught_up = resumed.unwrap_or(store.now().await?);
         let mut sent: HashMap<TaskId, Timestamp> = HashMap::new();
         if resumed.is_none() {
@@ -70,7 +72,7 @@ impl Api {
                 if !changed.is_empty() {
                     out.send(change(None, caught_up)).await;
                 }
-                tokio::time::sleep(POLL).await;
+                tokio::join!(tokio::time::sleep(SPACING), follower.next());
             }
         })
     }

@@ -6,14 +6,15 @@ use drover::{settings::PhaseKind, v1};
 
 use super::{ApiError, Caller, projects::load};
 use crate::server::{
-    Services,
-    forge::{Intake, IssueAddress, Site},
-    pipeline::{Submission, Task},
+    forge::{Intake, IssueAddress, ProjectForge},
+    model::Task,
+    pipeline::Submission,
     projects::Project,
+    services::Services,
 };
 
 pub async fn problems(services: &Services, project: Arc<Project>) -> Vec<String> {
-    match Site::of(services, project) {
+    match ProjectForge::of(services, project) {
         Ok(site) => site.problems().await,
         Err(error) => vec![error.to_string()],
     }
@@ -22,11 +23,11 @@ pub async fn problems(services: &Services, project: Arc<Project>) -> Vec<String>
 /// `task` is running the caller's job.
 pub async fn credential(services: &Services, task: &Task, for_push: bool) -> Result<v1::Credential, ApiError> {
     let project = load(services, &task.project).await?;
-    if !project.settings.forge.as_ref().is_some_and(|forge| forge.lends_credential(&project.record.repo)) {
+    if !project.settings.forge.as_ref().is_some_and(|forge| forge.provides_credential(&project.record.repo)) {
         return Err(ApiError::NotFound(format!("the server lends no credential for project {}", task.project)));
     }
     let may_push = task.phase().kind == PhaseKind::Deliver || (for_push && task.position(PhaseKind::Deliver).is_some());
-    let credential = Site::of(services, project)?.forge.git_credential(may_push).await?;
+    let credential = ProjectForge::of(services, project)?.forge.git_credential(may_push).await?;
     Ok(v1::Credential { username: credential.username, password: credential.password })
 }
 
@@ -60,7 +61,7 @@ pub async fn submit_issue(
         }
         _ => return Err(ApiError::invalid("several projects have that issue's repository; name one with --project")),
     };
-    match Site::of(services, project)?.take_submitted(address.number, submission).await? {
+    match ProjectForge::of(services, project)?.take_submitted(address.number, submission).await? {
         Intake::Started(task) => Ok(*task),
         Intake::Taken(task) => {
             Err(ApiError::AlreadyExists(format!("task {task} is at work on that issue; steer or cancel it")))

@@ -5,7 +5,7 @@ use strum::VariantNames;
 
 use super::{ApiError, Caller};
 use crate::server::{
-    pipeline::{Code, TaskId},
+    model::{Code, TaskId},
     store::TaskFilter,
 };
 

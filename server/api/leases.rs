@@ -6,16 +6,15 @@ use drover::{
 };
 use tonic::{Request, Response, Streaming};
 
-use super::{Answer, Api, ApiError, Caller, checkpoints, forges, streams::Stream};
+use super::{Api, ApiError, Caller, RpcResult, checkpoints, forges, streams::Stream};
 use crate::server::{
-    Services,
-    dispatch::{Admission, Sessions, parse_job},
-    pipeline::{Refusal, Task},
-    store::JobRef,
+    dispatch::{Admission, Sessions},
+    model::{JobRef, Refusal, Task},
+    services::Services,
 };
 
 pub fn job(job: Option<&v1::JobRef>) -> Result<JobRef, ApiError> {
-    Ok(job.and_then(parse_job).ok_or(Refusal::Superseded)?)
+    Ok(job.and_then(JobRef::parse).ok_or(Refusal::Superseded)?)
 }
 
 /// The task, if `job` is its live job.
@@ -29,7 +28,7 @@ impl LeaseService for Api {
     type WorkStream = Stream<v1::WorkResponse>;
     type DownloadCheckpointStream = Stream<v1::DownloadCheckpointResponse>;
 
-    async fn work(&self, request: Request<Streaming<v1::WorkRequest>>) -> Answer<Self::WorkStream> {
+    async fn work(&self, request: Request<Streaming<v1::WorkRequest>>) -> RpcResult<Self::WorkStream> {
         let caller = Caller::of(&request)?;
         let (projects, ended) = (caller.token.projects.clone(), caller.ended.clone());
         let admission = Admission { projects, ended, permit: caller.open_stream()? };
@@ -37,7 +36,7 @@ impl LeaseService for Api {
         Ok(Response::new(sessions.open(admission, request.into_inner()).await.map_err(ApiError::from)?))
     }
 
-    async fn append_log(&self, request: Request<v1::AppendLogRequest>) -> Answer<v1::AppendLogResponse> {
+    async fn append_log(&self, request: Request<v1::AppendLogRequest>) -> RpcResult<v1::AppendLogResponse> {
         let request = request.into_inner();
         let job = job(request.job.as_ref())?;
         if request.text.len() > limits::LOG_BATCH {
@@ -50,11 +49,11 @@ impl LeaseService for Api {
         // One byte for one, so that offsets hold.
         let text = if request.text.contains('\0') { request.text.replace('\0', "?") } else { request.text };
         let stored = self.services.store.append_log(job, request.offset, &text).await?;
-        self.services.changes.announce(job.task);
+        self.services.runtime.wakeups.announce_log(job.task);
         Ok(Response::new(v1::AppendLogResponse { stored_bytes: stored.ok_or(ApiError::from(Refusal::Superseded))? }))
     }
 
-    async fn get_credential(&self, request: Request<v1::GetCredentialRequest>) -> Answer<v1::Credential> {
+    async fn get_credential(&self, request: Request<v1::GetCredentialRequest>) -> RpcResult<v1::Credential> {
         let task = task_of(&self.services, job(request.get_ref().job.as_ref())?).await?;
         Ok(Response::new(forges::credential(&self.services, &task, request.get_ref().for_push).await?))
     }
@@ -62,7 +61,7 @@ impl LeaseService for Api {
     async fn upload_checkpoint(
         &self,
         request: Request<Streaming<v1::UploadCheckpointRequest>>,
-    ) -> Answer<v1::UploadCheckpointResponse> {
+    ) -> RpcResult<v1::UploadCheckpointResponse> {
         let caller = Caller::of(&request)?;
         let upload = checkpoints::upload(&self.services, request.into_inner());
         caller.ended.run_until_cancelled(upload).await.ok_or(ApiError::TokenInvalid)??;
@@ -72,7 +71,7 @@ impl LeaseService for Api {
     async fn download_checkpoint(
         &self,
         request: Request<v1::DownloadCheckpointRequest>,
-    ) -> Answer<Self::DownloadCheckpointStream> {
+    ) -> RpcResult<Self::DownloadCheckpointStream> {
         Ok(Response::new(
             checkpoints::download(
                 &self.services,

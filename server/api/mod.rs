@@ -1,6 +1,7 @@
 //! The gRPC services. Handlers only check, convert and call; the rules are the pipeline's.
 
 mod admission;
+mod audit;
 mod auth;
 mod callers;
 mod campaigns;
@@ -9,6 +10,7 @@ mod directives;
 mod error;
 mod feed;
 mod forges;
+mod health;
 mod input;
 mod leases;
 mod paging;
@@ -17,7 +19,6 @@ mod schedules;
 mod streams;
 mod tasks;
 mod tokens;
-mod trail;
 mod workers;
 
 use std::sync::Arc;
@@ -36,28 +37,36 @@ use drover::{
 pub use error::ApiError;
 use tonic::service::Routes;
 
-use crate::server::Services;
+use crate::server::{runtime::Runtime, services::Services};
 
 /// The gRPC services behind the layer that checks tokens.
 pub type Guarded = auth::Authenticated<Routes>;
 
-type Answer<T> = Result<tonic::Response<T>, tonic::Status>;
+type RpcResult<T> = Result<tonic::Response<T>, tonic::Status>;
 
 /// Implements every service.
 #[derive(Clone)]
 pub struct Api {
-    services: Services,
-    callers: callers::Callers,
+    pub services: Services,
+    pub callers: callers::Callers,
+    pub audit: audit::AuditQueue,
 }
 
 impl Api {
-    /// Also gives the layer that must guard its routes.
-    pub fn start(services: Services, needs_certificate: bool) -> (Self, AuthLayer) {
-        let (callers, trail) =
-            (callers::Callers::new(services.store.clone()), trail::Trail::start(services.store.clone()));
-        services.spawn(callers.clone().recheck_for_ever());
-        let auth = AuthLayer { trail, callers: callers.clone(), gates: Arc::default(), needs_certificate };
-        (Self { services, callers }, auth)
+    pub fn new(services: Services) -> Self {
+        let (store, wakeups) = (&services.store, &services.runtime.wakeups);
+        let callers = callers::Callers::new(store.clone(), wakeups.clone());
+        Self { callers, audit: audit::AuditQueue::new(store.clone(), wakeups.clone()), services }
+    }
+
+    /// The layer that must guard the routes.
+    pub fn auth_layer(&self, needs_certificate: bool) -> AuthLayer {
+        AuthLayer {
+            audit: self.audit.clone(),
+            callers: self.callers.clone(),
+            call_limits: Arc::default(),
+            needs_certificate,
+        }
     }
 
     pub fn add_to(&self, routes: Routes) -> Routes {
@@ -73,15 +82,9 @@ impl Api {
 }
 
 /// Adds health and reflection, which need no token.
-pub async fn add_open_services(routes: Routes) -> anyhow::Result<Routes> {
-    let (health, health_service) = tonic_health::server::health_reporter();
-    health.set_serving::<TaskServiceServer<Api>>().await;
-    health.set_serving::<ProjectServiceServer<Api>>().await;
-    health.set_serving::<CampaignServiceServer<Api>>().await;
-    health.set_serving::<ScheduleServiceServer<Api>>().await;
-    health.set_serving::<TokenServiceServer<Api>>().await;
-    health.set_serving::<WorkerServiceServer<Api>>().await;
-    health.set_serving::<LeaseServiceServer<Api>>().await;
+pub fn add_open_services(routes: Routes, runtime: &Runtime) -> anyhow::Result<Routes> {
+    let (reporter, health_service) = tonic_health::server::health_reporter();
+    tokio::spawn(health::report(reporter, runtime.clone()));
     // With the last of these, grpcurl can decode an error's details.
     let descriptors = [drover::DESCRIPTOR, tonic_health::pb::FILE_DESCRIPTOR_SET, tonic_types::pb::FILE_DESCRIPTOR_SET];
     let reflection = || {

@@ -7,8 +7,8 @@ use drover::{
 use jiff::Timestamp;
 use tonic::{Request, Response};
 
-use super::{Answer, Api, ApiError, Caller, auth, input, paging::Page};
-use crate::server::cron;
+use super::{Api, ApiError, Caller, RpcResult, auth, input, paging::Page};
+use crate::server::{cron, runtime::Topic};
 
 impl Api {
     async fn schedule(&self, caller: &Caller, name: &str) -> Result<v1::Schedule, ApiError> {
@@ -33,10 +33,10 @@ fn essence(schedule: &v1::Schedule) -> impl PartialEq {
 
 #[tonic::async_trait]
 impl ScheduleService for Api {
-    async fn create_schedule(&self, request: Request<v1::CreateScheduleRequest>) -> Answer<v1::Schedule> {
-        let (caller, name_subject) = auth::audited(&request)?;
+    async fn create_schedule(&self, request: Request<v1::CreateScheduleRequest>) -> RpcResult<v1::Schedule> {
+        let (caller, set_subject) = auth::audited(&request)?;
         let v1::CreateScheduleRequest { name, cron, timezone, task, concurrent } = request.into_inner();
-        name_subject(&format!("schedule {name}"));
+        set_subject(&format!("schedule {name}"));
         let (task, now) = (input::task(task.unwrap_or_default())?, Timestamp::now());
         if !(task.request_id.is_empty() && task.issue_url.is_empty() && task.after.is_empty()) {
             return Err(ApiError::invalid("leave request_id, issue_url and after out of a schedule's task").into());
@@ -55,16 +55,17 @@ impl ScheduleService for Api {
         };
         let first_time = cron::next_time(&asked, now).map_err(ApiError::Invalid)?;
         self.services.store.add_schedule(&project, &asked, first_time).await?;
+        self.services.runtime.wakeups.announce(Topic::Schedules);
         let stored = self.services.store.schedule(&name).await?.filter(|stored| essence(stored) == essence(&asked));
         let taken = || format!("there is another schedule '{name}', perhaps in another project; choose another name");
         Ok(Response::new(stored.map(shown).ok_or_else(|| ApiError::AlreadyExists(taken()))?))
     }
 
-    async fn get_schedule(&self, request: Request<v1::GetScheduleRequest>) -> Answer<v1::Schedule> {
+    async fn get_schedule(&self, request: Request<v1::GetScheduleRequest>) -> RpcResult<v1::Schedule> {
         Ok(Response::new(self.schedule(&*Caller::of(&request)?, &request.get_ref().name).await?))
     }
 
-    async fn list_schedules(&self, request: Request<v1::ListSchedulesRequest>) -> Answer<v1::ListSchedulesResponse> {
+    async fn list_schedules(&self, request: Request<v1::ListSchedulesRequest>) -> RpcResult<v1::ListSchedulesResponse> {
         let caller = Caller::of(&request)?;
         let page = Page::<String>::new(request.get_ref().page_size, &request.get_ref().page_token)?;
         let after = page.after.as_deref().unwrap_or_default();
@@ -79,10 +80,10 @@ impl ScheduleService for Api {
         }))
     }
 
-    async fn resume_schedule(&self, request: Request<v1::ResumeScheduleRequest>) -> Answer<v1::Schedule> {
-        let (caller, name_subject) = auth::audited(&request)?;
+    async fn resume_schedule(&self, request: Request<v1::ResumeScheduleRequest>) -> RpcResult<v1::Schedule> {
+        let (caller, set_subject) = auth::audited(&request)?;
         let name = request.into_inner().name;
-        name_subject(&format!("schedule {name}"));
+        set_subject(&format!("schedule {name}"));
         let schedule = self.schedule(&caller, &name).await?;
         if schedule.paused {
             self.services.store.set_schedule_author(schedule, &caller.token.name).await?;
@@ -90,10 +91,10 @@ impl ScheduleService for Api {
         Ok(Response::new(self.schedule(&caller, &name).await?))
     }
 
-    async fn delete_schedule(&self, request: Request<v1::DeleteScheduleRequest>) -> Answer<v1::Schedule> {
-        let (caller, name_subject) = auth::audited(&request)?;
+    async fn delete_schedule(&self, request: Request<v1::DeleteScheduleRequest>) -> RpcResult<v1::Schedule> {
+        let (caller, set_subject) = auth::audited(&request)?;
         let name = request.into_inner().name;
-        name_subject(&format!("schedule {name}"));
+        set_subject(&format!("schedule {name}"));
         let schedule = self.schedule(&caller, &name).await?;
         self.services.store.delete_schedule(&name).await?;
         Ok(Response::new(schedule))

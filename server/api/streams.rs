@@ -7,11 +7,11 @@ use tonic::Status;
 
 use super::{ApiError, Caller};
 use crate::server::{
-    Services,
     engine::EngineError,
-    pipeline::TaskId,
+    model::TaskId,
+    render::view,
+    services::Services,
     store::{JobLog, Store},
-    view,
 };
 
 pub type Stream<T> = ReceiverStream<Result<T, Status>>;
@@ -37,7 +37,7 @@ where
 {
     let (permit, token_ended) = (caller.open_stream()?, caller.ended.clone());
     let (sender, receiver) = mpsc::channel(1);
-    let (producing, stopping) = (producer(Out(sender.clone())), services.stopping.clone());
+    let (producing, stopping) = (producer(Out(sender.clone())), services.runtime.stopping.clone());
     tokio::spawn(async move {
         let _permit = permit;
         let ended = tokio::select! {
@@ -60,7 +60,7 @@ pub fn events(
     task: TaskId,
     mut after: i32,
 ) -> Result<Stream<v1::Event>, ApiError> {
-    let (store, mut follower) = (services.store.clone(), services.changes.follow(task));
+    let (store, mut follower) = (services.store.clone(), services.runtime.wakeups.follow(Some(task)));
     produce(services, caller, move |out| async move {
         loop {
             let events = store.events(task, after, limits::PAGE_ROWS as i64).await?;
@@ -83,15 +83,15 @@ pub fn log(
     start: v1::LogPosition,
     follow: bool,
 ) -> Result<Stream<v1::LogChunk>, ApiError> {
-    let mut follower = services.changes.follow(task);
+    let mut follower = services.runtime.wakeups.follow(Some(task));
     let store = services.store.clone();
     produce(services, caller, move |out| async move {
         let mut reader = LogReader { store, task, position: start, out };
         loop {
             // Read before the log, so that all a settled task wrote is then there to send.
-            let state = reader.store.task(task).await?.ok_or(EngineError::NoTask(task))?;
+            let state = reader.store.stored_task(task).await?.ok_or(EngineError::NoTask(task))?;
             reader.catch_up().await?;
-            if !follow || (state.live_job().is_none() && view::task(&state).is_settled()) {
+            if !follow || state.ok().is_none_or(|task| task.live_job().is_none() && view::task(&task).is_settled()) {
                 return Ok(());
             }
             follower.next().await;

@@ -11,43 +11,53 @@ use strum::VariantNames;
 use tonic::{Request, Response};
 
 use super::{
-    Answer, Api, ApiError, Caller, auth, forges, input,
+    Api, ApiError, Caller, RpcResult, auth, forges, input,
     paging::Page,
     streams::{self, Stream},
 };
 use crate::server::{
     engine::EngineError,
     fleet::why_queued,
-    pipeline::{Submission, Task, TaskId},
+    model::{StoredTask, Task, TaskId, stored::id_of},
+    pipeline::Submission,
+    render::view,
     store::{StoreError, TaskFilter, UsageGroup},
-    submission, view,
 };
 
 impl Api {
-    pub(super) async fn task(&self, caller: &Caller, id: &str) -> Result<Task, ApiError> {
+    /// A task that the caller may not see is as unknown as one that does not exist.
+    async fn stored_task(&self, caller: &Caller, id: &str) -> Result<StoredTask, ApiError> {
         let id = input::task_id(id)?;
-        Ok(self
-            .services
-            .store
-            .task(id)
-            .await?
-            .filter(|task| caller.sees(&task.project))
-            .ok_or(EngineError::NoTask(id))?)
+        let is_visible = |task: &StoredTask| caller.sees(task.as_ref().map_or_else(|it| &it.project, |it| &it.project));
+        Ok(self.services.store.stored_task(id).await?.filter(is_visible).ok_or(EngineError::NoTask(id))?)
+    }
+
+    pub(super) async fn task(&self, caller: &Caller, id: &str) -> Result<Task, ApiError> {
+        Ok(self.stored_task(caller, id).await?.map_err(StoreError::from)?)
+    }
+
+    /// For a call that reads a task's history, which it can also do if the task's state is unreadable.
+    async fn visible_id(&self, caller: &Caller, id: &str) -> Result<TaskId, ApiError> {
+        Ok(id_of(&self.stored_task(caller, id).await?))
     }
 
     /// The tasks as the API shows them, each queued one with why it is not running.
-    pub(super) async fn views(&self, tasks: &[Task]) -> Result<Vec<v1::Task>, StoreError> {
+    pub(super) async fn views(&self, tasks: &[StoredTask]) -> Result<Vec<v1::Task>, StoreError> {
         let (services, now) = (&self.services, Timestamp::now());
         let is_queued = |task: &Task| task.state() == TaskState::Queued;
         let mut workers = Vec::new();
-        if tasks.iter().any(is_queued) {
+        if tasks.iter().flatten().any(is_queued) {
             workers = services.store.workers("", i64::MAX, services.lease).await?;
-            services.fleet.freshen(&mut workers);
+            services.fleet.overlay_local_state(&mut workers);
         }
         let (mut views, mut loads) = (Vec::new(), HashMap::new());
         for task in tasks {
-            let view = views.push_mut(view::task(task));
-            if let Some(project) = services.projects.get(&task.project).filter(|_| is_queued(task)) {
+            let view = views.push_mut(task.as_ref().map_or_else(|unreadable| view::unreadable(unreadable), view::task));
+            let Ok(task) = task else { continue };
+            let project = services.projects.parsed(&task.project).filter(|_| !task.has_ended());
+            if let Some(Err(unreadable)) = project {
+                view.reason = Some(v1::Reason { code: "SETTINGS_UNREADABLE".into(), message: unreadable.to_string() });
+            } else if let Some(Ok(project)) = project.filter(|_| is_queued(task)) {
                 if project.caps_jobs() && !loads.contains_key(&task.project) {
                     loads.insert(&task.project, services.store.running_jobs(&task.project).await?);
                 }
@@ -58,8 +68,8 @@ impl Api {
         Ok(views)
     }
 
-    async fn whole(&self, task: Task) -> Answer<v1::Task> {
-        let body = self.services.store.body(task.id).await?;
+    async fn whole(&self, task: StoredTask) -> RpcResult<v1::Task> {
+        let body = self.services.store.body(id_of(&task)).await?;
         Ok(Response::new(v1::Task { body, ..self.views(&[task]).await?.swap_remove(0) }))
     }
 
@@ -69,7 +79,7 @@ impl Api {
         caller: &Caller,
         request: v1::CreateTaskRequest,
     ) -> Result<Submission, ApiError> {
-        let submission = submission::of(input::task(request)?, caller.token.name.clone())?;
+        let submission = Submission::from_request(input::task(request)?, caller.token.name.clone())?;
         for earlier in submission.after.iter().filter_map(|dependency| dependency.task()) {
             self.task(caller, &earlier.to_string()).await?;
         }
@@ -87,7 +97,7 @@ impl Api {
         caller: &Caller,
         filter: &TaskFilter,
         page: &Page<i64>,
-    ) -> Result<Vec<Task>, ApiError> {
+    ) -> Result<Vec<StoredTask>, ApiError> {
         let tasks = self.services.store.tasks(filter, page.after.map(TaskId), page.limit()).await?;
         if tasks.is_empty() {
             if let [project] = &filter.projects[..] {
@@ -100,16 +110,16 @@ impl Api {
         Ok(tasks)
     }
 
-    async fn submit(&self, caller: &Caller, request: v1::CreateTaskRequest) -> Answer<v1::Task> {
+    async fn submit(&self, caller: &Caller, request: v1::CreateTaskRequest) -> RpcResult<v1::Task> {
         let issue_url = request.issue_url.clone();
         let submission = self.submission(caller, request).await?;
         if !issue_url.is_empty() {
-            return self.whole(forges::submit_issue(&self.services, caller, &issue_url, submission).await?).await;
+            return self.whole(Ok(forges::submit_issue(&self.services, caller, &issue_url, submission).await?)).await;
         }
         caller.require(&submission.project)?;
         let (body, asked) = (submission.body.clone(), Timestamp::now());
         match self.services.submit_once(submission).await? {
-            first if first.create_time < asked => self.whole((*first).clone()).await,
+            first if first.create_time < asked => self.whole(Ok((*first).clone())).await,
             new => Ok(Response::new(v1::Task { body, ..view::task(&new) })),
         }
     }
@@ -139,97 +149,101 @@ impl TaskService for Api {
     type StreamEventsStream = Stream<v1::Event>;
     type StreamLogStream = Stream<v1::LogChunk>;
 
-    async fn create_task(&self, request: Request<v1::CreateTaskRequest>) -> Answer<v1::Task> {
-        let (caller, name_subject) = auth::audited(&request)?;
+    async fn create_task(&self, request: Request<v1::CreateTaskRequest>) -> RpcResult<v1::Task> {
+        let (caller, set_subject) = auth::audited(&request)?;
         let task = self.submit(&caller, request.into_inner()).await?;
-        name_subject(&format!("task {}", task.get_ref().id));
+        set_subject(&format!("task {}", task.get_ref().id));
         Ok(task)
     }
 
-    async fn get_task(&self, request: Request<v1::GetTaskRequest>) -> Answer<v1::Task> {
-        self.whole(self.task(&*Caller::of(&request)?, &request.get_ref().id).await?).await
+    async fn get_task(&self, request: Request<v1::GetTaskRequest>) -> RpcResult<v1::Task> {
+        self.whole(self.stored_task(&*Caller::of(&request)?, &request.get_ref().id).await?).await
     }
 
-    async fn list_tasks(&self, request: Request<v1::ListTasksRequest>) -> Answer<v1::ListTasksResponse> {
+    async fn list_tasks(&self, request: Request<v1::ListTasksRequest>) -> RpcResult<v1::ListTasksResponse> {
         let caller = Caller::of(&request)?;
         let request = request.into_inner();
         let (filter, page) =
             (input::filter(request.filter, &caller)?, Page::<i64>::new(request.page_size, &request.page_token)?);
         let mut tasks = self.matching(&caller, &filter, &page).await?;
-        let next_page_token = page.finish(&mut tasks, |task| task.id.to_string());
+        let next_page_token = page.finish(&mut tasks, |task| id_of(task).to_string());
         Ok(Response::new(v1::ListTasksResponse { tasks: self.views(&tasks).await?, next_page_token }))
     }
 
-    async fn stream_tasks(&self, request: Request<v1::StreamTasksRequest>) -> Answer<Self::StreamTasksStream> {
+    async fn stream_tasks(&self, request: Request<v1::StreamTasksRequest>) -> RpcResult<Self::StreamTasksStream> {
         Ok(Response::new(self.feed(&*Caller::of(&request)?, request.into_inner()).await?))
     }
 
-    async fn wait_task(&self, request: Request<v1::WaitTaskRequest>) -> Answer<v1::Task> {
+    async fn wait_task(&self, request: Request<v1::WaitTaskRequest>) -> RpcResult<v1::Task> {
         let caller = Caller::of(&request)?;
         let v1::WaitTaskRequest { id, timeout } = request.into_inner();
         let _permit = caller.open_stream()?;
-        let mut follower = self.services.changes.follow(input::task_id(&id)?);
+        let mut follower = self.services.runtime.wakeups.follow(Some(input::task_id(&id)?));
         let deadline = tokio::time::sleep(timeout.map_or(std::time::Duration::MAX, convert::from_duration));
         tokio::pin!(deadline);
         loop {
             let task = self.task(&caller, &id).await?;
             if view::task(&task).is_settled() {
-                return self.whole(task).await;
+                return self.whole(Ok(task)).await;
             }
             tokio::select! {
                 () = follower.next() => {}
                 () = caller.ended.cancelled() => return Err(ApiError::TokenInvalid.into()),
                 () = &mut deadline => return Err(ApiError::TimedOut(id).into()),
-                () = self.services.stopping.cancelled() => return Err(ApiError::Stopping.into()),
+                () = self.services.runtime.stopping.cancelled() => return Err(ApiError::Stopping.into()),
             }
         }
     }
 
-    async fn list_events(&self, request: Request<v1::ListEventsRequest>) -> Answer<v1::ListEventsResponse> {
+    async fn list_events(&self, request: Request<v1::ListEventsRequest>) -> RpcResult<v1::ListEventsResponse> {
         let caller = Caller::of(&request)?;
         let request = request.into_inner();
-        let (task, page) =
-            (self.task(&caller, &request.task_id).await?, Page::<i32>::new(request.page_size, &request.page_token)?);
-        let mut events = self.services.store.events(task.id, page.after.unwrap_or_default(), page.limit()).await?;
+        let (task, page) = (
+            self.visible_id(&caller, &request.task_id).await?,
+            Page::<i32>::new(request.page_size, &request.page_token)?,
+        );
+        let mut events = self.services.store.events(task, page.after.unwrap_or_default(), page.limit()).await?;
         let next_page_token = page.finish(&mut events, |event| event.sequence.to_string());
         Ok(Response::new(v1::ListEventsResponse { events, next_page_token }))
     }
 
-    async fn stream_events(&self, request: Request<v1::StreamEventsRequest>) -> Answer<Self::StreamEventsStream> {
-        let task = self.task(&*Caller::of(&request)?, &request.get_ref().task_id).await?;
+    async fn stream_events(&self, request: Request<v1::StreamEventsRequest>) -> RpcResult<Self::StreamEventsStream> {
+        let task = self.visible_id(&*Caller::of(&request)?, &request.get_ref().task_id).await?;
         Ok(Response::new(streams::events(
             &self.services,
             &*Caller::of(&request)?,
-            task.id,
+            task,
             request.get_ref().after_sequence,
         )?))
     }
 
-    async fn list_jobs(&self, request: Request<v1::ListJobsRequest>) -> Answer<v1::ListJobsResponse> {
+    async fn list_jobs(&self, request: Request<v1::ListJobsRequest>) -> RpcResult<v1::ListJobsResponse> {
         let caller = Caller::of(&request)?;
         let request = request.into_inner();
-        let (task, page) =
-            (self.task(&caller, &request.task_id).await?, Page::<i32>::new(request.page_size, &request.page_token)?);
-        let mut jobs = self.services.store.jobs(task.id, page.after.unwrap_or_default(), page.limit()).await?;
+        let (task, page) = (
+            self.visible_id(&caller, &request.task_id).await?,
+            Page::<i32>::new(request.page_size, &request.page_token)?,
+        );
+        let mut jobs = self.services.store.jobs(task, page.after.unwrap_or_default(), page.limit()).await?;
         let next_page_token = page.finish(&mut jobs, |job| job.number.to_string());
         Ok(Response::new(v1::ListJobsResponse { jobs, next_page_token }))
     }
 
-    async fn stream_log(&self, request: Request<v1::StreamLogRequest>) -> Answer<Self::StreamLogStream> {
+    async fn stream_log(&self, request: Request<v1::StreamLogRequest>) -> RpcResult<Self::StreamLogStream> {
         let caller = Caller::of(&request)?;
         let request = request.into_inner();
-        let task = self.task(&caller, &request.task_id).await?;
+        let task = self.visible_id(&caller, &request.task_id).await?;
         let start = match request.start {
-            None if request.tail_bytes > 0 => self.services.store.log_tail(task.id, request.tail_bytes).await?,
+            None if request.tail_bytes > 0 => self.services.store.log_tail(task, request.tail_bytes).await?,
             start => start.unwrap_or_default(),
         };
         if start.offset < 0 {
             return Err(ApiError::invalid("the offset cannot be negative; pass the `next` of the last chunk").into());
         }
-        Ok(Response::new(streams::log(&self.services, &caller, task.id, start, request.follow)?))
+        Ok(Response::new(streams::log(&self.services, &caller, task, start, request.follow)?))
     }
 
-    async fn get_artefact(&self, request: Request<v1::GetArtefactRequest>) -> Answer<v1::Artefact> {
+    async fn get_artefact(&self, request: Request<v1::GetArtefactRequest>) -> RpcResult<v1::Artefact> {
         let caller = Caller::of(&request)?;
         let v1::GetArtefactRequest { task_id, name } = request.into_inner();
         let task = self.task(&caller, &task_id).await?;
@@ -238,25 +252,25 @@ impl TaskService for Api {
         if let Some(name) = held
             && let Some(content) = self.services.store.artefact(task.id, name).await?
         {
-            return Ok(Response::new(v1::Artefact { name: name.clone(), content: content.into() }));
+            return Ok(Response::new(v1::Artefact { name: name.clone(), content }));
         }
         let held: Vec<&str> = task.artefacts.iter().map(String::as_str).collect();
         let held = if held.is_empty() { "none yet".into() } else { held.join(", ") };
         Err(ApiError::NotFound(format!("task {task_id} has no {name:.80}; it has {held}")).into())
     }
 
-    async fn get_prompt(&self, request: Request<v1::GetPromptRequest>) -> Answer<v1::Prompt> {
+    async fn get_prompt(&self, request: Request<v1::GetPromptRequest>) -> RpcResult<v1::Prompt> {
         let caller = Caller::of(&request)?;
         let v1::GetPromptRequest { task_id, phase, job } = request.into_inner();
-        let task = self.task(&caller, &task_id).await?;
+        let task = self.visible_id(&caller, &task_id).await?;
         let which = if job == 0 { input::name("phase", &phase)?.to_owned() } else { format!("job {job}") };
         let none = || {
             ApiError::NotFound(format!("no agent has run for {which} of task {task_id}; see `drover jobs {task_id}`"))
         };
-        Ok(Response::new(self.services.store.prompt(task.id, &phase, job).await?.ok_or_else(none)?))
+        Ok(Response::new(self.services.store.prompt(task, &phase, job).await?.ok_or_else(none)?))
     }
 
-    async fn get_usage(&self, request: Request<v1::GetUsageRequest>) -> Answer<v1::UsageReport> {
+    async fn get_usage(&self, request: Request<v1::GetUsageRequest>) -> RpcResult<v1::UsageReport> {
         let caller = Caller::of(&request)?;
         let v1::GetUsageRequest { project, start_time, group_by } = request.into_inner();
         let group = if group_by.is_empty() { Ok(UsageGroup::default()) } else { group_by.parse() };
@@ -266,53 +280,53 @@ impl TaskService for Api {
         Ok(Response::new(v1::UsageReport { rows: self.services.store.usage(&projects, since, group).await? }))
     }
 
-    async fn get_stats(&self, request: Request<v1::GetStatsRequest>) -> Answer<v1::Stats> {
+    async fn get_stats(&self, request: Request<v1::GetStatsRequest>) -> RpcResult<v1::Stats> {
         let (projects, since) =
             self.period(&*Caller::of(&request)?, &request.get_ref().project, request.get_ref().start_time).await?;
         Ok(Response::new(self.services.store.stats(&projects, since).await?))
     }
 
-    async fn approve_task(&self, request: Request<v1::ApproveTaskRequest>) -> Answer<v1::Task> {
+    async fn approve_task(&self, request: Request<v1::ApproveTaskRequest>) -> RpcResult<v1::Task> {
         self.direct(request).await
     }
 
-    async fn proceed_task(&self, request: Request<v1::ProceedTaskRequest>) -> Answer<v1::Task> {
+    async fn proceed_task(&self, request: Request<v1::ProceedTaskRequest>) -> RpcResult<v1::Task> {
         self.direct(request).await
     }
 
-    async fn reply_task(&self, request: Request<v1::ReplyTaskRequest>) -> Answer<v1::Task> {
+    async fn reply_task(&self, request: Request<v1::ReplyTaskRequest>) -> RpcResult<v1::Task> {
         self.direct(request).await
     }
 
-    async fn retry_task(&self, request: Request<v1::RetryTaskRequest>) -> Answer<v1::Task> {
+    async fn retry_task(&self, request: Request<v1::RetryTaskRequest>) -> RpcResult<v1::Task> {
         self.direct(request).await
     }
 
-    async fn refine_task(&self, request: Request<v1::RefineTaskRequest>) -> Answer<v1::Task> {
+    async fn refine_task(&self, request: Request<v1::RefineTaskRequest>) -> RpcResult<v1::Task> {
         self.direct(request).await
     }
 
-    async fn replan_task(&self, request: Request<v1::ReplanTaskRequest>) -> Answer<v1::Task> {
+    async fn replan_task(&self, request: Request<v1::ReplanTaskRequest>) -> RpcResult<v1::Task> {
         self.direct(request).await
     }
 
-    async fn restart_task(&self, request: Request<v1::RestartTaskRequest>) -> Answer<v1::Task> {
+    async fn restart_task(&self, request: Request<v1::RestartTaskRequest>) -> RpcResult<v1::Task> {
         self.direct(request).await
     }
 
-    async fn pause_task(&self, request: Request<v1::PauseTaskRequest>) -> Answer<v1::Task> {
+    async fn pause_task(&self, request: Request<v1::PauseTaskRequest>) -> RpcResult<v1::Task> {
         self.direct(request).await
     }
 
-    async fn resume_task(&self, request: Request<v1::ResumeTaskRequest>) -> Answer<v1::Task> {
+    async fn resume_task(&self, request: Request<v1::ResumeTaskRequest>) -> RpcResult<v1::Task> {
         self.direct(request).await
     }
 
-    async fn cancel_task(&self, request: Request<v1::CancelTaskRequest>) -> Answer<v1::Task> {
+    async fn cancel_task(&self, request: Request<v1::CancelTaskRequest>) -> RpcResult<v1::Task> {
         self.direct(request).await
     }
 
-    async fn direct_tasks(&self, request: Request<v1::DirectTasksRequest>) -> Answer<v1::DirectTasksResponse> {
+    async fn direct_tasks(&self, request: Request<v1::DirectTasksRequest>) -> RpcResult<v1::DirectTasksResponse> {
         self.direct_many(request).await
     }
 }

@@ -7,9 +7,10 @@ use drover::{
 use jiff::Timestamp;
 use tonic::{Request, Response};
 
-use super::{Answer, Api, ApiError, Caller, auth, input, paging::Page};
+use super::{Api, ApiError, Caller, RpcResult, auth, input, paging::Page};
 use crate::server::{
     engine::EngineError,
+    runtime::Topic,
     store::{LoginKind, new_secret},
 };
 
@@ -53,7 +54,7 @@ impl Api {
 
 #[tonic::async_trait]
 impl TokenService for Api {
-    async fn create_token(&self, request: Request<v1::CreateTokenRequest>) -> Answer<v1::Token> {
+    async fn create_token(&self, request: Request<v1::CreateTokenRequest>) -> RpcResult<v1::Token> {
         auth::audited(&request)?.1(&format!("token {}", request.get_ref().name));
         let new = self.valid_token(request.into_inner()).await?;
         let taken =
@@ -62,23 +63,24 @@ impl TokenService for Api {
         Ok(Response::new(v1::Token { secret: new.secret, ..token }))
     }
 
-    async fn list_tokens(&self, request: Request<v1::ListTokensRequest>) -> Answer<v1::ListTokensResponse> {
+    async fn list_tokens(&self, request: Request<v1::ListTokensRequest>) -> RpcResult<v1::ListTokensResponse> {
         let page = Page::<String>::new(request.get_ref().page_size, &request.get_ref().page_token)?;
         let mut tokens = self.services.store.tokens(page.after.as_deref().unwrap_or_default(), page.limit()).await?;
         let next_page_token = page.finish(&mut tokens, |token| token.name.clone());
         Ok(Response::new(v1::ListTokensResponse { tokens, next_page_token }))
     }
 
-    async fn revoke_token(&self, request: Request<v1::RevokeTokenRequest>) -> Answer<v1::Token> {
+    async fn revoke_token(&self, request: Request<v1::RevokeTokenRequest>) -> RpcResult<v1::Token> {
         let name = input::name("token", &request.get_ref().name)?;
         auth::audited(&request)?.1(&format!("token {name}"));
         let unknown = || ApiError::NotFound(format!("there is no token '{name}'; see `drover token list`"));
         let token = self.services.store.revoke_token(name).await?.ok_or_else(unknown)?;
+        self.services.runtime.wakeups.announce(Topic::Tokens);
         self.callers.recheck().await?;
         Ok(Response::new(token))
     }
 
-    async fn create_login(&self, request: Request<v1::CreateLoginRequest>) -> Answer<v1::Login> {
+    async fn create_login(&self, request: Request<v1::CreateLoginRequest>) -> RpcResult<v1::Login> {
         let (caller, code) = (Caller::of(&request)?, new_secret());
         self.services.store.create_login(&code, LoginKind::Code, &caller.token.name, LOGIN_LIFETIME).await?;
         Ok(Response::new(v1::Login { code }))
@@ -87,7 +89,7 @@ impl TokenService for Api {
     async fn list_audit_entries(
         &self,
         request: Request<v1::ListAuditEntriesRequest>,
-    ) -> Answer<v1::ListAuditEntriesResponse> {
+    ) -> RpcResult<v1::ListAuditEntriesResponse> {
         let request = request.into_inner();
         let page = Page::<i64>::new(request.page_size, &request.page_token)?;
         let token = Some(request.token.as_str())

@@ -1,7 +1,12 @@
 //! Talks with the workers that are connected to this replica, and keeps them and the store in step.
 
+mod queues;
+mod renewals;
+mod results;
 mod session;
-mod upkeep;
+mod sync;
 
-pub use session::{Admission, SessionError, Sessions, parse_job};
-pub use upkeep::{reconcile_for_ever, renew_for_ever, stir_for_ever};
+pub use queues::QueueScan;
+pub use renewals::Renewals;
+pub use session::{Admission, SessionError, Sessions};
+pub use sync::{DrainRelay, WorkerSync};

@@ -1,15 +1,17 @@
 //! One worker's stream, from its hello to its end.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    time::Instant,
+};
 
 use drover::{
     convert, text,
     v1::{self, work_request, work_response::Message},
 };
-use futures_util::future::try_join_all;
 use tokio::{
     sync::{OwnedSemaphorePermit, mpsc},
-    task::JoinSet,
+    task::{AbortHandle, JoinSet},
     time::timeout,
 };
 use tokio_stream::wrappers::ReceiverStream;
@@ -17,19 +19,19 @@ use tokio_util::sync::CancellationToken;
 use tonic::{Status, Streaming};
 use tracing::Instrument;
 
-use super::upkeep;
+use super::sync::sync;
 use crate::server::{
-    Services,
-    engine::EngineError,
-    fleet::{Seat, Stage},
-    pipeline::{Input, JobId, TaskId},
-    store::{JobRef, Registration, StoreError},
+    fleet::ConnectedWorker,
+    model::{JobRef, TaskId},
+    pipeline::Input,
+    runtime::Topic,
+    services::Services,
+    store::{Registration, StoreError},
 };
 
 const MOST_SLOTS: i32 = 1024;
 /// A lease survives the loss of three heartbeats in a row.
 const HEARTBEATS_PER_LEASE: u32 = 5;
-const STORE_RETRY: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
 pub struct Sessions(pub Services);
@@ -56,16 +58,6 @@ pub enum SessionError {
     ProtocolIncompatible { worker: String, protocol: i32 },
     #[error(transparent)]
     Store(#[from] StoreError),
-    #[error(transparent)]
-    Engine(#[from] EngineError),
-}
-
-/// The job that a worker names, unless it could never have been leased.
-pub fn parse_job(job: &v1::JobRef) -> Option<JobRef> {
-    Some(JobRef {
-        task: TaskId(job.task_id.parse().ok()?),
-        id: JobId { number: job.number, key: job.key.cast_signed() },
-    })
 }
 
 impl Sessions {
@@ -87,30 +79,33 @@ impl Sessions {
         let heartbeat = hello.heartbeat.unwrap_or_default();
         // Before the worker is seated, so that a job leased on this stream cannot be taken for a lost one.
         let live = services.store.live_jobs_of(&hello.name).await?;
-        give_up_lost_jobs(services, &hello.name, &live, &heartbeat.jobs).await?;
+
+        give_up_lost_jobs(services, &hello.name, &live, &heartbeat.jobs);
 
         let (outgoing, to_send) = mpsc::channel(64 + 8 * hello.slots as usize + 2 * hello.worktrees.len());
         let session = Session {
             services: services.clone(),
             name: hello.name,
             id: registration.session,
-            ended: services.stopping.child_token(),
+            ended: services.runtime.stopping.child_token(),
         };
-        let mut seat = Seat::new(registration, hello.tasks_dir, outgoing, session.ended.clone());
-        seat.worktrees
+        let mut connected = ConnectedWorker::new(registration, hello.tasks_dir, outgoing, session.ended.clone());
+        connected
+            .worktrees
             .extend(hello.worktrees.iter().filter_map(|id| Some((TaskId(id.parse().ok()?), Default::default()))));
         for job in &heartbeat.jobs {
-            let Some(held) = parse_job(job) else { continue };
+            let Some(held) = JobRef::parse(job) else { continue };
             let project = live.iter().find(|(live, _)| *live == held).map(|(_, project)| project.clone());
-            seat.hold(held.task, job.clone(), project.unwrap_or_default());
+            connected.hold(held.task, job.clone(), project.unwrap_or_default());
         }
-        seat.send(Message::Welcome(v1::Welcome {
+        connected.send(Message::Welcome(v1::Welcome {
             lease_duration: Some(convert::duration(services.lease)),
             heartbeat_interval: Some(convert::duration(services.lease / HEARTBEATS_PER_LEASE)),
         }));
-        let tasks: Vec<i64> = seat.worktrees.keys().map(|task| task.0).collect();
-        services.fleet.lock().admit(seat);
-        session.hear(heartbeat);
+        let tasks: Vec<TaskId> = connected.worktrees.keys().copied().collect();
+        services.fleet.lock().admit(connected);
+        session.take_heartbeat(heartbeat);
+        [Topic::Queues, Topic::Drains].into_iter().for_each(|topic| services.runtime.wakeups.wake(topic));
 
         let span = tracing::info_span!("session", worker = session.name);
         let ended = session.ended.clone();
@@ -119,7 +114,7 @@ impl Sessions {
             ended.cancel();
             std::future::pending().await
         };
-        services.background.spawn(async move {
+        services.runtime.tasks.spawn(async move {
             tokio::select! { () = session.run(incoming, tasks).instrument(span) => drop(permit), () = end_with_token => {} }
         });
         Ok(ReceiverStream::new(to_send))
@@ -159,46 +154,47 @@ fn update(worker: &mut v1::Worker, heartbeat: v1::Heartbeat) {
     worker.free_disk_bytes = heartbeat.free_disk_bytes;
 }
 
-async fn give_up_lost_jobs(
-    services: &Services,
-    worker: &str,
-    live: &[(JobRef, String)],
-    held: &[v1::JobRef],
-) -> Result<(), EngineError> {
-    let held: Vec<JobRef> = held.iter().filter_map(parse_job).collect();
-    let lost = live.iter().map(|(job, _)| *job).filter(|job| !held.contains(job));
-    try_join_all(lost.map(|job| services.lose(job, format!("worker {worker} came back without this job")))).await?;
-    Ok(())
+/// Ends the worker's live jobs that it no longer holds. A job that cannot be ended now is not renewed, and expires.
+fn give_up_lost_jobs(services: &Services, worker: &str, live: &[(JobRef, String)], held: &[v1::JobRef]) {
+    let held: Vec<JobRef> = held.iter().filter_map(JobRef::parse).collect();
+    let why = format!("worker {worker} came back without this job");
+    let lost = live.iter().map(|(job, _)| job).filter(|job| !held.contains(job));
+    let lost = lost.map(|job| (job.task, Input::Lost { job: job.id, why: why.clone() }.into())).collect();
+    let owned = services.clone();
+    services.runtime.spawn(async move { _ = owned.offer_each(lost).await });
 }
 
 #[derive(Clone)]
-struct Session {
-    services: Services,
-    name: String,
-    id: i64,
+pub(super) struct Session {
+    pub services: Services,
+    pub name: String,
+    pub id: i64,
     ended: CancellationToken,
 }
 
 impl Session {
-    async fn run(self, mut incoming: Streaming<v1::WorkRequest>, tasks: Vec<i64>) {
+    async fn run(self, mut incoming: Streaming<v1::WorkRequest>, tasks: Vec<TaskId>) {
         tracing::info!("connected");
-        if let Err(error) = upkeep::reconcile(&self.services, &tasks).await {
+        if let Err(error) = sync(&self.services, &tasks).await {
             tracing::debug!("cannot reconcile yet: {error}");
         }
         // Results are stored beside the stream, so that a slow commit never holds up a heartbeat.
-        let mut results = JoinSet::new();
+        let (mut results, mut storing) = (JoinSet::new(), HashMap::<_, AbortHandle>::new());
         while let Some(Ok(Ok(Some(request)))) =
             self.ended.run_until_cancelled(timeout(self.services.lease, incoming.message())).await
         {
             while results.try_join_next().is_some() {}
+            storing.retain(|_, task| !task.is_finished());
             match request.message {
-                Some(work_request::Message::Heartbeat(heartbeat)) => self.hear(heartbeat),
+                Some(work_request::Message::Heartbeat(heartbeat)) => self.take_heartbeat(heartbeat),
                 Some(work_request::Message::Result(_)) if results.len() > 4 * MOST_SLOTS as usize => break,
                 Some(work_request::Message::Result(result)) => {
                     let job = result.job.clone().unwrap_or_default();
+                    // The worker repeats a result until it is acknowledged.
+                    let Entry::Vacant(entry) = storing.entry(JobRef::parse(&job)) else { continue };
                     let span = tracing::info_span!("result", task = job.task_id, job = job.number);
                     drover::telemetry::join_trace(&span, &result.traceparent);
-                    results.spawn(self.clone().take_result(job, result).instrument(span));
+                    entry.insert(results.spawn(self.clone().take_result(job, result).instrument(span)));
                 }
                 Some(work_request::Message::Hello(_)) | None => {}
             }
@@ -208,82 +204,29 @@ impl Session {
 
     async fn leave(&self) {
         tracing::info!("disconnected");
-        let seat = {
+        let connected = {
             let mut state = self.services.fleet.lock();
-            state.seat(&self.name, self.id).is_some().then(|| state.dismiss(&self.name)).flatten()
+            state.connected(&self.name, self.id).is_some().then(|| state.dismiss(&self.name)).flatten()
         };
-        let was_draining = seat.is_some_and(|seat| seat.worker.state() == v1::WorkerState::Draining);
+        let was_draining =
+            connected.is_some_and(|connected| connected.description.state() == v1::WorkerState::Draining);
         if let Err(error) = self.services.store.unregister_worker(&self.name, self.id, was_draining).await {
             tracing::debug!("it will count as offline after a lease: {error}");
         }
     }
 
-    fn hear(&self, heartbeat: v1::Heartbeat) {
+    fn take_heartbeat(&self, heartbeat: v1::Heartbeat) {
         let fleet = &self.services.fleet;
         let mut state = fleet.lock();
-        state.renewals.extend(heartbeat.jobs.iter().filter_map(parse_job));
+        let jobs: Vec<JobRef> = heartbeat.jobs.iter().filter_map(JobRef::parse).collect();
+        state.renewals.extend(&jobs);
         state.heard.insert(self.name.clone());
-        if let Some(seat) = state.seat(&self.name, self.id) {
-            update(&mut seat.worker, heartbeat);
-            seat.trusted_until = Instant::now() + self.services.lease / 2;
+        if let Some(connected) = state.connected(&self.name, self.id) {
+            update(&mut connected.description, heartbeat);
+            connected.renewed = jobs;
+            connected.trusted_until = Instant::now() + self.services.lease / 2;
         }
-        fleet.wake_renewals();
+        self.services.runtime.wakeups.wake(Topic::Renewals);
         fleet.wake_claims();
-    }
-
-    async fn take_result(self, job: v1::JobRef, result: v1::JobResult) {
-        let live = parse_job(&job);
-        let set_stage = |stage: Option<Stage>| {
-            let mut state = self.services.fleet.lock();
-            let (Some(seat), Some(live)) = (state.seat(&self.name, self.id), live) else { return };
-            match (seat.jobs.get_mut(&live.task).filter(|held| held.job == job), stage) {
-                (Some(held), Some(stage)) => held.stage = stage,
-                (Some(_), None) => drop(seat.jobs.remove(&live.task)),
-                (None, _) => {}
-            }
-        };
-        set_stage(Some(Stage::Reported));
-        match live {
-            Some(live) => self.store_result(live, result).await,
-            None => tracing::warn!("ignoring a result for a job that was never leased"),
-        }
-        set_stage(None);
-        if let Some(seat) = self.services.fleet.lock().seat(&self.name, self.id) {
-            seat.send(Message::Acknowledge(job));
-        }
-        self.services.fleet.wake_claims();
-    }
-
-    /// The list is only shown, and the project's next job brings it again, so a failure loses nothing.
-    async fn note_learned_hosts(&self, job: JobRef, learned: &[String]) {
-        let hosts: Vec<String> = drover::hosts::entries(learned).take(drover::limits::HOSTS).collect();
-        if !hosts.is_empty()
-            && let Err(error) = self.services.store.add_learned_hosts(job.task.0, &hosts).await
-        {
-            tracing::debug!("cannot note the hosts that the base uses: {error}");
-        }
-    }
-
-    /// Returns once the result needs no repeating.
-    async fn store_result(&self, job: JobRef, result: v1::JobResult) {
-        let store =
-            |result| self.services.engine.apply(job.task, Input::Result { job: job.id, result: Box::new(result) });
-        loop {
-            let mut stored = store(result.clone()).await;
-            if let Err(EngineError::Store(error @ StoreError::Refused(_))) = &stored {
-                let (outcome, message) = (v1::Outcome::Failed.into(), format!("the result cannot be stored: {error}"));
-                stored = store(v1::JobResult { outcome, message, usage: result.usage, ..Default::default() }).await;
-            }
-            match stored {
-                Ok(_) => return self.note_learned_hosts(job, &result.learned_hosts).await,
-                Err(EngineError::Store(StoreError::Unavailable(_))) => tokio::time::sleep(STORE_RETRY).await,
-                // Refused twice, the fault is not the result's: a newer replica may have written the task.
-                Err(EngineError::Store(error @ StoreError::Refused(_))) => {
-                    tracing::warn!("keeping the result until it can be stored: {error}");
-                    tokio::time::sleep(10 * STORE_RETRY).await;
-                }
-                Err(error) => return tracing::info!("ignoring the result: {error}"),
-            }
-        }
     }
 }

@@ -1,41 +1,64 @@
-//! One transaction: gathers the facts for each command, lets the pipeline decide, and commits all the decisions.
+//! One transaction: locks each command's task, lets the pipeline decide, and gathers all the decisions for one write.
 
 use std::{collections::HashMap, sync::Arc};
 
+use drover::artefact;
 use jiff::Timestamp;
 
-use super::{Applied, Command, EngineError, EngineResult, caps::CapUse, secrets};
+use super::{Applied, Command, EngineError, EngineResult, Request, facts::CapUsage};
 use crate::server::{
-    pipeline::{
-        self, Artefacts, Decision, Dependency, Effect, Facts, Input, Others, ProjectFacts, Refusal, Submission, TaskId,
-    },
+    model::{Artefacts, Decision, Effect, Refusal, TaskId},
+    pipeline::{self, Context, Input, ProjectSpend, Submission},
     projects::{Project, Projects},
-    store::{Answer, Locked, Store, StoreError, Transaction, Writes},
-    view,
+    render::view,
+    store::{LockWait, LockedTask, Locks, Store, StoreError, StoredResponse, Transaction, Writes},
 };
 
 pub(super) struct Batch<'a> {
     pub transaction: Transaction,
     pub now: Timestamp,
-    /// The tasks that it has locked, as its decisions have left them.
-    pub held: HashMap<TaskId, Locked>,
-    pub cap_use: HashMap<String, CapUse>,
+    /// The locked tasks are as this batch's decisions have left them.
+    pub locks: Locks,
+    /// By project.
+    pub cap_usage: HashMap<String, CapUsage>,
+    /// By project. It includes what this batch's results have added.
+    pub spend: HashMap<String, ProjectSpend>,
     projects: &'a Projects,
-    known: HashMap<String, (Arc<Project>, ProjectFacts)>,
-    answers: HashMap<(TaskId, String), Answer>,
+    /// The projects as this transaction sees them.
+    current_projects: HashMap<String, Arc<Project>>,
+    responses: HashMap<(TaskId, String), StoredResponse>,
     writes: Writes,
 }
 
 impl<'a> Batch<'a> {
-    /// It waits for the tasks of `commands`, but for those that are only claimed.
-    pub async fn begin(store: &Store, projects: &'a Projects, commands: &[Command]) -> Result<Self, StoreError> {
-        let waited = commands.iter().filter_map(|command| match command {
-            Command::Apply { task, input, .. } if !matches!(input, Input::Claim(_)) => Some(task.0),
-            _ => None,
-        });
-        let (transaction, held) = store.begin(&waited.collect::<Vec<_>>()).await?;
-        let (cap_use, known, answers, writes) = Default::default();
-        Ok(Self { transaction, now: Timestamp::now(), held, cap_use, projects, known, answers, writes })
+    /// Locks each command's task, unless another transaction holds it.
+    pub async fn begin(
+        store: &Store,
+        projects: &'a Projects,
+        commands: &[Arc<Command>],
+        wait: LockWait,
+    ) -> Result<Self, StoreError> {
+        let tasks: Vec<TaskId> = commands.iter().filter_map(|command| command.task()).collect();
+        let (transaction, locks) = store.begin(&tasks, wait).await?;
+        let (cap_usage, spend, current_projects, responses, writes) = Default::default();
+        Ok(Self {
+            transaction,
+            now: Timestamp::now(),
+            locks,
+            cap_usage,
+            spend,
+            projects,
+            current_projects,
+            responses,
+            writes,
+        })
+    }
+
+    /// Locks the tasks of further commands.
+    pub async fn lock(&mut self, commands: &[Arc<Command>]) -> Result<(), StoreError> {
+        let tasks = commands.iter().filter_map(|command| command.task());
+        let tasks: Vec<TaskId> = tasks.filter(|task| !self.locks.held.contains_key(task)).collect();
+        self.transaction.lock(&tasks, &mut self.locks).await
     }
 
     /// Writes what was decided so far, so that the next query sees it.
@@ -43,42 +66,35 @@ impl<'a> Batch<'a> {
         self.transaction.write(&std::mem::take(&mut self.writes)).await
     }
 
-    pub async fn commit(mut self) -> Result<(), StoreError> {
-        self.flush().await?;
-        self.transaction.commit().await
-    }
-
-    pub async fn run(&mut self, commands: &[Command]) -> Result<Vec<EngineResult>, StoreError> {
-        let (mut claimed, mut requests, mut creations) = (Vec::new(), Vec::new(), 0);
+    /// An error of the database fails the whole batch, since Postgres has then aborted the transaction.
+    pub async fn run(&mut self, commands: &[Arc<Command>]) -> Result<Vec<EngineResult>, StoreError> {
+        let (mut requests, mut creations) = (Vec::new(), 0);
         for command in commands {
-            match command {
+            match &**command {
                 Command::Create(_) => creations += 1,
-                Command::Apply { task, input: Input::Claim(_), .. } if !self.held.contains_key(task) => {
-                    claimed.push(task.0)
+                Command::Apply(task, Request::Directive { request_id, .. }) if !request_id.is_empty() => {
+                    requests.push((*task, request_id.as_str()));
                 }
-                Command::Apply { task, request_id, .. } => {
-                    requests.extend((!request_id.is_empty()).then_some((*task, request_id.as_str())));
-                }
+                Command::Apply(..) => {}
             }
         }
-        self.held.extend(self.transaction.lock_free(&claimed).await?);
-        self.answers = self.transaction.answers(&requests).await?;
+        self.responses = self.transaction.stored_responses(&requests).await?;
         let mut new_ids = self.transaction.new_task_ids(creations).await?.into_iter();
         self.now = Timestamp::now();
 
         let mut outcomes = Vec::with_capacity(commands.len());
         for command in commands {
-            let outcome = match command {
+            let outcome = match &**command {
                 Command::Create(submission) => self.create(new_ids.next().unwrap_or_default(), submission).await,
-                Command::Apply { task, input, request_id } => match self.held.remove(task) {
-                    Some(mut locked) => {
-                        let outcome = self.apply(&mut locked, input, request_id).await;
-                        self.held.insert(*task, locked);
-                        outcome
-                    }
-                    None if matches!(input, Input::Claim(_)) => Err(EngineError::Contended),
-                    None => Err(EngineError::NoTask(*task)),
-                },
+                Command::Apply(task, request) => {
+                    let Some(mut locked) = self.locks.held.remove(task) else {
+                        outcomes.push(Err(self.why_not_held(*task)));
+                        continue;
+                    };
+                    let outcome = self.apply(&mut locked, request).await;
+                    self.locks.held.insert(*task, locked);
+                    outcome
+                }
             };
             if let Err(EngineError::Store(error)) = outcome {
                 return Err(error);
@@ -88,149 +104,122 @@ impl<'a> Batch<'a> {
         Ok(outcomes)
     }
 
+    fn why_not_held(&self, task: TaskId) -> EngineError {
+        match self.locks.unreadable.iter().find(|unreadable| unreadable.id == task) {
+            Some(unreadable) => StoreError::Unreadable(Box::new(unreadable.clone())).into(),
+            None if self.locks.busy.contains(&task) => EngineError::TaskLocked(task),
+            None => EngineError::NoTask(task),
+        }
+    }
+
     async fn create(&mut self, id: TaskId, submission: &Submission) -> EngineResult {
-        let (project, project_facts) = self.project(&submission.project, None).await?;
         let Submission { project: name, after, issue, body, .. } = submission;
-        let others = self.transaction.others(id, name, after, issue.is_some()).await?;
-        let mut locked = Locked {
-            task: Arc::default(),
-            body: body.clone(),
-            artefacts: Artefacts::new(),
-            project_version: project.record.version,
-        };
-        let decision = pipeline::submit(id, submission, self.facts(&project, project_facts, &locked, &others))?;
+        let project = self.project(name, None).await?;
+        let states = self.transaction.dependency_states(id, name, after, issue.is_some()).await?;
+        let (artefacts, project_version) = (Artefacts::new(), project.record.version);
+        let mut locked = LockedTask { task: Arc::default(), body: body.clone(), artefacts, project_version };
+        let decision = pipeline::submit(id, submission, &states, self.context(&project, &locked))?;
         let applied = self.keep(&mut locked, decision, true);
-        self.held.insert(id, locked);
+        self.locks.held.insert(id, locked);
         Ok(applied)
     }
 
-    async fn apply(&mut self, locked: &mut Locked, input: &Input, request_id: &str) -> EngineResult {
+    async fn apply(&mut self, locked: &mut LockedTask, request: &Request) -> EngineResult {
         let task = locked.task.clone();
-        #[cfg(debug_assertions)]
-        let input = &*unfenced(&task, input);
-        let directive = match input {
-            Input::Directive { directive, .. } if !request_id.is_empty() => Some(directive.verb.to_string()),
+        let repeatable = match request {
+            Request::Directive { directive, request_id, .. } if !request_id.is_empty() => {
+                Some((request_id, directive.verb.to_string()))
+            }
             _ => None,
         };
-        if let Some(first) = directive.as_ref().and_then(|_| self.answers.remove(&(task.id, request_id.to_owned()))) {
-            if directive.as_ref() != Some(&first.directive) {
+        if let Some((request_id, directive)) = &repeatable
+            && let Some(first) = self.responses.remove(&(task.id, request_id.to_string()))
+        {
+            if *directive != first.directive {
                 return Err(EngineError::RequestReused(first.directive));
             }
-            return Ok(Applied { task: task.clone(), lease: None, first_answer: Some(Box::new(first.outcome?)) });
+            let first_response = Some(Box::new(first.outcome?));
+            return Ok(Applied { task, lease: None, first_response, has_calls: false, affects_waits: false });
         }
 
-        let (project, mut project_facts) = self.project(&task.project, Some(locked.project_version)).await?;
-        let (mut others, mut rivals) = (Others::default(), Vec::new());
-        let is_claim = matches!(input, Input::Claim(_));
-        if let Input::Claim(claim) = input {
-            self.count(&project, &claim.worker, &mut project_facts).await?;
-            if task.needs_agent() && project.settings.limits.caps_spend() {
-                self.lock_project(&task.project).await?;
-                self.read_reservations(&project, &mut project_facts).await?;
-            }
-            let paths = task.files_to_hold(&project.settings, &locked.artefacts).unwrap_or_default();
-            rivals = self.rivals(&task, &paths).await?;
-            let holders = Vec::from_iter(rivals.iter().map(|rival| Dependency::Task(rival.task)));
-            others = self.transaction.others(task.id, &task.project, &holders, false).await?;
-        } else if matches!(input, Input::Room) {
-            self.read_reservations(&project, &mut project_facts).await?;
-        } else if matches!(input, Input::Others) {
-            others = self.transaction.others(task.id, &task.project, &task.depends_on(), task.issue.is_some()).await?;
-        }
-        let mut facts = Facts { rivals: &rivals, ..self.facts(&project, project_facts, locked, &others) };
-        if let Some(issue) = task.issue.as_ref().filter(|_| task.has_ended()) {
-            facts.issue_is_taken = self.transaction.issue_has_live_task(&task.project, issue.number).await?;
-        }
-        let masked = secrets::mask(input, &project.masker);
-        let decided = pipeline::decide(&task, masked.as_ref().unwrap_or(input), facts);
-        if is_claim && let Ok(decision) = &decided {
+        let project = self.project(&task.project, Some(locked.project_version)).await?;
+        let input = &*self.input_for(request, &project, locked).await?;
+        #[cfg(debug_assertions)]
+        let input = &*unfenced(&task, input);
+        let decided = pipeline::decide(&task, input, self.context(&project, locked));
+        if let (Input::Claim(..), Ok(decision)) = (input, &decided) {
             self.count_claim(&task, &decision.task);
         }
-        if let Some(directive) = directive {
+        if let Some((request_id, directive)) = repeatable {
             let outcome = decided.as_ref().map(|decision| view::task(&decision.task)).map_err(Refusal::clone);
-            self.writes.remember(task.id, request_id, Answer { directive, outcome });
+            self.writes.remember(task.id, request_id, StoredResponse { directive, outcome });
         }
         Ok(self.keep(locked, decided?, false))
     }
 
-    fn facts<'f>(
-        &self,
-        project: &'f Project,
-        facts: ProjectFacts,
-        locked: &'f Locked,
-        others: &'f Others,
-    ) -> Facts<'f> {
-        Facts {
+    fn context<'c>(&self, project: &'c Project, locked: &'c LockedTask) -> Context<'c> {
+        Context {
             now: self.now,
-            repo: &project.record.repo,
+            git_url: &project.record.repo,
             settings: &project.settings,
             body: &locked.body,
             artefacts: &locked.artefacts,
-            project: facts,
-            issue_is_taken: false,
-            others,
-            rivals: &[],
+            spend: self.spend.get(&project.record.name).copied().unwrap_or_default(),
         }
     }
 
-    /// Brings `locked` and the project's spend up to date, since a claim may follow in this batch.
-    fn keep(&mut self, locked: &mut Locked, Decision { task, events, effects }: Decision, is_new: bool) -> Applied {
+    /// Queues the decision's writes. It also updates `locked` and the project's spend, since a claim may follow.
+    fn keep(&mut self, locked: &mut LockedTask, Decision { task, events, effects }: Decision, is_new: bool) -> Applied {
         for event in &events {
             let _span = tracing::info_span!("decide", task = task.id.0, job = event.job).entered();
             tracing::info!(kind = event.kind, "{}", event.message.lines().next().unwrap_or_default());
         }
-        let mut lease = None;
+        let (mut lease, mut has_calls, mut affects_waits) = (None, false, task.state() != locked.task.state());
         for effect in &effects {
             match effect {
                 Effect::StartJob(start) => lease = Some(start.lease.clone()),
-                Effect::PutArtefact { name, content } if name != drover::artefact::DIFF => {
-                    locked.artefacts.insert(name.clone(), content.clone());
+                Effect::PutArtefact { name, content } if name != artefact::DIFF => {
+                    locked.artefacts.insert(name.clone(), String::from_utf8_lossy(content).into_owned());
                 }
                 Effect::RemoveArtefact(name) => drop(locked.artefacts.remove(name)),
+                Effect::Call { .. } => has_calls = true,
+                Effect::Await(_) | Effect::HoldFiles(_) | Effect::EndJob(_) => affects_waits = true,
                 _ => {}
             }
         }
-        if let Some((_, facts)) = self.known.get_mut(&task.project) {
+        if let Some(ProjectSpend { day_usd, month_usd }) = self.spend.get_mut(&task.project) {
             let spent = task.spend.cost_usd.unwrap_or_default() - locked.task.spend.cost_usd.unwrap_or_default();
-            facts.day_usd += spent;
-            facts.month_usd += spent;
+            [day_usd, month_usd].into_iter().flatten().for_each(|total| *total += spent);
         }
         locked.task = Arc::new(task);
         self.writes.add(locked.task.clone(), events, effects, is_new.then_some(locked.body.as_str()));
-        Applied { task: locked.task.clone(), lease, first_answer: None }
+        Applied { task: locked.task.clone(), lease, first_response: None, has_calls, affects_waits }
     }
 
-    /// The project as this transaction sees it. The copy in memory serves if it has that `version`.
-    async fn project(&mut self, name: &str, version: Option<i64>) -> Result<(Arc<Project>, ProjectFacts), EngineError> {
-        if let Some(known) = self.known.get(name) {
-            return Ok(known.clone());
+    /// Returns the project as this transaction sees it. The copy in memory serves if it has that `version`.
+    async fn project(&mut self, name: &str, version: Option<i64>) -> Result<Arc<Project>, EngineError> {
+        if let Some(project) = self.current_projects.get(name) {
+            return Ok(project.clone());
         }
-        let record = match version {
-            Some(_) => None,
-            None => Some(self.transaction.project(name).await?.ok_or_else(|| EngineError::NoProject(name.into()))?),
-        };
-        let version = version.or(record.as_ref().map(|record| record.version));
-        let project = match (self.projects.get(name).filter(|project| Some(project.record.version) == version), record)
-        {
-            (Some(project), _) => project,
-            (None, Some(record)) => self.projects.learn(record)?,
-            (None, None) => {
-                let record = self.transaction.project(name).await?;
-                self.projects.learn(record.ok_or_else(|| EngineError::NoProject(name.into()))?)?
+        let cached = |version: i64| self.projects.get(name).filter(|project| project.record.version == version);
+        let project = match version.and_then(cached) {
+            Some(project) => project,
+            None => {
+                let record =
+                    self.transaction.project(name).await?.ok_or_else(|| EngineError::NoProject(name.into()))?;
+                cached(record.version).map_or_else(|| self.projects.learn(record), Ok)?
             }
         };
-
-        let mut facts = ProjectFacts { paused: project.record.paused, ..ProjectFacts::default() };
-        self.read_spend(&project, &mut facts).await?;
-        self.known.insert(name.into(), (project.clone(), facts));
-        Ok((project, facts))
+        self.read_spend(&project).await?;
+        self.current_projects.insert(name.into(), project.clone());
+        Ok(project)
     }
 }
 
 /// Lets a superseded job's result pass as the live job's, so that a test can show that the chaos checker notices.
 /// A release build does not hold this.
 #[cfg(debug_assertions)]
-fn unfenced<'a>(task: &pipeline::Task, input: &'a Input) -> std::borrow::Cow<'a, Input> {
+fn unfenced<'a>(task: &crate::server::model::Task, input: &'a Input) -> std::borrow::Cow<'a, Input> {
     match (input, task.live_job()) {
         (Input::Result { result, .. }, Some(live)) if std::env::var_os("DROVER_TEST_UNFENCED").is_some() => {
             std::borrow::Cow::Owned(Input::Result { job: live.id, result: result.clone() })

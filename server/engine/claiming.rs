@@ -10,14 +10,14 @@ use crate::server::{
 
 impl Batch<'_> {
     pub(super) async fn find_claims(&mut self, claims: &mut Claims<'_>) -> Result<(), StoreError> {
-        let tasks = || self.held.values().map(|held| &*held.task);
+        let tasks = || self.locks.held.values().map(|held| &*held.task);
         let mut candidates: Vec<Candidate> = tasks().filter_map(|task| Candidate::of(task, self.now)).collect();
-        let wanted = claims.look(tasks(), &candidates);
+        let wanted = claims.queues_to_read(tasks(), &candidates);
         if !wanted.is_empty() {
-            let heads = self.transaction.candidates(&wanted, self.now).await?;
+            let heads = self.transaction.candidates(&wanted, &claims.deferred(), self.now).await?;
             claims.note_heads(&wanted, &heads);
             // The store has yet to learn what this batch has decided.
-            candidates.extend(heads.into_iter().filter(|head| !self.held.contains_key(&head.task)));
+            candidates.extend(heads.into_iter().filter(|head| !self.locks.held.contains_key(&head.task)));
         }
         let mut loads = HashMap::new();
         for project in claims.capped_projects(&candidates) {

@@ -1,80 +1,140 @@
-//! Commits one batch, and then tells its callers, the workers and the followers.
+//! Commits one batch, and then tells its callers, the workers, the background loops and the other replicas.
 
-use std::time::Duration;
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
-use super::{Command, EngineError, EngineResult, Order, batch::Batch};
+use futures_util::FutureExt;
+
+use super::{Applied, Command, EngineError, EngineResult, PendingCommand, Request, batch::Batch};
 use crate::server::{
-    changes::Changes,
     fleet::{Claimed, Claims, Fleet},
-    pipeline::Input,
+    log_once,
+    model::JobRef,
     projects::Projects,
-    store::{Store, StoreError},
+    runtime::{Topic, Wakeups},
+    store::{LockWait, Store, StoreError},
 };
 
-const BATCH_TIMEOUT: Duration = Duration::from_secs(30);
+/// The pause before each look at whether a commit that gave no answer has taken effect.
+const COMMIT_CHECKS: [Duration; 3] = [Duration::ZERO, Duration::from_millis(250), Duration::from_secs(1)];
 
 #[derive(Clone)]
 pub(super) struct Committer {
     pub store: Store,
     pub projects: Projects,
-    pub changes: Changes,
     pub fleet: Fleet,
+    pub wakeups: Wakeups,
 }
 
 impl Committer {
-    pub async fn run(&self, batch: Vec<Order>) {
-        let (commands, answers): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
+    /// Holds `turn` until the batch has ended.
+    pub fn spawn(&self, batch: Vec<PendingCommand>, wait: LockWait, turn: impl Send + 'static) {
+        let committer = self.clone();
+        tokio::spawn(async move {
+            committer.run(batch, wait).await;
+            drop(turn);
+        });
+    }
+
+    async fn run(&self, batch: Vec<PendingCommand>, wait: LockWait) {
+        let (commands, callers): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
         let mut claims = Claims::new(&self.fleet, &self.projects);
-        let mut outcomes = match self.commit(&commands, Some(&mut claims)).await {
+        let mut outcomes = match self.commit(&commands, Some(&mut claims), wait).await {
             Ok(outcomes) => outcomes,
-            // One bad command or claim must not fail the others.
-            Err(StoreError::Refused(_)) => {
-                let mut outcomes = Vec::new();
-                for alone in commands.chunks(1).chain(commands_of(&claims).chunks(1)) {
-                    outcomes.extend(self.commit(alone, None).await.unwrap_or_else(|error| vec![Err(error.into())]));
-                }
-                outcomes
-            }
-            Err(error) => (0..commands.len() + claims.offers().count()).map(|_| Err(error.clone().into())).collect(),
+            Err(error) => self.isolate(error, &[commands.clone(), commands_of(&claims)].concat(), wait).await,
         };
-        outcomes.iter().flatten().for_each(|applied| self.changes.announce(applied.task.id));
+        outcomes.iter().flatten().for_each(|applied| self.announce(applied));
         let claimed = outcomes.split_off(commands.len());
         claims.settle(outcomes.iter().flatten().map(|applied| &*applied.task), claimed.into_iter().map(claimed_by));
-        for (answer, outcome) in answers.into_iter().zip(outcomes) {
-            let _ = answer.send(outcome);
+        for (caller, outcome) in callers.into_iter().zip(outcomes) {
+            let _ = caller.send(outcome);
         }
     }
 
-    /// Gives the outcomes of the commands, and then those of the claims.
+    /// After a batch has failed, runs each command in a transaction of its own, so that only the bad one fails.
+    async fn isolate(&self, error: StoreError, commands: &[Arc<Command>], wait: LockWait) -> Vec<EngineResult> {
+        let is_outage = |error: &StoreError| matches!(error, StoreError::Unavailable(_));
+        let (mut outage, mut outcomes) = (Some(error).filter(is_outage), Vec::new());
+        for alone in commands.chunks(1) {
+            let outcome = match &outage {
+                Some(error) => Err(error.clone()),
+                None => self.commit(alone, None, wait).await,
+            };
+            outage = outcome.as_ref().err().cloned().filter(is_outage);
+            outcomes.extend(outcome.unwrap_or_else(|error| vec![Err(error.into())]));
+        }
+        outcomes
+    }
+
+    /// Returns the outcomes of the commands, and then those of the claims. A panic counts as a refusal.
     async fn commit(
         &self,
-        commands: &[Command],
+        commands: &[Arc<Command>],
         claims: Option<&mut Claims<'_>>,
+        wait: LockWait,
     ) -> Result<Vec<EngineResult>, StoreError> {
         let committing = async {
-            let mut batch = Batch::begin(&self.store, &self.projects, commands).await?;
+            let mut batch = Batch::begin(&self.store, &self.projects, commands, wait).await?;
             let mut outcomes = batch.run(commands).await?;
             if let Some(claims) = claims {
                 batch.find_claims(claims).await?;
-                outcomes.extend(batch.run(&commands_of(claims)).await?);
+                let commands = commands_of(claims);
+                batch.lock(&commands).await?;
+                outcomes.extend(batch.run(&commands).await?);
             }
-            batch.commit().await.map(|()| outcomes)
+            batch.flush().await?;
+            match batch.transaction.commit().await {
+                Err(error) if !self.has_leased(&outcomes).await => {
+                    // The commit may have taken effect all the same.
+                    outcomes.iter().flatten().for_each(|applied| self.announce(applied));
+                    self.wakeups.sync_workers(outcomes.iter().flatten().map(|applied| applied.task.id));
+                    self.wakeups.announce(Topic::Queues);
+                    Err(error)
+                }
+                _ => Ok(outcomes),
+            }
         };
-        let silent = |_| Err(StoreError::Unavailable("it does not answer".into()));
-        tokio::time::timeout(BATCH_TIMEOUT, committing).await.unwrap_or_else(silent)
+        let panicked = |_| Err(StoreError::Refused("the server hit a bug; its log says more".into()));
+        AssertUnwindSafe(committing).catch_unwind().await.unwrap_or_else(panicked)
+    }
+
+    /// Whether a job of the batch is in the store. That proves the commit, and its leases would otherwise expire unsent.
+    async fn has_leased(&self, outcomes: &[EngineResult]) -> bool {
+        let job = outcomes.iter().flatten().find_map(|applied| JobRef::parse(applied.lease.as_ref()?.job.as_ref()?));
+        let Some(job) = job else { return false };
+        for pause in COMMIT_CHECKS {
+            tokio::time::sleep(pause).await;
+            if self.store.has_job(job).await.unwrap_or(false) {
+                return true;
+            }
+        }
+        false
+    }
+
+    fn announce(&self, applied: &Applied) {
+        self.wakeups.announce_task(applied.task.id);
+        if applied.has_calls {
+            self.wakeups.announce(Topic::Outbox);
+        }
+        if applied.affects_waits {
+            self.wakeups.wake(Topic::Waits);
+        }
     }
 }
 
-fn commands_of(claims: &Claims) -> Vec<Command> {
-    let command = |(task, claim)| Command::Apply { task, input: Input::Claim(claim), request_id: String::new() };
-    claims.offers().map(command).collect()
+fn commands_of(claims: &Claims) -> Vec<Arc<Command>> {
+    claims.offers().map(|(task, claim)| Arc::new(Command::Apply(task, Request::Claim(claim)))).collect()
 }
 
 fn claimed_by(outcome: EngineResult) -> Claimed {
     match outcome {
         Ok(applied) => applied.lease.map_or(Claimed::Diverted, Claimed::Leased),
         Err(EngineError::Refused(_)) => Claimed::Refused,
-        Err(EngineError::Contended) => Claimed::Contended,
-        Err(error) => Claimed::Failed(error.to_string()),
+        Err(EngineError::TaskLocked(_)) => Claimed::Locked,
+        Err(EngineError::ProjectLocked | EngineError::Store(StoreError::Unavailable(_))) => Claimed::Postponed,
+        Err(EngineError::Store(StoreError::Unreadable(_)) | EngineError::Settings(_)) => Claimed::Failed,
+        Err(error) => {
+            log_once::warn(format_args!("cannot lease a job: {error}"));
+            Claimed::Failed
+        }
     }
 }

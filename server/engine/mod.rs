@@ -1,32 +1,43 @@
 //! The one way a task changes: lock, load, decide, commit.
 //!
 //! Commands that arrive together share a transaction, and so do the claims that follow from them: a result and the
-//! next lease cost one commit. Batches run in tasks of their own, so a caller that hangs up cancels nothing.
+//! next lease cost one commit. A shared transaction never waits for a task's row. A command whose task is locked is
+//! tried again by its caller, so only that task waits. Batches run in tasks of their own, so a caller that hangs up
+//! cancels no transaction.
 
 mod batch;
-mod caps;
 mod claiming;
 mod committer;
+mod facts;
 mod secrets;
 
-use std::{collections::HashSet, sync::Arc};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use committer::Committer;
-use drover::v1;
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use drover::{directive::Directive, v1};
+use tokio::{
+    sync::{Semaphore, mpsc, oneshot},
+    time::{Instant, sleep, timeout_at},
+};
 
 use crate::server::{
-    changes::Changes,
     fleet::Fleet,
-    pipeline::{Input, Refusal, Submission, Task, TaskId},
-    projects::Projects,
-    store::{Store, StoreError},
+    model::{Refusal, Task, TaskId},
+    pipeline::{Claim, Input, Submission},
+    projects::{Projects, UnreadableSettings},
+    runtime::Runtime,
+    store::{LockWait, Store, StoreError},
 };
 
 const WAITING_COMMANDS: usize = 4096;
 const BATCH: usize = 256;
-/// More than one, so that a task which another replica has locked holds up only its own batch.
+/// With more than one, a batch can decide while another waits for its commit.
 const BATCHES_AT_ONCE: usize = 3;
+/// How many commands may wait for a lock, each in a transaction of its own.
+const ALONE_AT_ONCE: usize = 2;
+/// How long a caller waits for a task that another transaction holds.
+const LOCK_WAIT: Duration = Duration::from_secs(10);
+const LONGEST_RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum EngineError {
@@ -36,18 +47,49 @@ pub enum EngineError {
     NoProject(String),
     #[error("this request id was used for {0}; give each directive its own")]
     RequestReused(String),
-    /// Only a claim gives way so.
-    #[error("another transaction is at work on the task or its project")]
-    Contended,
+    #[error("another transaction holds the row of task {0}; try again, or end that transaction")]
+    TaskLocked(TaskId),
+    /// Only claims take a project's lock, so only they return this error.
+    #[error("another transaction is leasing the project's jobs")]
+    ProjectLocked,
+    #[error(transparent)]
+    Settings(#[from] UnreadableSettings),
     #[error(transparent)]
     Refused(#[from] Refusal),
     #[error(transparent)]
     Store(#[from] StoreError),
 }
 
+/// What a caller wants of a task. The engine reads the facts that the request needs, and makes an `Input` of both.
+pub enum Request {
+    /// A directive with a `request_id` that the task has seen changes nothing, and gets the first response.
+    Directive {
+        directive: Directive,
+        author: String,
+        request_id: String,
+    },
+    Claim(Claim),
+    CheckDependencies,
+    CheckAllowance,
+    /// An input that needs no facts from the store.
+    Input(Box<Input>),
+}
+
+impl From<Input> for Request {
+    fn from(input: Input) -> Self {
+        Self::Input(Box::new(input))
+    }
+}
+
 enum Command {
     Create(Box<Submission>),
-    Apply { task: TaskId, input: Input, request_id: String },
+    Apply(TaskId, Request),
+}
+
+impl Command {
+    fn task(&self) -> Option<TaskId> {
+        if let Self::Apply(task, _) = self { Some(*task) } else { None }
+    }
 }
 
 /// What a committed command did.
@@ -55,68 +97,84 @@ pub struct Applied {
     pub task: Arc<Task>,
     /// The job that a claim started.
     pub lease: Option<Box<v1::Lease>>,
-    /// The first answer, if the command repeats a request.
-    pub first_answer: Option<Box<v1::Task>>,
+    /// The first response, if the command repeats a request.
+    pub first_response: Option<Box<v1::Task>>,
+    /// Whether the decision has put a call into the outbox.
+    has_calls: bool,
+    /// Whether the decision may end a wait, of this task or of another.
+    affects_waits: bool,
 }
 
 pub type EngineResult = Result<Applied, EngineError>;
-type Order = (Command, oneshot::Sender<EngineResult>);
+type PendingCommand = (Arc<Command>, oneshot::Sender<EngineResult>);
 
 #[derive(Clone)]
 pub struct Engine {
-    orders: mpsc::Sender<Order>,
+    commands: mpsc::Sender<PendingCommand>,
+    committer: Committer,
+    alone: Arc<Semaphore>,
 }
 
 impl Engine {
-    pub fn start(store: Store, projects: Projects, changes: Changes, fleet: Fleet) -> Self {
-        let (orders, waiting) = mpsc::channel(WAITING_COMMANDS);
-        tokio::spawn(gather(waiting, Committer { store, projects, changes, fleet }));
-        Self { orders }
+    pub fn start(store: Store, projects: Projects, fleet: Fleet, runtime: &Runtime) -> Self {
+        let (commands, waiting) = mpsc::channel(WAITING_COMMANDS);
+        let committer = Committer { store, projects, fleet, wakeups: runtime.wakeups.clone() };
+        runtime.spawn_essential("engine", form_batches(waiting, committer.clone()));
+        Self { commands, committer, alone: Arc::new(Semaphore::new(ALONE_AT_ONCE)) }
     }
 
     pub async fn create(&self, submission: Submission) -> EngineResult {
-        self.run(Command::Create(Box::new(submission))).await
+        self.run(Command::Create(Box::new(submission)), LOCK_WAIT).await
     }
 
-    pub async fn apply(&self, task: TaskId, input: Input) -> EngineResult {
-        self.apply_once(task, input, String::new()).await
+    pub async fn apply(&self, task: TaskId, request: impl Into<Request>) -> EngineResult {
+        self.apply_within(task, request.into(), LOCK_WAIT).await
     }
 
-    /// A directive with a `request_id` that the task has seen changes nothing, and gets the first answer.
-    pub async fn apply_once(&self, task: TaskId, input: Input, request_id: String) -> EngineResult {
-        self.run(Command::Apply { task, input, request_id }).await
+    /// Gives up if the task is still locked after `lock_wait`.
+    pub async fn apply_within(&self, task: TaskId, request: Request, lock_wait: Duration) -> EngineResult {
+        self.run(Command::Apply(task, request), lock_wait).await
     }
 
-    async fn run(&self, command: Command) -> EngineResult {
-        let stopped = || StoreError::Unavailable("the transaction was cut short".into());
-        let (answer, answered) = oneshot::channel();
-        self.orders.send((command, answer)).await.map_err(|_| stopped())?;
-        answered.await.map_err(|_| stopped())?
+    async fn run(&self, command: Command, lock_wait: Duration) -> EngineResult {
+        let (command, deadline) = (Arc::new(command), Instant::now() + lock_wait);
+        let (mut pause, mut runs_alone) = (Duration::from_millis(1), false);
+        loop {
+            let (respond, response) = oneshot::channel();
+            if runs_alone {
+                let turn = timeout_at(deadline, self.alone.clone().acquire_owned()).await;
+                let turn = turn.map_err(|_| StoreError::Locked)?;
+                self.committer.spawn(vec![(command.clone(), respond)], LockWait::Long, turn);
+            } else {
+                let _ = self.commands.send((command.clone(), respond)).await;
+            }
+            let outcome =
+                response.await.map_err(|_| StoreError::Unavailable("the transaction was cut short".into()))?;
+            match outcome {
+                // The command needs some other locked row, and would hold up every batch that it joined.
+                Err(EngineError::Store(StoreError::Locked)) if Instant::now() < deadline => runs_alone = true,
+                Err(EngineError::TaskLocked(_)) if Instant::now() < deadline => sleep(pause).await,
+                outcome => return outcome,
+            }
+            pause = (2 * pause).min(LONGEST_RETRY_PAUSE);
+        }
     }
 }
 
-/// Forms batches that hold at most one command per task. One with none only claims.
-async fn gather(mut waiting: mpsc::Receiver<Order>, committer: Committer) {
+/// Forms batches that hold at most one command per task. A batch without commands only makes claims.
+async fn form_batches(mut waiting: mpsc::Receiver<PendingCommand>, committer: Committer) {
     let turns = Arc::new(Semaphore::new(BATCHES_AT_ONCE));
-    let mut orders: Vec<Order> = Vec::new();
+    let mut pending: Vec<PendingCommand> = Vec::new();
     while let Ok(turn) = turns.clone().acquire_owned().await {
-        while orders.is_empty() {
+        while pending.is_empty() {
             tokio::select! {
                 biased;
-                count = waiting.recv_many(&mut orders, BATCH) => if count == 0 { return },
+                count = waiting.recv_many(&mut pending, BATCH) => if count == 0 { return },
                 () = committer.fleet.may_claim() => if committer.fleet.can_claim(&committer.projects) { break },
             }
         }
         let mut tasks = HashSet::new();
-        let is_first_for_its_task = |(command, _): &mut Order| match command {
-            Command::Create(_) => true,
-            Command::Apply { task, .. } => tasks.insert(*task),
-        };
-        let batch: Vec<Order> = orders.extract_if(.., is_first_for_its_task).collect();
-        let committer = committer.clone();
-        tokio::spawn(async move {
-            committer.run(batch).await;
-            drop(turn);
-        });
+        let batch = pending.extract_if(.., |(command, _)| command.task().is_none_or(|task| tasks.insert(task)));
+        committer.spawn(batch.collect(), LockWait::Short, turn);
     }
 }

@@ -2,10 +2,7 @@
 
 use drover::{mask::Masker, v1};
 
-use crate::server::pipeline::{
-    Input,
-    news::{CiNews, News},
-};
+use crate::server::pipeline::{CiReport, ForgeEvent, Input};
 
 /// The input without secrets, for the kinds of input that carry a program's words.
 pub(super) fn mask(input: &Input, masker: &Masker) -> Option<Input> {
@@ -14,11 +11,11 @@ pub(super) fn mask(input: &Input, masker: &Masker) -> Option<Input> {
         Input::Result { job, result } => {
             Some(Input::Result { job: *job, result: Box::new(mask_result(result, masker)) })
         }
-        Input::Forge(News::Pull(pull)) => {
-            let CiNews::Failed(log) = &pull.ci else { return None };
+        Input::Forge { repository, event: ForgeEvent::Pull(pull) } => {
+            let CiReport::Failed(log) = &pull.ci else { return None };
             let mut pull = pull.clone();
-            pull.ci = CiNews::Failed(masker.text(log).into());
-            Some(Input::Forge(News::Pull(pull)))
+            pull.ci = CiReport::Failed(masker.text(log).into());
+            Some(Input::Forge { repository: repository.clone(), event: ForgeEvent::Pull(pull) })
         }
         _ => None,
     }

@@ -1,6 +1,9 @@
 //! The one claim path. Each of the engine's batches asks here which tasks to lease to whom, and says how that went.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    time::{Duration, Instant},
+};
 
 use drover::v1::{Lease, work_response::Message};
 
@@ -9,17 +12,21 @@ use super::{
     placement::{Load, Needs, Placed, place},
 };
 use crate::server::{
-    pipeline::{Claim, Task, TaskId},
+    model::{Task, TaskId},
+    pipeline::Claim,
     projects::Projects,
+    runtime::Topic,
     store::{Candidate, Queue},
 };
 
 const CLAIMS_PER_QUEUE: usize = 256;
+const DEFER_LOCKED: Duration = Duration::from_millis(200);
+const DEFER_FAILED: Duration = Duration::from_secs(5);
 
 impl Fleet {
     /// Whether some worker has room for a queue that may hold a task.
     pub fn can_claim(&self, projects: &Projects) -> bool {
-        !Claims::new(self, projects).look([], &[]).is_empty()
+        !Claims::new(self, projects).queues_to_read([], &[]).is_empty()
     }
 }
 
@@ -40,9 +47,12 @@ pub enum Claimed {
     Diverted,
     /// It has moved on since it was read.
     Refused,
-    /// Another transaction is at work on it.
-    Contended,
-    Failed(String),
+    /// Another transaction holds the task's row.
+    Locked,
+    /// Its project is locked or the database is away, so the tasks behind it would fare no better.
+    Postponed,
+    /// Something is wrong with this task.
+    Failed,
 }
 
 struct Offer {
@@ -59,30 +69,41 @@ impl<'a> Claims<'a> {
 
     /// Frees the slots of the results among `decided`. Returns the stirred queues that some worker has room for,
     /// with how many tasks to read of each. `own` are the batch's candidates, which need no reading.
-    pub fn look<'t>(&mut self, decided: impl IntoIterator<Item = &'t Task>, own: &[Candidate]) -> Vec<(Queue, usize)> {
-        let State { seats, stirred, offered, limited_agents, .. } = &mut *self.fleet.lock();
+    pub fn queues_to_read<'t>(
+        &mut self,
+        decided: impl IntoIterator<Item = &'t Task>,
+        own: &[Candidate],
+    ) -> Vec<(Queue, usize)> {
+        let State { workers, dirty_queues, offered, limited_agents, .. } = &mut *self.fleet.lock();
         for task in decided.into_iter().filter(|task| task.live_job().is_none()) {
-            seats.get_mut(&task.worker).into_iter().for_each(|seat| seat.vacate(task.id));
+            workers.get_mut(&task.worker).into_iter().for_each(|connected| connected.vacate(task.id));
         }
-        for queue in own.iter().map(|candidate| &candidate.queue).chain(stirred.keys()) {
+        for queue in own.iter().map(|candidate| &candidate.queue).chain(dirty_queues.keys()) {
             if !self.needs.contains_key(queue)
                 && let Some(project) = self.projects.get(&queue.project).filter(|project| !project.record.paused)
             {
                 self.needs.insert(queue.clone(), Needs::of(project, &queue.phase, limited_agents));
             }
         }
-        stirred.retain(|queue, _| self.needs.contains_key(queue));
+        dirty_queues.retain(|queue, _| self.needs.contains_key(queue));
 
         let mut wanted = Vec::new();
-        for (queue, stir) in stirred {
-            let room: usize = seats.values().map(|seat| self.needs[queue].room_on(seat)).sum();
+        for (queue, mark) in dirty_queues {
+            let room: usize = workers.values().map(|connected| self.needs[queue].room_on(connected)).sum();
             if room > 0 {
                 // What other batches are claiming still looks queued.
                 wanted.push((queue.clone(), room.min(CLAIMS_PER_QUEUE) + offered.len()));
-                self.read.insert(queue.clone(), *stir);
+                self.read.insert(queue.clone(), *mark);
             }
         }
         wanted
+    }
+
+    /// The tasks to pass over when a queue is read.
+    pub fn deferred(&self) -> Vec<TaskId> {
+        let (deferred, now) = (&mut self.fleet.lock().deferred, Instant::now());
+        deferred.retain(|_, until| now < *until);
+        deferred.keys().copied().collect()
     }
 
     /// A queue that gave all that was asked of it may hold more.
@@ -104,15 +125,15 @@ impl<'a> Claims<'a> {
     pub fn place(&mut self, mut candidates: Vec<Candidate>, loads: HashMap<String, Load>) {
         let state = &mut *self.fleet.lock();
         candidates.retain(|it| self.needs.contains_key(&it.queue) && !state.offered.contains(&it.task));
-        let (placed, left) = place(candidates, &self.needs, loads, &mut state.seats);
+        let (placed, left) = place(candidates, &self.needs, loads, &mut state.workers);
         left.iter().for_each(|candidate| _ = self.read.remove(&candidate.queue));
         // Read to its end and all of it placed, a queue is at rest, unless it was stirred again meanwhile.
-        state.stirred.retain(|queue, stir| self.read.get(queue) != Some(stir));
+        state.dirty_queues.retain(|queue, mark| self.read.get(queue) != Some(mark));
         for Placed { candidate: Candidate { task, queue, .. }, worker, uses_fallback } in placed {
-            let seat = &state.seats[&worker];
-            let (tasks_dir, phase) = (seat.tasks_dir.clone(), queue.phase.clone());
+            let connected = &state.workers[&worker];
+            let (tasks_dir, phase) = (connected.tasks_dir.clone(), queue.phase.clone());
             let claim = Claim { worker, tasks_dir, phase, key: rand::random(), uses_fallback };
-            self.offers.push(Offer { task, queue, session: seat.session, claim });
+            self.offers.push(Offer { task, queue, session: connected.session, claim });
             state.offered.insert(task);
         }
     }
@@ -125,15 +146,27 @@ impl<'a> Claims<'a> {
     pub fn settle<'t>(self, changed: impl Iterator<Item = &'t Task>, claimed: impl Iterator<Item = Claimed>) {
         let mut state = self.fleet.lock();
         let offered: HashSet<TaskId> = self.offers.iter().map(|offer| offer.task).collect();
-        let mut may_have_room = false;
+        let (mut may_have_room, wakeups) = (false, &self.fleet.0.wakeups);
         for task in changed {
             state.reconcile(task.into());
-            Queue::of(task).filter(|_| !offered.contains(&task.id)).into_iter().for_each(|queue| state.stir(queue));
+            if !offered.contains(&task.id) {
+                if let Some(queue) = Queue::of(task) {
+                    state.mark_queue_dirty(queue);
+                    wakeups.announce(Topic::Queues);
+                }
+                // Another batch has yet to hand this task to its worker, which has therefore not been told.
+                if state.offered.contains(&task.id) {
+                    wakeups.sync_workers([task.id]);
+                }
+            }
             may_have_room = true;
         }
         for (offer, claimed) in self.offers.into_iter().zip(claimed) {
-            // After contention or an outage the poll tries again, since trying at once would spin.
-            may_have_room |= !matches!(claimed, Claimed::Contended | Claimed::Failed(_));
+            // A postponed claim is left to the next scan of the queues, since trying it at once would spin.
+            may_have_room |= !matches!(claimed, Claimed::Postponed);
+            if !matches!(claimed, Claimed::Leased(_) | Claimed::Diverted) {
+                wakeups.announce(Topic::Queues);
+            }
             hand_over(&mut state, offer, claimed);
         }
         if may_have_room {
@@ -145,22 +178,26 @@ impl<'a> Claims<'a> {
 /// A lease whose worker has gone in the meantime is never renewed, and so expires.
 fn hand_over(state: &mut State, Offer { task, queue, session, claim }: Offer, claimed: Claimed) {
     state.offered.remove(&task);
-    if let Some(seat) = state.seat(&claim.worker, session) {
-        seat.reserved -= 1;
+    if let Some(connected) = state.connected(&claim.worker, session) {
+        connected.reserved -= 1;
     }
     match claimed {
         Claimed::Leased(mut lease) => {
             let (project, worker, job) = (&queue.project, &claim.worker, lease.job.clone().unwrap_or_default());
             let span = || tracing::info_span!("lease", project, task = task.0, job = job.number, worker);
             lease.traceparent = drover::telemetry::traceparent(span);
-            if let Some(seat) = state.seats.get_mut(worker) {
-                seat.hold(task, job, queue.project);
-                seat.send(Message::Lease(*lease));
+            if let Some(connected) = state.workers.get_mut(worker) {
+                connected.hold(task, job, queue.project);
+                connected.send(Message::Lease(*lease));
                 state.note_holder(task, &claim.worker);
             }
         }
         Claimed::Diverted => {}
-        Claimed::Refused | Claimed::Contended => state.stir(queue),
-        Claimed::Failed(error) => tracing::warn!(worker = claim.worker, "cannot lease a job: {error}"),
+        Claimed::Refused | Claimed::Postponed => state.mark_queue_dirty(queue),
+        Claimed::Locked | Claimed::Failed => {
+            let pause = if let Claimed::Locked = claimed { DEFER_LOCKED } else { DEFER_FAILED };
+            state.deferred.insert(task, Instant::now() + pause);
+            state.mark_queue_dirty(queue);
+        }
     }
 }

@@ -7,8 +7,9 @@ use std::{
 
 use drover::v1::{self, WorkerState};
 
-use super::seat::Seat;
+use super::worker::ConnectedWorker;
 use crate::server::{
+    pipeline::JobCounts,
     projects::Project,
     store::{Candidate, Queue},
 };
@@ -28,10 +29,10 @@ pub struct Placed {
     pub uses_fallback: bool,
 }
 
-pub(super) enum Obstacle<'a> {
+pub(super) enum Unavailability<'a> {
     NotOnline,
     Unsuited,
-    Benched(&'a v1::Bench),
+    CoolingDown(&'a v1::Bench),
 }
 
 /// How many of a project's jobs each worker of the whole fleet runs. Only known of a project that has a cap.
@@ -45,55 +46,54 @@ impl Needs {
         Self { agent, fallback: settings.fallback_for(phase).map(|agent| agent.key()), is_limited_somewhere, project }
     }
 
-    pub(super) fn obstacle<'a>(&self, worker: &'a v1::Worker) -> Option<Obstacle<'a>> {
+    pub(super) fn unavailability<'a>(&self, worker: &'a v1::Worker) -> Option<Unavailability<'a>> {
         if worker.state() != WorkerState::Online {
-            return Some(Obstacle::NotOnline);
+            return Some(Unavailability::NotOnline);
         }
         let settings = &self.project.settings;
         let is_barred = !worker.projects.is_empty() && !worker.projects.contains(&self.project.record.name);
         let lacks_label = settings.worker_labels.iter().any(|(label, value)| worker.labels.get(label) != Some(value));
         if is_barred || lacks_label || (settings.sandbox.require && !worker.sandboxed) {
-            return Some(Obstacle::Unsuited);
+            return Some(Unavailability::Unsuited);
         }
-        let bench = bench_of(worker, self.agent.as_ref())?;
-        let can_fall_back = (bench.limited || self.is_limited_somewhere)
+        let cooldown = cooldown_of(worker, self.agent.as_ref())?;
+        let can_fall_back = (cooldown.limited || self.is_limited_somewhere)
             && self.fallback.is_some()
-            && bench_of(worker, self.fallback.as_ref()).is_none();
-        (!can_fall_back).then_some(Obstacle::Benched(bench))
+            && cooldown_of(worker, self.fallback.as_ref()).is_none();
+        (!can_fall_back).then_some(Unavailability::CoolingDown(cooldown))
     }
 
-    /// For a worker without an obstacle.
+    /// For a worker without an unavailability.
     fn uses_fallback(&self, worker: &v1::Worker) -> bool {
-        bench_of(worker, self.agent.as_ref()).is_some()
+        cooldown_of(worker, self.agent.as_ref()).is_some()
     }
 
-    /// How many more of these jobs `seat` can take, the project's caps aside.
-    pub fn room_on(&self, seat: &Seat) -> usize {
-        Some(seat.free_slots()).filter(|free| *free > 0 && self.obstacle(&seat.worker).is_none()).unwrap_or_default()
+    /// How many more of these jobs `connected` can take, the project's caps aside.
+    pub fn room_on(&self, connected: &ConnectedWorker) -> usize {
+        Some(connected.free_slots())
+            .filter(|free| *free > 0 && self.unavailability(&connected.description).is_none())
+            .unwrap_or_default()
     }
 
     pub(super) fn is_project_full(&self, load: &Load) -> bool {
-        self.project.settings.limits.running_jobs.is_some_and(|cap| load.values().sum::<u32>() >= cap)
+        JobCounts::of(load, "").fills_project(&self.project.settings)
     }
 
     pub(super) fn is_worker_full(&self, load: &Load, worker: &str) -> bool {
-        self.project
-            .settings
-            .limits
-            .jobs_per_worker
-            .is_some_and(|cap| load.get(worker).is_some_and(|jobs| *jobs >= cap))
+        JobCounts { in_project: 0, on_worker: load.get(worker).copied().unwrap_or_default() }
+            .fills_worker(&self.project.settings)
     }
 }
 
 /// The agents whose quota is spent on any of these workers that is online.
 pub fn limited_agents(workers: &[v1::Worker]) -> HashSet<String> {
     let benches = workers.iter().filter(|it| it.state() != WorkerState::Offline).flat_map(|worker| &worker.benches);
-    benches.filter(|bench| bench.limited).map(|bench| bench.agent.clone()).collect()
+    benches.filter(|cooldown| cooldown.limited).map(|cooldown| cooldown.agent.clone()).collect()
 }
 
-/// A bench that names no agent bars every job.
-fn bench_of<'a>(worker: &'a v1::Worker, agent: Option<&String>) -> Option<&'a v1::Bench> {
-    worker.benches.iter().find(|bench| bench.agent.is_empty() || Some(&bench.agent) == agent)
+/// A cooldown that names no agent bars every job.
+fn cooldown_of<'a>(worker: &'a v1::Worker, agent: Option<&String>) -> Option<&'a v1::Bench> {
+    worker.benches.iter().find(|cooldown| cooldown.agent.is_empty() || Some(&cooldown.agent) == agent)
 }
 
 /// Pairs candidates with workers, and reserves their slots. Returns the pairs, and the candidates left over.
@@ -105,7 +105,7 @@ pub fn place(
     mut candidates: Vec<Candidate>,
     needs: &HashMap<Queue, Needs>,
     mut loads: HashMap<String, Load>,
-    seats: &mut HashMap<String, Seat>,
+    workers: &mut HashMap<String, ConnectedWorker>,
 ) -> (Vec<Placed>, Vec<Candidate>) {
     candidates.sort_by_key(|candidate| (candidate.rank, candidate.task));
     let mut lines: BTreeMap<String, (usize, VecDeque<Candidate>)> = BTreeMap::new();
@@ -113,12 +113,13 @@ pub fn place(
         lines.entry(candidate.queue.project.clone()).or_default().1.push_back(candidate);
     }
     if lines.len() > 1 {
-        for held in seats.values().flat_map(|seat| seat.jobs.values()) {
+        for held in workers.values().flat_map(|connected| connected.jobs.values()) {
             lines.get_mut(&held.project).into_iter().for_each(|(running, _)| *running += 1);
         }
     }
 
-    let mut open: Vec<&mut Seat> = seats.values_mut().filter(|seat| seat.free_slots() > 0).collect();
+    let mut open: Vec<&mut ConnectedWorker> =
+        workers.values_mut().filter(|connected| connected.free_slots() > 0).collect();
     let (mut placed, mut left) = (Vec::new(), Vec::new());
     while let Some((running, line)) = (lines.values_mut().filter(|(_, line)| !line.is_empty()))
         .min_by_key(|(running, line)| (*running, line.front().map(|first| first.rank)))
@@ -126,17 +127,22 @@ pub fn place(
     {
         let (needs, load) = (&needs[&candidate.queue], loads.entry(candidate.queue.project.clone()).or_default());
         let is_full = needs.is_project_full(load);
-        let fitting = open
-            .iter_mut()
-            .filter(|seat| !is_full && needs.room_on(seat) > 0 && !needs.is_worker_full(load, &seat.worker.name));
-        match fitting.max_by_key(|seat| {
-            (!needs.uses_fallback(&seat.worker), seat.worker.name == candidate.worker, seat.free_slots())
+        let fitting = open.iter_mut().filter(|connected| {
+            !is_full && needs.room_on(connected) > 0 && !needs.is_worker_full(load, &connected.description.name)
+        });
+        match fitting.max_by_key(|connected| {
+            (
+                !needs.uses_fallback(&connected.description),
+                connected.description.name == candidate.worker,
+                connected.free_slots(),
+            )
         }) {
-            Some(seat) => {
-                seat.reserved += 1;
+            Some(connected) => {
+                connected.reserved += 1;
                 *running += 1;
-                *load.entry(seat.worker.name.clone()).or_default() += 1;
-                let (worker, uses_fallback) = (seat.worker.name.clone(), needs.uses_fallback(&seat.worker));
+                *load.entry(connected.description.name.clone()).or_default() += 1;
+                let (worker, uses_fallback) =
+                    (connected.description.name.clone(), needs.uses_fallback(&connected.description));
                 placed.push(Placed { candidate, worker, uses_fallback });
             }
             None => left.push(candidate),

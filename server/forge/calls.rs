@@ -4,29 +4,34 @@ use std::time::Duration;
 
 use drover::artefact;
 
-use super::{
-    ForgeError, Result, Site,
-    model::{Comment, NewPull, PullState},
+use super::{ProjectForge, Result};
+use crate::server::integrations::{
+    ForgeError,
+    forge::{Comment, NewPull, PullState},
 };
 use crate::server::{
     engine::EngineError,
-    pipeline::{
-        self, ForgeCall, Status, Task, TaskId, Wait,
-        news::{Ci, News},
-        writeup,
-    },
+    model::{CommitId, ForgeCall, PullNumber, Status, Task, TaskId, ThreadNumber, Wait},
+    pipeline::ForgeEvent,
+    render,
 };
 
-impl Site {
+impl ProjectForge {
     /// Returns when the call wants to run again, if at all.
     pub async fn call(&self, id: TaskId, round: i32, call: &ForgeCall) -> Result<Option<Duration>> {
-        let task = async || self.services.store.task(id).await?.ok_or(EngineError::NoTask(id));
+        let task = async || -> Result<Task> {
+            let task = self.services.store.task(id).await?.ok_or(EngineError::NoTask(id))?;
+            Ok(self.require_own(&task).map(|()| task)?)
+        };
         let is_current = |task: &Task| task.round == round && !task.has_ended();
         match call {
             ForgeCall::Poll => return self.poll().await.map(|()| Some(self.settings.poll.0)),
-            ForgeCall::Look { thread } => return self.look(*thread).await,
+            ForgeCall::Refresh { thread } => return self.refresh(*thread).await,
             ForgeCall::Status { .. } => self.show_status(&task().await?).await?,
-            ForgeCall::Comment { thread, body } => self.comment_once(*thread, body).await?,
+            ForgeCall::Comment { thread, body } => {
+                task().await?;
+                self.comment_once(*thread, body).await?;
+            }
             ForgeCall::ClosePull { branch, comment } => self.close_pull(branch, comment).await?,
             // What follows is of no use to a round that is over.
             _ if !is_current(&task().await?) => {}
@@ -37,7 +42,7 @@ impl Site {
             }
             ForgeCall::MarkReady { number } => {
                 self.forge.mark_ready(&self.forge.pull(*number).await?).await?;
-                self.services.tell(id, News::MadeReady { number: *number }).await?;
+                self.report(id, ForgeEvent::MadeReady { number: *number }).await?;
             }
             ForgeCall::RequestReviews { number, reviewers } => self.forge.request_reviews(*number, reviewers).await?,
             ForgeCall::Merge { number, commit } => self.merge(&task().await?, *number, commit).await?,
@@ -46,7 +51,7 @@ impl Site {
         Ok(None)
     }
 
-    async fn publish(&self, task: &Task, new: &NewPull, commit: &str) -> Result<()> {
+    async fn publish(&self, task: &Task, new: &NewPull, commit: &CommitId) -> Result<()> {
         let known = match &task.pull {
             Some(pull) => Some(self.forge.pull(pull.number).await?),
             None => self.forge.open_pull_of(&new.branch).await?,
@@ -56,14 +61,15 @@ impl Site {
             Some(pull) => self.forge.set_pull_body(pull.number, &new.body).await.map(|()| pull)?,
             None => self.forge.create_pull(new).await?,
         };
-        let pull = pipeline::Pull { number: pull.number, branch: new.branch.clone(), url: pull.url };
-        Ok(self.services.tell(task.id, News::Published { round: task.round, commit: commit.into(), pull }).await?)
+        let (number, branch, url) = (pull.number, new.branch.clone(), pull.url);
+        self.report(task.id, ForgeEvent::Published { round: task.round, commit: commit.clone(), number, branch, url })
+            .await
     }
 
     async fn close_pull(&self, branch: &str, comment: &str) -> Result<()> {
         let Some(pull) = self.forge.open_pull_of(branch).await? else { return Ok(()) };
-        match self.comment_once(pull.number, comment).await {
-            Err(super::Failure::Forge(refusal @ (ForgeError::Rejected(_) | ForgeError::Denied(_)))) => {
+        match self.comment_once(pull.number.into(), comment).await {
+            Err(super::SyncError::Forge(refusal @ (ForgeError::Rejected(_) | ForgeError::Denied(_)))) => {
                 tracing::warn!("closing without the comment: {refusal}");
             }
             other => other?,
@@ -71,17 +77,17 @@ impl Site {
         Ok(self.forge.close_pull(pull.number).await?)
     }
 
-    async fn merge(&self, task: &Task, number: i32, commit: &str) -> Result<()> {
+    async fn merge(&self, task: &Task, number: PullNumber, commit: &CommitId) -> Result<()> {
         // A reply, a pause, a new check or other settings may have come since the call was queued.
-        let is_green = matches!(task.work.watch.ci, Ci::Passed | Ci::Absent);
+        let is_green = task.pull.as_ref().is_some_and(|pull| pull.is_green());
         if task.status != Status::Waiting(Wait::Merge) || task.paused || !is_green || !self.settings.auto_merge {
             return Ok(());
         }
         match self.forge.merge(number, commit, self.settings.merge_method).await {
-            Ok(()) => Ok(self.services.tell(task.id, News::PullEnded { number, was_merged: true }).await?),
+            Ok(()) => self.report(task.id, ForgeEvent::PullEnded { number, was_merged: true }).await,
             // Such as a missing approval. The next look asks again.
             Err(ForgeError::Rejected(why)) => {
-                Ok(self.services.tell(task.id, News::MergeRefused { commit: commit.into(), why }).await?)
+                self.report(task.id, ForgeEvent::MergeRefused { commit: commit.clone(), why }).await
             }
             Err(error) => Err(error.into()),
         }
@@ -90,10 +96,11 @@ impl Site {
     async fn show_status(&self, task: &Task) -> Result<()> {
         let Some(thread) = task.status_thread() else { return Ok(()) };
         let store = &self.services.store;
-        let (plan, context) =
-            (store.artefact(task.id, artefact::PLAN).await?, store.artefact(task.id, artefact::CONTEXT).await?);
-        let body = writeup::status_comment(task, plan.as_deref(), context.as_deref());
-        match self.own_comment(&self.forge.comments(thread).await?, &writeup::status_marker(task)).await? {
+        let as_text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).into_owned();
+        let plan = store.artefact(task.id, artefact::PLAN).await?.map(as_text);
+        let context = store.artefact(task.id, artefact::CONTEXT).await?.map(as_text);
+        let body = render::forge::status_comment(task, plan.as_deref(), context.as_deref());
+        match self.own_comment(&self.forge.comments(thread).await?, &render::forge::status_marker(task)).await? {
             Some(comment) if comment.body.trim() == body.trim() => Ok(()),
             Some(comment) => Ok(self.forge.edit_comment(comment.id, &body).await?),
             None => Ok(self.forge.create_comment(thread, &body).await?),
@@ -101,11 +108,16 @@ impl Site {
     }
 
     /// The first line of `body` is its marker.
-    async fn comment_once(&self, thread: i32, body: &str) -> Result<()> {
+    async fn comment_once(&self, thread: ThreadNumber, body: &str) -> Result<()> {
         self.comment_unless_among(&self.forge.comments(thread).await?, thread, body).await
     }
 
-    pub(super) async fn comment_unless_among(&self, comments: &[Comment], thread: i32, body: &str) -> Result<()> {
+    pub(super) async fn comment_unless_among(
+        &self,
+        comments: &[Comment],
+        thread: ThreadNumber,
+        body: &str,
+    ) -> Result<()> {
         if self.own_comment(comments, body.lines().next().unwrap_or_default()).await?.is_none() {
             self.forge.create_comment(thread, body).await?;
         }

@@ -5,8 +5,12 @@ use std::collections::BTreeSet;
 use drover::limits;
 use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 
-use super::{ForgeError, Result, Site, model::Thread};
-use crate::server::pipeline::{Dependency, news::News};
+use super::{ProjectForge, Result};
+use crate::server::integrations::{ForgeError, forge::Thread};
+use crate::server::{
+    model::{Dependency, IssueKey, ThreadNumber},
+    pipeline::ForgeEvent,
+};
 
 const PHRASE: &str = "depends on";
 
@@ -32,31 +36,31 @@ fn numbers(markdown: &str) -> BTreeSet<i32> {
     prose.split(PHRASE).skip(1).flat_map(listed).collect()
 }
 
-impl Site {
+impl ProjectForge {
     /// What `text` depends on, less what is closed already. The inner error says why no task can start.
     pub(super) async fn dependencies(&self, text: &str) -> Result<Result<Vec<Dependency>, String>> {
         let (numbers, mut dependencies) = (numbers(text), Vec::new());
         if numbers.len() > limits::DEPENDENCIES {
             return Ok(Err(format!("an issue can depend on {} others at most", limits::DEPENDENCIES)));
         }
-        for number in numbers {
-            match self.services.store.task_of_thread(self.name(), number).await?.filter(|task| !task.has_ended()) {
+        for number in numbers.into_iter().map(ThreadNumber) {
+            match self.task_of_thread(number).await?.filter(|task| !task.has_ended()) {
                 Some(task) => dependencies.push(Dependency::Task(task.id)),
                 None => match self.forge.thread(number).await {
                     Err(ForgeError::NotFound(_)) => {
                         return Ok(Err(format!("it depends on #{number}, which does not exist; correct the issue")));
                     }
-                    thread => dependencies.extend(thread?.is_open.then_some(Dependency::Issue(number))),
+                    thread => dependencies.extend(thread?.is_open.then_some(Dependency::Issue(IssueKey(number.0)))),
                 },
             }
         }
         Ok(Ok(dependencies))
     }
 
-    pub(super) async fn tell_dependants(&self, thread: &Thread) -> Result<()> {
+    pub(super) async fn notify_dependants(&self, thread: &Thread) -> Result<()> {
         if !thread.is_open {
             for (task, number) in self.services.store.awaiting_issues(self.name(), &[thread.number]).await? {
-                self.services.tell(task, News::DependencyClosed(number)).await?;
+                self.report(task, ForgeEvent::DependencyClosed(number)).await?;
             }
         }
         Ok(())

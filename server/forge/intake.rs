@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use drover::{limits, settings::ForgeSettings, text};
 use jiff::Timestamp;
 
-use super::{
-    Result, Site, comment, hidden,
-    model::{Comment, IssueEventKind, Thread},
-};
+use super::{ProjectForge, Result, comment, hidden};
+use crate::server::integrations::forge::{Comment, IssueEventKind, Thread};
 use crate::server::{
     engine::EngineError,
-    pipeline::{Submission, Task, TaskId, news::Issue, writeup::MARKER},
+    model::{Issue, IssueKey, Task, TaskId, ThreadNumber},
+    pipeline::Submission,
+    render::forge::MARKER,
     store::ThreadMarks,
 };
 
@@ -19,7 +19,7 @@ use crate::server::{
 pub struct IssueAddress {
     host: String,
     repo: String,
-    pub number: i32,
+    pub number: ThreadNumber,
 }
 
 impl IssueAddress {
@@ -27,7 +27,11 @@ impl IssueAddress {
         let url = url::Url::parse(address.trim()).ok()?;
         let parts: Vec<&str> = url.path().trim_end_matches('/').rsplit('/').collect();
         let [number, "issues", name, owner, ..] = parts[..] else { return None };
-        Some(Self { host: url.host_str()?.into(), repo: format!("{owner}/{name}"), number: number.parse().ok()? })
+        Some(Self {
+            host: url.host_str()?.into(),
+            repo: format!("{owner}/{name}"),
+            number: ThreadNumber(number.parse().ok()?),
+        })
     }
 
     pub fn is_in(&self, forge: &ForgeSettings, git_url: &str) -> bool {
@@ -44,7 +48,7 @@ pub enum Intake {
     Refused(String),
 }
 
-impl Site {
+impl ProjectForge {
     pub(super) fn is_labelled(&self, thread: &Thread) -> bool {
         !thread.is_pull && thread.is_open && thread.labels.iter().any(|label| self.is_the_label(label))
     }
@@ -98,7 +102,12 @@ impl Site {
     }
 
     /// Returns the answer for the thread.
-    pub(super) async fn take_started(&self, number: i32, comments: &[Comment], start: &Comment) -> Result<String> {
+    pub(super) async fn take_started(
+        &self,
+        number: ThreadNumber,
+        comments: &[Comment],
+        start: &Comment,
+    ) -> Result<String> {
         // Read after the comment, since the issue may have been edited for it.
         let issue = self.forge.thread(number).await?;
         let request_id = format!("drover issue {number} comment {}", start.id);
@@ -111,10 +120,10 @@ impl Site {
     }
 
     /// For a caller of the API, who vouches for the issue as it is now.
-    pub async fn take_submitted(&self, number: i32, asked: Submission) -> Result<Intake> {
+    pub async fn take_submitted(&self, number: ThreadNumber, asked: Submission) -> Result<Intake> {
         let issue = self.forge.thread(number).await?;
         let comments = self.forge.comments(number).await?;
-        if self.services.store.task_of_thread(self.name(), number).await?.is_none() {
+        if self.task_of_thread(number).await?.is_none() {
             // Directives from before the first task are not meant for it.
             let marks = ThreadMarks { comment: comments.last().map_or(0, |newest| newest.id), labelling: 0 };
             self.services.store.advance_thread_marks(self.name(), number, marks).await?;
@@ -154,7 +163,11 @@ impl Site {
             title: text::cut(title.trim(), limits::TITLE).into_owned(),
             body,
             after,
-            issue: Some(Issue { number: issue.number, url: issue.url.clone() }),
+            issue: Some(Issue {
+                repository: self.repository.clone(),
+                key: IssueKey(issue.number.0),
+                url: issue.url.clone(),
+            }),
             ..asked
         };
         match self.services.engine.create(submission.clone()).await {
@@ -169,7 +182,7 @@ impl Site {
         if let Some(task) = self.services.store.task_of_request(self.name(), request_id).await? {
             return Ok(Some(Intake::Started(Box::new(task))));
         }
-        let task = self.services.store.task_of_thread(self.name(), issue.number).await?;
+        let task = self.task_of_thread(issue.number).await?;
         Ok(task.filter(|task| !task.has_ended()).map(|task| Intake::Taken(task.id)))
     }
 

@@ -4,77 +4,94 @@
 //! pipeline. A webhook only makes a look due sooner.
 
 mod calls;
-mod client;
 mod comment;
 mod dependencies;
 mod hidden;
 mod intake;
 pub mod invariants;
-mod look;
-mod model;
 mod poll;
 #[cfg(test)]
 mod properties;
+mod refresh;
 mod steering;
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex},
-};
+use std::sync::Arc;
 
-pub use client::{WebhookError, read_webhook};
 use drover::settings::ForgeSettings;
 pub use intake::{Intake, IssueAddress};
-pub use model::{Forge, ForgeError, Hint};
 
-use crate::server::{Services, engine::EngineError, projects::Project, store::StoreError};
+use crate::server::{
+    engine::EngineError,
+    integrations::{Forge, ForgeError},
+    model::{Repository, Task, TaskId, ThreadNumber},
+    pipeline::{ForgeEvent, Input},
+    projects::Project,
+    services::Services,
+    store::{Store, StoreError},
+};
 
 #[derive(Debug, thiserror::Error)]
-pub enum Failure {
+pub enum SyncError {
     #[error(transparent)]
     Forge(#[from] ForgeError),
     #[error(transparent)]
     Engine(#[from] EngineError),
 }
 
-impl From<StoreError> for Failure {
+impl From<StoreError> for SyncError {
     fn from(error: StoreError) -> Self {
         Self::Engine(error.into())
     }
 }
 
-type Result<T, E = Failure> = std::result::Result<T, E>;
-
-/// A client, and the settings and repository that it was made for.
-type Known = ((ForgeSettings, String), Arc<dyn Forge>);
-
-/// The projects' clients. They are kept because they hold tokens, cached answers and rate limits.
-#[derive(Clone, Default)]
-pub struct Forges {
-    clients: Arc<Mutex<HashMap<String, Known>>>,
-}
+type Result<T, E = SyncError> = std::result::Result<T, E>;
 
 /// One project on its forge.
-pub struct Site {
+pub struct ProjectForge {
     services: Services,
     project: Arc<Project>,
     settings: ForgeSettings,
+    repository: Repository,
     pub forge: Arc<dyn Forge>,
 }
 
-impl Site {
+impl ProjectForge {
     pub fn of(services: &Services, project: Arc<Project>) -> Result<Self, ForgeError> {
         let name = &project.record.name;
         let unset = |what: &str| ForgeError::Denied(format!("project {name} has no {what}; set it in its drover.toml"));
         let settings = project.settings.forge.clone().ok_or_else(|| unset("[forge]"))?;
-        let wanted = (settings.clone(), settings.repo(&project.record.repo).ok_or_else(|| unset("forge.repo"))?);
-        let mut clients = services.forges.clients.lock().expect("no holder panics");
-        let forge = match clients.get(name).filter(|(made_for, _)| *made_for == wanted) {
-            Some((_, forge)) => forge.clone(),
-            None => client::connect(&wanted.0, &wanted.1)?,
-        };
-        clients.insert(name.clone(), (wanted, forge.clone()));
-        Ok(Self { services: services.clone(), project, settings, forge })
+        let repository = project.repository().ok_or_else(|| unset("forge.repo"))?;
+        let forge = services.forges.get(name, &settings, &repository.path)?;
+        Ok(Self { services: services.clone(), project, settings, repository, forge })
+    }
+
+    async fn report(&self, task: TaskId, event: ForgeEvent) -> Result<()> {
+        Ok(self.services.offer(task, Input::Forge { repository: self.repository.clone(), event }).await?)
+    }
+
+    /// The task whose issue or pull request this is in the project's repository: the live one, or else the newest.
+    async fn task_of_thread(&self, thread: ThreadNumber) -> Result<Option<Task>> {
+        for task in self.services.store.tasks_of_thread(self.name(), thread).await? {
+            let task = task.map_err(StoreError::from)?;
+            if !task.has_ended() {
+                self.require_own(&task)?;
+            }
+            if task.belongs_in(&self.repository) {
+                return Ok(Some(task));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Fails if the project has moved since the task began, so that no call for it reaches a stranger's thread.
+    fn require_own(&self, task: &Task) -> Result<(), ForgeError> {
+        match task.repository().filter(|own| !own.matches(&self.repository)) {
+            None => Ok(()),
+            Some(own) => Err(ForgeError::Denied(format!(
+                "task {} works in {own}, but the project's repository is now {}; set it back, or cancel the task",
+                task.id, self.repository
+            ))),
+        }
     }
 
     fn name(&self) -> &str {
@@ -94,4 +111,10 @@ impl Site {
 
 pub fn webhook_secret(settings: &ForgeSettings) -> Option<String> {
     std::env::var(settings.webhook_secret_env.as_ref()?).ok().filter(|secret| !secret.is_empty())
+}
+
+/// The project's live task whose pull request has this number.
+pub async fn task_of_pull(store: &Store, project: &str, thread: ThreadNumber) -> Result<Option<Task>, StoreError> {
+    let is_it = |task: &Task| !task.has_ended() && task.pull.as_ref().is_some_and(|pull| thread == pull.number.into());
+    Ok(store.tasks_of_thread(project, thread).await?.into_iter().flatten().find(is_it))
 }

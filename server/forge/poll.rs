@@ -4,14 +4,18 @@ use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Result, Site, comment::PREFIX, model::Thread};
-use crate::server::{pipeline::ForgeCall, store::Cursor};
+use super::{ProjectForge, Result, comment::PREFIX};
+use crate::server::integrations::forge::Thread;
+use crate::server::{
+    model::{ForgeCall, ThreadNumber},
+    store::Cursor,
+};
 
 const SECOND: SignedDuration = SignedDuration::from_secs(1);
 /// How far the forge's clock may lag ours.
 pub(super) const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(1);
 
-impl Site {
+impl ProjectForge {
     pub(super) async fn poll(&self) -> Result<()> {
         let (store, now) = (&self.services.store, Timestamp::now());
         let stored = store.cursor(self.name()).await?;
@@ -19,8 +23,8 @@ impl Site {
         let cursor = stored.unwrap_or(Cursor { since: first, move_time: now });
         let changed = self.forge.changed_threads(stored.map(|cursor| cursor.since)).await?;
         if !changed.is_empty() {
-            for thread in self.worth_a_look(&changed, cursor.since).await? {
-                store.enqueue(self.name(), ForgeCall::Look { thread }).await?;
+            for thread in self.worth_a_refresh(&changed, cursor.since).await? {
+                store.enqueue(self.name(), ForgeCall::Refresh { thread }).await?;
             }
         }
 
@@ -38,9 +42,9 @@ impl Site {
         Ok(())
     }
 
-    async fn worth_a_look(&self, changed: &[Thread], since: Timestamp) -> Result<BTreeSet<i32>> {
-        let numbers: Vec<i32> = changed.iter().map(|thread| thread.number).collect();
-        let mut worthy: BTreeSet<i32> =
+    async fn worth_a_refresh(&self, changed: &[Thread], since: Timestamp) -> Result<BTreeSet<ThreadNumber>> {
+        let numbers: Vec<ThreadNumber> = changed.iter().map(|thread| thread.number).collect();
+        let mut worthy: BTreeSet<ThreadNumber> =
             self.services.store.live_threads(self.name(), &numbers).await?.into_iter().collect();
         worthy.extend(changed.iter().filter(|thread| self.is_labelled(thread)).map(|thread| thread.number));
         if numbers.iter().any(|number| !worthy.contains(number)) {

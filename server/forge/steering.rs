@@ -3,26 +3,27 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    Failure, ForgeError, Result, Site,
+    ProjectForge, Result, SyncError,
     comment::{self, Command},
-    model::{Comment, Review},
     poll::CLOCK_SKEW,
 };
+use crate::server::integrations::{
+    ForgeError,
+    forge::{Comment, Review},
+};
 use crate::server::{
-    engine::EngineError,
-    pipeline::{
-        Input,
-        writeup::{self, MARKER},
-    },
+    engine::{EngineError, Request},
+    model::ThreadNumber,
+    render::{self, forge::MARKER},
     store::ThreadMarks,
 };
 
 /// Ends any exchange with a bot that answers every comment.
 const ANSWERS_PER_HOUR: usize = 20;
 
-impl Site {
+impl ProjectForge {
     /// Each comment is read once, so editing one later gives no directive.
-    pub(super) async fn obey_comments(&self, thread: i32, is_issue: bool, comments: &[Comment]) -> Result<()> {
+    pub(super) async fn run_comments(&self, thread: ThreadNumber, is_issue: bool, comments: &[Comment]) -> Result<()> {
         let store = &self.services.store;
         let read = store.thread_marks(self.name(), thread).await?.comment;
         let is_new = |comment: &&Comment| {
@@ -31,7 +32,7 @@ impl Site {
         for comment in comments.iter().filter(is_new).filter(|comment| !comment.body.starts_with(MARKER)) {
             let commands = comment::commands(&comment.body);
             if !commands.is_empty() {
-                self.obey_comment(thread, is_issue, comments, comment, commands).await?;
+                self.run_comment(thread, is_issue, comments, comment, commands).await?;
             }
         }
         if let Some(newest) = comments.last().filter(|newest| newest.id > read) {
@@ -40,9 +41,9 @@ impl Site {
         Ok(())
     }
 
-    async fn obey_comment(
+    async fn run_comment(
         &self,
-        thread: i32,
+        thread: ThreadNumber,
         is_issue: bool,
         comments: &[Comment],
         comment: &Comment,
@@ -59,7 +60,7 @@ impl Site {
             let request_id = format!("comment-{}-{index}", comment.id);
             answers.push(match command {
                 Command::Start if is_issue => self.take_started(thread, comments, comment).await?,
-                command => self.obey(thread, command, &author.login, request_id).await?,
+                command => self.run_command(thread, command, &author.login, request_id).await?,
             });
         }
         self.answer(thread, comments, &format!("comment={}", comment.id), &answers.join("\n\n")).await?;
@@ -68,11 +69,11 @@ impl Site {
     }
 
     /// Its author may steer.
-    pub(super) async fn obey_review(&self, number: i32, review: &Review) -> Result<()> {
+    pub(super) async fn run_review(&self, number: ThreadNumber, review: &Review) -> Result<()> {
         let mut answers = Vec::new();
         for (index, command) in comment::commands(&review.body).into_iter().enumerate() {
             let request_id = format!("review-{}-{index}", review.id);
-            answers.push(self.obey(number, command, &review.author.login, request_id).await?);
+            answers.push(self.run_command(number, command, &review.author.login, request_id).await?);
         }
         if !answers.is_empty() {
             let comments = self.forge.comments(number).await?;
@@ -82,32 +83,44 @@ impl Site {
     }
 
     /// Returns the answer for the thread.
-    async fn obey(&self, thread: i32, command: Command, author: &str, request_id: String) -> Result<String> {
+    async fn run_command(
+        &self,
+        thread: ThreadNumber,
+        command: Command,
+        author: &str,
+        request_id: String,
+    ) -> Result<String> {
         let directive = match command {
             Command::Start => return Ok("Refused: `start` is for issues.".into()),
             Command::Invalid(why) => return Ok(format!("Refused: {why}")),
             Command::Direct(directive) => directive,
         };
-        let Some(task) = self.services.store.task_of_thread(self.name(), thread).await? else {
+        let Some(task) = self.task_of_thread(thread).await? else {
             return Ok("Refused: no task belongs to this thread. On an issue, `/drover start` begins one.".into());
         };
         let verb = directive.verb;
         match self
             .services
             .engine
-            .apply_once(task.id, Input::Directive { directive, author: author.into() }, request_id)
+            .apply(task.id, Request::Directive { directive, author: author.into(), request_id })
             .await
         {
             Ok(_) => Ok(format!("Accepted: `{verb}` for task {}.", task.id)),
             Err(refusal @ (EngineError::Refused(_) | EngineError::RequestReused(_))) => {
-                Ok(format!("Refused: {}.", writeup::inline(&refusal.to_string())))
+                Ok(format!("Refused: {}.", render::forge::inline(&refusal.to_string())))
             }
             Err(error) => Err(error.into()),
         }
     }
 
     /// Comments once for each `occasion`.
-    pub(super) async fn answer(&self, thread: i32, comments: &[Comment], occasion: &str, markdown: &str) -> Result<()> {
+    pub(super) async fn answer(
+        &self,
+        thread: ThreadNumber,
+        comments: &[Comment],
+        occasion: &str,
+        markdown: &str,
+    ) -> Result<()> {
         let (marker, login) = (format!("{MARKER}ack "), self.forge.login().await?);
         let hour_ago = Timestamp::now() - SignedDuration::from_hours(1);
         let is_recent_answer =
@@ -118,7 +131,7 @@ impl Site {
         // Read again, because `comments` lacks what this look has posted.
         let comments = self.forge.comments(thread).await?;
         match self.comment_unless_among(&comments, thread, &format!("{marker}{occasion} -->\n{markdown}")).await {
-            Err(Failure::Forge(refusal @ (ForgeError::Rejected(_) | ForgeError::Denied(_)))) => {
+            Err(SyncError::Forge(refusal @ (ForgeError::Rejected(_) | ForgeError::Denied(_)))) => {
                 tracing::warn!("cannot answer in thread {thread}: {refusal}");
                 Ok(())
             }

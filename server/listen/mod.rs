@@ -13,7 +13,6 @@ use tonic::{
 use tower::Layer;
 
 use crate::server::{
-    Services,
     api::{self, Api},
     web::{self, Web},
 };
@@ -23,16 +22,17 @@ const PING_INTERVAL: Duration = Duration::from_secs(30);
 const UNREAD_BYTES: u32 = 256 * 1024;
 
 /// Serves until the server is stopping.
-pub async fn serve(listener: TcpListener, tls: Option<Tls>, services: Services) -> anyhow::Result<()> {
-    let (api, auth) = Api::start(services.clone(), tls.as_ref().is_some_and(|tls| tls.is_mutual));
-    let stopped = services.stopping.clone().cancelled_owned();
+pub async fn serve(listener: TcpListener, tls: Option<Tls>, api: Api) -> anyhow::Result<()> {
+    let (services, auth) = (api.services.clone(), api.auth_layer(tls.as_ref().is_some_and(|tls| tls.is_mutual)));
+    let runtime = services.runtime.clone();
+    let stopped = runtime.stopping.clone().cancelled_owned();
     let web = Web { services, grpc: auth.layer(api.add_to(Routes::default())), auth: auth.clone() };
     let router = Server::builder()
         .accept_http1(true)
         .http2_keepalive_interval(Some(PING_INTERVAL))
         .initial_connection_window_size(UNREAD_BYTES)
         .layer(auth)
-        .add_routes(api::add_open_services(api.add_to(Routes::from(web::routes(web)))).await?);
+        .add_routes(api::add_open_services(api.add_to(Routes::from(web::routes(web))), &runtime)?);
     let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
     match tls {
         Some(tls) => router.serve_with_incoming_shutdown(tls.accept(incoming), stopped).await?,

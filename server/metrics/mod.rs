@@ -1,14 +1,17 @@
-//! Prometheus metrics. All are read from the database, so every replica gives the same, and a restart resets none.
+//! Prometheus metrics. All but the times of database calls are read from the database, so every replica gives the
+//! same values, and a restart resets none.
 
-mod sheet;
+mod metric_set;
 
 use std::time::Duration;
 
+use async_trait::async_trait;
 use drover::{convert, v1};
-use sheet::Sheet;
+use metric_set::MetricSet;
 
 use crate::server::{
-    Services,
+    runtime::{Loop, Next, Topic},
+    services::Services,
     store::{LANES, Readings, Store, StoreError},
 };
 
@@ -24,75 +27,75 @@ pub async fn scrape(services: &Services, sees: impl Fn(&str) -> bool) -> Result<
     readings.outbox.retain(|row| sees(&row.project));
     let workers = services.store.workers("", i64::MAX, services.lease).await?;
 
-    let mut sheet = Sheet::default();
-    sheet.gauge("build_info", "The release of the replica that answers").add(&[("version", drover::VERSION)], 1.0);
-    tasks(&mut sheet, &readings);
-    jobs(&mut sheet, &readings);
-    outbox(&mut sheet, &readings);
-    fleet(&mut sheet, &workers);
-    Ok(sheet.into_text())
+    let mut metrics = MetricSet::default();
+    metrics.gauge("build_info", "The release of the replica that answers").add(&[("version", drover::VERSION)], 1.0);
+    tasks(&mut metrics, &readings);
+    jobs(&mut metrics, &readings);
+    outbox(&mut metrics, &readings);
+    fleet(&mut metrics, &workers);
+    Ok(metrics.into_text(services.store.call_metrics()))
 }
 
-fn tasks(sheet: &mut Sheet, Readings { projects, tasks, .. }: &Readings) {
+fn tasks(metrics: &mut MetricSet, Readings { projects, tasks, .. }: &Readings) {
     for (name, is_paused) in projects {
         let labels = [("project", name.as_str())];
         let own = || tasks.iter().filter(|row| row.project == *name);
         // No number of workers would shorten a paused project's queue.
         let awaiting = || own().filter(|_| !is_paused);
-        sheet
+        metrics
             .gauge("queued_tasks", "Tasks that await a worker, or room under the project's caps")
             .add(&labels, awaiting().map(|row| row.due).sum());
-        sheet
+        metrics
             .gauge("queue_age_seconds", "The longest that one of the queued tasks has awaited a worker")
             .add(&labels, awaiting().map(|row| row.longest_wait).fold(0.0, f64::max));
-        sheet.gauge("leases", "Jobs that workers hold").add(&labels, own().map(|row| row.leased).sum());
+        metrics.gauge("leases", "Jobs that workers hold").add(&labels, own().map(|row| row.leased).sum());
     }
-    let live = sheet.gauge("tasks", "Tasks that have not ended");
+    let live = metrics.gauge("tasks", "Tasks that have not ended");
     for row in tasks {
         live.add(&[("project", &row.project), ("state", &row.state), ("reason", &row.reason)], row.count);
     }
 }
 
-fn jobs(sheet: &mut Sheet, Readings { jobs, .. }: &Readings) {
+fn jobs(metrics: &mut MetricSet, Readings { jobs, .. }: &Readings) {
     for row in jobs {
         let (project, phase) = (("project", row.project.as_str()), ("phase", row.phase.as_str()));
-        let ended = sheet.counter("jobs", "Jobs that have ended");
+        let ended = metrics.counter("jobs", "Jobs that have ended");
         ended.add(&[project, phase, ("outcome", &row.outcome)], row.count);
         // Prometheus sees no increase in the first sample of a series.
         OUTCOMES_TO_ALERT_ON.into_iter().for_each(|outcome| ended.add(&[project, phase, ("outcome", outcome)], 0.0));
-        sheet.counter("spend_usd", "What agents reported to have spent").add(&[project, phase], row.cost_usd);
-        let tokens = sheet.counter("agent_tokens", "The tokens that agents reported");
+        metrics.counter("spend_usd", "What agents reported to have spent").add(&[project, phase], row.cost_usd);
+        let tokens = metrics.counter("agent_tokens", "The tokens that agents reported");
         tokens.add(&[project, ("direction", "input")], row.input_tokens);
         tokens.add(&[project, ("direction", "output")], row.output_tokens);
         if row.outcome == "succeeded" {
-            let times = sheet.histogram("phase_seconds", "How long successful jobs took");
+            let times = metrics.histogram("phase_seconds", "How long successful jobs took");
             times.observe(&[project, phase], row.bucket, row.count, row.seconds);
         }
     }
 }
 
-fn outbox(sheet: &mut Sheet, Readings { projects, outbox, .. }: &Readings) {
+fn outbox(metrics: &mut MetricSet, Readings { projects, outbox, .. }: &Readings) {
     for ((name, _), lane) in projects.iter().flat_map(|project| LANES.map(|lane| (project, lane))) {
         let labels = [("project", name.as_str()), ("lane", lane)];
         let row = outbox.iter().find(|row| row.project == *name && row.lane == lane);
         let (count, failing, lag) = row.map(|row| (row.count, row.failing, row.lag)).unwrap_or_default();
-        sheet.gauge("outbox_calls", "Calls that are owed to a forge or a receiver").add(&labels, count);
-        sheet.gauge("outbox_failing_calls", "Owed calls whose last try failed").add(&labels, failing);
-        sheet.gauge("outbox_lag_seconds", "The longest that a call has been owed").add(&labels, lag);
+        metrics.gauge("outbox_calls", "Calls that are owed to a forge or a receiver").add(&labels, count);
+        metrics.gauge("outbox_failing_calls", "Owed calls whose last try failed").add(&labels, failing);
+        metrics.gauge("outbox_lag_seconds", "The longest that a call has been owed").add(&labels, lag);
     }
 }
 
-fn fleet(sheet: &mut Sheet, workers: &[v1::Worker]) {
+fn fleet(metrics: &mut MetricSet, workers: &[v1::Worker]) {
     let in_state = |state| workers.iter().filter(move |worker| worker.state() == state);
     for state in [v1::WorkerState::Online, v1::WorkerState::Draining, v1::WorkerState::Offline] {
         let word = convert::word(state.as_str_name());
-        sheet
+        metrics
             .gauge("workers", "Workers that the server knows")
             .add(&[("state", &word)], in_state(state).count() as f64);
     }
     let online = || in_state(v1::WorkerState::Online);
-    sheet.gauge("slots", "The slots of online workers").add(&[], online().map(|it| f64::from(it.slots)).sum());
-    let benched = sheet.gauge("benched_workers", "Online workers that do not offer one of their agents");
+    metrics.gauge("slots", "The slots of online workers").add(&[], online().map(|it| f64::from(it.slots)).sum());
+    let benched = metrics.gauge("benched_workers", "Online workers that do not offer one of their agents");
     for (cause, limited) in [("limited", true), ("unfit", false)] {
         let count = online().filter(|worker| worker.benches.iter().any(|bench| bench.limited == limited)).count();
         benched.add(&[("cause", cause)], count as f64);
@@ -100,11 +103,15 @@ fn fleet(sheet: &mut Sheet, workers: &[v1::Worker]) {
 }
 
 /// Keeps a scrape cheap however many jobs end.
-pub async fn fold_for_ever(store: Store) {
-    loop {
-        if let Err(error) = store.fold_job_totals().await {
-            tracing::debug!("cannot fold the totals of jobs: {error}");
-        }
-        tokio::time::sleep(FOLD_EVERY).await;
+pub struct FoldTotals(pub Store);
+
+#[async_trait]
+impl Loop for FoldTotals {
+    fn topic(&self) -> Topic {
+        Topic::JobTotals
+    }
+
+    async fn tick(&mut self) -> Result<Next, StoreError> {
+        self.0.fold_job_totals().await.map(|()| Next::After(FOLD_EVERY))
     }
 }

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use sha2::Sha256;
 use url::Url;
 
-use crate::server::{http_client, pipeline::Notification, projects::Project};
+use crate::server::{http_client, model::Notification, projects::Project};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 

@@ -5,7 +5,7 @@ use drover::settings::Occasion;
 use serde_json::{Value, json};
 use url::Url;
 
-use crate::server::pipeline::Notification;
+use crate::server::model::Notification;
 
 /// Slack refuses a message with a section of over 3,000 characters.
 const LONGEST_SECTION: usize = 2900;

@@ -1,82 +1,117 @@
 //! Runs the calls in the outbox. Any replica may, and a call whose replica dies is made again, so each looks before
 //! it creates.
 
-mod setback;
+mod error;
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
 
+use async_trait::async_trait;
+use error::{CallError, TRIES_TO_CLOSE, backoff};
 use jiff::Timestamp;
-use setback::{Setback, TRIES_TO_CLOSE, backoff};
-use tokio::{task::JoinSet, time::sleep};
+use tokio::time::sleep;
 use tracing::Instrument;
 
 use crate::server::{
-    Services,
     engine::EngineError,
-    forge::{self, Site},
+    forge::{ProjectForge, SyncError, task_of_pull},
+    model::{Call, ForgeCall},
     notify,
-    pipeline::{Call, ForgeCall, Input, news::News},
+    pipeline::Input,
     projects::Project,
+    runtime::{Loop, Next, Topic, Wakeups},
+    services::Services,
     store::{HeldCall, LANES, StoreError},
 };
 
-const TICK: Duration = Duration::from_millis(200);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 /// Per project and lane, so that one slow forge or receiver holds up no other.
 const CALLS_AT_ONCE: usize = 4;
 
 /// When the call wants to run again, if at all.
-type Made = Result<Option<Duration>, Setback>;
-/// The project and lane of each call that is under way.
-type AtWork = HashMap<tokio::task::Id, (String, String)>;
+type CallResult = Result<Option<Duration>, CallError>;
+/// How many calls are under way, by project and lane.
+type Running = Arc<Mutex<HashMap<(String, String), usize>>>;
 
-pub async fn run_for_ever(services: Services) {
-    let (mut running, mut at_work, mut seen_versions) = (JoinSet::new(), AtWork::new(), HashMap::new());
-    loop {
-        tokio::select! {
-            () = sleep(TICK) => {}
-            () = services.has_calls.notified() => {}
-            Some(ended) = running.join_next_with_id() => {
-                at_work.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
-            }
-        }
-        let projects = services.projects.all().into_iter();
-        let projects: HashMap<String, Arc<Project>> = projects.map(|it| (it.record.name.clone(), it)).collect();
-        match take(&services, &projects, &at_work, &mut seen_versions).await {
-            Err(error) => tracing::debug!("cannot read the outbox: {error}"),
-            Ok(calls) => calls.into_iter().for_each(|held| {
-                let (name, lane) = (held.project.clone(), held.lane.clone());
-                let span = tracing::info_span!("outbox", project = name, task = held.task.0, call = held.call.kind());
-                let run = run(services.clone(), projects[&name].clone(), held).instrument(span);
-                at_work.insert(running.spawn(run).id(), (name, lane));
-            }),
-        }
+pub struct Outbox {
+    services: Services,
+    running: Running,
+    /// The version of each project's settings that the outbox has been adjusted to.
+    versions: HashMap<String, i64>,
+}
+
+/// Counts one call as running. When it is dropped, the next call of its lane may start.
+struct Place(Running, (String, String), Wakeups);
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(self.1.clone()).and_modify(|count| *count -= 1);
+        self.2.wake(Topic::Outbox);
     }
 }
 
-async fn take(
-    services: &Services,
-    projects: &HashMap<String, Arc<Project>>,
-    at_work: &AtWork,
-    seen_versions: &mut HashMap<String, i64>,
-) -> Result<Vec<HeldCall>, StoreError> {
-    let mut asked = Vec::new();
-    for (name, project) in projects {
-        let (has_forge, notifies) = (project.settings.forge.is_some(), project.settings.notify.is_some());
-        let (used, unused): (Vec<_>, Vec<_>) =
-            LANES.into_iter().partition(|lane| if *lane == "notify" { notifies } else { has_forge });
-        if seen_versions.get(name) != Some(&project.record.version) {
-            services.store.drop_calls(&project.record, &unused).await?;
-            if has_forge {
-                services.store.enqueue(name, ForgeCall::Poll).await?;
-            }
-            seen_versions.insert(name.clone(), project.record.version);
-        }
-        for lane in used {
-            let busy = at_work.values().filter(|busy| busy.0 == *name && busy.1 == lane).count();
-            asked.push((name.as_str(), lane, CALLS_AT_ONCE.saturating_sub(busy)));
-        }
+impl Outbox {
+    pub fn new(services: Services) -> Self {
+        Self { services, running: Running::default(), versions: HashMap::new() }
     }
-    if asked.is_empty() { Ok(Vec::new()) } else { services.store.take_calls(&asked, services.lease).await }
+
+    /// Starts polling a project that has got a forge, and drops the calls that its new settings make pointless.
+    async fn follow_settings(&mut self, project: &Project) -> Result<(), StoreError> {
+        let (store, record, settings) = (&self.services.store, &project.record, &project.settings);
+        if self.versions.get(&record.name) != Some(&record.version) {
+            let is_unused =
+                |lane: &&str| if *lane == "notify" { settings.notify.is_none() } else { settings.forge.is_none() };
+            store.drop_calls(record, &Vec::from_iter(LANES.into_iter().filter(is_unused))).await?;
+            if settings.forge.is_some() {
+                store.enqueue(&record.name, ForgeCall::Poll).await?;
+            }
+            self.versions.insert(record.name.clone(), record.version);
+        }
+        Ok(())
+    }
+
+    fn start(&self, project: Arc<Project>, held: HeldCall) {
+        let (runtime, lane) = (&self.services.runtime, (held.project.clone(), held.lane.clone()));
+        *self.running.lock().unwrap_or_else(PoisonError::into_inner).entry(lane.clone()).or_default() += 1;
+        let span = tracing::info_span!("outbox", project = held.project, task = held.task.0, call = held.call.kind());
+        let place = Place(self.running.clone(), lane, runtime.wakeups.clone());
+        let running = run(self.services.clone(), project, held).instrument(span);
+        runtime.spawn(async move {
+            running.await;
+            drop(place);
+        });
+    }
+}
+
+#[async_trait]
+impl Loop for Outbox {
+    fn topic(&self) -> Topic {
+        Topic::Outbox
+    }
+
+    async fn tick(&mut self) -> Result<Next, StoreError> {
+        let projects = self.services.projects.all();
+        for project in &projects {
+            self.follow_settings(project).await?;
+        }
+        let mut asked = Vec::new();
+        for (name, lane) in projects.iter().flat_map(|project| LANES.map(|lane| (&project.record.name, lane))) {
+            let running = self.running.lock().unwrap_or_else(PoisonError::into_inner);
+            let count = running.get(&(name.clone(), lane.into())).copied().unwrap_or_default();
+            asked.push((name.as_str(), lane, CALLS_AT_ONCE.saturating_sub(count)));
+        }
+        // This is read first, so that no call can become due unseen between the two queries.
+        let next = self.services.store.next_call_in().await?;
+        for held in self.services.store.take_calls(&asked, self.services.lease).await? {
+            if let Some(project) = projects.iter().find(|project| project.record.name == held.project) {
+                self.start(project.clone(), held);
+            }
+        }
+        Ok(next.map_or(Next::Poll, Next::PollOr))
+    }
 }
 
 async fn run(services: Services, project: Arc<Project>, held: HeldCall) {
@@ -85,7 +120,7 @@ async fn run(services: Services, project: Arc<Project>, held: HeldCall) {
             sleep(services.lease / 3).await;
             // Unheld, it may be taken by another replica, and the two must not run side by side.
             if let Err(error) = services.store.hold_call(&held, services.lease).await {
-                return Err(Setback::DatabaseAway(error.to_string()));
+                return Err(CallError::DatabaseAway(error.to_string()));
             }
         }
     };
@@ -95,36 +130,38 @@ async fn run(services: Services, project: Arc<Project>, held: HeldCall) {
     }
 }
 
-async fn make(services: &Services, project: Arc<Project>, held: &HeldCall) -> Made {
+async fn make(services: &Services, project: Arc<Project>, held: &HeldCall) -> CallResult {
     match &held.call {
         Call::Notify { notification } => Ok(notify::send(&project, notification).await.map(|()| None)?),
         Call::Forge(call) => {
-            let site = Site::of(services, project).map_err(forge::Failure::from)?;
-            Ok(site.call(held.task, held.round, call).await?)
+            let forge = ProjectForge::of(services, project).map_err(SyncError::from)?;
+            Ok(forge.call(held.task, held.round, call).await?)
         }
     }
 }
 
-async fn conclude(services: &Services, held: &HeldCall, made: Made) -> Result<(), EngineError> {
+async fn conclude(services: &Services, held: &HeldCall, made: CallResult) -> Result<(), EngineError> {
     let store = &services.store;
-    let setback = match made {
+    let error = match made {
         Ok(None) => return Ok(store.finish_call(held).await?),
         Ok(Some(again)) => return Ok(store.postpone_call(held, again, 0).await?),
-        Err(Setback::Limited { until }) => {
+        Err(CallError::Limited { until }) => {
             let wait = Duration::try_from(until.duration_since(Timestamp::now())).unwrap_or_default();
-            return Ok(store.postpone_call(held, wait.max(TICK), held.tries).await?);
+            return Ok(store.postpone_call(held, wait.max(SHORTEST_PAUSE), held.tries).await?);
         }
-        Err(setback) => setback,
+        Err(error) => error,
     };
-    tracing::warn!("{setback}");
+    if !matches!(error, CallError::TaskUnreadable) {
+        tracing::warn!("{error}");
+    }
     let tries = held.tries.saturating_add(1);
-    if tries < setback.tries_allowed() || outlives_its_tries(services, held, &setback, tries).await? {
+    if tries < error.tries_allowed() || outlives_its_tries(services, held, &error, tries).await? {
         return Ok(store.postpone_call(held, backoff(tries), tries).await?);
     }
-    let why = setback.to_string();
+    let why = error.to_string();
     let input = match held.call.clone() {
         Call::Notify { notification } => Input::NotificationFailed { occasion: notification.occasion, why },
-        Call::Forge(call) => Input::Forge(News::CallFailed { round: held.round, call, why }),
+        Call::Forge(call) => Input::CallFailed { round: held.round, call, why },
     };
     services.offer(held.task, input).await?;
     Ok(store.finish_call(held).await?)
@@ -134,20 +171,22 @@ async fn conclude(services: &Services, held: &HeldCall, made: Made) -> Result<()
 async fn outlives_its_tries(
     services: &Services,
     held: &HeldCall,
-    setback: &Setback,
+    error: &CallError,
     tries: i32,
 ) -> Result<bool, EngineError> {
     let store = &services.store;
     Ok(match &held.call {
         Call::Forge(ForgeCall::Poll) => true,
-        Call::Forge(call @ ForgeCall::Look { thread }) => {
-            if let Setback::Refused(why) = setback
-                && let Some(task) = store.task_of_thread(&held.project, *thread).await?
+        Call::Forge(call @ ForgeCall::Refresh { thread }) => {
+            if let CallError::Refused(why) = error
+                && let Some(task) = task_of_pull(store, &held.project, *thread).await?
             {
-                let news = News::CallFailed { round: task.round, call: call.clone(), why: why.clone() };
-                services.tell(task.id, news).await?;
+                let failed = Input::CallFailed { round: task.round, call: call.clone(), why: why.clone() };
+                services.offer(task.id, failed).await?;
             }
-            true
+            // Without a forge, only a task that waits for its pull request has any use for the call.
+            services.projects.get(&held.project).is_none_or(|project| project.settings.forge.is_some())
+                || task_of_pull(store, &held.project, *thread).await?.is_some()
         }
         Call::Forge(ForgeCall::ClosePull { .. }) => {
             tries < TRIES_TO_CLOSE && store.task(held.task).await?.is_some_and(|task| task.has_ended())

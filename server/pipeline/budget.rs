@@ -2,7 +2,8 @@
 
 use drover::v1;
 
-use super::{Code, Status, Step, Wait};
+use super::Transition;
+use crate::server::model::{Code, Status, Wait};
 
 const WARN_AT: f64 = 0.8;
 /// Sums of dollars that differ by less are equal.
@@ -17,9 +18,9 @@ struct Cap {
     spent: f64,
 }
 
-impl Step<'_> {
+impl Transition<'_> {
     fn caps(&self, unrecorded_usd: f64) -> Vec<Cap> {
-        let (limits, project, now) = (&self.facts.settings.limits, self.facts.project, self.facts.now);
+        let (limits, project, now) = (&self.context.settings.limits, self.context.spend, self.context.now);
         let spent = self.task.spend.cost_usd.unwrap_or_default();
         let task =
             Cap { setting: "task_usd", code: Code::BudgetSpent, period: String::new(), limit: limits.task_usd, spent };
@@ -29,7 +30,7 @@ impl Step<'_> {
         ];
         let periods = periods.into_iter().filter_map(|(setting, limit, spent, period)| {
             let (limit, period) = (limit?, now.strftime(period).to_string());
-            Some(Cap { setting, code: Code::ProjectBudgetSpent, period, limit, spent: spent + unrecorded_usd })
+            Some(Cap { setting, code: Code::ProjectBudgetSpent, period, limit, spent: spent? + unrecorded_usd })
         });
         [task].into_iter().chain(periods).collect()
     }
@@ -46,14 +47,14 @@ impl Step<'_> {
 
     /// Whether all that the next job may spend fits beside what running jobs have reserved. A job gets its whole
     /// allowance or waits, so that none is stopped for money that another then leaves unspent.
-    pub(super) fn has_allowance(&self) -> bool {
-        let (wanted, reserved) = (self.usd_left(), self.facts.project.reserved_usd);
+    pub(super) fn has_allowance(&self, reserved: f64) -> bool {
+        let wanted = self.usd_left();
         let mut shared = self.caps(0.0).into_iter().filter(|cap| cap.code == Code::ProjectBudgetSpent);
         wanted <= 0.0 || shared.all(|cap| cap.spent + reserved + wanted <= cap.limit + ROUNDING_USD)
     }
 
-    pub(super) fn wait_for_allowance(&mut self) {
-        let (wanted, reserved) = (self.usd_left(), self.facts.project.reserved_usd);
+    pub(super) fn wait_for_allowance(&mut self, reserved: f64) {
+        let wanted = self.usd_left();
         self.task.status = Status::Waiting(Wait::Allowance);
         let message =
             format!("It waits for an allowance of ${wanted:.2}, since running jobs have reserved ${reserved:.2}");
@@ -61,11 +62,11 @@ impl Step<'_> {
     }
 
     pub(super) fn has_spent_its_tokens(&self) -> bool {
-        self.task.spend.tokens_without_cost >= self.facts.settings.limits.task_tokens
+        self.task.spend.tokens_without_cost >= self.context.settings.limits.task_tokens
     }
 
     pub(super) fn block_on_tokens(&mut self) {
-        let (used, limit) = (self.task.spend.tokens_without_cost, self.facts.settings.limits.task_tokens);
+        let (used, limit) = (self.task.spend.tokens_without_cost, self.context.settings.limits.task_tokens);
         let what = format!("Jobs that reported no cost have used {used} of {limit} tokens (`limits.task_tokens`)");
         self.block(Code::BudgetSpent, &format!("Stopped at the budget. {what}."));
     }

@@ -1,37 +1,11 @@
 //! What a task keeps so that another worker can go on: its files, and its agent's conversation.
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
-use super::{Effect, JobId, Refusal, Step};
+use super::Transition;
+use crate::server::model::{Checkpoint, Conversation, Effect, JobId, Refusal};
 
-/// Bytes in the store.
-#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
-#[serde(deny_unknown_fields)]
-pub struct Upload {
-    pub id: i64,
-    pub size_bytes: i64,
-    pub sha256: String,
-}
-
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
-#[serde(deny_unknown_fields)]
-pub struct Checkpoint {
-    pub pack: Upload,
-    pub base_commit: String,
-    pub commit: String,
-}
-
-/// It lasts only as long as one try at one phase goes on, over however many jobs.
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
-#[serde(deny_unknown_fields)]
-pub struct Conversation {
-    pub transcript: Upload,
-    pub agent: String,
-    pub recap: String,
-}
-
-impl Step<'_> {
+impl Transition<'_> {
     pub(super) fn keep_checkpoint(&mut self, id: JobId, checkpoint: &Checkpoint) -> Result<(), Refusal> {
         let job = self.live(id)?;
         if !self.task.phases.iter().any(|phase| phase.name == job.phase && phase.kind.commits()) {

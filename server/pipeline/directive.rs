@@ -4,48 +4,23 @@ use drover::{
     convert,
     directive::{Directive, Verb},
     limits, text,
-    v1::TaskState,
 };
-use strum::VariantArray;
 
-use super::{Code, Refusal, Status, Step, Task, Wait, evidence, task::Reply};
+use super::{Transition, evidence};
+use crate::server::model::{Code, Refusal, Reply, Status, Wait};
 
 /// Older replies are dropped past this size. Pending ones never are.
 const REPLIES_KEPT: usize = 4 * limits::REPLY;
 
-impl Task {
-    pub fn allows(&self, verb: Verb) -> bool {
-        use TaskState::{Blocked, Paused, Queued, Running, Waiting};
-        let state = self.state();
-        match verb {
-            Verb::Approve if self.awaits_merge_approval() => !self.paused,
-            Verb::Approve => {
-                self.reason().is_some_and(|it| matches!(it.code, Code::AwaitingApproval | Code::ProtectedPath))
-            }
-            Verb::Proceed => self.reason().is_some_and(|reason| reason.code.concerns_others()),
-            Verb::Reply | Verb::Replan | Verb::Cancel => !self.has_ended(),
-            Verb::Retry => state == Blocked,
-            Verb::Refine => matches!(state, Blocked | Paused | Waiting),
-            Verb::Restart => !matches!(state, Queued | Running),
-            Verb::Pause => matches!(state, Queued | Running | Waiting),
-            Verb::Resume => state == Paused,
-        }
-    }
-
-    pub fn allowed_directives(&self) -> Vec<String> {
-        Verb::VARIANTS.iter().filter(|verb| self.allows(**verb)).map(Verb::to_string).collect()
-    }
-}
-
-impl Step<'_> {
-    pub(super) fn direct(&mut self, directive: &Directive, author: &str) -> Result<(), Refusal> {
+impl Transition<'_> {
+    pub(super) fn direct(&mut self, directive: &Directive, author: &str, issue_is_taken: bool) -> Result<(), Refusal> {
         let verb = directive.verb;
         if !self.task.allows(verb) {
             let (id, allowed) = (self.task.id, self.task.allowed_directives().join(", "));
             let state = convert::word(self.task.state().as_str_name());
             return Err(Refusal::NotAllowed(format!("cannot {verb} task {id}: it is {state}, which allows {allowed}")));
         }
-        if verb == Verb::Restart && self.facts.issue_is_taken {
+        if verb == Verb::Restart && issue_is_taken {
             let id = self.task.id;
             return Err(Refusal::NotAllowed(format!("cannot restart task {id}: its issue has another live task")));
         }
@@ -57,7 +32,7 @@ impl Step<'_> {
         let message =
             if said.is_empty() { verb.to_string() } else { format!("{verb}: {}", text::cut(said, limits::MESSAGE)) };
         self.record("directive", message).by(author).with("directive", verb);
-        if verb.speaks_to_agent() {
+        if verb.sends_text_to_agent() {
             self.add_reply(said, author)?;
         }
         self.task.counts.jobs = 0;
@@ -81,7 +56,7 @@ impl Step<'_> {
     pub(super) fn add_reply(&mut self, text: &str, author: &str) -> Result<(), Refusal> {
         let task = &mut self.task;
         let size = |replies: &[Reply]| replies.iter().map(|reply| reply.text.len()).sum::<usize>();
-        let heard = task.replies.partition_point(|reply| reply.number <= task.replies_heard);
+        let heard = task.replies.partition_point(|reply| reply.number <= task.replies_handled);
         if size(&task.replies[heard..]) + text.len() > REPLIES_KEPT {
             return Err(Refusal::TooManyReplies);
         }
@@ -116,11 +91,12 @@ impl Step<'_> {
     fn retry(&mut self) {
         // The last failure stays, so that the next prompt still says what went wrong.
         let counts = &mut self.task.counts;
-        (counts.tries, counts.setbacks) = (0, 0);
+        (counts.tries, counts.backoffs) = (0, 0);
         counts.revisions.clear();
         // What still ails the pull request may then go back to implement again.
-        self.task.work.watch.ci_was_handled = false;
-        self.task.work.watch.conflict_handled.clear();
+        if let Some(pull) = &mut self.task.pull {
+            (pull.published.ci_was_handled, pull.published.conflict_handled) = (false, None);
+        }
         self.enqueue();
     }
 
@@ -151,7 +127,7 @@ impl Step<'_> {
     fn restart(&mut self, author: &str) {
         self.next_round(&format!("{author} restarted the task"));
         for phase in &mut self.task.phases {
-            phase.reuse = evidence::is_reusable(phase, self.facts.artefacts, self.task.plan_given);
+            phase.reuse = evidence::is_reusable(phase, self.context.artefacts, self.task.plan_given);
         }
     }
 
@@ -178,9 +154,9 @@ impl Step<'_> {
     }
 
     /// "Nothing to do" is a usual end for a recurring task, and must not stop its schedule.
-    pub(super) fn give_way(&mut self, schedule: &str) -> Result<(), Refusal> {
+    pub(super) fn cancel_if_idle(&mut self, schedule: &str) -> Result<(), Refusal> {
         let found_nothing = matches!(&self.task.status, Status::Blocked(block) if block.code == Code::NoChange);
-        if !found_nothing || !self.task.work.delivered_commit.is_empty() {
+        if !found_nothing || self.task.work.delivered_commit.is_some() {
             return Err(Refusal::NothingNew);
         }
         self.cancel("", &format!("The task found nothing to change, and schedule {schedule} is due again"));

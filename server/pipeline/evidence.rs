@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use drover::{
-    artefact::{self, CheckRun, Checks, Faults, Plan, Prd, Review},
+    artefact::{self, CheckRun, Checks, Plan, Prd, Review},
     limits,
     paths::is_test,
     settings::PhaseKind,
@@ -11,17 +11,21 @@ use drover::{
 };
 use sha2::{Digest, Sha256};
 
-use super::{
-    Artefacts, Facts, Task, protection,
-    task::{Change, Phase},
-    tidy,
+use super::{Context, clean_text, protection};
+use crate::server::model::{
+    Artefacts, Change, CommitId, Phase, Task,
+    artefacts::{criteria, outputs, parse},
 };
 
 const FILES_NAMED: usize = 50;
+/// The worker cuts a diff at its limit, and then adds a mark for each file that it left out.
+const LARGEST_DIFF: usize = 2 * limits::DIFF + limits::MESSAGE;
 
 /// What a job that succeeded has handed back.
-pub struct Judgement {
+pub struct Verdict {
     pub artefacts: Artefacts,
+    /// The diff of a new commit, as git wrote it.
+    pub diff: Option<Vec<u8>>,
     pub finding: Finding,
 }
 
@@ -34,7 +38,7 @@ pub enum Finding {
         any_ran: bool,
         evidence: Option<artefact::Evidence>,
     },
-    /// `is_hopeless` means that a check hangs on the base too, which no revision would mend.
+    /// `is_hopeless` means that a check hangs on the base too, which no revision would fix.
     ChecksFailed {
         summary: String,
         output: String,
@@ -44,32 +48,15 @@ pub enum Finding {
     Pushed,
 }
 
-/// The artefacts that a phase must hand on.
-pub fn outputs(phase: &Phase) -> Vec<String> {
-    match phase.kind {
-        PhaseKind::Refine => vec![artefact::PRD.into()],
-        PhaseKind::Plan => vec![artefact::PLAN.into(), artefact::CONTEXT.into()],
-        PhaseKind::Notes => vec![format!("plan/{}.md", phase.name)],
-        PhaseKind::Checks if phase.name == "verify" => vec![artefact::CHECKS.into()],
-        PhaseKind::Checks | PhaseKind::Review => vec![format!("review/{}.json", phase.name)],
-        PhaseKind::Implement | PhaseKind::Edit | PhaseKind::Deliver => Vec::new(),
-    }
-}
-
-/// The artefacts that a job of the phase may hand on.
-pub fn possible_outputs(phase: &Phase) -> Vec<String> {
-    let question = (phase.kind == PhaseKind::Implement).then(|| artefact::QUESTION.to_owned());
-    outputs(phase).into_iter().chain(question).collect()
-}
-
 /// The error is for the agent's next try, and for people.
-pub fn judge(task: &Task, facts: Facts, result: &v1::JobResult) -> Result<Judgement, String> {
-    let (phase, stored) = (task.phase(), facts.artefacts);
+pub fn judge(task: &Task, context: Context, result: &v1::JobResult) -> Result<Verdict, String> {
+    let (phase, stored) = (task.phase(), context.artefacts);
     if phase.reuse {
-        return Ok(Judgement { artefacts: Artefacts::new(), finding: Finding::Nothing });
+        return Ok(Verdict { artefacts: Artefacts::new(), diff: None, finding: Finding::Nothing });
     }
     let names = outputs(phase);
     let mut artefacts = read_outputs(&names, &result.artefacts)?;
+    let mut diff = None;
     let finding = match phase.kind {
         PhaseKind::Refine | PhaseKind::Plan | PhaseKind::Notes => match open_questions(phase, &artefacts)? {
             questions if questions.is_empty() => Finding::Nothing,
@@ -77,9 +64,8 @@ pub fn judge(task: &Task, facts: Facts, result: &v1::JobResult) -> Result<Judgem
         },
         PhaseKind::Implement | PhaseKind::Edit => {
             let committed = result.committed.as_ref().ok_or("the worker reported no commit")?;
-            let diff = String::from_utf8_lossy(&committed.diff);
-            artefacts.insert(artefact::DIFF.into(), text::cut(&diff, 2 * limits::DIFF + limits::MESSAGE).into_owned());
-            let protected = protection::find(facts.settings, committed);
+            diff = Some(committed.diff[..committed.diff.len().min(LARGEST_DIFF)].to_vec());
+            let protected = protection::find(context.settings, committed);
             Finding::Committed(Change { protected, ..measure(task, stored, committed)? }, question(result))
         }
         PhaseKind::Checks => {
@@ -99,7 +85,7 @@ pub fn judge(task: &Task, facts: Facts, result: &v1::JobResult) -> Result<Judgem
         }
         PhaseKind::Deliver => require_commit(task, &result.commit).map(|()| Finding::Pushed)?,
     };
-    Ok(Judgement { artefacts, finding })
+    Ok(Verdict { artefacts, diff, finding })
 }
 
 /// Whether a restart may keep what `phase` made.
@@ -109,22 +95,6 @@ pub fn is_reusable(phase: &Phase, stored: &Artefacts, plan_given: bool) -> bool 
         true => open_questions(phase, stored).is_ok_and(|questions| questions.is_empty()),
         false => plan_given,
     }
-}
-
-/// What review must give a verdict on.
-pub fn criteria(stored: &Artefacts) -> Vec<String> {
-    let from_plan = || parse(artefact::CONTEXT, stored, Plan::parse).map(|plan| plan.criteria().cloned().collect());
-    let mut criteria =
-        parse(artefact::PRD, stored, Prd::parse).map(|prd| prd.acceptance).or_else(|_| from_plan()).unwrap_or_default();
-    let mut seen = HashSet::new();
-    criteria.retain(|criterion| seen.insert(criterion.clone()));
-    criteria
-}
-
-/// What the task's phases of checks have reported on its newest commit.
-pub fn check_runs(task: &Task, stored: &Artefacts) -> Vec<CheckRun> {
-    let names = task.phases.iter().filter(|phase| phase.kind == PhaseKind::Checks).flat_map(outputs);
-    names.filter_map(|name| parse(&name, stored, Checks::parse).ok()).flat_map(|report| report.checks).collect()
 }
 
 pub fn plan_digest(artefacts: &Artefacts) -> String {
@@ -156,10 +126,6 @@ fn read_outputs(names: &[String], handed: &[v1::Artefact]) -> Result<Artefacts, 
     }
 }
 
-fn parse<T>(name: &str, artefacts: &Artefacts, parser: fn(&str) -> Result<T, Faults>) -> Result<T, String> {
-    parser(artefacts.get(name).map_or("", String::as_str)).map_err(|faults| format!("{name} is invalid:\n{faults}"))
-}
-
 fn open_questions(phase: &Phase, artefacts: &Artefacts) -> Result<Vec<String>, String> {
     Ok(match phase.kind {
         PhaseKind::Refine => parse(artefact::PRD, artefacts, Prd::parse)?.open_questions,
@@ -170,21 +136,23 @@ fn open_questions(phase: &Phase, artefacts: &Artefacts) -> Result<Vec<String>, S
 
 fn question(result: &v1::JobResult) -> Option<String> {
     let written = result.artefacts.iter().find(|written| written.name == artefact::QUESTION)?;
-    Some(tidy(&String::from_utf8_lossy(&written.content))).filter(|question| !question.is_empty())
+    Some(clean_text(&String::from_utf8_lossy(&written.content))).filter(|question| !question.is_empty())
 }
 
 fn require_commit(task: &Task, commit: &str) -> Result<(), String> {
-    match commit == task.commit() {
+    let expected = CommitId::or_empty(task.commit());
+    match commit == expected {
         true => Ok(()),
-        false => Err(format!("the job worked on commit '{commit:.64}', but the task is at {}", task.commit())),
+        false => Err(format!("the job worked on commit '{commit:.64}', but the task is at {expected}")),
     }
 }
 
 fn measure(task: &Task, stored: &Artefacts, committed: &v1::Committed) -> Result<Change, String> {
-    let is_stored = task.work.checkpoint.as_ref().is_some_and(|checkpoint| {
-        checkpoint.commit == committed.commit && checkpoint.base_commit == committed.base_commit
-    });
-    let is_empty = committed.commit == committed.base_commit && committed.files.is_empty();
+    let commits = CommitId::new(&committed.base_commit).zip(CommitId::new(&committed.commit));
+    let (base_commit, commit) = commits.ok_or("the worker reported no commit")?;
+    let is_stored =
+        task.work.checkpoint.as_ref().is_some_and(|it| it.commit == commit && it.base_commit == base_commit);
+    let is_empty = commit == base_commit && committed.files.is_empty();
     if !is_stored && !is_empty {
         return Err("the commit's checkpoint was not stored, so no other worker could go on from it".into());
     }
@@ -195,15 +163,15 @@ fn measure(task: &Task, stored: &Artefacts, committed: &v1::Committed) -> Result
     };
     let total = |count: fn(&v1::ChangedFile) -> i32| committed.files.iter().map(count).fold(0, i32::saturating_add);
     Ok(Change {
-        base_commit: committed.base_commit.clone(),
-        commit: committed.commit.clone(),
+        base_commit,
+        commit,
         files_changed: total(|_| 1),
         insertions: total(|file| file.insertions),
         deletions: total(|file| file.deletions),
         unplanned_files: named(&|file| plan.as_ref().is_some_and(|plan| !plan.lists(&file.path))),
         edited_tests: named(&edits_test),
         protected: None,
-        ignored_files: committed.ignored_files.iter().take(FILES_NAMED).map(|path| tidy(path)).collect(),
+        ignored_files: committed.ignored_files.iter().take(FILES_NAMED).map(|path| clean_text(path)).collect(),
     })
 }
 
@@ -231,7 +199,7 @@ fn judge_checks(checks: Checks, ignored_files: &[String]) -> Finding {
         text::printable(failures.chain(ignored.clone()).collect::<Vec<_>>().join("\n\n").trim_end()).into_owned()
     };
     Finding::ChecksFailed {
-        summary: tidy(&describe(CheckRun::end_of_output)),
+        summary: clean_text(&describe(CheckRun::end_of_output)),
         output: describe(|check| &check.output),
         is_hopeless: checks.failed().any(|check| check.timed_out && check.fails_on_base == Some(true)),
     }

@@ -8,19 +8,21 @@ use drover::{
     text, v1,
 };
 
-use super::{
-    Code, Effect, ForgeCall, JobEnd, Status, Step, Wait,
-    reason::Block,
-    task::{Cause, Counts, Feedback, LiveJob, Phase, Work},
-    writeup,
+use super::Transition;
+use crate::server::{
+    model::{
+        Block, Cause, Code, Counts, Effect, Event, Feedback, ForgeCall, JobEnd, LiveJob, Phase, Repository, RoundState,
+        Status, Wait,
+    },
+    render,
 };
 
 const UNSETTLED_JOBS_KEPT: usize = 32;
 
-impl Step<'_> {
+impl Transition<'_> {
     /// Lays out a round from the project's present settings. The caller queues it.
     pub(super) fn begin_round(&mut self) {
-        let settings = self.facts.settings;
+        let settings = self.context.settings;
         let names: Vec<&str> = match self.task.options.quick {
             true => QUICK_PHASES.into(),
             false => settings.phases.iter().map(String::as_str).collect(),
@@ -33,22 +35,27 @@ impl Step<'_> {
         task.phases = names.into_iter().map(phase).collect();
         task.current = 0;
         task.round += 1;
-        task.round_time = self.facts.now;
+        task.round_time = self.context.now;
         task.end_time = None;
         task.paused = false;
         task.pull = None;
+        // If the project has moved to another repository, the issue's number means something else there.
+        if let Some(repository) = Repository::of_project(settings, self.context.git_url) {
+            task.issue.take_if(|issue| !issue.repository.matches(&repository));
+        }
         task.counts = Counts::default();
-        task.work = Work { base: task.options.base.clone(), awaited: task.after.clone(), ..Work::default() };
+        task.work =
+            RoundState { base: task.options.base.clone(), awaited: task.after.clone(), ..RoundState::default() };
         self.remove_artefacts(|name| name.starts_with("review/") || name == artefact::DIFF);
     }
 
     /// Hands the round's branch to the outbox, which finds out whether it has an open pull request.
     pub(super) fn close_pull(&mut self, why: &str) {
-        let may_have_one = self.facts.settings.forge.is_some() && !self.task.work.delivered_commit.is_empty();
+        let may_have_one = self.context.settings.forge.is_some() && self.task.work.delivered_commit.is_some();
         let branch =
             self.task.pull.as_ref().map(|pull| &pull.branch).or(may_have_one.then_some(&self.task.work.branch));
         if let Some(branch) = branch.cloned() {
-            let comment = writeup::comment(&self.task, "close", &writeup::inline(why));
+            let comment = render::forge::comment(&self.task, "close", &render::forge::inline(why));
             self.call_forge(ForgeCall::ClosePull { branch, comment });
         }
     }
@@ -62,7 +69,7 @@ impl Step<'_> {
     pub(super) fn reset_tries(&mut self) {
         self.drop_conversation();
         let counts = &mut self.task.counts;
-        (counts.tries, counts.setbacks, counts.interrupted) = (0, 0, false);
+        (counts.tries, counts.backoffs, counts.interrupted) = (0, 0, false);
         counts.failure.clear();
     }
 
@@ -77,12 +84,12 @@ impl Step<'_> {
             return;
         }
         self.task.status =
-            Status::Queued { not_before: self.facts.now.saturating_add(delay).unwrap_or(self.facts.now) };
+            Status::Queued { not_before: self.context.now.saturating_add(delay).unwrap_or(self.context.now) };
     }
 
     /// Goes back if a reply is pending and no phase from `next` on would act on it.
     fn return_for_replies(&mut self, next: usize) -> bool {
-        let listener = self.task.phases.iter().rposition(|phase| hears_replies(phase.kind));
+        let listener = self.task.phases.iter().rposition(|phase| acts_on_replies(phase.kind));
         let Some(listener) = listener.filter(|listener| *listener < next && self.task.pending_replies() > 0) else {
             return false;
         };
@@ -98,14 +105,14 @@ impl Step<'_> {
         let next = self.task.current + 1;
         let is_last = next == self.task.phases.len();
         let ends_planning = self.task.phase().kind.plans() && !is_last && !self.task.phases[next].kind.plans();
-        if ends_planning && self.facts.settings.approve_plan {
+        if ends_planning && self.context.settings.approve_plan {
             self.ask_approval();
         } else if !is_last {
             self.go_to(next);
             self.enqueue();
         } else if self.return_for_replies(next) {
             self.enqueue();
-        } else if self.task.phase().kind == PhaseKind::Deliver && self.facts.settings.forge.is_some() {
+        } else if self.task.phase().kind == PhaseKind::Deliver && self.context.settings.forge.is_some() {
             self.publish();
         } else {
             self.end(Status::Complete);
@@ -141,7 +148,7 @@ impl Step<'_> {
 
     /// Blocks with `spent` instead, once one of the causes has had its count.
     pub(super) fn return_to_implement(&mut self, causes: &[(Cause, &str)], spent: Code) {
-        let limit = self.facts.settings.limits.revisions;
+        let limit = self.context.settings.limits.revisions;
         if let Some((_, summary)) = causes.iter().find(|(cause, _)| self.task.revisions(*cause) >= limit) {
             return self.block(spent, &format!("{summary}\nRevisions used: {limit} of {limit}."));
         }
@@ -169,21 +176,22 @@ impl Step<'_> {
         self.task.status = status;
         self.task.paused = false;
         self.task.open_questions.clear();
-        self.task.end_time = Some(self.facts.now);
-        (self.task.work.awaited, self.task.work.rivals) = Default::default();
+        self.task.end_time = Some(self.context.now);
+        (self.task.work.awaited, self.task.work.conflicts) = Default::default();
         self.release_files();
     }
 
     /// Ends the live job, if any, without waiting for its worker. The caller sets the next status.
     pub(super) fn revoke(&mut self, why: &str) {
         if let Some(job) = self.task.live_job().cloned() {
-            self.end_job_in_absence(&job, v1::Outcome::Revoked, why);
+            self.end_job_without_result(&job, v1::Outcome::Revoked, why);
         }
     }
 
-    pub(super) fn end_job_in_absence(&mut self, job: &LiveJob, outcome: v1::Outcome, why: &str) {
-        let zone = jiff::tz::TimeZone::get(&self.facts.settings.log.timezone).unwrap_or(jiff::tz::TimeZone::UTC);
-        let log_footer = text::log_entry(&self.facts.now.to_zoned_datetime(zone), &job.phase, &format!("Error: {why}"));
+    pub(super) fn end_job_without_result(&mut self, job: &LiveJob, outcome: v1::Outcome, why: &str) {
+        let zone = jiff::tz::TimeZone::get(&self.context.settings.log.timezone).unwrap_or(jiff::tz::TimeZone::UTC);
+        let log_footer =
+            text::log_entry(&self.context.now.to_zoned_datetime(zone), &job.phase, &format!("Error: {why}"));
         let usage = v1::Usage::default();
         self.end_job(job, JobEnd { number: job.id.number, outcome, message: why.into(), usage, log_footer });
         if job.runs_agent {
@@ -193,7 +201,7 @@ impl Step<'_> {
         }
     }
 
-    pub(super) fn end_job(&mut self, job: &LiveJob, end: JobEnd) -> &mut super::Event {
+    pub(super) fn end_job(&mut self, job: &LiveJob, end: JobEnd) -> &mut Event {
         if job.runs_agent {
             self.add_spend(end.usage);
         }
@@ -207,6 +215,6 @@ impl Step<'_> {
     }
 }
 
-pub(super) fn hears_replies(kind: PhaseKind) -> bool {
+pub(super) fn acts_on_replies(kind: PhaseKind) -> bool {
     matches!(kind, PhaseKind::Refine | PhaseKind::Plan | PhaseKind::Implement)
 }

@@ -1,13 +1,19 @@
 //! Starts a job: decides whether it may run, and writes all that its worker needs into the lease.
 
+use std::collections::HashMap;
+
 use drover::{
-    settings::{Check, PhaseKind},
+    settings::{Check, PhaseKind, Settings},
     v1::{self, lease::Action},
 };
 
-use super::{
-    Checkpoint, Code, Conversation, Effect, JobId, JobStart, Refusal, Status, Step, Wait, evidence, naming, prompt,
-    task::{Cause, LiveJob},
+use super::Transition;
+use crate::server::{
+    model::{
+        Cause, Checkpoint, Code, CommitId, Conversation, Effect, FileConflict, JobId, JobStart, LiveJob, Refusal,
+        Status, TaskSummary, Wait, artefacts,
+    },
+    render::{naming, prompt},
 };
 
 /// A worker's offer to run a task's next job.
@@ -22,16 +28,51 @@ pub struct Claim {
     pub uses_fallback: bool,
 }
 
-impl Step<'_> {
-    pub(super) fn claim(&mut self, claim: &Claim) -> Result<(), Refusal> {
-        let is_due = matches!(self.task.status, Status::Queued { not_before } if not_before <= self.facts.now);
-        let (limits, project) = (&self.facts.settings.limits, self.facts.project);
-        let is_full = limits.running_jobs.is_some_and(|cap| project.running_jobs >= cap)
-            || limits.jobs_per_worker.is_some_and(|cap| project.jobs_on_worker >= cap);
-        if !is_due || is_full || self.task.paused || project.paused || self.task.phase().name != claim.phase {
+/// What a claim needs to know of the project's other tasks. A count is `None` if no cap applies to it.
+#[derive(Clone, Debug, Default)]
+pub struct ClaimFacts {
+    pub project_is_paused: bool,
+    pub running_jobs: Option<JobCounts>,
+    /// The tasks that have an open pull request, or are on their way to one.
+    pub open_pulls: Option<u32>,
+    /// The sum of the allowances of the project's running jobs.
+    pub reserved_usd: Option<f64>,
+    /// The tasks that hold any of `Task::files_to_hold`.
+    pub conflicts: Vec<(FileConflict, TaskSummary)>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct JobCounts {
+    pub in_project: u32,
+    /// The project's jobs on the worker that claims.
+    pub on_worker: u32,
+}
+
+impl JobCounts {
+    /// `by_worker` says how many of the project's jobs each worker runs.
+    pub fn of(by_worker: &HashMap<String, u32>, worker: &str) -> Self {
+        Self { in_project: by_worker.values().sum(), on_worker: by_worker.get(worker).copied().unwrap_or_default() }
+    }
+
+    pub fn fills_project(self, settings: &Settings) -> bool {
+        settings.limits.running_jobs.is_some_and(|cap| self.in_project >= cap)
+    }
+
+    pub fn fills_worker(self, settings: &Settings) -> bool {
+        settings.limits.jobs_per_worker.is_some_and(|cap| self.on_worker >= cap)
+    }
+}
+
+impl Transition<'_> {
+    pub(super) fn claim(&mut self, claim: &Claim, facts: &ClaimFacts) -> Result<(), Refusal> {
+        let is_due = matches!(self.task.status, Status::Queued { not_before } if not_before <= self.context.now);
+        let settings = self.context.settings;
+        let is_full =
+            facts.running_jobs.is_some_and(|jobs| jobs.fills_project(settings) || jobs.fills_worker(settings));
+        if !is_due || is_full || self.task.paused || facts.project_is_paused || self.task.phase().name != claim.phase {
             return Err(Refusal::NotClaimable);
         }
-        let cap = limits.task_jobs;
+        let cap = settings.limits.task_jobs;
         if self.task.counts.jobs >= cap {
             self.block(Code::JobsSpent, &format!("The task has had {cap} jobs (`limits.task_jobs`) without a person."));
         } else if self.task.needs_agent() && self.usd_left() <= 0.0 {
@@ -41,15 +82,18 @@ impl Step<'_> {
         } else if self.has_lost_its_checks() {
             let what = format!("The settings no longer give the phase {} any commands.", self.task.phase().name);
             self.block(Code::SettingsInvalid, &format!("{what} Only a new round, by `restart`, goes without it."));
-        } else if self.must_wait_for_room() {
-            self.task.status = Status::Waiting(Wait::Room);
+        } else if self.must_wait_for_capacity(facts.open_pulls) {
+            self.task.status = Status::Waiting(Wait::PullCapacity);
             self.record("task_waiting", "The project is at its cap on open pull requests")
                 .with("code", Code::TooManyPulls);
-        } else if self.task.needs_agent() && self.reports_cost(claim) && !self.has_allowance() {
-            self.wait_for_allowance();
+        } else if let Some(reserved) = facts.reserved_usd
+            && self.reports_cost(claim)
+            && !self.has_allowance(reserved)
+        {
+            self.wait_for_allowance(reserved);
         } else {
             match self.name_branch().and_then(|()| self.action(claim)) {
-                Ok(action) if self.hold_files() => self.start_job(claim, action),
+                Ok(action) if self.hold_files(&facts.conflicts) => self.start_job(claim, action),
                 Ok(_) => {}
                 Err(error) => self.block(Code::SettingsInvalid, &format!("A template cannot be used: {error}")),
             }
@@ -60,24 +104,24 @@ impl Step<'_> {
     /// A round keeps its phases, so one that was renamed since would pass without running anything.
     fn has_lost_its_checks(&self) -> bool {
         let phase = self.task.phase();
-        phase.kind == PhaseKind::Checks && self.facts.settings.phase_kind(&phase.name) != PhaseKind::Checks
+        phase.kind == PhaseKind::Checks && self.context.settings.phase_kind(&phase.name) != PhaseKind::Checks
     }
 
     /// The cap holds back only rounds that have yet to begin.
-    fn must_wait_for_room(&self) -> bool {
-        let cap = self.facts.settings.forge.as_ref().and_then(|forge| forge.max_open_pulls);
-        self.task.work.branch.is_empty() && cap.is_some_and(|cap| self.facts.project.open_pulls >= cap)
+    fn must_wait_for_capacity(&self, open_pulls: Option<u32>) -> bool {
+        let cap = self.context.settings.forge.as_ref().and_then(|forge| forge.max_open_pulls);
+        self.task.work.branch.is_empty() && cap.zip(open_pulls).is_some_and(|(cap, open)| open >= cap)
     }
 
     fn name_branch(&mut self) -> Result<(), String> {
         if self.task.work.branch.is_empty() {
-            self.task.work.branch = naming::branch(&self.task, self.facts.settings)?;
+            self.task.work.branch = naming::branch(&self.task, self.context.settings)?;
         }
         Ok(())
     }
 
     fn action(&self, claim: &Claim) -> Result<Action, String> {
-        let (settings, phase) = (self.facts.settings, self.task.phase());
+        let (settings, phase) = (self.context.settings, self.task.phase());
         Ok(match phase.kind {
             _ if phase.reuse => Action::Reuse(format!("Keeping what {} made earlier; no agent runs", phase.name)),
             PhaseKind::Deliver => Action::Push(v1::Push {}),
@@ -96,7 +140,15 @@ impl Step<'_> {
                 conversation: self.task.work.conversation.clone().map(|Conversation { transcript, agent, recap }| {
                     v1::Conversation { agent, recap, size_bytes: transcript.size_bytes, sha256: transcript.sha256 }
                 }),
-                prompt: prompt::render(&self.task, self.facts, &claim.tasks_dir)?,
+                prompt: prompt::render(
+                    &self.task,
+                    prompt::Sources {
+                        settings,
+                        body: self.context.body,
+                        artefacts: self.context.artefacts,
+                        tasks_dir: &claim.tasks_dir,
+                    },
+                )?,
                 commit: phase.kind.commits().then(|| self.commit_order()).transpose()?,
                 max_cost_usd: Some(self.usd_left()).filter(|left| left.is_finite()),
                 max_tokens: Some(settings.limits.task_tokens - self.task.spend.tokens_without_cost),
@@ -106,7 +158,7 @@ impl Step<'_> {
     }
 
     fn agent(&self, claim: &Claim) -> v1::Agent {
-        let (settings, phase) = (self.facts.settings, &self.task.phase().name);
+        let (settings, phase) = (self.context.settings, &self.task.phase().name);
         let mut agent = settings.agent_for(phase);
         if !self.task.options.model.is_empty() {
             agent.model.clone_from(&self.task.options.model);
@@ -119,11 +171,11 @@ impl Step<'_> {
     }
 
     fn commit_order(&self) -> Result<v1::Commit, String> {
-        let settings = self.facts.settings;
+        let settings = self.context.settings;
         let (name, email) = settings.commit.author().unwrap_or_default();
         Ok(v1::Commit {
             message: naming::commit_message(&self.task, settings)?,
-            merge_base: self.task.work.watch.merge_base,
+            merge_base: self.task.work.merge_base,
             author_name: name.into(),
             author_email: email.into(),
             sign: settings.commit.sign == Some(true),
@@ -135,7 +187,7 @@ impl Step<'_> {
     }
 
     fn main_check_phase(&self) -> Option<&str> {
-        self.facts.settings.main_check_phase(self.task.phases.iter().map(|phase| phase.name.as_str()))
+        self.context.settings.main_check_phase(self.task.phases.iter().map(|phase| phase.name.as_str()))
     }
 
     /// Adds the round's work to the source that the settings give.
@@ -144,23 +196,23 @@ impl Step<'_> {
         v1::Source {
             base: if work.base.is_empty() { project.base.clone() } else { work.base.clone() },
             branch: work.branch.clone(),
-            commit: self.task.commit().into(),
+            commit: CommitId::or_empty(self.task.commit()),
             builds_on: (work.builds_on.iter())
                 .map(|delivery| v1::Delivery {
                     task_id: delivery.task.to_string(),
-                    commit: delivery.commit.clone(),
+                    commit: CommitId::or_empty(delivery.commit.as_ref()),
                     base: delivery.base.clone(),
                 })
                 .collect(),
             borrow_credential: self
-                .facts
+                .context
                 .settings
                 .forge
                 .as_ref()
-                .is_some_and(|it| it.lends_credential(self.facts.repo)),
+                .is_some_and(|it| it.provides_credential(self.context.git_url)),
             checkpoint: work.checkpoint.clone().map(|Checkpoint { base_commit, commit, pack }| v1::Checkpoint {
-                base_commit,
-                commit,
+                base_commit: base_commit.to_string(),
+                commit: commit.to_string(),
                 size_bytes: pack.size_bytes,
                 sha256: pack.sha256,
             }),
@@ -169,12 +221,12 @@ impl Step<'_> {
     }
 
     fn start_job(&mut self, claim: &Claim, action: Action) {
-        let (settings, phase) = (self.facts.settings, self.task.phase().clone());
+        let (settings, phase) = (self.context.settings, self.task.phase().clone());
         let id = JobId { number: self.task.jobs + 1, key: claim.key };
-        let outputs = if phase.reuse { Vec::new() } else { evidence::possible_outputs(&phase) };
+        let outputs = if phase.reuse { Vec::new() } else { artefacts::possible_outputs(&phase) };
         // A phase never finds its own earlier output, which would pass for new evidence.
-        let inputs = self.facts.artefacts.iter().filter(|(name, _)| !outputs.contains(name));
-        let mut common = settings.lease(&self.task.project, self.facts.repo, &phase.name, self.main_check_phase());
+        let inputs = self.context.artefacts.iter().filter(|(name, _)| !outputs.contains(name));
+        let mut common = settings.lease(&self.task.project, self.context.git_url, &phase.name, self.main_check_phase());
         let preflight = v1::Preflight {
             push: self.task.position(PhaseKind::Deliver).is_some(),
             sign: settings.commit.sign == Some(true),
@@ -196,7 +248,7 @@ impl Step<'_> {
         let task = &mut self.task;
         task.jobs = id.number;
         task.counts.jobs += 1;
-        task.work.stop_fault.clear();
+        task.work.stop_error.clear();
         task.worker.clone_from(&claim.worker);
         task.status = Status::Running(LiveJob {
             id,

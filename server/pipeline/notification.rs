@@ -1,30 +1,11 @@
 //! When a person is told of a task, and what.
 
 use drover::{settings::Occasion, text};
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
-use super::{Call, Effect, Status, Step, Task, TaskId, Wait, news::Ci};
+use super::Transition;
+use crate::server::model::{Call, Effect, Notification, Pull, Status, Task, Wait};
 
 const LONGEST_MESSAGE: usize = 8 * 1024;
-
-/// The task as it was on the occasion, since it may have moved on by the time that this is sent.
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
-pub struct Notification {
-    pub occasion: Occasion,
-    pub time: Timestamp,
-    pub task: TaskId,
-    pub title: String,
-    pub author: String,
-    pub round: i32,
-    pub phase: String,
-    pub code: Option<String>,
-    pub message: Option<String>,
-    pub branch: String,
-    pub issue_url: Option<String>,
-    pub pr_url: Option<String>,
-    pub cost_usd: Option<f64>,
-}
 
 /// It looks beneath a pause, so that resuming tells nobody a second time.
 fn occasion(task: &Task) -> Option<Occasion> {
@@ -32,19 +13,17 @@ fn occasion(task: &Task) -> Option<Occasion> {
         Status::Blocked(_) => Some(Occasion::Blocked),
         Status::Waiting(Wait::Approval) => Some(Occasion::AwaitingApproval),
         // Until then the pull request is a draft, and needs nobody.
-        Status::Waiting(Wait::Merge) if matches!(task.work.watch.ci, Ci::Passed | Ci::Absent) => {
-            Some(Occasion::AwaitingMerge)
-        }
+        Status::Waiting(Wait::Merge) if task.pull.as_ref().is_some_and(Pull::is_green) => Some(Occasion::AwaitingMerge),
         Status::Complete => Some(Occasion::Complete),
         Status::Cancelled => Some(Occasion::Cancelled),
         _ => None,
     }
 }
 
-impl Step<'_> {
+impl Transition<'_> {
     /// Asks for a notification if the task has come to an occasion since `before`.
     pub(super) fn notify(&mut self, before: Option<&Task>) {
-        let (Some(settings), task) = (&self.facts.settings.notify, &self.task) else { return };
+        let (Some(settings), task) = (&self.context.settings.notify, &self.task) else { return };
         let Some(now) = occasion(task).filter(|now| settings.on.contains(now)) else { return };
         if before.is_some_and(|before| occasion(before) == Some(now) && before.status == task.status) {
             return;
@@ -53,7 +32,7 @@ impl Step<'_> {
         let reason = task.reason();
         let notification = Box::new(Notification {
             occasion: now,
-            time: self.facts.now,
+            time: self.context.now,
             task: task.id,
             title: plain(&task.title),
             author: plain(&task.author),

@@ -10,21 +10,14 @@ use drover::{
     settings::{Settings, globs},
     v1::TaskState,
 };
-use serde::{Deserialize, Serialize};
 
-use super::{Artefacts, Dependency, Effect, Facts, Status, Step, Task, TaskId};
+use super::Transition;
+use crate::server::model::{
+    Artefacts, Code, Dependency, DependencyStates, Effect, FileConflict, Status, Task, TaskSummary, ends_wait,
+};
 
 /// Postgres indexes no value that is much longer.
 const LONGEST_PATH: usize = 2000;
-
-/// A task that holds a file of this one's plan.
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
-#[serde(deny_unknown_fields)]
-pub struct Rival {
-    pub task: TaskId,
-    /// One such file or folder. `.` is the whole tree.
-    pub path: String,
-}
 
 impl Task {
     /// The files and folders that its next job must hold, unless it holds them already or needs none.
@@ -47,24 +40,23 @@ fn before_wildcards(path: &str) -> String {
     path.split('/').take_while(|part| !part.contains('*')).collect::<Vec<_>>().join("/")
 }
 
-impl Step<'_> {
+impl Transition<'_> {
     /// Takes the plan's files, or else makes the task wait. Returns whether the job may start.
-    pub(super) fn hold_files(&mut self) -> bool {
-        let Some(paths) = self.task.files_to_hold(self.facts.settings, self.facts.artefacts) else { return true };
-        let Facts { rivals, others, .. } = self.facts;
-        // Work that is under way can no longer start from another's.
-        let rivals = if self.task.work.ignores_overlap || self.task.work.checkpoint.is_some() { &[] } else { rivals };
-        let if_complete = |rival: &Rival| {
-            others.found.get(&Dependency::Task(rival.task)).filter(|other| other.state == TaskState::Complete)
-        };
-        self.task.work.rivals = rivals.iter().filter(|rival| if_complete(rival).is_none()).cloned().collect();
-        if !self.task.work.rivals.is_empty() {
+    pub(super) fn hold_files(&mut self, conflicts: &[(FileConflict, TaskSummary)]) -> bool {
+        let Some(paths) = self.task.files_to_hold(self.context.settings, self.context.artefacts) else { return true };
+        // Work that is under way can no longer start from another task's.
+        let is_exempt = self.task.work.ignores_overlap || self.task.work.checkpoint.is_some();
+        let (complete, active): (Vec<_>, Vec<_>) =
+            conflicts.iter().filter(|_| !is_exempt).partition(|(_, other)| other.state == TaskState::Complete);
+        self.task.work.conflicts = active.into_iter().map(|(conflict, _)| conflict.clone()).collect();
+        if !self.task.work.conflicts.is_empty() {
             self.task.work.held_plan.clear();
             return !self.wait_for_others();
         }
-        for (rival, other) in rivals.iter().filter_map(|rival| Some((rival, if_complete(rival)?))) {
+        for (conflict, other) in complete {
             if self.build_on(other) {
-                let what = format!("It starts from the work of task {}, which also changed {}", other.id, rival.path);
+                let what =
+                    format!("It starts from the work of task {}, which also changed {}", other.id, conflict.path);
                 self.record("overlap_found", drover::text::printable(&what)).with("task", other.id);
             }
         }
@@ -75,23 +67,23 @@ impl Step<'_> {
 
     /// Lets go of the plan's files as the task ends, unless others may still need to find its work.
     pub(super) fn release_files(&mut self) {
-        let has_unmerged_work = self.facts.settings.forge.is_none() && !self.task.work.delivered_commit.is_empty();
+        let has_unmerged_work = self.context.settings.forge.is_none() && self.task.work.delivered_commit.is_some();
         if !(self.task.status == Status::Complete && has_unmerged_work) {
             self.task.work.held_plan.clear();
         }
     }
 
     /// The next claim looks for rivals anew, so this only ends the wait.
-    pub(super) fn look_at_rivals(&mut self) {
-        for rival in std::mem::take(&mut self.task.work.rivals) {
-            match self.facts.others.found.get(&Dependency::Task(rival.task)) {
+    pub(super) fn check_conflicts(&mut self, states: &DependencyStates) {
+        for conflict in std::mem::take(&mut self.task.work.conflicts) {
+            match states.found.get(&Dependency::Task(conflict.task)) {
                 Some(other) if other.state == TaskState::Complete => self.end_wait_for(other),
-                Some(other) if other.holds_files && !matches!(other.state, TaskState::Blocked | TaskState::Paused) => {
-                    self.task.work.rivals.push(rival);
+                Some(other) if !ends_wait(Code::AwaitingOverlap, other.state, other.holds_files) => {
+                    self.task.work.conflicts.push(conflict);
                 }
                 _ => {
-                    let what = format!("Task {} is no longer at work on {}", rival.task, rival.path);
-                    self.record("wait_ended", what).with("task", rival.task);
+                    let what = format!("Task {} is no longer at work on {}", conflict.task, conflict.path);
+                    self.record("wait_ended", what).with("task", conflict.task);
                 }
             }
         }

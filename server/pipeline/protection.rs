@@ -5,25 +5,12 @@ use drover::{
     settings::{PhaseKind, Settings, globs},
     text, v1,
 };
-use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Code, Status, Step, Task};
+use super::Transition;
+use crate::server::model::{Code, Protected};
 
 const FILES_NAMED: usize = 20;
-/// As many as a plan's digest has, so that a person can type it.
-const DIGITS_SHOWN: usize = 16;
-
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
-#[serde(deny_unknown_fields)]
-pub struct Protected {
-    /// The first few.
-    pub files: Vec<String>,
-    pub count: i32,
-    /// Of all their paths and contents.
-    pub digest: String,
-}
-
 /// The protected files that a commit changes, if any.
 pub(super) fn find(settings: &Settings, committed: &v1::Committed) -> Option<Protected> {
     let patterns = globs(&settings.protected).ok().filter(|patterns| !patterns.is_empty())?;
@@ -45,31 +32,7 @@ pub(super) fn find(settings: &Settings, committed: &v1::Committed) -> Option<Pro
     })
 }
 
-impl Protected {
-    fn short_digest(&self) -> &str {
-        self.digest.get(..DIGITS_SHOWN).unwrap_or(&self.digest)
-    }
-}
-
-impl Task {
-    fn protected(&self) -> Option<&Protected> {
-        self.work.change.as_ref()?.protected.as_ref()
-    }
-
-    pub fn is_blocked_on_protected(&self) -> bool {
-        matches!(&self.status, Status::Blocked(block) if block.code == Code::ProtectedPath)
-    }
-
-    /// Names what an approval would cover.
-    pub fn approval_digest(&self) -> &str {
-        if self.awaits_merge_approval() {
-            return self.commit().get(..DIGITS_SHOWN).unwrap_or(self.commit());
-        }
-        self.protected().filter(|_| self.is_blocked_on_protected()).map_or(&self.plan_digest, Protected::short_digest)
-    }
-}
-
-impl Step<'_> {
+impl Transition<'_> {
     /// Blocks a push that a person has yet to approve. Returns whether it did.
     pub(super) fn block_if_protected(&mut self) -> bool {
         let is_due = self.task.phase().kind == PhaseKind::Deliver;

@@ -1,76 +1,98 @@
 //! From a pushed commit to an open pull request.
 
-use super::{Code, ForgeCall, Pull, Status, Step, Wait, news::Ci, writeup};
+use super::Transition;
+use crate::server::{
+    model::{Code, CommitId, ForgeCall, PublishedCommit, Pull, PullNumber, Refusal, Repository, Status, Wait},
+    render,
+};
 
 const LAST_WORDS_KEPT: usize = 3;
 
-impl Step<'_> {
+impl Transition<'_> {
     pub(super) fn publish(&mut self) {
         for call in std::mem::take(&mut self.task.failed_calls) {
             self.call_forge(call);
         }
         let work = &self.task.work;
+        let Some(change) = work.change.clone() else {
+            return self.block(Code::NoChange, "There is no commit to open a pull request for.");
+        };
         self.call_forge(ForgeCall::Publish {
             branch: work.branch.clone(),
             base: work.base.clone(),
-            commit: work.delivered_commit.clone(),
-            title: writeup::defuse(&self.task.title),
-            body: writeup::pull_body(&self.task, self.facts.artefacts, self.facts.body),
+            commit: change.commit.clone(),
+            title: render::forge::defuse(&self.task.title),
+            body: render::forge::pull_body(&self.task, &change, self.context.artefacts, self.context.body),
         });
-        self.tell_of_revision();
+        self.comment_on_revision(&change.commit);
         self.task.status = Status::Opening;
     }
 
-    fn tell_of_revision(&mut self) {
-        let watch = &mut self.task.work.watch;
-        let (threads, last_words) = (std::mem::take(&mut watch.threads), std::mem::take(&mut watch.last_words));
-        // No words means that implement has not run since: this is only the delivery, tried again.
-        let Some(pull) = self.task.pull.clone().filter(|_| !last_words.is_empty()) else { return };
-        for owed in threads {
-            let body = writeup::thread_answer(&self.task, &owed.answer, &last_words);
-            self.call_forge(ForgeCall::Answer { number: pull.number, thread: owed.thread, body });
+    fn comment_on_revision(&mut self, commit: &CommitId) {
+        let Some(stored) = &mut self.task.pull else { return };
+        let pull = stored.clone();
+        (stored.owed_answers, stored.last_words) = Default::default();
+        // Without last words, implement has not run since the last delivery, which is only being tried again.
+        if pull.last_words.is_empty() {
+            return;
         }
-        let body = writeup::revision_comment(&self.task, &pull, &last_words);
-        self.call_forge(ForgeCall::Comment { thread: pull.number, body });
+        for owed in &pull.owed_answers {
+            let body = render::forge::thread_answer(&self.task, &pull, commit, &owed.answer);
+            self.call_forge(ForgeCall::Answer { number: pull.number, thread: owed.thread.clone(), body });
+        }
+        let body = render::forge::revision_comment(&self.task, &pull, commit);
+        self.call_forge(ForgeCall::Comment { thread: pull.number.into(), body });
     }
 
     /// Keeps what implement said, and takes from it the answers to inline comments, which begin like "T17:".
     pub(super) fn note_last_words(&mut self, last_words: &str) {
-        if self.task.pull.is_none() {
-            return;
-        }
-        let watch = &mut self.task.work.watch;
+        let Some(pull) = &mut self.task.pull else { return };
         let mut rest = Vec::new();
         for line in last_words.lines() {
             let (label, answer) = line.trim_start_matches(['-', '*', ' ']).split_once(':').unwrap_or_default();
             let id = label.trim_matches(['*', '[', ']']).strip_prefix('T').and_then(|id| id.parse::<i64>().ok());
-            match watch.threads.iter_mut().find(|owed| Some(owed.thread.id) == id) {
+            match pull.owed_answers.iter_mut().find(|owed| Some(owed.thread.id) == id) {
                 Some(owed) => owed.answer = answer.trim_start_matches('*').trim().into(),
                 None => rest.push(line),
             }
         }
-        watch.last_words.push(rest.join("\n").trim().into());
+        pull.last_words.push(rest.join("\n").trim().into());
         // The first stays, since it answers what the reviewer asked.
-        if watch.last_words.len() > LAST_WORDS_KEPT {
-            watch.last_words.remove(1);
+        if pull.last_words.len() > LAST_WORDS_KEPT {
+            pull.last_words.remove(1);
         }
     }
 
-    pub(super) fn take_publication(&mut self, commit: &str, pull: &Pull) {
+    pub(super) fn take_publication(
+        &mut self,
+        repository: &Repository,
+        number: PullNumber,
+        branch: &str,
+        url: &str,
+        commit: &CommitId,
+    ) {
         if self.task.pull.is_none() {
-            self.record("pull_opened", format!("Opened {}", pull.url)).with("number", pull.number);
+            self.record("pull_opened", format!("Opened {url}")).with("number", number);
         }
-        self.task.pull = Some(pull.clone());
-        let watch = &mut self.task.work.watch;
-        if watch.commit != commit {
-            (watch.commit, watch.publish_time) = (commit.into(), self.facts.now);
-            (watch.ci, watch.ci_was_handled) = (Ci::Pending, false);
-            watch.conflict_handled.clear();
-            watch.merge_refusal.clear();
+        let published = PublishedCommit::new(commit.clone(), self.context.now);
+        let pull = self.task.pull.get_or_insert_with(|| Pull {
+            repository: repository.clone(),
+            number,
+            branch: branch.into(),
+            url: url.into(),
+            published: published.clone(),
+            has_ci: false,
+            ready_time: None,
+            reviews_seen: Default::default(),
+            owed_answers: Vec::new(),
+            last_words: Vec::new(),
+        });
+        if pull.published.commit != *commit {
+            pull.published = published;
         }
-        (watch.is_ready, watch.obstacle) = (false, None);
-        self.call_forge(ForgeCall::Look { thread: pull.number });
-        if self.task.status == Status::Opening && commit == self.task.work.delivered_commit {
+        (pull.published.is_ready, pull.published.merge_blocker) = (false, None);
+        self.call_forge(ForgeCall::Refresh { thread: number.into() });
+        if self.task.status == Status::Opening && Some(commit) == self.task.work.delivered_commit.as_ref() {
             self.await_merge();
         }
     }
@@ -80,12 +102,12 @@ impl Step<'_> {
         self.record("task_waiting", "The pull request awaits its merge").with("code", Code::AwaitingMerge);
     }
 
-    pub(super) fn take_failed_call(&mut self, round: i32, call: &ForgeCall, why: &str) {
+    pub(super) fn take_failed_call(&mut self, round: i32, call: &ForgeCall, why: &str) -> Result<(), Refusal> {
         let is_stuck = matches!(self.task.status, Status::Opening | Status::Waiting(Wait::Merge));
-        let is_own_pull = |thread: &i32| self.task.pull.as_ref().is_some_and(|pull| pull.number == *thread);
+        let is_own_pull = |thread: &_| self.task.pull.as_ref().is_some_and(|pull| pull.number.0 == *thread);
         // A look is tried for ever, so this news repeats.
-        if matches!(call, ForgeCall::Look { thread } if !is_stuck || !is_own_pull(thread)) {
-            return;
+        if matches!(call, ForgeCall::Refresh { thread } if !is_stuck || !is_own_pull(&thread.0)) {
+            return Err(Refusal::NothingNew);
         }
         let kind: &str = call.into();
         let what = format!("The forge call {kind} keeps failing: {why}");
@@ -96,12 +118,13 @@ impl Step<'_> {
             ForgeCall::Publish { .. }
             | ForgeCall::MarkReady { .. }
             | ForgeCall::Merge { .. }
-            | ForgeCall::Look { .. }
+            | ForgeCall::Refresh { .. }
                 if round == self.task.round && is_stuck =>
             {
                 self.block(Code::ForgeFailed, &what);
             }
             _ => {}
         }
+        Ok(())
     }
 }

@@ -3,23 +3,22 @@
 use std::time::Duration;
 
 use drover::{
-    hosts, limits,
+    artefact, hosts, limits,
     settings::PhaseKind,
     text,
     v1::{self, Outcome},
 };
 
 use super::{
-    Code, Effect, JobEnd, JobId, Refusal, Step, Verification,
-    evidence::{self, Finding, Judgement},
-    flow::hears_replies,
-    task::{Cause, Feedback, LiveJob},
-    tidy,
+    Transition, clean_text,
+    evidence::{self, Finding, Verdict},
+    flow::acts_on_replies,
 };
+use crate::server::model::{Cause, Code, CommitId, Effect, Feedback, JobEnd, JobId, LiveJob, Refusal, Verification};
 
 const LONGEST_BACKOFF: Duration = Duration::from_mins(15);
 
-impl Step<'_> {
+impl Transition<'_> {
     /// The fence.
     pub(super) fn live(&self, id: JobId) -> Result<LiveJob, Refusal> {
         self.task.live_job().filter(|job| job.id == id).cloned().ok_or(Refusal::Superseded)
@@ -27,8 +26,8 @@ impl Step<'_> {
 
     pub(super) fn lose(&mut self, id: JobId, why: &str) -> Result<(), Refusal> {
         let job = self.live(id)?;
-        self.end_job_in_absence(&job, Outcome::Lost, why);
-        self.note_stop_fault(&job, why);
+        self.end_job_without_result(&job, Outcome::Lost, why);
+        self.note_stop_error(&job, why);
         if job.stopping {
             self.go_on_after_stop(&job)
         } else {
@@ -41,7 +40,7 @@ impl Step<'_> {
         let usage = plausible(result.usage.unwrap_or_default());
         let Ok(job) = self.live(id) else { return self.settle(id, usage) };
         if !result.set_aside.is_empty() {
-            let (worker, folder) = (self.task.worker.clone(), tidy(&result.set_aside));
+            let (worker, folder) = (self.task.worker.clone(), clean_text(&result.set_aside));
             self.record("work_set_aside", format!("Work that no checkpoint holds is kept on {worker}, in {folder}"));
             self.task.work.set_aside = format!("{folder} on {worker}");
         }
@@ -56,21 +55,21 @@ impl Step<'_> {
 
         let (outcome, why) = match result.outcome() {
             _ if job.overtaken => (Outcome::Stopped, String::new()),
-            Outcome::Succeeded => match evidence::judge(&self.task, self.facts, result) {
-                Ok(judgement) => {
+            Outcome::Succeeded => match evidence::judge(&self.task, self.context, result) {
+                Ok(verdict) => {
                     let event = self.end_job(&job, end(Outcome::Succeeded, ""));
                     let commit = result.committed.as_ref().map_or(&result.commit, |committed| &committed.commit);
-                    event.with("commit", tidy(commit));
-                    self.accept(&job, judgement, result);
+                    event.with("commit", clean_text(commit));
+                    self.accept(&job, verdict, result);
                     return Ok(());
                 }
-                Err(fault) => (Outcome::Failed, with_last_words(&tidy(&fault), result)),
+                Err(fault) => (Outcome::Failed, with_last_words(&clean_text(&fault), result)),
             },
-            Outcome::Unspecified | Outcome::Revoked => (Outcome::Failed, tidy(&result.message)),
-            outcome => (outcome, tidy(&result.message)),
+            Outcome::Unspecified | Outcome::Revoked => (Outcome::Failed, clean_text(&result.message)),
+            outcome => (outcome, clean_text(&result.message)),
         };
         if matches!(outcome, Outcome::Failed | Outcome::Transient | Outcome::Unfit) {
-            self.note_stop_fault(&job, &why);
+            self.note_stop_error(&job, &why);
         }
         // Whatever went wrong with a job that was told to stop, it spends no try.
         let outcome = if job.stopping { Outcome::Stopped } else { outcome };
@@ -106,9 +105,9 @@ impl Step<'_> {
         Ok(())
     }
 
-    fn note_stop_fault(&mut self, job: &LiveJob, why: &str) {
+    fn note_stop_error(&mut self, job: &LiveJob, why: &str) {
         if job.stopping && self.task.phase().kind.commits() {
-            self.task.work.stop_fault = why.into();
+            self.task.work.stop_error = why.into();
         }
     }
 
@@ -124,7 +123,7 @@ impl Step<'_> {
         counts.tries += 1;
         counts.failure.clone_from(&why);
         let tries = counts.tries;
-        if tries < self.facts.settings.limits.tries {
+        if tries < self.context.settings.limits.tries {
             self.back_off(&why);
         } else {
             let times = if tries == 1 { "once".into() } else { format!("{tries} times") };
@@ -133,17 +132,17 @@ impl Step<'_> {
     }
 
     fn back_off(&mut self, why: &str) {
-        let first = self.facts.settings.limits.retry_backoff.0;
-        let delay = first.saturating_mul(1 << self.task.counts.setbacks.min(20)).min(LONGEST_BACKOFF.max(first));
-        self.task.counts.setbacks += 1;
+        let first = self.context.settings.limits.retry_backoff.0;
+        let delay = first.saturating_mul(1 << self.task.counts.backoffs.min(20)).min(LONGEST_BACKOFF.max(first));
+        self.task.counts.backoffs += 1;
         self.try_again(delay, why);
     }
 
     fn try_again(&mut self, delay: Duration, why: &str) {
-        let patience = self.facts.settings.limits.progress_timeout.0;
-        let since = *self.task.counts.stuck_since.get_or_insert(self.facts.now);
+        let patience = self.context.settings.limits.progress_timeout.0;
+        let since = *self.task.counts.stuck_since.get_or_insert(self.context.now);
         self.task.counts.interrupted = true;
-        if self.facts.now.duration_since(since).as_secs_f64() < patience.as_secs_f64() {
+        if self.context.now.duration_since(since).as_secs_f64() < patience.as_secs_f64() {
             self.enqueue_after(delay);
         } else {
             let patience = humantime::format_duration(patience);
@@ -180,30 +179,33 @@ impl Step<'_> {
         }
     }
 
-    fn accept(&mut self, job: &LiveJob, judgement: Judgement, result: &v1::JobResult) {
+    fn accept(&mut self, job: &LiveJob, verdict: Verdict, result: &v1::JobResult) {
         let kind = self.task.phase().kind;
         self.task.counts.stuck_since = None;
         self.reset_tries();
         if self.task.work.base.is_empty() && text::is_branch(&result.base) {
             self.task.work.base.clone_from(&result.base);
         }
-        if job.runs_agent && hears_replies(kind) {
-            self.task.replies_heard = self.task.replies_heard.max(job.replies_given);
+        if job.runs_agent && acts_on_replies(kind) {
+            self.task.replies_handled = self.task.replies_handled.max(job.replies_given);
         }
         if job.runs_agent && kind.plans() {
-            let mut artefacts = self.facts.artefacts.clone();
-            artefacts.extend(judgement.artefacts.clone());
+            let mut artefacts = self.context.artefacts.clone();
+            artefacts.extend(verdict.artefacts.clone());
             self.task.plan_digest = evidence::plan_digest(&artefacts);
             self.task.plan_given &= kind != PhaseKind::Plan;
         }
         // An agent that asks has not yet dealt with what it was sent back for.
-        if !kind.plans() && !matches!(judgement.finding, Finding::Committed(_, Some(_))) {
+        if !kind.plans() && !matches!(verdict.finding, Finding::Committed(_, Some(_))) {
             self.task.work.feedback = None;
         }
-        for (name, content) in judgement.artefacts {
-            self.put_artefact(&name, content);
+        for (name, content) in verdict.artefacts {
+            self.put_artefact(&name, content.into());
         }
-        self.act_on(judgement.finding, result);
+        if let Some(diff) = verdict.diff {
+            self.put_artefact(artefact::DIFF, diff);
+        }
+        self.act_on(verdict.finding, result);
     }
 
     fn act_on(&mut self, finding: Finding, result: &v1::JobResult) {
@@ -214,13 +216,13 @@ impl Step<'_> {
             Finding::Questions(questions) => self.block_on_questions(questions),
             Finding::Committed(change, question) => {
                 let is_empty = change.files_changed == 0;
-                if change.commit != self.task.commit() {
+                if Some(&change.commit) != self.task.commit() {
                     self.remove_artefacts(|name| name.starts_with("review/"));
                 }
                 self.task.work.verification = Verification::Pending;
                 self.task.work.evidence = None;
-                self.task.work.watch.merge_base = false;
-                self.note_last_words(&tidy(&result.last_words));
+                self.task.work.merge_base = false;
+                self.note_last_words(&clean_text(&result.last_words));
                 self.task.work.change = Some(change).filter(|change| change.commit != change.base_commit);
                 match question {
                     Some(question) => self.act_on(Finding::Questions(vec![question]), result),
@@ -247,15 +249,15 @@ impl Step<'_> {
                 }
             }
             Finding::Objections(text) => {
-                let summary = format!("{} asks for changes:\n{}", self.task.phase().name, tidy(&text));
+                let summary = format!("{} asks for changes:\n{}", self.task.phase().name, clean_text(&text));
                 self.revise(Feedback { cause: Cause::Review, text }, Code::ReviewUnmet, &summary);
             }
             Finding::Pushed => {
-                let (commit, branch) = (self.task.commit().to_owned(), self.task.work.branch.clone());
+                let (commit, branch) = (CommitId::or_empty(self.task.commit()), self.task.work.branch.clone());
                 self.record("delivered", format!("Pushed {commit:.12} to {branch}"))
                     .with("commit", &commit)
                     .with("branch", branch);
-                self.task.work.delivered_commit = commit;
+                self.task.work.delivered_commit = self.task.commit().cloned();
                 self.task.work.push_was_rejected = false;
                 self.complete_phase();
             }
@@ -275,7 +277,7 @@ impl Step<'_> {
 }
 
 fn with_last_words(what: &str, result: &v1::JobResult) -> String {
-    match tidy(&result.last_words) {
+    match clean_text(&result.last_words) {
         words if words.is_empty() => what.into(),
         words => format!("{what}\nThe agent's last words: {words}"),
     }

@@ -5,9 +5,9 @@ use drover::{
     settings::PhaseKind,
 };
 
-use super::{
-    Artefacts, Decision, Dependency, Facts, Refusal, Status, Step, Task, TaskId, Wait, evidence, news::Issue,
-    task::Options,
+use super::{Context, Transition, evidence};
+use crate::server::model::{
+    Artefacts, Decision, Dependency, DependencyStates, Issue, Options, Refusal, Status, Task, TaskId, Wait,
 };
 
 /// A new task, whose text has been checked against the limits.
@@ -29,7 +29,12 @@ pub struct Submission {
     pub plan: Option<(SubmittedPlan, String)>,
 }
 
-pub fn submit(id: TaskId, submission: &Submission, facts: Facts) -> Result<Decision, Refusal> {
+pub fn submit(
+    id: TaskId,
+    submission: &Submission,
+    states: &DependencyStates,
+    context: Context,
+) -> Result<Decision, Refusal> {
     let task = Task {
         id,
         project: submission.project.clone(),
@@ -41,11 +46,11 @@ pub fn submit(id: TaskId, submission: &Submission, facts: Facts) -> Result<Decis
         after: submission.after.clone(),
         priority: submission.priority,
         options: Options { quick: submission.quick, base: submission.base.clone(), model: submission.model.clone() },
-        create_time: facts.now,
+        create_time: context.now,
         ..Task::default()
     };
-    let mut step = Step::new(task, facts);
-    if let Some(cycle) = submission.after.iter().find_map(|dependency| step.cycle_through(*dependency)) {
+    let mut step = Transition::new(task, context);
+    if let Some(cycle) = submission.after.iter().find_map(|dependency| step.cycle_through(*dependency, states)) {
         return Err(Refusal::Cycle(cycle));
     }
     step.begin_round();
@@ -55,15 +60,15 @@ pub fn submit(id: TaskId, submission: &Submission, facts: Facts) -> Result<Decis
         None => step.enqueue(),
     }
     if step.task.status == Status::Waiting(Wait::Dependencies) {
-        step.look_at_dependencies();
+        step.check_dependencies(states);
     }
     step.update_status_comment(None);
-    step.update_ties(&Task::default());
+    step.update_waits_and_held_files(&Task::default());
     step.notify(None);
     Ok(step.finish())
 }
 
-impl Step<'_> {
+impl Transition<'_> {
     fn adopt_plan(&mut self, plan: &SubmittedPlan, text: &str) {
         let (artefacts, questions): (Artefacts, _) = match plan {
             SubmittedPlan::Markdown => ([(artefact::PLAN.into(), text.into())].into(), Vec::new()),
@@ -75,7 +80,7 @@ impl Step<'_> {
         self.task.plan_given = true;
         self.task.plan_digest = evidence::plan_digest(&artefacts);
         for (name, content) in artefacts {
-            self.put_artefact(&name, content);
+            self.put_artefact(&name, content.into());
         }
 
         let asker = self.task.position(PhaseKind::Plan).filter(|_| !questions.is_empty());

@@ -15,13 +15,14 @@ use rustls::{
     pki_types::{CertificateDer, ServerName, UnixTime},
     server::ParsedCertificate,
 };
+use tokio::time::timeout;
 use tokio_postgres::{
     Config,
-    config::{Host, SslMode},
+    config::{Host, SslMode, TargetSessionAttrs},
 };
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const NETWORK_TIMEOUT: Duration = Duration::from_secs(5);
 const TLS_KEYS: [&str; 4] = ["sslmode", "sslrootcert", "sslcert", "sslkey"];
 
 /// It prints without its password.
@@ -40,8 +41,10 @@ impl DatabaseUrl {
             anyhow::anyhow!("the database URL is invalid ({cause}); write it like postgres://user:password@host/name")
         })?;
         // Without these, a link that is cut in silence would hang its query for hours.
-        config.connect_timeout(PATIENCE).keepalives_idle(PATIENCE).keepalives_interval(PATIENCE);
-        config.tcp_user_timeout(3 * PATIENCE).application_name("drover");
+        config.connect_timeout(NETWORK_TIMEOUT).keepalives_idle(NETWORK_TIMEOUT).keepalives_interval(NETWORK_TIMEOUT);
+        config.tcp_user_timeout(3 * NETWORK_TIMEOUT).application_name("drover");
+        // A connection that is opened during a failover could otherwise stay read-only for good.
+        config.target_session_attrs(TargetSessionAttrs::ReadWrite);
 
         let trusts_system = root.as_deref() == Some("system");
         let mode = mode.as_deref().unwrap_or(if trusts_system { "verify-full" } else { "prefer" });
@@ -75,10 +78,18 @@ impl DatabaseUrl {
 
     pub(super) async fn connect(&self) -> ConnectionResult<AsyncPgConnection> {
         let refused = |cause: String| ConnectionError::BadConnection(cause);
-        let connecting = tokio::time::timeout(2 * PATIENCE, self.config.connect(self.tls.clone()));
-        let connected = connecting.await.map_err(|_| refused("it does not answer".into()))?;
-        let (client, connection) = connected.map_err(|error| refused(root_cause(&error)))?;
-        AsyncPgConnection::try_from_client_and_connection(client, connection).await
+        let connecting = async {
+            let connected = self.config.connect(self.tls.clone()).await;
+            let (client, connection) = connected.map_err(|error| refused(root_cause(&error)))?;
+            AsyncPgConnection::try_from_client_and_connection(client, connection).await
+        };
+        timeout(2 * NETWORK_TIMEOUT, connecting).await.map_err(|_| refused("it does not answer".into()))?
+    }
+
+    /// Asks Postgres to stop the query that runs on `connection`, and then closes that connection.
+    pub(super) async fn cancel(&self, connection: AsyncPgConnection) {
+        let token = connection.cancel_token();
+        let _ = timeout(NETWORK_TIMEOUT, token.cancel_query(self.tls.clone())).await;
     }
 }
 

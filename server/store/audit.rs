@@ -4,11 +4,10 @@ use diesel::{
     prelude::*,
     sql_types::{Array, Text},
 };
-use diesel_async::RunQueryDsl;
 use drover::{convert, v1};
 
 use super::{
-    Result, Store,
+    Query, Result, Store,
     schema::audit,
     statement::{Statement, column},
 };
@@ -23,7 +22,7 @@ impl Store {
         .bind::<Array<Text>, _>(column(entries, |entry| &entry.subject))
         .bind::<Array<Text>, _>(column(entries, |entry| &entry.outcome))
         .bind::<Array<Text>, _>(column(entries, |entry| &entry.address));
-        query.execute(&mut self.connection().await?).await?;
+        query.run(self.call("audit")).await?;
         Ok(())
     }
 
@@ -51,6 +50,6 @@ impl Store {
             address,
             time: Some(convert::timestamp(time)),
         };
-        Ok(query.load(&mut self.connection().await?).await?.into_iter().map(entry).collect())
+        Ok(query.rows(self.call("audit_entries")).await?.into_iter().map(entry).collect())
     }
 }

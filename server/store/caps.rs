@@ -7,28 +7,28 @@ use diesel::{
     prelude::*,
     sql_types::{BigInt, Bool, Text},
 };
-use diesel_async::{AsyncPgConnection, RunQueryDsl};
 use jiff::Timestamp;
 
 use super::{
-    Result, Store, Transaction,
+    Call, Query, Result, Store, Transaction,
     schema::{jobs, tasks},
-    statement::Statement,
+    statement::{Statement, column},
 };
-use crate::server::pipeline::TaskId;
+use crate::server::model::{Code, TaskId};
 
 impl Store {
-    /// The tasks that wait for this reason, in the queue's order, with their projects.
-    pub async fn waiting_for(&self, reason: &str) -> Result<Vec<(TaskId, String)>> {
-        let query =
-            tasks::table.filter(tasks::state.eq("waiting").and(tasks::reason_code.eq(reason))).order(tasks::rank);
-        let rows: Vec<(i64, String)> =
-            query.select((tasks::id, tasks::project)).load(&mut self.connection().await?).await?;
-        Ok(rows.into_iter().map(|(id, project)| (TaskId(id), project)).collect())
+    /// The tasks that wait for one of these reasons, in the queue's order, each with its project and its reason.
+    pub async fn waiting_for(&self, reasons: &[Code]) -> Result<Vec<(TaskId, String, Code)>> {
+        let has_reason = tasks::reason_code.eq_any(column(reasons, Code::to_string));
+        let query = tasks::table.filter(tasks::state.eq("waiting").and(has_reason)).order(tasks::rank);
+        let rows: Vec<(i64, String, String)> =
+            query.select((tasks::id, tasks::project, tasks::reason_code)).rows(self.call("waiting_for")).await?;
+        let code = |word: String| reasons.iter().copied().find(|code| code.to_string() == word);
+        Ok(rows.into_iter().filter_map(|(id, project, word)| Some((TaskId(id), project, code(word)?))).collect())
     }
 
     pub async fn open_pulls(&self, project: &str) -> Result<u32> {
-        open_pulls(&*self.connection().await?, project).await
+        open_pulls(self.call("open_pulls"), project).await
     }
 }
 
@@ -36,36 +36,37 @@ impl Transaction {
     /// Takes the project's lock on its caps and held files until the commit, if it is free. Waiting for it could deadlock.
     pub async fn try_lock_project(&self, project: &str) -> Result<bool> {
         let query = Statement::<Bool>::new("SELECT pg_try_advisory_xact_lock(1, hashtext(?))").bind::<Text, _>(project);
-        Ok(query.get_result(&mut self.connection()).await?)
+        Ok(query.row(self.call("try_lock_project")).await? == Some(true))
     }
 
     pub async fn open_pulls(&self, project: &str) -> Result<u32> {
-        open_pulls(self.connection(), project).await
+        open_pulls(self.call("open_pulls"), project).await
     }
 
     pub async fn project_spend(&self, project: &str, since: Timestamp) -> Result<f64> {
         let ended = jobs::project.eq(project).and(jobs::agent.is_not_null()).and(jobs::end_time.ge(since));
-        let spent: Option<f64> =
-            jobs::table.filter(ended).select(sum(jobs::cost_usd)).first(&mut self.connection()).await?;
-        Ok(spent.unwrap_or_default())
+        let spent: Option<Option<f64>> =
+            jobs::table.filter(ended).select(sum(jobs::cost_usd)).row(self.call("project_spend")).await?;
+        Ok(spent.flatten().unwrap_or_default())
     }
 
     /// The sum of the allowances of the project's live jobs.
     pub async fn reserved_usd(&self, project: &str) -> Result<f64> {
         let live = jobs::table.filter(jobs::project.eq(project).and(jobs::end_time.is_null()));
-        let reserved: Option<f64> = live.select(sum(jobs::allowance_usd)).first(&mut self.connection()).await?;
-        Ok(reserved.unwrap_or_default())
+        let reserved: Option<Option<f64>> =
+            live.select(sum(jobs::allowance_usd)).row(self.call("reserved_usd")).await?;
+        Ok(reserved.flatten().unwrap_or_default())
     }
 
     pub async fn running_jobs(&self, project: &str) -> Result<HashMap<String, u32>> {
-        super::jobs::running_jobs(self.connection(), project).await
+        super::jobs::running_jobs(self.call("running_jobs"), project).await
     }
 }
 
 /// Every task that has begun counts, or a burst of them would all pass the cap before the first has delivered.
-async fn open_pulls(mut connection: &AsyncPgConnection, project: &str) -> Result<u32> {
+async fn open_pulls(call: Call<'_>, project: &str) -> Result<u32> {
     let query =
         Statement::<BigInt>::new("SELECT count(*) FROM tasks WHERE project = ? AND end_time IS NULL AND branch <> ''");
-    let count: i64 = query.bind::<Text, _>(project).get_result(&mut connection).await?;
+    let count: i64 = query.bind::<Text, _>(project).row(call).await?.unwrap_or_default();
     Ok(count.try_into().unwrap_or(u32::MAX))
 }

@@ -1,12 +1,11 @@
 //! Reads tasks' histories.
 
 use diesel::prelude::*;
-use diesel_async::RunQueryDsl;
 use drover::{convert, v1};
 use jiff::Timestamp;
 
-use super::{Result, Store, schema::events};
-use crate::server::pipeline::TaskId;
+use super::{Query, Result, Store, schema::events};
+use crate::server::model::TaskId;
 
 #[derive(Queryable)]
 struct EventRow {
@@ -26,13 +25,12 @@ impl Store {
     /// Events are numbered under their task's lock, so reading on from a sequence never skips one.
     pub async fn events(&self, task: TaskId, after: i32, limit: i64) -> Result<Vec<v1::Event>> {
         let query = events::table.filter(events::task_id.eq(task.0).and(events::sequence.gt(after)));
-        let rows: Vec<EventRow> =
-            query.order(events::sequence).limit(limit).load(&mut self.connection().await?).await?;
+        let rows: Vec<EventRow> = query.order(events::sequence).limit(limit).rows(self.call("events")).await?;
         let event = |EventRow { task_id, sequence, kind, message, author, round, phase, job, details, time }| {
             let (task_id, time) = (task_id.to_string(), Some(convert::timestamp(time)));
-            let details = serde_json::from_value(details)?;
-            Ok(v1::Event { task_id, sequence, kind, message, author, round, phase, job, details, time })
+            let details = serde_json::from_value(details).unwrap_or_default();
+            v1::Event { task_id, sequence, kind, message, author, round, phase, job, details, time }
         };
-        rows.into_iter().map(event).collect()
+        Ok(rows.into_iter().map(event).collect())
     }
 }

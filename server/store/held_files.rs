@@ -1,17 +1,16 @@
 //! Which files the plans of tasks hold.
 
 use diesel::sql_types::{Array, BigInt, Text, Timestamptz};
-use diesel_async::RunQueryDsl;
 use drover::limits;
 
-use super::{Result, Store, Transaction, statement::Statement};
-use crate::server::pipeline::{Rival, Task, TaskId};
+use super::{Query, Result, Store, Transaction, statement::Statement, states_where};
+use crate::server::model::{FileConflict, Task, TaskId, blocks_overlap};
 
 impl Transaction {
     /// The tasks on the same base that hold one of `paths`, a folder above one, or anything below one. They are at
     /// work, or were complete only after this task's round began. If there are too many, those at work come first, and
     /// then the newest, whose work holds that of the older.
-    pub async fn rivals(&self, task: &Task, paths: &[String]) -> Result<Vec<Rival>> {
+    pub async fn conflicts(&self, task: &Task, paths: &[String]) -> Result<Vec<FileConflict>> {
         let paths = rooted(paths);
         let mut with_folders: Vec<&str> = paths
             .iter()
@@ -31,7 +30,7 @@ impl Transaction {
                         WHERE project = ? AND path > own || '/' AND path < own || '0' OFFSET 0) below) held
                 GROUP BY task_id) holders,
                 LATERAL (SELECT state, base, end_time FROM tasks WHERE id = task_id OFFSET 0) task
-             WHERE task_id <> ? AND state NOT IN ('blocked', 'paused')
+             WHERE task_id <> ? AND state = ANY (?)
                 AND coalesce(nullif(base, '') = nullif(?, ''), true) AND coalesce(end_time > ?, true)
              ORDER BY end_time DESC NULLS FIRST, task_id LIMIT ?",
         )
@@ -40,15 +39,16 @@ impl Transaction {
         .bind::<Array<Text>, _>(&paths)
         .bind::<Text, _>(&task.project)
         .bind::<BigInt, _>(task.id.0)
+        .bind::<Array<Text>, _>(states_where(blocks_overlap))
         .bind::<Text, _>(&task.work.base)
         .bind::<Timestamptz, _>(task.round_time)
         .bind::<BigInt, _>(limits::DEPENDENCIES as i64);
-        let rows: Vec<(i64, String)> = query.load(&mut self.connection()).await?;
-        let rival = |(task, path): (i64, String)| Rival {
+        let rows: Vec<(i64, String)> = query.rows(self.call("conflicts")).await?;
+        let conflict = |(task, path): (i64, String)| FileConflict {
             task: TaskId(task),
             path: path.strip_prefix('/').unwrap_or(".").into(),
         };
-        Ok(rows.into_iter().map(rival).collect())
+        Ok(rows.into_iter().map(conflict).collect())
     }
 }
 
@@ -63,7 +63,7 @@ impl Store {
              DELETE FROM held_files WHERE task_id IN (SELECT id FROM tasks LEFT JOIN oldest USING (project)
                 WHERE id IN (SELECT task_id FROM held_files) AND end_time < coalesce(oldest.create_time, 'infinity'))",
         );
-        query.execute(&mut self.connection().await?).await?;
+        query.run(self.long_call("forget_held_files")).await?;
         Ok(())
     }
 }
@@ -77,7 +77,7 @@ fn rooted(paths: &[String]) -> Vec<String> {
 pub(super) fn replace<'a>(task: &'a Task, paths: &'a [String]) -> Vec<Statement<'a, ()>> {
     vec![
         Statement::new("DELETE FROM held_files WHERE task_id = ?").bind::<BigInt, _>(task.id.0),
-        Statement::new("INSERT INTO held_files SELECT ?, ?, unnest(?)")
+        Statement::new("INSERT INTO held_files (task_id, project, path) SELECT ?, ?, unnest(?)")
             .bind::<BigInt, _>(task.id.0)
             .bind::<Text, _>(&task.project)
             .bind::<Array<Text>, _>(rooted(paths)),

@@ -11,7 +11,7 @@ use super::{
     statement::{Statement, column},
     storable,
 };
-use crate::server::pipeline::{JobEnd, JobStart, Task, TaskId};
+use crate::server::model::{JobEnd, JobStart, Task, TaskId};
 
 #[derive(Default)]
 pub(super) struct JobWrites {
@@ -87,7 +87,9 @@ impl JobWrites {
                 RETURNING project, phase, e.outcome, greatest(date_part('epoch', e.time - start_time), 0) AS took,
                     cost, input, output),
              totals AS (
-                INSERT INTO job_totals SELECT project, phase, outcome, ceil(ln(greatest(took, 1)) / ln(2)), 1, took,
+                INSERT INTO job_totals
+                    (project, phase, outcome, bucket, jobs, seconds, cost_usd, input_tokens, output_tokens)
+                SELECT project, phase, outcome, ceil(ln(greatest(took, 1)) / ln(2)), 1, took,
                     coalesce(cost, 0), coalesce(input, 0), coalesce(output, 0) FROM ended)
              INSERT INTO jobs (task_id, number, key, project, round, phase, worker, agent, prompt, start_time, allowance_usd)
              SELECT * FROM unnest(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) WHERE (SELECT count(*) FROM ended) >= 0",
@@ -120,7 +122,8 @@ fn add_late_usage((task, number, usage): &(TaskId, i32, v1::Usage)) -> Statement
         "WITH settled AS (
             UPDATE jobs SET (cost_usd, input_tokens, output_tokens) = (?, ?, ?) WHERE (task_id, number) = (?, ?)
             RETURNING *)
-         INSERT INTO job_totals SELECT project, phase, outcome, 0, 0, 0,
+         INSERT INTO job_totals (project, phase, outcome, bucket, jobs, seconds, cost_usd, input_tokens, output_tokens)
+         SELECT project, phase, outcome, 0, 0, 0,
             coalesce(cost_usd, 0), coalesce(input_tokens, 0), coalesce(output_tokens, 0) FROM settled",
     )
     .bind::<Nullable<Double>, _>(usage.cost_usd)

@@ -6,28 +6,18 @@ use diesel::{
     prelude::*,
     sql_types::{Array, BigInt, Double, Integer, Nullable, Text, Timestamptz},
 };
-use diesel_async::{AsyncPgConnection, RunQueryDsl};
 use drover::{convert, v1};
 use jiff::Timestamp;
 
 use super::{
-    Result, Store,
+    Call, Query, Result, Store,
     schema::jobs,
     statement::{Statement, column},
 };
-use crate::server::pipeline::{JobId, TaskId};
+use crate::server::model::{JobId, JobRef, TaskId};
 
-/// A job and its fence, as `v1::JobRef` names it.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct JobRef {
-    pub task: TaskId,
-    pub id: JobId,
-}
-
-impl From<(i64, i32, i64)> for JobRef {
-    fn from((task, number, key): (i64, i32, i64)) -> Self {
-        Self { task: TaskId(task), id: JobId { number, key } }
-    }
+fn job_ref((task, number, key): (i64, i32, i64)) -> JobRef {
+    JobRef { task: TaskId(task), id: JobId { number, key } }
 }
 
 #[derive(Clone, Copy, Debug, Default, strum::EnumString, strum::IntoStaticStr, strum::VariantNames)]
@@ -86,7 +76,7 @@ impl From<JobRow> for v1::Job {
 impl Store {
     pub async fn jobs(&self, task: TaskId, after: i32, limit: i64) -> Result<Vec<v1::Job>> {
         let query = jobs::table.filter(jobs::task_id.eq(task.0).and(jobs::number.gt(after))).order(jobs::number);
-        let rows = query.limit(limit).select(JobRow::as_select()).load(&mut self.connection().await?).await?;
+        let rows = query.limit(limit).select(JobRow::as_select()).rows(self.call("jobs")).await?;
         Ok(rows.into_iter().map(v1::Job::from).collect())
     }
 
@@ -95,45 +85,63 @@ impl Store {
         let mut query = jobs::table.filter(jobs::task_id.eq(task.0).and(jobs::prompt.is_not_null())).into_boxed();
         query = if number == 0 { query.filter(jobs::phase.eq(phase)) } else { query.filter(jobs::number.eq(number)) };
         let query = query.order(jobs::number.desc()).select((jobs::number, jobs::prompt.assume_not_null()));
-        Ok(query.first(&mut self.connection().await?).await.optional()?.map(|(job, text)| v1::Prompt { job, text }))
+        Ok(query.limit(1).row(self.call("prompt")).await?.map(|(job, text)| v1::Prompt { job, text }))
     }
 
     /// Each with its project.
     pub async fn live_jobs_of(&self, worker: &str) -> Result<Vec<(JobRef, String)>> {
         let query = jobs::table.filter(jobs::end_time.is_null().and(jobs::worker.eq(worker)));
         let query = query.select(((jobs::task_id, jobs::number, jobs::key), jobs::project));
-        let rows: Vec<((i64, i32, i64), String)> = query.load(&mut self.connection().await?).await?;
-        Ok(rows.into_iter().map(|(job, project)| (job.into(), project)).collect())
+        let rows: Vec<((i64, i32, i64), String)> = query.rows(self.call("live_jobs_of")).await?;
+        Ok(rows.into_iter().map(|(job, project)| (job_ref(job), project)).collect())
     }
 
     /// How many of the project's jobs each worker runs.
     pub async fn running_jobs(&self, project: &str) -> Result<HashMap<String, u32>> {
-        running_jobs(&*self.connection().await?, project).await
+        running_jobs(self.call("running_jobs"), project).await
     }
 
     /// A row that is locked is being ended, or renewed by its log. Waiting for it could deadlock with the engine.
     pub async fn renew(&self, held: &[JobRef]) -> Result<()> {
         let query = Statement::<()>::new(
-            "UPDATE jobs SET renew_time = now() WHERE (task_id, number) IN (
+            "UPDATE jobs SET renew_time = clock_timestamp() WHERE (task_id, number) IN (
                 SELECT task_id, number FROM jobs JOIN unnest(?, ?, ?) AS held (task_id, number, key) USING (task_id, number, key)
                 WHERE end_time IS NULL FOR UPDATE OF jobs SKIP LOCKED)",
         )
         .bind::<Array<BigInt>, _>(column(held, |job| job.task.0))
         .bind::<Array<Integer>, _>(column(held, |job| job.id.number))
         .bind::<Array<BigInt>, _>(column(held, |job| job.id.key));
-        query.execute(&mut self.reserved_connection().await?).await?;
+        query.run(self.reserved_call("renew")).await?;
         Ok(())
     }
 
-    /// The live jobs that have gone unrenewed for `lease` by the database's clock, with their workers.
-    pub async fn unrenewed(&self, lease: Duration) -> Result<Vec<(JobRef, String)>> {
+    /// How long ago the live job that was renewed the longest ago was renewed, by the database's clock.
+    pub async fn oldest_renewal(&self) -> Result<Duration> {
+        let query = Statement::<Nullable<Double>>::new(
+            "SELECT date_part('epoch', now() - min(renew_time)) FROM jobs WHERE end_time IS NULL",
+        );
+        let seconds: Option<f64> = query.row(self.reserved_call("oldest_renewal")).await?.flatten();
+        Ok(seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).unwrap_or_default())
+    }
+
+    /// The live jobs that have gone unrenewed for `lease`, with their workers.
+    ///
+    /// The query writes the rows as a renewal would, so it is slow whenever slow writes are why they were not renewed.
+    pub async fn overdue_jobs(&self, lease: Duration) -> Result<Vec<(JobRef, String)>> {
         let query = Statement::<((BigInt, Integer, BigInt), Text)>::new(
-            "SELECT task_id, number, key, worker FROM jobs
-             WHERE end_time IS NULL AND renew_time < now() - make_interval(secs => ?) LIMIT 1000",
+            "UPDATE jobs SET renew_time = renew_time WHERE (task_id, number) IN (
+                SELECT task_id, number FROM jobs WHERE end_time IS NULL AND renew_time < now() - make_interval(secs => ?)
+                ORDER BY renew_time DESC LIMIT 1000 FOR UPDATE SKIP LOCKED)
+             RETURNING task_id, number, key, worker",
         );
         let rows: Vec<((i64, i32, i64), String)> =
-            query.bind::<Double, _>(lease.as_secs_f64()).load(&mut self.reserved_connection().await?).await?;
-        Ok(rows.into_iter().map(|(job, worker)| (job.into(), worker)).collect())
+            query.bind::<Double, _>(lease.as_secs_f64()).rows(self.reserved_call("overdue_jobs")).await?;
+        Ok(rows.into_iter().map(|(job, worker)| (job_ref(job), worker)).collect())
+    }
+
+    pub async fn has_job(&self, job: JobRef) -> Result<bool> {
+        let query = jobs::table.find((job.task.0, job.id.number)).select(jobs::key);
+        Ok(query.row(self.reserved_call("has_job")).await? == Some(job.id.key))
     }
 
     /// No `projects` means all.
@@ -151,7 +159,7 @@ impl Store {
         .bind::<Text, &str>(group.into())
         .bind::<Array<Text>, _>(projects)
         .bind::<Timestamptz, _>(since);
-        let rows = query.load(&mut self.connection().await?).await?;
+        let rows = query.rows(self.long_call("usage")).await?;
         let row = |(group, jobs, jobs_without_cost, cost_usd, input_tokens, output_tokens)| v1::UsageRow {
             group,
             job_count: jobs,
@@ -162,8 +170,8 @@ impl Store {
     }
 }
 
-pub(super) async fn running_jobs(mut connection: &AsyncPgConnection, project: &str) -> Result<HashMap<String, u32>> {
+pub(super) async fn running_jobs(call: Call<'_>, project: &str) -> Result<HashMap<String, u32>> {
     let live = jobs::table.filter(jobs::end_time.is_null().and(jobs::project.eq(project))).group_by(jobs::worker);
-    let rows: Vec<(String, i64)> = live.select((jobs::worker, diesel::dsl::count_star())).load(&mut connection).await?;
+    let rows: Vec<(String, i64)> = live.select((jobs::worker, diesel::dsl::count_star())).rows(call).await?;
     Ok(rows.into_iter().map(|(worker, count)| (worker, count as u32)).collect())
 }

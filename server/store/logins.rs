@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use diesel::sql_types::{Binary, Double, Text};
-use diesel_async::RunQueryDsl;
 use drover::v1;
 
-use super::{Result, Store, statement::Statement, tokens::hash};
+use super::{Query, Result, Store, statement::Statement, tokens::hash};
 
 #[derive(Clone, Copy, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
@@ -20,13 +19,13 @@ impl Store {
     pub async fn create_login(&self, secret: &str, kind: LoginKind, token: &str, lifetime: Duration) -> Result<()> {
         let query = Statement::<()>::new(
             "WITH expired AS (DELETE FROM logins WHERE expire_time < now())
-             INSERT INTO logins VALUES (?, ?, ?, now() + make_interval(secs => ?))",
+             INSERT INTO logins (sha256, kind, token, expire_time) VALUES (?, ?, ?, now() + make_interval(secs => ?))",
         )
         .bind::<Binary, _>(hash(secret))
         .bind::<Text, &str>(kind.into())
         .bind::<Text, _>(token)
         .bind::<Double, _>(lifetime.as_secs_f64());
-        query.execute(&mut self.connection().await?).await?;
+        query.run(self.call("create_login")).await?;
         Ok(())
     }
 
@@ -39,13 +38,13 @@ impl Store {
                 "DELETE FROM logins WHERE (sha256, kind) = (?, 'code') AND expire_time > now() RETURNING token"
             }
         });
-        let names: Vec<String> = query.bind::<Binary, _>(hash(secret)).load(&mut self.connection().await?).await?;
+        let names: Vec<String> = query.bind::<Binary, _>(hash(secret)).rows(self.call("token_of_login")).await?;
         self.valid_token_by(None, names.first().map(String::as_str)).await
     }
 
     pub async fn end_login(&self, secret: &str) -> Result<()> {
         let query = Statement::<()>::new("DELETE FROM logins WHERE sha256 = ?").bind::<Binary, _>(hash(secret));
-        query.execute(&mut self.connection().await?).await?;
+        query.run(self.call("end_login")).await?;
         Ok(())
     }
 }

@@ -4,15 +4,14 @@ use diesel::{
     prelude::*,
     sql_types::{BigInt, Integer, Text},
 };
-use diesel_async::RunQueryDsl;
 use drover::v1;
 
 use super::{
-    JobRef, Result, Store,
+    Query, Result, Store,
     schema::{jobs, log_chunks},
     statement::Statement,
 };
-use crate::server::pipeline::TaskId;
+use crate::server::model::{JobRef, TaskId};
 
 /// How much log a job has.
 #[derive(Queryable)]
@@ -28,14 +27,14 @@ impl Store {
     /// Stores `text` if the job is live and its log is `offset` long: one statement, so the fence and the write
     /// commit together. Returns the log's length, or nothing if the job is not live.
     pub async fn append_log(&self, job: JobRef, offset: i64, text: &str) -> Result<Option<i64>> {
-        let mut connection = self.connection().await?;
+        let call = self.call("append_log");
         if !text.is_empty() {
             let append = Statement::<BigInt>::new(
                 "WITH job AS (
                     UPDATE jobs SET log_bytes = log_bytes + ?, renew_time = now()
                     WHERE (task_id, number, key, log_bytes) = (?, ?, ?, ?) AND end_time IS NULL
                     RETURNING task_id, number, log_bytes)
-                 INSERT INTO log_chunks SELECT *, ? FROM job RETURNING end_offset",
+                 INSERT INTO log_chunks (task_id, job, end_offset, text) SELECT *, ? FROM job RETURNING end_offset",
             )
             .bind::<BigInt, _>(text.len() as i64)
             .bind::<BigInt, _>(job.task.0)
@@ -43,21 +42,21 @@ impl Store {
             .bind::<BigInt, _>(job.id.key)
             .bind::<BigInt, _>(offset)
             .bind::<Text, _>(text);
-            if let Some(stored) = append.load(&mut connection).await?.pop() {
+            if let Some(stored) = append.rows(call).await?.pop() {
                 return Ok(Some(stored));
             }
         }
         let live = jobs::table
             .find((job.task.0, job.id.number))
             .filter(jobs::key.eq(job.id.key).and(jobs::end_time.is_null()));
-        Ok(live.select(jobs::log_bytes).first(&mut connection).await.optional()?)
+        live.select(jobs::log_bytes).row(call).await
     }
 
     /// The first job of the task that is numbered `from` or higher.
     pub async fn job_log(&self, task: TaskId, from: i32) -> Result<Option<JobLog>> {
         let query = jobs::table.filter(jobs::task_id.eq(task.0).and(jobs::number.ge(from))).order(jobs::number);
         let query = query.select((jobs::number, jobs::log_bytes, jobs::end_time.is_not_null(), jobs::log_footer));
-        Ok(query.first(&mut self.connection().await?).await.optional()?)
+        query.limit(1).row(self.call("job_log")).await
     }
 
     /// Where the last `bytes` of the task's log begin.
@@ -66,7 +65,7 @@ impl Store {
             .filter(jobs::task_id.eq(task.0))
             .order(jobs::number.desc())
             .select((jobs::number, jobs::log_bytes));
-        for (job, size) in query.load::<(i32, i64)>(&mut self.connection().await?).await? {
+        for (job, size) in query.rows::<(i32, i64)>(self.call("log_tail")).await? {
             if size >= bytes {
                 return Ok(v1::LogPosition { job, offset: size - bytes });
             }
@@ -80,6 +79,6 @@ impl Store {
         let of_job = log_chunks::table.filter(log_chunks::task_id.eq(task.0).and(log_chunks::job.eq(job)));
         let query = of_job.filter(log_chunks::end_offset.gt(offset).and(log_chunks::end_offset.le(until)));
         let query = query.order(log_chunks::end_offset).select((log_chunks::end_offset, log_chunks::text));
-        Ok(query.load(&mut self.connection().await?).await?)
+        query.rows(self.call("log_chunks")).await
     }
 }

@@ -1,10 +1,9 @@
 //! What metrics are made of. No query here reads a task that has ended, or a job.
 
 use diesel::sql_types::{BigInt, Bool, Double, Integer, Text, Timestamptz};
-use diesel_async::RunQueryDsl;
 use jiff::Timestamp;
 
-use super::{Result, Store, statement::Statement};
+use super::{Query, Result, Store, statement::Statement};
 
 /// "totals" in ASCII.
 const FOLD_LOCK: i64 = 0x746f_7461_6c73;
@@ -73,12 +72,12 @@ impl Store {
                 greatest(max(date_part('epoch', now() - CASE lane WHEN 'read' THEN due_time ELSE create_time END)), 0)
              FROM outbox WHERE lane <> 'read' OR due_time <= now() OR tries > 0 GROUP BY 1, 2",
         );
-        let connection = &mut self.connection().await?;
+        let call = self.call("readings");
         Ok(Readings {
-            projects: projects.load(connection).await?,
-            tasks: tasks.bind::<Timestamptz, _>(Timestamp::now()).load(connection).await?,
-            jobs: jobs.load(connection).await?,
-            outbox: outbox.load(connection).await?,
+            projects: projects.rows(call).await?,
+            tasks: tasks.bind::<Timestamptz, _>(Timestamp::now()).rows(call).await?,
+            jobs: jobs.rows(call).await?,
+            outbox: outbox.rows(call).await?,
         })
     }
 
@@ -89,11 +88,13 @@ impl Store {
                 DELETE FROM job_totals WHERE (SELECT pg_try_advisory_xact_lock(?)) AND (project, phase, outcome, bucket) IN (
                     SELECT project, phase, outcome, bucket FROM job_totals GROUP BY 1, 2, 3, 4 HAVING count(*) > 1)
                 RETURNING *)
-             INSERT INTO job_totals SELECT project, phase, outcome, bucket, sum(jobs), sum(seconds), sum(cost_usd),
+             INSERT INTO job_totals
+                (project, phase, outcome, bucket, jobs, seconds, cost_usd, input_tokens, output_tokens)
+             SELECT project, phase, outcome, bucket, sum(jobs), sum(seconds), sum(cost_usd),
                 sum(input_tokens), sum(output_tokens)
              FROM old GROUP BY 1, 2, 3, 4",
         );
-        query.bind::<BigInt, _>(FOLD_LOCK).execute(&mut self.connection().await?).await?;
+        query.bind::<BigInt, _>(FOLD_LOCK).run(self.long_call("fold_job_totals")).await?;
         Ok(())
     }
 }

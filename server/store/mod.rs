@@ -1,13 +1,12 @@
-//! Postgres. Only this folder knows diesel.
-//!
-//! A write outside a transaction is read with `load`, never `get_result`. That answers at the first row, which
-//! Postgres may send ahead of a commit that then fails.
+//! Postgres. Only this folder knows diesel, and `connection` runs every query.
 
 mod address;
 mod audit;
+mod call_metrics;
 mod campaigns;
 mod caps;
-mod connect;
+mod connection;
+mod error;
 mod events;
 mod held_files;
 mod job_writes;
@@ -15,6 +14,8 @@ mod jobs;
 mod logins;
 mod logs;
 mod metrics;
+mod migrate;
+mod notifications;
 mod outbox;
 mod projects;
 mod queue;
@@ -23,6 +24,7 @@ mod schedules;
 mod schema;
 mod statement;
 mod stats;
+mod task_writes;
 mod tasks;
 mod threads;
 mod tokens;
@@ -32,94 +34,89 @@ mod waits;
 mod workers;
 mod writes;
 
+use std::{sync::Arc, time::Duration};
+
 pub use address::DatabaseUrl;
-use diesel::result::DatabaseErrorKind;
-use diesel_async::{
-    AsyncPgConnection,
-    pooled_connection::deadpool::{Object, Pool, PoolError},
-};
-pub use jobs::{JobRef, UsageGroup};
+pub use call_metrics::CallMetrics;
+use connection::{Call, Pools, Query, Target};
+use drover::{convert, v1::TaskState};
+pub use error::StoreError;
+pub use jobs::UsageGroup;
 pub use logins::LoginKind;
 pub use logs::JobLog;
 pub use metrics::Readings;
 pub use outbox::{HeldCall, LANES};
 pub use projects::ProjectRecord;
-pub use queue::{Candidate, Queue, Standing};
+pub use queue::{Candidate, Queue, TaskSyncState};
 pub use tasks::TaskFilter;
 pub use threads::{Cursor, ThreadMarks};
 pub use tokens::new_secret;
-pub use transaction::{Answer, Locked, Transaction};
+pub use transaction::{LockWait, LockedTask, Locks, StoredResponse, Transaction};
 pub use workers::Registration;
 pub use writes::Writes;
 
-#[derive(Clone)]
-pub struct Store {
-    pool: Pool<AsyncPgConnection>,
-    /// For heartbeats and the engine alone, so that no flood of logs or reads can hold up a lease.
-    reserve: Pool<AsyncPgConnection>,
-}
-
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum StoreError {
-    /// It may pass. A write that ends so may or may not have been committed.
-    #[error("the database is unavailable: {0}")]
-    Unavailable(String),
-    /// The same request would fail again.
-    #[error("the database refused: {0}")]
-    Refused(String),
-}
+use crate::server::log_once;
 
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 
-impl From<diesel::result::Error> for StoreError {
-    fn from(error: diesel::result::Error) -> Self {
-        use diesel::result::Error::{DatabaseError, DeserializationError};
-        // SQLSTATE classes 22, 23 and 54: bad data, a broken constraint, a limit. Everything else may pass.
-        let is_about_data = |state: &str| ["22", "23", "54"].iter().any(|class| state.starts_with(class));
-        match &error {
-            DatabaseError(DatabaseErrorKind::UnableToSendCommand, _) => Self::Unavailable(error.to_string()),
-            DatabaseError(_, info) if !info.sqlstate().is_some_and(|state| is_about_data(&state.to_string())) => {
-                Self::Unavailable(error.to_string())
-            }
-            DeserializationError(cause) => Self::Refused(format!(
-                "a stored value cannot be read, as when a newer release wrote it: {}",
-                drover::client::root_cause(&**cause)
-            )),
-            _ => Self::Refused(error.to_string()),
-        }
-    }
-}
+const TASK_STATES: [TaskState; 7] = {
+    use TaskState::{Blocked, Cancelled, Complete, Paused, Queued, Running, Waiting};
+    [Queued, Running, Waiting, Blocked, Paused, Complete, Cancelled]
+};
 
-impl From<PoolError> for StoreError {
-    fn from(error: PoolError) -> Self {
-        Self::Unavailable(drover::client::root_cause(&error))
-    }
-}
-
-impl From<serde_json::Error> for StoreError {
-    fn from(error: serde_json::Error) -> Self {
-        Self::Refused(format!("a stored value cannot be read: {error}"))
-    }
-}
-
-impl From<prost::DecodeError> for StoreError {
-    fn from(error: prost::DecodeError) -> Self {
-        Self::Refused(format!("a stored value cannot be read: {error}"))
-    }
+#[derive(Clone)]
+pub struct Store {
+    pools: Arc<Pools>,
 }
 
 impl Store {
-    async fn connection(&self) -> Result<Object<AsyncPgConnection>> {
-        Ok(self.pool.get().await?)
+    /// Brings the schema up to date. The deadline of each call depends on `lease`.
+    pub async fn open(url: DatabaseUrl, lease: Duration) -> Result<Self> {
+        let connection = url.connect().await.map_err(|error| {
+            StoreError::Unavailable(format!(
+                "cannot connect to {url}: {error}; check --database-url, and that Postgres runs"
+            ))
+        })?;
+        migrate::run(connection).await.map_err(|error| StoreError::Refused(format!("cannot migrate: {error}")))?;
+        Ok(Self { pools: Pools::new(url, lease)? })
     }
 
-    async fn reserved_connection(&self) -> Result<Object<AsyncPgConnection>> {
-        Ok(self.reserve.get().await?)
+    pub fn call_metrics(&self) -> &CallMetrics {
+        &self.pools.metrics
+    }
+
+    fn call(&self, name: &'static str) -> Call<'_> {
+        Call { name, target: Target::Shared(&self.pools) }
+    }
+
+    fn long_call(&self, name: &'static str) -> Call<'_> {
+        Call { name, target: Target::Long(&self.pools) }
+    }
+
+    fn reserved_call(&self, name: &'static str) -> Call<'_> {
+        Call { name, target: Target::Reserved(&self.pools) }
     }
 }
 
-fn task_state(word: &str) -> drover::v1::TaskState {
-    drover::v1::TaskState::from_str_name(&format!("TASK_STATE_{}", word.to_uppercase())).unwrap_or_default()
+/// Reads the column `tasks.state`.
+fn task_state(word: &str) -> TaskState {
+    TaskState::from_str_name(&format!("TASK_STATE_{}", word.to_uppercase())).unwrap_or_default()
+}
+
+fn state_word(state: TaskState) -> String {
+    convert::word(state.as_str_name())
+}
+
+/// The values of `tasks.state` for which `rule` holds. Queries take this list, so that they restate no rule.
+fn states_where(rule: impl Fn(TaskState) -> bool) -> Vec<String> {
+    TASK_STATES.into_iter().filter(|state| rule(*state)).map(state_word).collect()
+}
+
+/// Leaves out a row that cannot be decoded, so that it does not hide the others.
+fn if_readable<T, E: std::fmt::Display>(what: impl std::fmt::Display, decoded: Result<T, E>) -> Option<T> {
+    decoded
+        .inspect_err(|cause| log_once::warn(format_args!("{what} is left out, since it cannot be read: {cause}")))
+        .ok()
 }
 
 /// Postgres stores no NUL in text.

@@ -9,14 +9,13 @@ use diesel::{
     prelude::*,
     sql_types::{Array, BigInt, Double, Integer, Jsonb, Nullable, Text},
 };
-use diesel_async::RunQueryDsl;
 
 use super::{
-    ProjectRecord, Result, Store,
+    ProjectRecord, Query, Result, Store, if_readable,
     schema::outbox,
     statement::{Statement, column},
 };
-use crate::server::pipeline::{Call, ForgeCall, TaskId};
+use crate::server::model::{Call, ForgeCall, TaskId};
 
 /// How long an edit of a status comment that only shows progress waits for the next.
 const STATUS_DELAY: Duration = Duration::from_secs(15);
@@ -45,7 +44,7 @@ pub(super) fn enqueue<'a>(project: &'a str, task: TaskId, round: i32, call: &Cal
         Call::Forge(ForgeCall::Status { is_urgent }) => {
             (Some(format!("status {task}")), if *is_urgent { Duration::ZERO } else { STATUS_DELAY })
         }
-        Call::Forge(ForgeCall::Look { thread }) => (Some(format!("look {project} {thread}")), Duration::ZERO),
+        Call::Forge(ForgeCall::Refresh { thread }) => (Some(format!("look {project} {thread}")), Duration::ZERO),
         Call::Forge(ForgeCall::Poll) => (Some(format!("poll {project}")), Duration::ZERO),
         _ => (None, Duration::ZERO),
     };
@@ -66,7 +65,7 @@ pub(super) fn enqueue<'a>(project: &'a str, task: TaskId, round: i32, call: &Cal
 impl Store {
     /// For calls that follow from no decision of the pipeline.
     pub async fn enqueue(&self, project: &str, call: ForgeCall) -> Result<()> {
-        enqueue(project, TaskId(0), 0, &Call::Forge(call))?.execute(&mut self.connection().await?).await?;
+        enqueue(project, TaskId(0), 0, &Call::Forge(call))?.run(self.call("enqueue")).await?;
         Ok(())
     }
 
@@ -80,7 +79,7 @@ impl Store {
         .bind::<Text, _>(&project.name)
         .bind::<Array<Text>, _>(lanes)
         .bind::<BigInt, _>(project.version);
-        query.execute(&mut self.connection().await?).await?;
+        query.run(self.call("drop_calls")).await?;
         Ok(())
     }
 
@@ -101,24 +100,29 @@ impl Store {
         .bind::<Array<Text>, _>(column(asked, |(project, ..)| *project))
         .bind::<Array<Text>, _>(column(asked, |(_, lane, _)| *lane))
         .bind::<Array<BigInt>, _>(column(asked, |(.., count)| *count as i64));
-        let rows = query.load(&mut self.connection().await?).await?;
+        let rows = query.rows(self.call("take_calls")).await?;
         let held = |(id, project, lane, task, round, payload, tries, version)| {
-            // A newer release's call is left to its replicas.
-            let call =
-                serde_json::from_value(payload).inspect_err(|error| tracing::warn!("call {id}: {error}")).ok()?;
+            // A newer release's call is left to the replicas of that release.
+            let call = if_readable(format_args!("call {id} of the outbox"), serde_json::from_value(payload))?;
             Some(HeldCall { id, project, lane, task: TaskId(task), round, call, tries, version })
         };
         Ok(rows.into_iter().filter_map(held).collect())
     }
 
+    /// How long until the next call becomes due, or until the hold on one ends.
+    pub async fn next_call_in(&self) -> Result<Option<Duration>> {
+        let query = Statement::<Nullable<Double>>::new(
+            "SELECT date_part('epoch', min(greatest(due_time, held_until)) - now()) FROM outbox
+             WHERE greatest(due_time, held_until) > now()",
+        );
+        let seconds: Option<f64> = query.row(self.call("next_call_in")).await?.flatten();
+        Ok(seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()))
+    }
+
     pub async fn hold_call(&self, held: &HeldCall, hold: Duration) -> Result<()> {
         let query =
             Statement::<()>::new("UPDATE outbox SET held_until = now() + make_interval(secs => ?) WHERE id = ?");
-        query
-            .bind::<Double, _>(hold.as_secs_f64())
-            .bind::<BigInt, _>(held.id)
-            .execute(&mut self.connection().await?)
-            .await?;
+        query.bind::<Double, _>(hold.as_secs_f64()).bind::<BigInt, _>(held.id).run(self.call("hold_call")).await?;
         Ok(())
     }
 
@@ -133,13 +137,13 @@ impl Store {
         .bind::<BigInt, _>(held.version)
         .bind::<Double, _>(delay.as_secs_f64())
         .bind::<BigInt, _>(held.id);
-        query.execute(&mut self.connection().await?).await?;
+        query.run(self.call("postpone_call")).await?;
         Ok(())
     }
 
     pub async fn finish_call(&self, held: &HeldCall) -> Result<()> {
         let unchanged = outbox::table.find(held.id).filter(outbox::version.eq(held.version));
-        let removed = diesel::delete(unchanged).execute(&mut self.connection().await?).await?;
+        let removed = diesel::delete(unchanged).run(self.call("finish_call")).await?;
         if removed == 0 { self.postpone_call(held, Duration::ZERO, 0).await } else { Ok(()) }
     }
 }

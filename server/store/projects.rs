@@ -5,10 +5,11 @@ use diesel::{
     prelude::*,
     sql_types::{Array, BigInt, Text},
 };
-use diesel_async::RunQueryDsl;
 use jiff::Timestamp;
 
-use super::{Result, Store, schema::projects};
+use super::{Query, Result, Store, StoreError, schema::projects, statement::Statement};
+
+use crate::server::model::TaskId;
 
 #[derive(Clone, Debug, Queryable)]
 pub struct ProjectRecord {
@@ -25,10 +26,10 @@ pub struct ProjectRecord {
 impl Store {
     /// Returns the project of that name, which is an older one if there was one.
     pub async fn create_project(&self, name: &str, repo: &str, settings: &str) -> Result<ProjectRecord> {
-        let mut connection = self.connection().await?;
+        let call = self.call("create_project");
         let row = (projects::name.eq(name), projects::repo.eq(repo), projects::settings.eq(settings));
-        diesel::insert_into(projects::table).values(row).on_conflict_do_nothing().execute(&mut connection).await?;
-        Ok(projects::table.find(name).first(&mut connection).await?)
+        diesel::insert_into(projects::table).values(row).on_conflict_do_nothing().run(call).await?;
+        projects::table.find(name).row(call).await?.ok_or_else(|| StoreError::Refused("the project is gone".into()))
     }
 
     /// Sets the values that are given.
@@ -47,22 +48,23 @@ impl Store {
             projects::update_time.eq(now),
         );
         let query = diesel::update(projects::table.find(name)).set(changes);
-        Ok(query.load(&mut self.connection().await?).await?.pop())
+        Ok(query.rows(self.call("update_project")).await?.pop())
     }
 
     /// Adds to the hosts of the project that has this task.
-    pub async fn add_learned_hosts(&self, task: i64, hosts: &[String]) -> Result<()> {
-        let update = diesel::sql_query(
-            "UPDATE projects SET learned_hosts = ARRAY(SELECT DISTINCT unnest(learned_hosts || $2) ORDER BY 1 LIMIT $3)
-             WHERE name = (SELECT project FROM tasks WHERE id = $1) AND NOT learned_hosts @> $2",
+    pub async fn add_learned_hosts(&self, task: TaskId, hosts: &[String]) -> Result<()> {
+        let update = Statement::<()>::new(
+            "WITH new AS (SELECT project, ? AS hosts FROM tasks WHERE id = ?)
+             UPDATE projects SET learned_hosts = ARRAY(SELECT DISTINCT unnest(learned_hosts || hosts) ORDER BY 1 LIMIT ?)
+             FROM new WHERE name = project AND NOT learned_hosts @> hosts",
         );
-        let update = update.bind::<BigInt, _>(task).bind::<Array<Text>, _>(hosts);
-        update.bind::<BigInt, _>(drover::limits::HOSTS as i64).execute(&mut self.connection().await?).await?;
+        let update = update.bind::<Array<Text>, _>(hosts).bind::<BigInt, _>(task.0);
+        update.bind::<BigInt, _>(drover::limits::HOSTS as i64).run(self.call("add_learned_hosts")).await?;
         Ok(())
     }
 
     pub async fn project(&self, name: &str) -> Result<Option<ProjectRecord>> {
-        Ok(projects::table.find(name).first(&mut self.connection().await?).await.optional()?)
+        projects::table.find(name).row(self.call("project")).await
     }
 
     /// Those of `names`, where none means all.
@@ -72,10 +74,10 @@ impl Store {
         if !names.is_empty() {
             query = query.filter(projects::name.eq_any(names));
         }
-        Ok(query.load(&mut self.connection().await?).await?)
+        query.rows(self.call("projects")).await
     }
 
     pub async fn project_versions(&self) -> Result<Vec<(String, i64)>> {
-        Ok(projects::table.select((projects::name, projects::version)).load(&mut self.connection().await?).await?)
+        projects::table.select((projects::name, projects::version)).rows(self.call("project_versions")).await
     }
 }

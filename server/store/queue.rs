@@ -4,15 +4,14 @@ use diesel::{
     prelude::*,
     sql_types::{Array, BigInt, Text, Timestamptz},
 };
-use diesel_async::RunQueryDsl;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    Result, Store, Transaction,
+    Query, Result, Store, Transaction,
     schema::tasks,
     statement::{Statement, column},
 };
-use crate::server::pipeline::{Status, Task, TaskId};
+use crate::server::model::{Status, Task, TaskId};
 
 /// One point of priority is worth this much waiting, so nothing waits for ever behind higher priorities.
 const PRIORITY_STEP: SignedDuration = SignedDuration::from_mins(10);
@@ -53,7 +52,7 @@ impl Candidate {
 
 /// What a worker that holds a task's job or worktree must be told about.
 #[derive(Clone, Copy, Debug, Queryable)]
-pub struct Standing {
+pub struct TaskSyncState {
     pub task: i64,
     pub has_ended: bool,
     pub jobs: i32,
@@ -62,7 +61,7 @@ pub struct Standing {
     pub job_stopping: Option<bool>,
 }
 
-impl From<&Task> for Standing {
+impl From<&Task> for TaskSyncState {
     fn from(task: &Task) -> Self {
         Self {
             task: task.id.0,
@@ -91,31 +90,42 @@ impl Store {
                     ORDER BY project, phase LIMIT 1) next)
              SELECT * FROM queues",
         );
-        let rows: Vec<(String, String)> = query.load(&mut self.connection().await?).await?;
+        let rows: Vec<(String, String)> = query.rows(self.call("queues")).await?;
         Ok(rows.into_iter().map(|(project, phase)| Queue { project, phase }).collect())
     }
 
-    pub async fn standings(&self, ids: &[i64]) -> Result<Vec<Standing>> {
+    pub async fn sync_states(&self, ids: &[TaskId]) -> Result<Vec<TaskSyncState>> {
         let columns =
             (tasks::id, tasks::end_time.is_not_null(), tasks::jobs, tasks::jobs_at_replan, tasks::job_stopping);
-        Ok(tasks::table.filter(tasks::id.eq_any(ids)).select(columns).load(&mut self.connection().await?).await?)
+        tasks::table
+            .filter(tasks::id.eq_any(column(ids, |id| id.0)))
+            .select(columns)
+            .rows(self.call("sync_states"))
+            .await
     }
 }
 
 impl Transaction {
     /// The first tasks of each queue that are due, as many as is asked of it. It locks nothing.
-    pub async fn candidates(&self, wanted: &[(Queue, usize)], now: Timestamp) -> Result<Vec<Candidate>> {
+    pub async fn candidates(
+        &self,
+        wanted: &[(Queue, usize)],
+        skipped: &[TaskId],
+        now: Timestamp,
+    ) -> Result<Vec<Candidate>> {
         let query = Statement::<(BigInt, Text, Text, Timestamptz, Text)>::new(
             "SELECT first.* FROM unnest(?, ?, ?) AS queue (project, phase, count), LATERAL (
                 SELECT id, project, phase, rank, worker FROM tasks
                 WHERE state = 'queued' AND project = queue.project AND phase = queue.phase AND not_before <= ?
+                    AND id <> ALL (?)
                 ORDER BY rank LIMIT queue.count) first",
         )
         .bind::<Array<Text>, _>(column(wanted, |(queue, _)| &queue.project))
         .bind::<Array<Text>, _>(column(wanted, |(queue, _)| &queue.phase))
         .bind::<Array<BigInt>, _>(column(wanted, |(_, count)| *count as i64))
-        .bind::<Timestamptz, _>(now);
-        let rows: Vec<(i64, String, String, Timestamp, String)> = query.load(&mut self.connection()).await?;
+        .bind::<Timestamptz, _>(now)
+        .bind::<Array<BigInt>, _>(column(skipped, |task| task.0));
+        let rows: Vec<(i64, String, String, Timestamp, String)> = query.rows(self.call("candidates")).await?;
         let candidate = |(id, project, phase, rank, worker)| Candidate {
             task: TaskId(id),
             queue: Queue { project, phase },

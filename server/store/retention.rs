@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use diesel::sql_types::{BigInt, Double, Timestamptz};
-use diesel_async::RunQueryDsl;
 use jiff::Timestamp;
 
-use super::{Result, Store, statement::Statement};
-use crate::server::pipeline::TaskId;
+use super::{Query, Result, Store, statement::Statement};
+use crate::server::model::TaskId;
 
 impl Store {
     /// The tasks that ended longer ago than `keep` and still have a checkpoint, with when they ended.
@@ -17,7 +16,7 @@ impl Store {
              WHERE id IN (SELECT task_id FROM upload_parts WHERE part = 0) AND end_time < now() - make_interval(secs => ?)",
         );
         let rows: Vec<(i64, Timestamp)> =
-            query.bind::<Double, _>(keep.as_secs_f64()).load(&mut self.connection().await?).await?;
+            query.bind::<Double, _>(keep.as_secs_f64()).rows(self.long_call("checkpoints_past")).await?;
         Ok(rows.into_iter().map(|(id, end_time)| (TaskId(id), end_time)).collect())
     }
 
@@ -33,7 +32,7 @@ impl Store {
                 || ' - ' || phase || E' - This log was removed when its retention ended\\n'
              WHERE (task_id, number) IN (SELECT * FROM old)",
         );
-        Ok(query.bind::<Double, _>(keep.as_secs_f64()).execute(&mut self.connection().await?).await?)
+        query.bind::<Double, _>(keep.as_secs_f64()).run(self.long_call("remove_logs_past")).await
     }
 
     /// Removes uploads that were cut short or refused. One that has grown within the hour may still be arriving.
@@ -44,13 +43,13 @@ impl Store {
                 WHERE upload IS DISTINCT FROM checkpoint_upload AND upload IS DISTINCT FROM conversation_upload
                 GROUP BY task_id, upload HAVING max(create_time) < now() - interval '1 hour')",
         );
-        Ok(query.execute(&mut self.connection().await?).await?)
+        query.run(self.long_call("drop_abandoned_uploads")).await
     }
 
     /// A fleet that scales leaves many names behind.
     pub async fn forget_absent_workers(&self) -> Result<()> {
         let query = Statement::<()>::new("DELETE FROM workers WHERE seen_time < now() - interval '7 days'");
-        query.execute(&mut self.connection().await?).await?;
+        query.run(self.call("forget_absent_workers")).await?;
         Ok(())
     }
 }

@@ -1,16 +1,15 @@
 //! Recurring tasks.
 
 use diesel::prelude::*;
-use diesel_async::{AsyncPgConnection, RunQueryDsl};
 use drover::{convert, v1};
 use jiff::Timestamp;
 use prost::Message;
 
 use super::{
-    Result, Store,
+    Call, Query, Result, Store, if_readable,
     schema::{schedules, tokens},
 };
-use crate::server::pipeline::TaskId;
+use crate::server::model::TaskId;
 
 type Row = (Vec<u8>, Option<Timestamp>, Option<i64>);
 const COLUMNS: (schedules::definition, schedules::next_time, schedules::last_task_id) =
@@ -26,12 +25,12 @@ fn schedule((definition, next_time, last_task): Row) -> Result<v1::Schedule> {
 }
 
 /// A schedule is paused for as long as its author is revoked, so no step can be missed between the two.
-async fn decode(mut connection: &AsyncPgConnection, rows: Vec<Row>) -> Result<Vec<v1::Schedule>> {
-    let mut all = rows.into_iter().map(schedule).collect::<Result<Vec<_>>>()?;
+async fn decode(call: Call<'_>, rows: Vec<Row>) -> Result<Vec<v1::Schedule>> {
+    let mut all: Vec<_> = rows.into_iter().filter_map(|row| if_readable("a schedule", schedule(row))).collect();
     if !all.is_empty() {
         let is_author = tokens::name.eq_any(all.iter().map(|it| it.author.clone()).collect::<Vec<_>>());
         let query = tokens::table.filter(is_author.and(tokens::revoke_time.is_not_null())).select(tokens::name);
-        let revoked: Vec<String> = query.load(&mut connection).await?;
+        let revoked: Vec<String> = query.rows(call).await?;
         all.iter_mut().for_each(|it| it.paused = revoked.contains(&it.author));
     }
     Ok(all)
@@ -47,14 +46,14 @@ impl Store {
             schedules::next_time.eq(first_time),
         );
         let query = diesel::insert_into(schedules::table).values(row).on_conflict_do_nothing();
-        query.execute(&mut self.connection().await?).await?;
+        query.run(self.call("add_schedule")).await?;
         Ok(())
     }
 
     pub async fn schedule(&self, name: &str) -> Result<Option<v1::Schedule>> {
-        let mut connection = self.connection().await?;
-        let rows = schedules::table.find(name).select(COLUMNS).load(&mut connection).await?;
-        Ok(decode(&connection, rows).await?.pop())
+        let call = self.call("schedule");
+        let rows = schedules::table.find(name).select(COLUMNS).rows(call).await?;
+        Ok(decode(call, rows).await?.pop())
     }
 
     /// By name. No `projects` means all.
@@ -64,16 +63,22 @@ impl Store {
         if !projects.is_empty() {
             query = query.filter(schedules::project.eq_any(projects));
         }
-        let mut connection = self.connection().await?;
-        let rows = query.load(&mut connection).await?;
-        decode(&connection, rows).await
+        let call = self.call("schedules");
+        let rows = query.rows(call).await?;
+        decode(call, rows).await
     }
 
     pub async fn due_schedules(&self, now: Timestamp) -> Result<Vec<v1::Schedule>> {
         let query = schedules::table.filter(schedules::next_time.le(now)).order(schedules::next_time).select(COLUMNS);
-        let mut connection = self.connection().await?;
-        let rows = query.limit(DUE_AT_ONCE).load(&mut connection).await?;
-        decode(&connection, rows).await
+        let call = self.call("due_schedules");
+        let rows = query.limit(DUE_AT_ONCE).rows(call).await?;
+        decode(call, rows).await
+    }
+
+    /// The first time after `now` at which a schedule is due.
+    pub async fn next_schedule_time(&self, now: Timestamp) -> Result<Option<Timestamp>> {
+        let query = schedules::table.filter(schedules::next_time.gt(now)).order(schedules::next_time).limit(1);
+        Ok(query.select(schedules::next_time).row(self.call("next_schedule_time")).await?.flatten())
     }
 
     /// Moves a schedule on from the time that has `fired`, unless another replica has.
@@ -84,29 +89,26 @@ impl Store {
         next: Option<Timestamp>,
         task: Option<TaskId>,
     ) -> Result<()> {
-        let (mut connection, schedule) = (self.connection().await?, schedules::table.find(name));
+        let (call, schedule) = (self.call("advance_schedule"), schedules::table.find(name));
         // First, so that no replica sees the next time without the task that it may have to wait for.
         if let Some(TaskId(task)) = task {
             let is_newest = schedules::last_task_id.is_null().or(schedules::last_task_id.lt(task));
-            diesel::update(schedule.filter(is_newest))
-                .set(schedules::last_task_id.eq(task))
-                .execute(&mut connection)
-                .await?;
+            diesel::update(schedule.filter(is_newest)).set(schedules::last_task_id.eq(task)).run(call).await?;
         }
         let query = diesel::update(schedule.filter(schedules::next_time.eq(fired))).set(schedules::next_time.eq(next));
-        query.execute(&mut connection).await?;
+        query.run(call).await?;
         Ok(())
     }
 
     pub async fn set_schedule_author(&self, schedule: v1::Schedule, author: &str) -> Result<()> {
         let schedule = v1::Schedule { author: author.into(), paused: false, ..schedule };
         let update = diesel::update(schedules::table.find(&schedule.name));
-        update.set(schedules::definition.eq(schedule.encode_to_vec())).execute(&mut self.connection().await?).await?;
+        update.set(schedules::definition.eq(schedule.encode_to_vec())).run(self.call("set_schedule_author")).await?;
         Ok(())
     }
 
     pub async fn delete_schedule(&self, name: &str) -> Result<()> {
-        diesel::delete(schedules::table.find(name)).execute(&mut self.connection().await?).await?;
+        diesel::delete(schedules::table.find(name)).run(self.call("delete_schedule")).await?;
         Ok(())
     }
 }

@@ -88,7 +88,7 @@ diesel::table! {
     artefacts (task_id, name) {
         task_id -> BigInt,
         name -> Text,
-        content -> Text,
+        content -> Binary,
     }
 }
 

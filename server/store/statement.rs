@@ -1,26 +1,30 @@
 //! SQL that diesel's query builder cannot say. Unlike `sql_query`, it is prepared once per connection.
 
-use std::marker::PhantomData;
+use std::{borrow::Cow, marker::PhantomData};
 
 use diesel::{
     QueryResult,
     pg::Pg,
     query_builder::{AstPass, Query, QueryFragment, QueryId},
-    query_dsl::RunQueryDslSupport,
     serialize::ToSql,
     sql_types::HasSqlType,
 };
 
 /// `Row` is the SQL type of what it returns. Each `?` in the text takes the next bound value.
 pub struct Statement<'a, Row> {
-    sql: &'static str,
+    sql: Cow<'static, str>,
     values: Vec<Box<dyn QueryFragment<Pg> + Send + Sync + 'a>>,
     row: PhantomData<fn() -> Row>,
 }
 
 impl<'a, Row> Statement<'a, Row> {
     pub fn new(sql: &'static str) -> Self {
-        Self { sql, values: Vec::new(), row: PhantomData }
+        Self { sql: sql.into(), values: Vec::new(), row: PhantomData }
+    }
+
+    /// Replaces the text, for a statement whose text follows from what was bound.
+    pub fn with_sql(self, sql: String) -> Self {
+        Self { sql: sql.into(), ..self }
     }
 
     pub fn bind<SqlType: 'a, T>(mut self, value: T) -> Self
@@ -54,8 +58,6 @@ impl<Row> QueryId for Statement<'_, Row> {
 impl<Row> Query for Statement<'_, Row> {
     type SqlType = Row;
 }
-
-impl<Row> RunQueryDslSupport for Statement<'_, Row> {}
 
 struct Bound<SqlType, T>(T, PhantomData<fn() -> SqlType>);
 

@@ -1,11 +1,10 @@
 //! Sums over many tasks, for plots.
 
 use diesel::sql_types::{Array, Double, Integer, Text, Timestamptz};
-use diesel_async::RunQueryDsl;
 use drover::v1;
 use jiff::Timestamp;
 
-use super::{Result, Store, statement::Statement};
+use super::{Query, Result, Store, statement::Statement};
 
 impl Store {
     /// No `projects` means all.
@@ -13,7 +12,7 @@ impl Store {
         fn query<'a, Row>(sql: &'static str, projects: &'a [String], since: Timestamp) -> Statement<'a, Row> {
             Statement::new(sql).bind::<Array<Text>, _>(projects).bind::<Timestamptz, _>(since)
         }
-        let connection = &mut self.connection().await?;
+        let call = self.long_call("stats");
         let phases = query::<(Text, Integer, Double, Double)>(
             "SELECT phase, count(*)::int, percentile_cont(0.5) WITHIN GROUP (ORDER BY seconds),
                 percentile_cont(0.9) WITHIN GROUP (ORDER BY seconds)
@@ -47,14 +46,9 @@ impl Store {
         };
         let day = |(day, completed, cancelled, pulls, merged)| v1::DayEnds { day, completed, cancelled, pulls, merged };
         Ok(v1::Stats {
-            phases: phases.load(connection).await?.into_iter().map(phase).collect(),
-            days: days.load(connection).await?.into_iter().map(day).collect(),
-            blocks: blocks
-                .load(connection)
-                .await?
-                .into_iter()
-                .map(|(code, count)| v1::BlockCount { code, count })
-                .collect(),
+            phases: phases.rows(call).await?.into_iter().map(phase).collect(),
+            days: days.rows(call).await?.into_iter().map(day).collect(),
+            blocks: blocks.rows(call).await?.into_iter().map(|(code, count)| v1::BlockCount { code, count }).collect(),
         })
     }
 }

@@ -6,16 +6,23 @@ use diesel::{
     prelude::*,
     sql_types::{Json, Timestamptz},
 };
-use diesel_async::RunQueryDsl;
-use drover::{convert, derived, v1::TaskState};
+use drover::{derived, v1::TaskState};
 use jiff::Timestamp;
 
 use super::{
-    Result, Store,
+    Query, Result, Store,
     schema::{artefacts, tasks},
+    state_word,
     statement::Statement,
+    task_state,
 };
-use crate::server::pipeline::{Pull, Task, TaskId};
+use crate::server::{
+    log_once,
+    model::{
+        StoredTask, Task, TaskId, UnreadableTask,
+        stored::{self, PullColumns},
+    },
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct TaskFilter {
@@ -27,13 +34,13 @@ pub struct TaskFilter {
     pub needs_person: bool,
 }
 
-/// Read straight into the task, without a `serde_json::Value` between.
+/// JSON that is not parsed yet, so that one bad row does not fail the whole query.
 #[derive(FromSqlRow)]
-pub(super) struct Progress(Task);
+pub(super) struct RawJson(Vec<u8>);
 
-impl FromSql<Json, Pg> for Progress {
+impl FromSql<Json, Pg> for RawJson {
     fn from_sql(value: PgValue) -> deserialize::Result<Self> {
-        Ok(Self(serde_json::from_slice(value.as_bytes())?))
+        Ok(Self(value.as_bytes().into()))
     }
 }
 
@@ -41,23 +48,40 @@ impl FromSql<Json, Pg> for Progress {
 #[diesel(table_name = tasks)]
 pub(super) struct TaskRow {
     id: i64,
-    progress: Progress,
+    project: String,
+    state: String,
+    change_time: Timestamp,
+    progress: RawJson,
     pr_number: Option<i32>,
     pr_branch: Option<String>,
     pr_url: Option<String>,
 }
 
-impl From<TaskRow> for Task {
-    fn from(row: TaskRow) -> Self {
-        let (branch, url) = (row.pr_branch.unwrap_or_default(), row.pr_url.unwrap_or_default());
-        Self { id: TaskId(row.id), pull: row.pr_number.map(|number| Pull { number, branch, url }), ..row.progress.0 }
+impl TaskRow {
+    pub fn decode(self) -> StoredTask {
+        let (id, RawJson(json)) = (TaskId(self.id), self.progress);
+        match stored::decode(&json, PullColumns { number: self.pr_number, branch: self.pr_branch, url: self.pr_url }) {
+            Ok(task) => Ok(Task { id, ..task }),
+            Err(cause) => {
+                let (title, state) = (stored::title_in(&json), task_state(&self.state));
+                let task =
+                    UnreadableTask { id, project: self.project, title, state, change_time: self.change_time, cause };
+                log_once::warn(&task);
+                Err(Box::new(task))
+            }
+        }
     }
 }
 
 impl Store {
-    pub async fn task(&self, id: TaskId) -> Result<Option<Task>> {
+    pub async fn stored_task(&self, id: TaskId) -> Result<Option<StoredTask>> {
         let query = tasks::table.find(id.0).select(TaskRow::as_select());
-        Ok(query.first(&mut self.connection().await?).await.optional()?.map(Task::from))
+        Ok(query.row(self.call("task")).await?.map(TaskRow::decode))
+    }
+
+    /// Fails if the task is unreadable.
+    pub async fn task(&self, id: TaskId) -> Result<Option<Task>> {
+        Ok(self.stored_task(id).await?.transpose()?)
     }
 
     /// No task has the empty id.
@@ -68,15 +92,15 @@ impl Store {
         let query = tasks::table
             .filter(tasks::project.eq(project).and(tasks::request_id.eq(request_id)))
             .select(TaskRow::as_select());
-        Ok(query.first(&mut self.connection().await?).await.optional()?.map(Task::from))
+        Ok(query.row(self.call("task_of_request")).await?.map(TaskRow::decode).transpose()?)
     }
 
     pub async fn body(&self, id: TaskId) -> Result<String> {
-        Ok(tasks::table.find(id.0).select(tasks::body).first(&mut self.connection().await?).await?)
+        Ok(tasks::table.find(id.0).select(tasks::body).row(self.call("body")).await?.unwrap_or_default())
     }
 
     /// Newest first.
-    pub async fn tasks(&self, filter: &TaskFilter, before: Option<TaskId>, limit: i64) -> Result<Vec<Task>> {
+    pub async fn tasks(&self, filter: &TaskFilter, before: Option<TaskId>, limit: i64) -> Result<Vec<StoredTask>> {
         let mut query = tasks::table.select(TaskRow::as_select()).order(tasks::id.desc()).limit(limit).into_boxed();
         if let Some(before) = before {
             query = query.filter(tasks::id.lt(before.0));
@@ -85,25 +109,27 @@ impl Store {
             query = query.filter(tasks::project.eq_any(&filter.projects));
         }
         if !filter.states.is_empty() {
-            let words: Vec<String> = filter.states.iter().map(|state| convert::word(state.as_str_name())).collect();
+            let words: Vec<String> = filter.states.iter().map(|state| state_word(*state)).collect();
             query = query.filter(tasks::state.eq_any(words));
         }
         if !filter.campaign.is_empty() {
             query = query.filter(tasks::campaign.eq(&filter.campaign));
         }
         if filter.needs_person {
-            let awaits_person = tasks::state.eq("waiting").and(tasks::reason_code.eq_any(derived::WAITS_FOR_PERSON));
-            query = query.filter(tasks::state.eq_any(["blocked", "paused"]).or(awaits_person));
+            let by_state = tasks::state.eq_any(derived::STOPS_FOR_PERSON.map(state_word));
+            // The state lets the query use an index.
+            let by_reason = tasks::state.eq("waiting").and(tasks::reason_code.eq_any(derived::WAITS_FOR_PERSON));
+            query = query.filter(by_state.or(by_reason));
         }
         if !filter.reason.is_empty() {
             query = query.filter(tasks::reason_code.eq(&filter.reason));
         }
-        Ok(query.load(&mut self.connection().await?).await?.into_iter().map(Task::from).collect())
+        Ok(query.rows(self.long_call("tasks")).await?.into_iter().map(TaskRow::decode).collect())
     }
 
-    pub async fn tasks_by_id(&self, ids: &[i64]) -> Result<Vec<Task>> {
+    pub async fn tasks_by_id(&self, ids: &[i64]) -> Result<Vec<StoredTask>> {
         let query = tasks::table.filter(tasks::id.eq_any(ids)).order(tasks::change_time).select(TaskRow::as_select());
-        Ok(query.load(&mut self.connection().await?).await?.into_iter().map(Task::from).collect())
+        Ok(query.rows(self.call("tasks_by_id")).await?.into_iter().map(TaskRow::decode).collect())
     }
 
     /// The tasks that were written at or after `since` by the database's clock, with when. No `projects` means all.
@@ -113,17 +139,17 @@ impl Store {
         if !projects.is_empty() {
             query = query.filter(tasks::project.eq_any(projects));
         }
-        let rows: Vec<(i64, Timestamp)> = query.order(tasks::change_time).load(&mut self.connection().await?).await?;
+        let rows: Vec<(i64, Timestamp)> = query.order(tasks::change_time).rows(self.call("changed_tasks")).await?;
         Ok(rows.into_iter().map(|(id, time)| (TaskId(id), time)).collect())
     }
 
     /// By the database's clock.
     pub async fn now(&self) -> Result<Timestamp> {
-        Ok(Statement::<Timestamptz>::new("SELECT now()").get_result(&mut self.connection().await?).await?)
+        Ok(Statement::<Timestamptz>::new("SELECT now()").row(self.call("now")).await?.unwrap_or_default())
     }
 
-    pub async fn artefact(&self, id: TaskId, name: &str) -> Result<Option<String>> {
+    pub async fn artefact(&self, id: TaskId, name: &str) -> Result<Option<Vec<u8>>> {
         let query = artefacts::table.find((id.0, name)).select(artefacts::content);
-        Ok(query.first(&mut self.connection().await?).await.optional()?)
+        query.row(self.call("artefact")).await
     }
 }

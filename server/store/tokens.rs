@@ -1,7 +1,6 @@
 //! Tokens. Only their hashes are stored; they are long and random, so a plain hash is enough.
 
 use diesel::{dsl::now, prelude::*};
-use diesel_async::RunQueryDsl;
 use drover::{
     convert,
     v1::{self, Role},
@@ -9,7 +8,7 @@ use drover::{
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
-use super::{Result, Store, schema::tokens};
+use super::{Query, Result, Store, schema::tokens};
 
 #[derive(Queryable, Selectable)]
 #[diesel(table_name = tokens)]
@@ -57,13 +56,13 @@ impl Store {
         );
         let query =
             diesel::insert_into(tokens::table).values(row).on_conflict_do_nothing().returning(TokenRow::as_select());
-        Ok(query.load::<TokenRow>(&mut self.connection().await?).await?.pop().map(v1::Token::from))
+        Ok(query.rows::<TokenRow>(self.call("create_token")).await?.pop().map(v1::Token::from))
     }
 
     /// Valid or not.
     pub async fn knows_token(&self, secret: &str) -> Result<bool> {
         let known = diesel::dsl::exists(tokens::table.filter(tokens::sha256.eq(hash(secret))));
-        Ok(diesel::select(known).get_result(&mut self.connection().await?).await?)
+        Ok(diesel::select(known).row(self.call("knows_token")).await? == Some(true))
     }
 
     pub async fn valid_token(&self, secret: &str) -> Result<Option<v1::Token>> {
@@ -74,27 +73,27 @@ impl Store {
         let is_it = tokens::sha256.nullable().eq(secret.map(hash)).or(tokens::name.nullable().eq(name));
         let is_valid = tokens::revoke_time.is_null().and(tokens::expire_time.is_null().or(tokens::expire_time.gt(now)));
         let query = tokens::table.filter(is_it.and(is_valid)).select(TokenRow::as_select());
-        Ok(query.first(&mut self.connection().await?).await.optional()?.map(v1::Token::from))
+        Ok(query.row(self.call("valid_token_by")).await?.map(v1::Token::from))
     }
 
     /// Those of `names` that are revoked or have expired.
     pub async fn ended_tokens(&self, names: &[String]) -> Result<Vec<String>> {
         let has_ended = tokens::revoke_time.is_not_null().or(tokens::expire_time.le(now));
         let query = tokens::table.filter(tokens::name.eq_any(names).and(has_ended)).select(tokens::name);
-        Ok(query.load(&mut self.connection().await?).await?)
+        query.rows(self.call("ended_tokens")).await
     }
 
     pub async fn tokens(&self, after: &str, limit: i64) -> Result<Vec<v1::Token>> {
         let query = tokens::table.filter(tokens::name.gt(after)).order(tokens::name).limit(limit);
-        let rows = query.select(TokenRow::as_select()).load(&mut self.connection().await?).await?;
+        let rows = query.select(TokenRow::as_select()).rows(self.call("tokens")).await?;
         Ok(rows.into_iter().map(v1::Token::from).collect())
     }
 
     pub async fn revoke_token(&self, name: &str) -> Result<Option<v1::Token>> {
-        let mut connection = self.connection().await?;
+        let call = self.call("revoke_token");
         let valid = tokens::table.find(name).filter(tokens::revoke_time.is_null());
-        diesel::update(valid).set(tokens::revoke_time.eq(now)).execute(&mut connection).await?;
-        let token = tokens::table.find(name).select(TokenRow::as_select()).first(&mut connection).await;
-        Ok(token.optional()?.map(v1::Token::from))
+        diesel::update(valid).set(tokens::revoke_time.eq(now)).run(call).await?;
+        let token = tokens::table.find(name).select(TokenRow::as_select()).row(call).await?;
+        Ok(token.map(v1::Token::from))
     }
 }

@@ -6,132 +6,137 @@ use diesel::{
     prelude::*,
     sql_types::{Array, BigInt, Binary, Json, Nullable, Text},
 };
-use diesel_async::{AsyncPgConnection, RunQueryDsl, SimpleAsyncConnection, pooled_connection::deadpool::Object};
 use drover::{artefact, v1};
 use prost::Message;
 
 use super::{
-    ProjectRecord, Result, Store, Writes,
+    Call, ProjectRecord, Query, Result, Store, Writes,
+    connection::Connection,
     schema::{artefacts, projects, tasks},
     statement::{Statement, column},
     tasks::TaskRow,
 };
-use crate::server::pipeline::{Artefacts, Refusal, Task, TaskId};
+use crate::server::model::{Artefacts, IssueKey, Refusal, Task, TaskId, UnreadableTask};
 
 /// The timeout frees the locks of a replica that froze while it held them. Every statement here finds a few rows by
-/// key, so the rest pins that plan: one made while a table was small would otherwise scan it as it grows.
+/// key, so the other settings pin that plan. A plan made while a table was small would otherwise scan it as it grows.
 const BEGIN: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '10s';
     SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL jit = off; SET LOCAL enable_seqscan = off;
     SET LOCAL enable_bitmapscan = off; SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off";
 
+/// How many milliseconds a statement may wait for a lock. No statement waits for a task's own row.
+#[derive(Clone, Copy)]
+pub enum LockWait {
+    /// For a transaction that many tasks share.
+    Short = 100,
+    Long = 1000,
+}
+
 /// Dropping it uncommitted closes its connection, so a cancelled caller can leave no lock behind in the pool.
 pub struct Transaction {
-    connection: Option<Object<AsyncPgConnection>>,
+    connection: Connection,
 }
 
 /// A task under its row lock, with what the rules need to know of it.
-pub struct Locked {
+pub struct LockedTask {
     pub task: Arc<Task>,
     pub body: String,
     pub artefacts: Artefacts,
     pub project_version: i64,
 }
 
-type LockedRow = (TaskRow, String, Option<i64>);
-
-macro_rules! locked_columns {
-    () => {{
-        let project = projects::table.filter(projects::name.eq(tasks::project));
-        (TaskRow::as_select(), tasks::body, project.select(projects::version).single_value())
-    }};
+/// What came of locking some tasks. A task that is in none of these does not exist.
+#[derive(Default)]
+pub struct Locks {
+    pub held: HashMap<TaskId, LockedTask>,
+    pub unreadable: Vec<UnreadableTask>,
+    /// Another transaction holds these tasks' rows.
+    pub busy: Vec<TaskId>,
 }
 
 /// The first answer to a directive.
 #[derive(Clone, Debug)]
-pub struct Answer {
+pub struct StoredResponse {
     pub directive: String,
     pub outcome: Result<v1::Task, Refusal>,
 }
 
 impl Store {
-    /// Begins by waiting for the locks of these tasks.
-    pub async fn begin(&self, ids: &[i64]) -> Result<(Transaction, HashMap<TaskId, Locked>)> {
-        let transaction = Transaction { connection: Some(self.reserved_connection().await?) };
-        // One round trip for both. BEGIN needs no preparing, so its first poll sends it.
-        let mut connection = transaction.connection();
-        let ((), rows) = tokio::try_join!(biased; connection.batch_execute(BEGIN), transaction.wait_for(ids))?;
-        let locked = transaction.complete(rows).await?;
-        Ok((transaction, locked))
-    }
-}
-
-impl Drop for Transaction {
-    fn drop(&mut self) {
-        drop(self.connection.take().map(Object::take));
+    /// Begins by locking these tasks.
+    pub async fn begin(&self, ids: &[TaskId], wait: LockWait) -> Result<(Transaction, Locks)> {
+        let (mut connection, mut locks) = (self.pools.connection(true).await?, Locks::default());
+        connection.in_transaction = true;
+        let (transaction, begin) =
+            (Transaction { connection }, format!("{BEGIN}; SET LOCAL lock_timeout = {}", wait as u32));
+        // Both statements go out in one round trip.
+        tokio::try_join!(biased; transaction.connection.run_text("begin", &begin), transaction.lock(ids, &mut locks))?;
+        Ok((transaction, locks))
     }
 }
 
 impl Transaction {
-    pub(super) fn connection(&self) -> &AsyncPgConnection {
-        self.connection.as_ref().expect("only commit and drop take the connection")
+    pub(super) fn call(&self, name: &'static str) -> Call<'_> {
+        self.connection.call(name)
     }
 
-    /// Of these tasks, locks the ones that nobody holds.
-    pub async fn lock_free(&self, ids: &[i64]) -> Result<HashMap<TaskId, Locked>> {
+    /// Locks the tasks that nobody else holds, and adds what it finds to `locks`.
+    pub async fn lock(&self, ids: &[TaskId], locks: &mut Locks) -> Result<()> {
         if ids.is_empty() {
-            return Ok(HashMap::new());
+            return Ok(());
         }
-        let query = tasks::table.filter(tasks::id.eq_any(ids)).select(locked_columns!()).for_update().skip_locked();
-        self.complete(query.load(&mut self.connection()).await?).await
-    }
-
-    /// In order of id, so that no two transactions deadlock.
-    async fn wait_for(&self, ids: &[i64]) -> QueryResult<Vec<LockedRow>> {
-        if ids.is_empty() {
-            return Ok(Vec::new());
-        }
-        let query = tasks::table.filter(tasks::id.eq_any(ids)).order(tasks::id).select(locked_columns!());
-        query.for_update().load(&mut self.connection()).await
-    }
-
-    async fn complete(&self, rows: Vec<LockedRow>) -> Result<HashMap<TaskId, Locked>> {
+        let version =
+            projects::table.filter(projects::name.eq(tasks::project)).select(projects::version).single_value();
+        let query = tasks::table.filter(tasks::id.eq_any(column(ids, |id| id.0)));
+        let query = query.select((TaskRow::as_select(), tasks::body, version)).for_update().skip_locked();
         let mut locked = HashMap::new();
-        for (row, body, version) in rows {
-            let task = Arc::new(Task::from(row));
-            locked.insert(
-                task.id,
-                Locked { task, body, artefacts: Artefacts::new(), project_version: version.unwrap_or(0) },
-            );
+        for (row, body, version) in query.rows::<(TaskRow, String, Option<i64>)>(self.call("lock_tasks")).await? {
+            match row.decode() {
+                Ok(task) => {
+                    let (artefacts, project_version) = (Artefacts::new(), version.unwrap_or_default());
+                    locked.insert(task.id, LockedTask { task: Arc::new(task), body, artefacts, project_version });
+                }
+                Err(task) => locks.unreadable.push(*task),
+            }
+        }
+        let skipped: Vec<i64> = ids.iter().filter(|id| !locked.contains_key(id)).map(|id| id.0).collect();
+        if !skipped.is_empty() {
+            let existing = tasks::table.filter(tasks::id.eq_any(skipped)).select(tasks::id);
+            locks.busy.extend(existing.rows(self.call("existing_tasks")).await?.into_iter().map(TaskId));
         }
         self.load_artefacts(&mut locked).await?;
-        Ok(locked)
+        locks.held.extend(locked);
+        Ok(())
     }
 
-    async fn load_artefacts(&self, locked: &mut HashMap<TaskId, Locked>) -> Result<()> {
+    async fn load_artefacts(&self, locked: &mut HashMap<TaskId, LockedTask>) -> Result<()> {
         let holders = locked.values().filter(|locked| locked.task.artefacts.iter().any(|name| name != artefact::DIFF));
         let ids: Vec<i64> = holders.map(|locked| locked.task.id.0).collect();
         if ids.is_empty() {
             return Ok(());
         }
         let query = artefacts::table.filter(artefacts::task_id.eq_any(ids).and(artefacts::name.ne(artefact::DIFF)));
-        for (id, name, content) in query.load::<(i64, String, String)>(&mut self.connection()).await? {
+        for (id, name, content) in query.rows::<(i64, String, Vec<u8>)>(self.call("load_artefacts")).await? {
+            let content = String::from_utf8_lossy(&content).into_owned();
             locked.entry(TaskId(id)).and_modify(|locked| drop(locked.artefacts.insert(name, content)));
         }
         Ok(())
     }
 
     pub async fn project(&self, name: &str) -> Result<Option<ProjectRecord>> {
-        Ok(projects::table.find(name).first(&mut self.connection()).await.optional()?)
+        projects::table.find(name).row(self.call("project")).await
     }
 
-    pub async fn issue_has_live_task(&self, project: &str, number: i32) -> Result<bool> {
+    pub async fn issue_has_live_task(&self, project: &str, issue: IssueKey) -> Result<bool> {
         let live = tasks::table
-            .filter(tasks::project.eq(project).and(tasks::issue_number.eq(number)).and(tasks::end_time.is_null()));
-        Ok(diesel::select(diesel::dsl::exists(live)).get_result(&mut self.connection()).await?)
+            .filter(tasks::project.eq(project).and(tasks::issue_number.eq(issue.0)).and(tasks::end_time.is_null()));
+        Ok(diesel::select(diesel::dsl::exists(live)).row(self.call("issue_has_live_task")).await? == Some(true))
     }
 
     /// The answers that these requests have had before.
-    pub async fn answers(&self, requests: &[(TaskId, &str)]) -> Result<HashMap<(TaskId, String), Answer>> {
+    pub async fn stored_responses(
+        &self,
+        requests: &[(TaskId, &str)],
+    ) -> Result<HashMap<(TaskId, String), StoredResponse>> {
         if requests.is_empty() {
             return Ok(HashMap::new());
         }
@@ -142,14 +147,14 @@ impl Transaction {
         .bind::<Array<BigInt>, _>(column(requests, |(task, _)| task.0))
         .bind::<Array<Text>, _>(column(requests, |(_, id)| *id));
         let rows = query
-            .load::<(i64, String, String, Option<Vec<u8>>, Option<serde_json::Value>)>(&mut self.connection())
+            .rows::<(i64, String, String, Option<Vec<u8>>, Option<serde_json::Value>)>(self.call("stored_responses"))
             .await?;
         let answers = rows.into_iter().map(|(id, request_id, directive, task, refusal)| {
             let outcome = match refusal {
                 Some(refusal) => Err(serde_json::from_value(refusal)?),
                 None => Ok(v1::Task::decode(&*task.unwrap_or_default())?),
             };
-            Ok(((TaskId(id), request_id), Answer { directive, outcome }))
+            Ok(((TaskId(id), request_id), StoredResponse { directive, outcome }))
         });
         answers.collect()
     }
@@ -159,18 +164,17 @@ impl Transaction {
             return Ok(Vec::new());
         }
         let query = Statement::<BigInt>::new("SELECT nextval('task_ids') FROM generate_series(1, ?)");
-        let ids: Vec<i64> = query.bind::<BigInt, _>(count as i64).load(&mut self.connection()).await?;
+        let ids: Vec<i64> = query.bind::<BigInt, _>(count as i64).rows(self.call("new_task_ids")).await?;
         Ok(ids.into_iter().map(TaskId).collect())
     }
 
     pub async fn write(&self, writes: &Writes) -> Result<()> {
-        writes.apply(self.connection()).await
+        writes.apply(self).await
     }
 
     pub async fn commit(mut self) -> Result<()> {
-        self.connection().batch_execute("COMMIT").await?;
-        // Back to the pool.
-        drop(self.connection.take());
+        self.connection.run_text("commit", "COMMIT").await?;
+        self.connection.in_transaction = false;
         Ok(())
     }
 }

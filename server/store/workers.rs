@@ -6,13 +6,12 @@ use diesel::{
     prelude::*,
     sql_types::{Array, BigInt, Binary, Bool, Double, Text, Timestamptz},
 };
-use diesel_async::RunQueryDsl;
 use drover::{convert, v1};
 use jiff::Timestamp;
 use prost::Message;
 
 use super::{
-    Result, Store,
+    Query, Result, Store, if_readable,
     schema::workers,
     statement::{Statement, column},
 };
@@ -26,11 +25,13 @@ pub struct Registration {
 
 impl Store {
     /// Returns false if another instance has the name and was heard from within `lease`.
+    /// A request to drain concerns one process, so a new instance does not inherit it.
     pub async fn register_worker(&self, registration: &Registration, instance: &str, lease: Duration) -> Result<bool> {
         let query = Statement::<()>::new(
             "INSERT INTO workers (name, instance, session, description) VALUES (?, ?, ?, ?)
-             ON CONFLICT (name) DO UPDATE SET (instance, session, description, seen_time)
-                = (excluded.instance, excluded.session, excluded.description, now())
+             ON CONFLICT (name) DO UPDATE SET (instance, session, description, seen_time, drain)
+                = (excluded.instance, excluded.session, excluded.description, now(),
+                    CASE WHEN workers.instance = excluded.instance THEN workers.drain END)
              WHERE workers.instance = excluded.instance OR workers.session IS NULL
                 OR workers.seen_time < now() - make_interval(secs => ?)",
         )
@@ -39,7 +40,7 @@ impl Store {
         .bind::<BigInt, _>(registration.session)
         .bind::<Binary, _>(registration.worker.encode_to_vec())
         .bind::<Double, _>(lease.as_secs_f64());
-        Ok(query.execute(&mut self.connection().await?).await? == 1)
+        Ok(query.run(self.call("register_worker")).await? == 1)
     }
 
     pub async fn note_heartbeats(&self, beats: &[Registration]) -> Result<()> {
@@ -53,7 +54,7 @@ impl Store {
         .bind::<Array<BigInt>, _>(column(beats, |beat| beat.session))
         .bind::<Array<Binary>, _>(column(beats, |beat| beat.worker.encode_to_vec()))
         .bind::<Array<Bool>, _>(column(beats, |beat| beat.worker.state() == v1::WorkerState::Draining));
-        query.execute(&mut self.reserved_connection().await?).await?;
+        query.run(self.reserved_call("note_heartbeats")).await?;
         Ok(())
     }
 
@@ -61,7 +62,7 @@ impl Store {
     pub async fn unregister_worker(&self, name: &str, session: i64, was_draining: bool) -> Result<()> {
         let changes = (workers::session.eq(None::<i64>), was_draining.then(|| workers::drain.eq(None::<Vec<u8>>)));
         let query = diesel::update(workers::table.find(name).filter(workers::session.eq(session))).set(changes);
-        query.execute(&mut self.connection().await?).await?;
+        query.run(self.call("unregister_worker")).await?;
         Ok(())
     }
 
@@ -74,9 +75,9 @@ impl Store {
         .bind::<Double, _>(lease.as_secs_f64())
         .bind::<Text, _>(from)
         .bind::<BigInt, _>(limit);
-        let rows: Vec<(Vec<u8>, Timestamp, bool, bool)> = query.load(&mut self.connection().await?).await?;
+        let rows: Vec<(Vec<u8>, Timestamp, bool, bool)> = query.rows(self.call("workers")).await?;
         let worker = |(description, seen_time, is_online, is_told_to_drain): (Vec<u8>, _, bool, bool)| {
-            let mut worker = v1::Worker::decode(&*description)?;
+            let mut worker = if_readable("a worker", v1::Worker::decode(&*description))?;
             worker.seen_time = Some(convert::timestamp(seen_time));
             if !is_online {
                 worker.set_state(v1::WorkerState::Offline);
@@ -84,22 +85,24 @@ impl Store {
             } else if is_told_to_drain {
                 worker.set_state(v1::WorkerState::Draining);
             }
-            Ok(worker)
+            Some(worker)
         };
-        rows.into_iter().map(worker).collect()
+        Ok(rows.into_iter().filter_map(worker).collect())
     }
 
     pub async fn request_drain(&self, name: &str, drain: v1::Drain) -> Result<()> {
         let query = diesel::update(workers::table.find(name)).set(workers::drain.eq(drain.encode_to_vec()));
-        query.execute(&mut self.connection().await?).await?;
+        query.run(self.call("request_drain")).await?;
         Ok(())
     }
 
-    pub async fn drain_requests(&self) -> Result<Vec<(String, v1::Drain)>> {
-        let query = workers::table
-            .filter(workers::drain.is_not_null())
-            .select((workers::name, workers::drain.assume_not_null()));
-        let rows: Vec<(String, Vec<u8>)> = query.load(&mut self.connection().await?).await?;
-        rows.into_iter().map(|(name, drain)| Ok((name, v1::Drain::decode(&*drain)?))).collect()
+    /// Each request comes with the name and the session of the worker that it is for.
+    pub async fn drain_requests(&self) -> Result<Vec<(String, i64, v1::Drain)>> {
+        let query = workers::table.filter(workers::drain.is_not_null().and(workers::session.is_not_null()));
+        let query = query.select((workers::name, workers::session.assume_not_null(), workers::drain.assume_not_null()));
+        let rows: Vec<(String, i64, Vec<u8>)> = query.rows(self.call("drain_requests")).await?;
+        let request =
+            |(name, session, drain): (_, _, Vec<u8>)| (name, session, v1::Drain::decode(&*drain).unwrap_or_default());
+        Ok(rows.into_iter().map(request).collect())
     }
 }

@@ -2,20 +2,29 @@
 
 use std::time::Duration;
 
-use crate::server::{Services, engine::EngineError, pipeline::Input};
+use async_trait::async_trait;
+
+use crate::server::{
+    pipeline::Input,
+    runtime::{Loop, Next, Topic},
+    services::Services,
+    store::StoreError,
+};
 
 const LONGEST_INTERVAL: Duration = Duration::from_mins(10);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(250);
+/// Removing checkpoints takes time, and the engine's batches are shared with running tasks.
+const TASKS_AT_ONCE: usize = 8;
 
 #[derive(Clone, Copy, clap::Args)]
 pub struct Retention {
     /// How long a task's log is kept after the task has ended
     #[arg(long, env = "DROVER_KEEP_LOGS", default_value = "90d", value_parser = parse, value_name = "TIME")]
-    keep_logs: Duration,
+    pub keep_logs: Duration,
 
     /// How long a task's checkpoint is kept after the task has ended
     #[arg(long, env = "DROVER_KEEP_CHECKPOINTS", default_value = "14d", value_parser = parse, value_name = "TIME")]
-    keep_checkpoints: Duration,
+    pub keep_checkpoints: Duration,
 }
 
 fn parse(text: &str) -> Result<Duration, String> {
@@ -23,23 +32,25 @@ fn parse(text: &str) -> Result<Duration, String> {
     time.ok_or_else(|| "give a time of at most 100 years, like 30d".into())
 }
 
-pub async fn tidy_for_ever(services: Services, retention: Retention) {
-    let interval = (retention.keep_logs.min(retention.keep_checkpoints) / 4).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL);
-    loop {
-        if let Err(error) = tidy(&services, retention).await {
-            tracing::warn!("cannot remove what retention has ended for: {error}");
-        }
-        tokio::time::sleep(interval).await;
-    }
-}
+pub struct Cleanup(pub Services, pub Retention);
 
-async fn tidy(services: &Services, retention: Retention) -> Result<(), EngineError> {
-    let store = &services.store;
-    for (task, end_time) in store.checkpoints_past(retention.keep_checkpoints).await? {
-        services.offer(task, Input::Retire { end_time }).await?;
+#[async_trait]
+impl Loop for Cleanup {
+    fn topic(&self) -> Topic {
+        Topic::Retention
     }
-    while store.remove_logs_past(retention.keep_logs).await? > 0 {}
-    store.drop_abandoned_uploads().await?;
-    store.forget_held_files().await?;
-    Ok(store.forget_absent_workers().await?)
+
+    async fn tick(&mut self) -> Result<Next, StoreError> {
+        let Self(services, Retention { keep_logs, keep_checkpoints }) = &*self;
+        let store = &services.store;
+        for ended in store.checkpoints_past(*keep_checkpoints).await?.chunks(TASKS_AT_ONCE) {
+            let requests = ended.iter().map(|&(task, end_time)| (task, Input::RetentionEnded { end_time }.into()));
+            services.offer_each(requests.collect()).await;
+        }
+        while store.remove_logs_past(*keep_logs).await? > 0 {}
+        store.drop_abandoned_uploads().await?;
+        store.forget_held_files().await?;
+        store.forget_absent_workers().await?;
+        Ok(Next::After((*keep_logs.min(keep_checkpoints) / 4).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL)))
+    }
 }

@@ -2,29 +2,46 @@
 
 use std::time::Duration;
 
+use async_trait::async_trait;
 use drover::{convert, v1};
+use futures_util::future::join_all;
 use jiff::Timestamp;
 
 use crate::server::{
-    Services, cron,
+    cron,
     engine::EngineError,
-    pipeline::{Input, Submission, TaskId},
-    submission,
+    log_once,
+    model::TaskId,
+    pipeline::{Input, Submission},
+    runtime::{Loop, Next, Topic},
+    services::Services,
+    store::StoreError,
 };
 
-const INTERVAL: Duration = Duration::from_millis(500);
+const RETRY_AFTER: Duration = Duration::from_secs(1);
 
-pub async fn fire_for_ever(services: Services) {
-    loop {
-        tokio::time::sleep(INTERVAL).await;
-        let due = services.store.due_schedules(Timestamp::now()).await;
-        for schedule in
-            due.inspect_err(|error| tracing::debug!("cannot read the schedules: {error}")).unwrap_or_default()
-        {
-            if let Err(error) = fire(&services, &schedule).await {
-                tracing::warn!(schedule = schedule.name, "cannot submit the task yet: {error}");
+pub struct Schedules(pub Services);
+
+#[async_trait]
+impl Loop for Schedules {
+    fn topic(&self) -> Topic {
+        Topic::Schedules
+    }
+
+    async fn tick(&mut self) -> Result<Next, StoreError> {
+        let (store, now) = (&self.0.store, Timestamp::now());
+        let (due, mut has_failed) = (store.due_schedules(now).await?, false);
+        for (schedule, fired) in due.iter().zip(join_all(due.iter().map(|due| fire(&self.0, due))).await) {
+            if let Err(error) = fired {
+                log_once::warn(format_args!("schedule {} cannot submit its task yet: {error}", schedule.name));
+                has_failed = true;
             }
         }
+        let until = |time: Timestamp| Duration::try_from(time.duration_since(Timestamp::now())).unwrap_or_default();
+        let next = store.next_schedule_time(now).await?.map(until).into_iter();
+        // More schedules may be due than one pass reads.
+        let soon = (!due.is_empty()).then_some(if has_failed { RETRY_AFTER } else { Duration::ZERO });
+        Ok(next.chain(soon).min().map_or(Next::Poll, Next::PollOr))
     }
 }
 
@@ -37,7 +54,7 @@ async fn fire(services: &Services, schedule: &v1::Schedule) -> anyhow::Result<()
     } else if let Some(last) = last_in_the_way(services, schedule, &request_id).await? {
         tracing::info!(schedule = name, "skipping {due}, since task {last} has not ended");
     } else {
-        let asked = submission::of(schedule.task.clone().unwrap_or_default(), format!("schedule {name}"))?;
+        let asked = Submission::from_request(schedule.task.clone().unwrap_or_default(), format!("schedule {name}"))?;
         task = Some(services.submit_once(Submission { request_id, ..asked }).await?.id);
     }
     let next = cron::next_time(schedule, Timestamp::now().max(due)).ok();
@@ -58,6 +75,6 @@ async fn last_in_the_way(
     if !is_earlier_and_live().await? {
         return Ok(None);
     }
-    services.offer(id, Input::Due { schedule: schedule.name.clone() }).await?;
+    services.offer(id, Input::ScheduleDue { schedule: schedule.name.clone() }).await?;
     Ok((!schedule.concurrent && is_earlier_and_live().await?).then_some(id))
 }

@@ -1,25 +1,60 @@
-//! Tells waiting tasks when something has happened to the tasks that they wait for, wherever it was decided.
+//! Lets waiting tasks go on: when a task that they wait for has changed, or when a cap has room again.
 
-use std::time::Duration;
+use std::collections::{HashMap, HashSet};
 
-use futures_util::future::try_join_all;
+use async_trait::async_trait;
 
-use crate::server::{Services, engine::EngineError, pipeline::Input};
+use crate::server::{
+    engine::Request,
+    model::{Code, TaskId},
+    pipeline::Input,
+    runtime::{Loop, Next, Topic},
+    services::Services,
+    store::StoreError,
+};
 
-const INTERVAL: Duration = Duration::from_millis(250);
-/// No query tells that a cycle is broken, so each look locks its tasks.
-const TICKS_PER_LOOK_AT_CYCLES: u32 = 12;
+pub struct Waits(pub Services);
 
-pub async fn end_waits_for_ever(services: Services) {
-    for tick in (0..TICKS_PER_LOOK_AT_CYCLES).cycle() {
-        tokio::time::sleep(INTERVAL).await;
-        if let Err(error) = end_waits(&services, tick == 0).await {
-            tracing::debug!("cannot look at waiting tasks: {error}");
+#[async_trait]
+impl Loop for Waits {
+    fn topic(&self) -> Topic {
+        Topic::Waits
+    }
+
+    /// A task is only queued here. Its claim counts again, under the project's lock.
+    async fn tick(&mut self) -> Result<Next, StoreError> {
+        let Services { store, projects, .. } = &self.0;
+        let due = store.due_waiters().await?;
+        let mut requests: Vec<_> = due.into_iter().map(|task| (task, Request::CheckDependencies)).collect();
+        let (mut free_pulls, mut asked_for_allowance) = (HashMap::new(), HashSet::new());
+        for (task, project, code) in store.waiting_for(&[Code::TooManyPulls, Code::AwaitingAllowance]).await? {
+            if code == Code::AwaitingAllowance {
+                // A queued task reserves nothing yet, so only the first of each project is asked in one pass.
+                if !asked_for_allowance.contains(&project) && self.is_readable(task).await? {
+                    asked_for_allowance.insert(project);
+                    requests.push((task, Request::CheckAllowance));
+                }
+                continue;
+            }
+            if !free_pulls.contains_key(&project) {
+                let cap = projects.get(&project).and_then(|project| project.settings.forge.as_ref()?.max_open_pulls);
+                free_pulls
+                    .insert(project.clone(), cap.unwrap_or(u32::MAX).saturating_sub(store.open_pulls(&project).await?));
+            }
+            if let Some(free) = free_pulls.get_mut(&project).filter(|free| **free > 0)
+                && self.is_readable(task).await?
+            {
+                *free -= 1;
+                requests.push((task, Input::PullCapacity.into()));
+            }
         }
+        Ok(self.0.offer_each(requests).await)
     }
 }
 
-async fn end_waits(services: &Services, with_cycles: bool) -> Result<(), EngineError> {
-    let due = services.store.due_waiters(with_cycles).await?;
-    try_join_all(due.into_iter().map(|task| services.offer(task, Input::Others))).await.map(drop)
+impl Waits {
+    /// An unreadable task would take its turn for ever, and keep those behind it waiting.
+    async fn is_readable(&self, task: TaskId) -> Result<bool, StoreError> {
+        Ok(self.0.store.stored_task(task).await?.is_some_and(|task| task.is_ok()))
+    }
 }

@@ -17,8 +17,8 @@ use axum::{
 use tonic::{Code, Status};
 
 use crate::server::{
-    Services,
     api::{ApiError, AuthLayer, Guarded},
+    services::Services,
 };
 
 /// The page loads nothing from elsewhere, and no text can become markup or script.

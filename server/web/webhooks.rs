@@ -12,9 +12,11 @@ use rand::seq::IteratorRandom;
 use tokio::{sync::Semaphore, time::timeout};
 
 use crate::server::{
-    Services,
-    forge::{self, Hint, WebhookError},
-    pipeline::ForgeCall,
+    forge,
+    integrations::{Hint, WebhookError, read_webhook},
+    model::{ForgeCall, ThreadNumber},
+    runtime::Topic,
+    services::Services,
     store::StoreError,
 };
 
@@ -45,7 +47,7 @@ async fn accept(services: &Services, name: &str, headers: &HeaderMap, body: Body
     };
     let project = match services.projects.get(name) {
         None if drover::text::is_name(name) => {
-            services.projects.load(&services.store, name).await.map_err(unavailable)?
+            services.projects.load(&services.store, name).await.map_err(unavailable)?.and_then(Result::ok)
         }
         known => known,
     };
@@ -61,7 +63,7 @@ async fn accept(services: &Services, name: &str, headers: &HeaderMap, body: Body
             format!("the payload is over the limit of {}", limits::display(limits::WEBHOOK)),
         )
     })?;
-    let hints = forge::read_webhook(kind, &secret, headers, &body).map_err(|error| match error {
+    let hints = read_webhook(kind, &secret, headers, &body).map_err(|error| match error {
         WebhookError::Signature => (StatusCode::UNAUTHORIZED, error.to_string()),
         WebhookError::Malformed(_) => (StatusCode::BAD_REQUEST, error.to_string()),
     })?;
@@ -69,25 +71,25 @@ async fn accept(services: &Services, name: &str, headers: &HeaderMap, body: Body
 
     let threads = threads(services, name, &hints).await.map_err(unavailable)?;
     for &thread in &threads {
-        services.store.enqueue(name, ForgeCall::Look { thread }).await.map_err(unavailable)?;
+        services.store.enqueue(name, ForgeCall::Refresh { thread }).await.map_err(unavailable)?;
     }
-    services.has_calls.notify_one();
+    services.runtime.wakeups.announce(Topic::Outbox);
     Ok((
         StatusCode::ACCEPTED,
         if threads.is_empty() { "ignored: nothing here concerns drover" } else { "accepted" }.into(),
     ))
 }
 
-async fn threads(services: &Services, project: &str, hints: &[Hint]) -> Result<Vec<i32>, StoreError> {
+async fn threads(services: &Services, project: &str, hints: &[Hint]) -> Result<Vec<ThreadNumber>, StoreError> {
     let needs_pulls = hints.iter().any(|hint| !matches!(hint, Hint::Thread(_)));
     let pulls = if needs_pulls { services.store.watched_pulls(project).await? } else { Vec::new() };
     let threads = hints.iter().flat_map(|hint| match hint {
         Hint::Thread(number) => vec![*number],
         Hint::Commit(commit) => {
-            pulls.iter().filter(|(_, delivered, _)| delivered == commit).map(|pull| pull.0).collect()
+            pulls.iter().filter(|(_, delivered, _)| delivered == commit).map(|pull| pull.0.into()).collect()
         }
         Hint::Branch(branch) => {
-            let into_it = pulls.iter().filter(|(.., base)| base == branch).map(|pull| pull.0);
+            let into_it = pulls.iter().filter(|(.., base)| base == branch).map(|pull| pull.0.into());
             into_it.choose_multiple(&mut rand::rng(), LOOKS_PER_PUSH)
         }
     });

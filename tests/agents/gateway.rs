@@ -160,3 +160,15 @@ async fn codex_is_stopped_within_its_job_at_the_cap_on_tokens_or_on_priced_token
         assert_eq!(model.keys_and_bodies().len(), 3);
     }
 }
+
+#[tokio::test]
+async fn commands_of_claude_code_cannot_call_the_model_past_the_jobs_allowance() {
+    let (world, model) =
+        standing_in("limits.task_usd = 2.5", &[json!({"text": "Hello.", "usage": [1_000_000, 0]})]).await;
+    let call = r#"curl -fsS -H "x-api-key: $ANTHROPIC_API_KEY" -d '{"stream": true}' $ANTHROPIC_BASE_URL/v1/messages"#;
+    world.agent.on("implement", &format!("while {call} >/dev/null; do :; done; gate never"));
+
+    world.submit().await.blocks("BUDGET_SPENT").await;
+
+    assert_eq!(model.keys_and_bodies().len(), 3);
+}

@@ -120,6 +120,6 @@ async fn a_manifest_that_cannot_be_read_is_not_taken_for_a_project_without_tests
     for (name, text) in [("package.json", "{\"scripts\": {\"test\": \"jest\"},}"), ("pyproject.toml", "[project")] {
         let (cli, _repo, _scratch) = desk(&[(name, text)]);
 
-        cli.run(&["init"]).await.refused(&[name, "line 1", "Mend it"]);
+        cli.run(&["init"]).await.refused(&[name, "line 1", "Fix it"]);
     }
 }

@@ -76,7 +76,7 @@ async fn a_context_picks_a_server_and_its_own_token() {
     cli.run(&["context", "remove", "work"]).await.ok();
     cli.run(&["list"]).await.refused(&["no server runs"]);
     write(&file, "current = [");
-    cli.run(&["context", "use", "home"]).await.refused(&["contexts.toml", "mend or remove"]);
+    cli.run(&["context", "use", "home"]).await.refused(&["contexts.toml", "fix or remove"]);
     assert_eq!((read(&file).as_str(), count(&work.cli, &[]).await), ("current = [", 1));
 }
 

@@ -1,4 +1,4 @@
-//! Worktrees last across phases and mend themselves, and the worker's commit holds the agent's files.
+//! Worktrees last across phases and fix themselves, and the worker's commit holds the agent's files.
 
 use std::fs;
 

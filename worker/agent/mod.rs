@@ -23,7 +23,7 @@ use drover::{
 };
 pub use progress::Progress;
 pub use report::Report;
-pub use run::{Ending, Run};
+pub use run::{Run, RunOutcome};
 use stream::Format;
 pub use transcript::Transcripts;
 use uuid::Uuid;

@@ -75,7 +75,8 @@ impl ModelError {
     pub fn from_message(message: &str) -> Self {
         let message = message.to_lowercase();
         let status = STATUS_PREFIXES.iter().find_map(|lead| message.split_once(lead)?.1.get(..3)?.parse().ok());
-        let by_sign = || ERROR_PHRASES.iter().find(|(_, signs)| signs.iter().any(|sign| message.contains(sign))).map(|it| it.0);
+        let by_sign =
+            || ERROR_PHRASES.iter().find(|(_, signs)| signs.iter().any(|sign| message.contains(sign))).map(|it| it.0);
         status.map_or_else(by_sign, Self::from_status).unwrap_or(Self::Other)
     }
 
@@ -98,7 +99,8 @@ impl ModelError {
 
 pub fn budget_spent(message: &str) -> Failure {
     let message = text::cut(message, limits::MESSAGE / 2);
-    FailureKind::Refused(Refusal::BudgetSpent).because(format!("the agent spent what was left of the budget: {message}"))
+    FailureKind::Refused(Refusal::BudgetSpent)
+        .because(format!("the agent spent what was left of the budget: {message}"))
 }
 
 pub fn require_start(agent: &v1::Agent, exit: &Exit) -> Result<(), Failure> {
@@ -128,7 +130,8 @@ impl Report {
     pub fn check(&self) -> Result<(), Failure> {
         self.result.clone().unwrap_or(Ok(()))?;
         // Plain lines accumulate in `last_words`, so without a result only the last line can be a notice.
-        let message = if self.result.is_some() { Some(&*self.last_words) } else { self.last_words.trim().lines().last() };
+        let message =
+            if self.result.is_some() { Some(&*self.last_words) } else { self.last_words.trim().lines().last() };
         message.and_then(quota_notice).map_or(Ok(()), |notice| Err(ModelError::Limited.failure(notice, self.reset, "")))
     }
 
@@ -144,7 +147,11 @@ impl Report {
 
     /// Returns `what`, followed by the output that most likely explains it.
     pub fn explain(&self, what: &str) -> String {
-        match [&self.stderr, &self.last_words].into_iter().map(|message| message.trim()).find(|message| !message.is_empty()) {
+        match [&self.stderr, &self.last_words]
+            .into_iter()
+            .map(|message| message.trim())
+            .find(|message| !message.is_empty())
+        {
             Some(message) => format!("{what}: {message}"),
             None => what.to_owned(),
         }

@@ -36,14 +36,14 @@ pub struct Run<'a> {
     pub stall_timeout: Option<Duration>,
 }
 
-pub struct Ending {
+pub struct RunOutcome {
     pub verdict: Result<(), Failure>,
     /// `None` if the agent never started, or was stopped before it had finished.
     pub exit_code: Option<i32>,
     pub report: Report,
 }
 
-impl Ending {
+impl RunOutcome {
     /// Returns the failure if the agent gave up before the model's first response, as when the agent or the model
     /// rejects a transcript.
     pub fn early_failure(&self) -> Option<&Failure> {
@@ -65,7 +65,7 @@ impl Run<'_> {
         program: &Program,
         format: Option<Box<dyn Format>>,
         interrupted: impl Future<Output = Failure>,
-    ) -> Result<Ending, Failure> {
+    ) -> Result<RunOutcome, Failure> {
         let mut sink = OutputSink::new(self, format);
         let mut process = Process::start(program).await?;
         let handshake_timeout = self.stall_timeout.map_or(HANDSHAKE_TIMEOUT, |limit| limit.min(HANDSHAKE_TIMEOUT));
@@ -121,7 +121,7 @@ impl Run<'_> {
         Ok(self.conclude(&exit, cause, sink.reader.parsed.report))
     }
 
-    fn conclude(&self, exit: &Exit, cause: Option<StopCause>, report: Report) -> Ending {
+    fn conclude(&self, exit: &Exit, cause: Option<StopCause>, report: Report) -> RunOutcome {
         let (verdict, exit_code) = match cause {
             Some(StopCause::Interrupted(failure)) => (Err(failure), None),
             Some(StopCause::Lingered) => {
@@ -130,7 +130,7 @@ impl Run<'_> {
             }
             None => (self.agent.judge(exit, &report), (!matches!(exit, Exit::NotStarted(_))).then(|| exit.number())),
         };
-        Ending { verdict, exit_code, report }
+        RunOutcome { verdict, exit_code, report }
     }
 }
 

@@ -40,7 +40,7 @@ struct Header {
 pub fn copy(transcripts: &dyn Transcripts, session: Uuid, masker: &Masker, copy: &File) -> io::Result<()> {
     let path = transcripts.find(session).ok_or(io::ErrorKind::NotFound)?;
     // The agent may have replaced the file with anything.
-    let file = crate::worker::data::open_warily(File::options().read(true), &path)?;
+    let file = crate::worker::data::open_no_follow(File::options().read(true), &path)?;
     let found = file.metadata()?;
     if !found.is_file() {
         return Err(io::Error::other("it is not a regular file"));

@@ -110,8 +110,9 @@ impl BareClone {
         let rules = [users_rules, b"\n".into(), from_checkout("info/exclude"), b"\n".into()].concat();
         replace_file(&self.path.join("info/exclude"), &rules)?;
         replace_file(&self.path.join("info/attributes"), &from_checkout("info/attributes"))?;
-        let taken =
-            settings.iter().filter(|(name, _)| checkout.is_some() && COPIED_SETTINGS.iter().any(|it| name.starts_with(it)));
+        let taken = settings
+            .iter()
+            .filter(|(name, _)| checkout.is_some() && COPIED_SETTINGS.iter().any(|it| name.starts_with(it)));
         let text: String = taken.filter_map(|(name, value)| config_entry(name, value)).collect();
         Ok(replace_file(&self.path.join(SETTINGS_FILE), text.as_bytes())?)
     }

@@ -16,16 +16,16 @@ use super::{
 const PIPE_CAPACITY: usize = 4096;
 
 /// Where the credential for one fetch or push comes from.
-pub trait Lender: Sync {
+pub trait CredentialProvider: Sync {
     /// Returns `None` to leave authentication to the worker's own ssh or credential helper.
     fn lend(&self) -> impl Future<Output = Result<Option<Credential>>> + Send;
 }
 
 /// `None` provides no credential.
-impl<L: Lender> Lender for Option<&L> {
+impl<L: CredentialProvider> CredentialProvider for Option<&L> {
     async fn lend(&self) -> Result<Option<Credential>> {
         match self {
-            Some(lender) => lender.lend().await,
+            Some(credential_provider) => credential_provider.lend().await,
             None => Ok(None),
         }
     }

@@ -21,9 +21,11 @@ const SIGNS_OF_DAMAGE: [&str; 8] = [
 ];
 
 impl GitError {
-    pub fn may_be_damage(&self) -> bool {
+    pub fn may_be_damaged_clone(&self) -> bool {
         match self {
-            Self::Unreachable(message) | Self::Unusable(message) => SIGNS_OF_DAMAGE.iter().any(|sign| message.contains(sign)),
+            Self::Unreachable(message) | Self::Unusable(message) => {
+                SIGNS_OF_DAMAGE.iter().any(|sign| message.contains(sign))
+            }
             Self::Command { .. } | Self::Library(_) | Self::BaseLost(_) | Self::BadCheckpoint(_) => true,
             _ => false,
         }

@@ -2,13 +2,13 @@
 
 use git2::{Oid, Signature};
 
-use super::{BareClone, Lender, Result, history::write_commit};
+use super::{BareClone, CredentialProvider, Result, history::write_commit};
 
 impl BareClone {
     /// Merges without a worktree, so that every worker gets the very same commit. The inner error lists the conflicts.
     pub async fn merge_delivery(
         &self,
-        lender: &impl Lender,
+        credential_provider: &impl CredentialProvider,
         base: Oid,
         commit: Oid,
         message: String,
@@ -22,7 +22,7 @@ impl BareClone {
         if self.is_partial() {
             let ancestor = self.common_ancestor(base, commit).await?;
             for side in [base, commit] {
-                self.fetch_changes(lender, ancestor, side).await?;
+                self.fetch_changes(credential_provider, ancestor, side).await?;
             }
             // Otherwise git2 would refuse a tree that names a blob which the clone lacks. The option is process-wide.
             git2::opts::strict_object_creation(false);

@@ -27,7 +27,7 @@ impl Person {
 
 /// A round's files, and the commit that they will become.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Work {
+pub struct TreePosition {
     /// The commit of the base branch that the work holds.
     pub base: Oid,
     /// The parents of the next commit. Any after the first are merges in progress.
@@ -36,7 +36,7 @@ pub struct Work {
     pub files: Oid,
 }
 
-impl Work {
+impl TreePosition {
     pub fn clean(base: Oid, commit: Oid) -> Self {
         Self { base, parents: vec![commit], files: commit }
     }
@@ -67,9 +67,9 @@ impl BareClone {
     }
 
     /// The work in progress that `snapshot` recorded.
-    pub async fn resume(&self, base: Oid, snapshot: Oid) -> Result<Work> {
+    pub async fn resume(&self, base: Oid, snapshot: Oid) -> Result<TreePosition> {
         let parents = self.with(move |repo| Ok(repo.find_commit(snapshot)?.parent_ids().collect())).await?;
-        Ok(Work { base, parents, files: snapshot })
+        Ok(TreePosition { base, parents, files: snapshot })
     }
 
     pub async fn tree_of(&self, commit: Oid) -> Result<Oid> {

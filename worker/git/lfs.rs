@@ -12,7 +12,7 @@ use std::{
 
 use git2::{Oid, Repository};
 
-use super::{BareClone, GitError, Lender, Result, changes, command::Git, remote::transport_error};
+use super::{BareClone, CredentialProvider, GitError, Result, changes, command::Git, remote::transport_error};
 
 /// The filter runs as in a bare repository, so that it reads no `.lfsconfig` that an agent could have written.
 pub(super) const FILTER: &str = r#"cd "$GIT_DIR" && unset GIT_WORK_TREE GIT_INDEX_FILE && exec git-lfs filter-process"#;
@@ -85,13 +85,13 @@ impl BareClone {
     }
 
     /// Uploads the objects of the commits after `base`. Call this before pushing the commits. It is safe to repeat.
-    pub async fn push_lfs(&self, lender: &impl Lender, base: Oid, commit: Oid) -> Result<()> {
+    pub async fn push_lfs(&self, credential_provider: &impl CredentialProvider, base: Oid, commit: Oid) -> Result<()> {
         const AT_ONCE: usize = 1000;
         let objects = self.with(move |repo| objects_since(repo, base, commit)).await?;
         for digests in objects.keys().map(String::as_str).collect::<Vec<_>>().chunks(AT_ONCE) {
             let git = self.with_lfs_server(self.git().setting("lfs.locksverify", "false"), base).await?;
             let push = [&["lfs", "push", "--object-id", "origin"], digests].concat();
-            let output = self.call_origin(git, lender, &push).await?;
+            let output = self.call_origin(git, credential_provider, &push).await?;
             if !output.succeeded() {
                 return Err(transport_error("lfs push", output).of_push());
             }

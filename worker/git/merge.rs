@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, path::Path};
 use git2::{Commit, Oid, Repository};
 
 use super::{
-    BareClone, Lender, Result, Work, Worktree,
+    BareClone, CredentialProvider, Result, TreePosition, Worktree,
     command::entries,
     diff::{between, path_of},
     history::find_commits,
@@ -20,16 +20,16 @@ impl Worktree {
     /// in conflict.
     pub async fn merge(
         &self,
-        lender: &impl Lender,
-        work: &mut Work,
+        credential_provider: &impl CredentialProvider,
+        work: &mut TreePosition,
         branch: &str,
         tip: Oid,
     ) -> Result<BTreeSet<String>> {
         let ours = work.files;
         let ancestors = self.clone.with(move |repo| Ok(repo.merge_bases(ours, tip).map_or(Vec::new(), |a| a.to_vec())));
-        let conflicts = self.merge_files(lender, work, &ancestors.await?, branch, tip).await?;
+        let conflicts = self.merge_files(credential_provider, work, &ancestors.await?, branch, tip).await?;
         work.parents.push(tip);
-        self.take_merged_files(lender, work).await?;
+        self.take_merged_files(credential_provider, work).await?;
         Ok(conflicts)
     }
 
@@ -37,34 +37,34 @@ impl Worktree {
     /// returns the paths and leaves `work` as it was.
     pub async fn move_onto(
         &self,
-        lender: &impl Lender,
-        work: &mut Work,
+        credential_provider: &impl CredentialProvider,
+        work: &mut TreePosition,
         branch: &str,
         tip: Oid,
     ) -> Result<BTreeSet<String>> {
-        let conflicts = self.merge_files(lender, work, &[work.base], branch, tip).await?;
+        let conflicts = self.merge_files(credential_provider, work, &[work.base], branch, tip).await?;
         if conflicts.is_empty() {
             (work.base, work.parents) = (tip, vec![tip]);
-            self.take_merged_files(lender, work).await?;
+            self.take_merged_files(credential_provider, work).await?;
         } else {
-            self.reset(lender, work).await?;
+            self.reset(credential_provider, work).await?;
         }
         Ok(conflicts)
     }
 
     async fn merge_files(
         &self,
-        lender: &impl Lender,
-        work: &Work,
+        credential_provider: &impl CredentialProvider,
+        work: &TreePosition,
         ancestors: &[Oid],
         branch: &str,
         tip: Oid,
     ) -> Result<BTreeSet<String>> {
         let (index, ours) = (self.index(), work.files);
         let ancestors: Vec<String> = ancestors.iter().map(Oid::to_string).collect();
-        self.clone.fetch_files(lender, tip, &self.sparse).await?;
+        self.clone.fetch_files(credential_provider, tip, &self.sparse).await?;
         for (one, other) in [(tip, ours), (work.base, ours), (work.base, tip)] {
-            self.clone.fetch_changes(lender, one, other).await?;
+            self.clone.fetch_changes(credential_provider, one, other).await?;
         }
         // Unlike `git merge`, `merge-recursive` needs no HEAD, which a clone shared between tasks cannot provide.
         let sides = ["--".to_owned(), ours.to_string(), tip.to_string()];
@@ -73,7 +73,7 @@ impl Worktree {
         let labels =
             [(format!("GITHEAD_{ours}"), OURS.to_owned()), (format!("GITHEAD_{tip}"), format!("{THEIRS}{branch}"))];
         self.note_index(None)?;
-        let merged = self.write_files(lender, work.base, &labels, &merge).await?;
+        let merged = self.write_files(credential_provider, work.base, &labels, &merge).await?;
         let unmerged = self.git(&index)?.args(["ls-files", "-z", "--unmerged"]).run().await?;
         let conflicts: BTreeSet<String> = entries(&unmerged)
             .filter_map(|entry| Some(String::from_utf8_lossy(entry).split_once('\t')?.1.to_owned()))
@@ -84,11 +84,15 @@ impl Worktree {
         Ok(conflicts)
     }
 
-    async fn take_merged_files(&self, lender: &impl Lender, work: &mut Work) -> Result<()> {
+    async fn take_merged_files(
+        &self,
+        credential_provider: &impl CredentialProvider,
+        work: &mut TreePosition,
+    ) -> Result<()> {
         let snapshot = self.snapshot(work).await?;
         self.adopt(&snapshot)?;
         work.files = self.clone.commit(snapshot.tree, &work.parents, "Merge in progress").await?;
-        self.reset(lender, work).await
+        self.reset(credential_provider, work).await
     }
 }
 

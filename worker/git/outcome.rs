@@ -7,7 +7,7 @@ use crate::worker::failure::{Failure, FailureKind};
 
 impl From<GitError> for Failure {
     fn from(error: GitError) -> Self {
-        let may_be_damage = error.may_be_damage();
+        let may_be_damaged_clone = error.may_be_damaged_clone();
         let kind = match error {
             GitError::NotStarted(_) => FailureKind::WorkerUnfit,
             GitError::LeaseLost => return Self::revoked(),
@@ -24,8 +24,8 @@ impl From<GitError> for Failure {
             GitError::BaseRewritten(..) => FailureKind::Refused(Refusal::BaseRewritten),
             GitError::PushRejected(_) => FailureKind::Refused(Refusal::PushRejected),
             GitError::BranchMoved(_) => FailureKind::Refused(Refusal::BranchMoved),
-            _ => return Self { may_be_damage, ..Self::local(error.to_string()) },
+            _ => return Self { may_be_damaged_clone, ..Self::local(error.to_string()) },
         };
-        Self { may_be_damage, ..kind.because(error.to_string()) }
+        Self { may_be_damaged_clone, ..kind.because(error.to_string()) }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use git2::{OdbLookupFlags, Oid, Repository};
 
-use super::{BareClone, Lender, Result, Sparse, changes, remote::transport_error};
+use super::{BareClone, CredentialProvider, Result, Sparse, changes, remote::transport_error};
 
 impl BareClone {
     pub(super) fn is_partial(&self) -> bool {
@@ -13,10 +13,15 @@ impl BareClone {
     }
 
     /// Fetches the files that a checkout of `commit` reads.
-    pub(super) async fn fetch_files(&self, lender: &impl Lender, commit: Oid, sparse: &Sparse) -> Result<()> {
+    pub(super) async fn fetch_files(
+        &self,
+        credential_provider: &impl CredentialProvider,
+        commit: Oid,
+        sparse: &Sparse,
+    ) -> Result<()> {
         let sparse = sparse.clone();
         let is_rule = |path: &[u8]| path.ends_with(b"/.gitignore") || path.ends_with(b"/.gitattributes");
-        self.fetch_blobs(lender, move |repo| {
+        self.fetch_blobs(credential_provider, move |repo| {
             let files = changes::between(repo, None, commit)?.into_iter();
             Ok(files.filter(|file| sparse.shows(&file.path) || is_rule(&file.path)).flat_map(|file| file.new).collect())
         })
@@ -24,8 +29,13 @@ impl BareClone {
     }
 
     /// Fetches the files that a diff, a merge or a pack of `commit` against `base` reads.
-    pub async fn fetch_changes(&self, lender: &impl Lender, base: Oid, commit: Oid) -> Result<()> {
-        self.fetch_blobs(lender, move |repo| {
+    pub async fn fetch_changes(
+        &self,
+        credential_provider: &impl CredentialProvider,
+        base: Oid,
+        commit: Oid,
+    ) -> Result<()> {
+        self.fetch_blobs(credential_provider, move |repo| {
             Ok(changes::since(repo, base, commit)?.iter().flat_map(|file| [file.old, file.new]).flatten().collect())
         })
         .await
@@ -33,7 +43,7 @@ impl BareClone {
 
     async fn fetch_blobs(
         &self,
-        lender: &impl Lender,
+        credential_provider: &impl CredentialProvider,
         wanted: impl FnOnce(&Repository) -> Result<BTreeSet<Oid>> + Send + 'static,
     ) -> Result<()> {
         if !self.is_partial() {
@@ -50,7 +60,7 @@ impl BareClone {
         }
         // If told which commits the clone has, the remote would assume that the clone has their files too.
         let git = self.git().setting("fetch.negotiationAlgorithm", "noop").input(missing.into());
-        let output = self.fetch_with(git, lender, &["--stdin"]).await?;
+        let output = self.fetch_with(git, credential_provider, &["--stdin"]).await?;
         if output.succeeded() { Ok(()) } else { Err(transport_error("fetch", output)) }
     }
 }

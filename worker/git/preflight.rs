@@ -5,11 +5,16 @@ use std::path::Path;
 use git2::{Oid, Repository};
 use rustix::fs::{Access, access};
 
-use super::{BareClone, GitError, Lender, Result, command::Output, remote::transport_error};
+use super::{BareClone, CredentialProvider, GitError, Result, command::Output, remote::transport_error};
 
 impl BareClone {
     /// Checks the worker's permission to push, and the branch's name. Only a real push runs the remote's hooks.
-    pub async fn try_push(&self, lender: &impl Lender, commit: Oid, branch: &str) -> Result<()> {
+    pub async fn try_push(
+        &self,
+        credential_provider: &impl CredentialProvider,
+        commit: Oid,
+        branch: &str,
+    ) -> Result<()> {
         let branches = self.remote_branches().await?;
         if branches.iter().any(|name| name == branch) {
             return Ok(());
@@ -29,26 +34,35 @@ impl BareClone {
             }
         }
         let refs = format!("{commit}:refs/heads/{branch}");
-        let output = self.dry_run(lender, &refs).await?;
-        if output.succeeded() { Ok(()) } else { Err(self.explain_push(lender, &refs, output).await?) }
+        let output = self.dry_run(credential_provider, &refs).await?;
+        if output.succeeded() { Ok(()) } else { Err(self.explain_push(credential_provider, &refs, output).await?) }
     }
 
-    async fn dry_run(&self, lender: &impl Lender, refs: &str) -> Result<Output> {
+    async fn dry_run(&self, credential_provider: &impl CredentialProvider, refs: &str) -> Result<Output> {
         let push = ["push", "--dry-run", "--no-follow-tags", "--no-recurse-submodules", "origin", refs];
-        self.call_origin(self.git(), lender, &push).await
+        self.call_origin(self.git(), credential_provider, &push).await
     }
 
     /// Tells a rejected push from a lost connection. Each server words a rejection differently, and git reports it like
     /// a lost connection. A push counts as rejected if the remote can be read and a second try fails with the same
     /// message.
-    pub(super) async fn explain_push(&self, lender: &impl Lender, refs: &str, failed: Output) -> Result<GitError> {
+    pub(super) async fn explain_push(
+        &self,
+        credential_provider: &impl CredentialProvider,
+        refs: &str,
+        failed: Output,
+    ) -> Result<GitError> {
         let error = transport_error("push", failed);
         let GitError::Unreachable(message) = &error else { return Ok(error.of_push()) };
         let is_busy = ["returned error: 5", "returned error: 429"].iter().any(|sign| message.contains(sign));
-        if is_busy || self.remote_head(lender).await.is_err() {
+        if is_busy || self.remote_head(credential_provider).await.is_err() {
             return Ok(error);
         }
-        let again = self.dry_run(lender, refs).await?;
-        Ok(if !again.succeeded() && again.message() == *message { GitError::PushRejected(again.message()) } else { error })
+        let again = self.dry_run(credential_provider, refs).await?;
+        Ok(if !again.succeeded() && again.message() == *message {
+            GitError::PushRejected(again.message())
+        } else {
+            error
+        })
     }
 }

@@ -8,7 +8,7 @@ use super::{
     BareClone, GitError, Result,
     clone::remove_locks,
     command::{Git, Output},
-    credential::{self, Lender},
+    credential::{self, CredentialProvider},
 };
 
 /// Where the clone keeps the remote's tags.
@@ -46,17 +46,22 @@ const SIGNS_OF_REFUSAL: [&str; 22] = [
 ];
 
 impl BareClone {
-    /// Runs a git command that names `origin`, with a fresh credential if `lender` has one.
-    pub(super) async fn call_origin(&self, git: Git, lender: &impl Lender, arguments: &[&str]) -> Result<Output> {
+    /// Runs a git command that names `origin`, with a fresh credential if `credential_provider` has one.
+    pub(super) async fn call_origin(
+        &self,
+        git: Git,
+        credential_provider: &impl CredentialProvider,
+        arguments: &[&str],
+    ) -> Result<Output> {
         let git = with_origin(git, &self.url);
-        match lender.lend().await? {
+        match credential_provider.lend().await? {
             Some(credential) => credential::run_with(git, &self.url, &credential, arguments).await,
             None => git.args(arguments).output().await,
         }
     }
 
     /// Fetches every branch and tag. Tasks that wait together share one fetch.
-    pub async fn fetch(&self, lender: &impl Lender) -> Result<()> {
+    pub async fn fetch(&self, credential_provider: &impl CredentialProvider) -> Result<()> {
         let asked = Instant::now();
         let mut fetched = self.fetched.lock().await;
         if fetched.is_some_and(|began| began > asked) {
@@ -68,7 +73,7 @@ impl BareClone {
         }
         let tags = format!("+refs/tags/*:{TAGS}*");
         let refs = ["+refs/heads/*:refs/remotes/origin/*", &tags, "--prune"];
-        let fetch = || self.fetch_with(self.git(), lender, &refs);
+        let fetch = || self.fetch_with(self.git(), credential_provider, &refs);
         let mut output = fetch().await?;
         if !output.succeeded() && output.stderr.contains(".lock': File exists") {
             remove_locks(&self.path);
@@ -86,25 +91,31 @@ impl BareClone {
         Ok(())
     }
 
-    pub(super) async fn fetch_with(&self, git: Git, lender: &impl Lender, what: &[&str]) -> Result<Output> {
+    pub(super) async fn fetch_with(
+        &self,
+        git: Git,
+        credential_provider: &impl CredentialProvider,
+        what: &[&str],
+    ) -> Result<Output> {
         let command = ["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--update-shallow"];
         let filter = self.is_partial().then(|| format!("--filter={}", self.filter));
         let filter = filter.as_deref();
         let is_from_partial_checkout = self.is_partial() && PathBuf::from(&self.url).join(".git").exists();
         let git = if is_from_partial_checkout { git.setting("remote.origin.uploadpack", SERVE_PARTLY) } else { git };
         let arguments = [&command[..], filter.as_slice(), &["--no-recurse-submodules", "origin"], what];
-        self.call_origin(git, lender, &arguments.concat()).await
+        self.call_origin(git, credential_provider, &arguments.concat()).await
     }
 
     /// Fetches, and ensures that the clone has `commit`, even if no branch holds it.
-    pub async fn fetch_commit(&self, lender: &impl Lender, commit: Oid) -> Result<()> {
-        let fetched = self.fetch(lender).await;
+    pub async fn fetch_commit(&self, credential_provider: &impl CredentialProvider, commit: Oid) -> Result<()> {
+        let fetched = self.fetch(credential_provider).await;
         if self.has(commit).await? {
             return Ok(());
         }
         fetched?;
         let _alone = self.fetched.lock().await;
-        let output = self.fetch_with(self.git(), lender, &[&format!("{commit}:refs/pinned/{commit}")]).await?;
+        let output =
+            self.fetch_with(self.git(), credential_provider, &[&format!("{commit}:refs/pinned/{commit}")]).await?;
         if output.succeeded() { Ok(()) } else { Err(transport_error("fetch", output)) }
     }
 
@@ -123,8 +134,9 @@ impl BareClone {
     }
 
     /// The branch that the remote's HEAD names, if it names one that exists.
-    pub async fn remote_head(&self, lender: &impl Lender) -> Result<Option<String>> {
-        let output = self.call_origin(self.git(), lender, &["ls-remote", "--symref", "origin", "HEAD"]).await?;
+    pub async fn remote_head(&self, credential_provider: &impl CredentialProvider) -> Result<Option<String>> {
+        let output =
+            self.call_origin(self.git(), credential_provider, &["ls-remote", "--symref", "origin", "HEAD"]).await?;
         if !output.succeeded() {
             return Err(transport_error("ls-remote", output));
         }
@@ -165,20 +177,20 @@ impl BareClone {
     }
 
     /// Succeeds once the remote's `branch` holds `commit`, so it is safe to repeat.
-    pub async fn push(&self, lender: &impl Lender, commit: Oid, branch: &str) -> Result<()> {
+    pub async fn push(&self, credential_provider: &impl CredentialProvider, commit: Oid, branch: &str) -> Result<()> {
         let refs = format!("{commit}:refs/heads/{branch}");
         let push = ["push", "--porcelain", "--no-follow-tags", "--no-recurse-submodules", "origin", &refs];
-        let output = self.call_origin(self.git(), lender, &push).await?;
+        let output = self.call_origin(self.git(), credential_provider, &push).await?;
         if output.succeeded() {
             return Ok(());
         }
         let report = String::from_utf8_lossy(&output.stdout).into_owned();
         let verdict = report.lines().filter(|line| line.starts_with('!')).find_map(|line| line.rsplit('\t').next());
         let Some(verdict) = verdict.filter(|verdict| verdict.contains("rejected]")) else {
-            return Err(self.explain_push(lender, &refs, output).await?);
+            return Err(self.explain_push(credential_provider, &refs, output).await?);
         };
         // The remote's message does not tell a race with another push from a rejection, but the branch's tip does.
-        self.fetch(lender).await?;
+        self.fetch(credential_provider).await?;
         match self.remote_tip(branch).await? {
             Some(tip) if self.holds(tip, commit).await? => Ok(()),
             Some(tip) if !self.holds(commit, tip).await? => Err(GitError::BranchMoved(branch.to_owned())),

@@ -5,7 +5,7 @@ use std::{fs, path::Path};
 use git2::Oid;
 
 use super::{
-    Checkout, Lender, Result, Work, Worktree,
+    Checkout, CredentialProvider, Result, TreePosition, Worktree,
     command::Output,
     lfs,
     remote::{transport_error, with_origin},
@@ -17,11 +17,11 @@ const CLEAN_ROUNDS: usize = 8;
 
 impl Worktree {
     /// Makes the unignored files exactly those of `work`, and keeps the ignored ones. It leaves submodules as they are.
-    pub async fn reset(&self, lender: &impl Lender, work: &Work) -> Result<()> {
+    pub async fn reset(&self, credential_provider: &impl CredentialProvider, work: &TreePosition) -> Result<()> {
         let tree = self.clone.tree_of(work.files).await?;
         if !self.is_at(tree).await? {
             self.note_index(None)?;
-            self.check_out(lender, work).await?;
+            self.check_out(credential_provider, work).await?;
             self.clean().await?;
             self.note_index(Some(tree))?;
         }
@@ -56,9 +56,9 @@ impl Worktree {
         Ok(!refresh.output().await?.succeeded())
     }
 
-    async fn check_out(&self, lender: &impl Lender, work: &Work) -> Result<()> {
-        self.clone.fetch_files(lender, work.files, &self.sparse).await?;
-        self.clone.fetch_changes(lender, work.base, work.files).await?;
+    async fn check_out(&self, credential_provider: &impl CredentialProvider, work: &TreePosition) -> Result<()> {
+        self.clone.fetch_files(credential_provider, work.files, &self.sparse).await?;
+        self.clone.fetch_changes(credential_provider, work.base, work.files).await?;
         let read_tree = ["read-tree", "--reset", "-u", &work.files.to_string()];
         let first = self.git(&self.index())?.args(read_tree).output().await?;
         if first.succeeded() {
@@ -68,7 +68,7 @@ impl Worktree {
             // The index may be damaged, and it is only a cache.
             data::remove(&self.index())?;
         }
-        match self.write_files(lender, work.base, &[], &read_tree).await? {
+        match self.write_files(credential_provider, work.base, &[], &read_tree).await? {
             second if second.succeeded() => Ok(()),
             second => Err(second.into_error("read-tree")),
         }
@@ -77,7 +77,7 @@ impl Worktree {
     /// Runs a git command that writes files, and lets it download the LFS objects that are missing.
     pub(super) async fn write_files(
         &self,
-        lender: &impl Lender,
+        credential_provider: &impl CredentialProvider,
         base: Oid,
         variables: &[(String, String)],
         arguments: &[&str],
@@ -87,8 +87,10 @@ impl Worktree {
         if !lfs::is_used(&self.clone.path) {
             return git()?.args(arguments).output().await;
         }
-        let mut output =
-            self.clone.call_origin(self.clone.with_lfs_server(git()?, base).await?, lender, arguments).await?;
+        let mut output = self
+            .clone
+            .call_origin(self.clone.with_lfs_server(git()?, base).await?, credential_provider, arguments)
+            .await?;
         // A user's checkout may never have downloaded the object, so the checkout's own origin is tried.
         if lacks_lfs_object(&output)
             && let Some(url) = Checkout::origin_of(&self.clone.url).await

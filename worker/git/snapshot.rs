@@ -11,7 +11,7 @@ use std::{
 use git2::Oid;
 
 use super::{
-    Result, Work, Worktree,
+    Result, TreePosition, Worktree,
     changes::blob_at,
     command::{Git, Output, entries},
     dot_git::copy_index,
@@ -37,7 +37,7 @@ impl Worktree {
     }
 
     /// `start` is what the worktree was last reset to. An agent may be running.
-    pub async fn snapshot(&self, start: &Work) -> Result<Snapshot> {
+    pub async fn snapshot(&self, start: &TreePosition) -> Result<Snapshot> {
         let draft = self.draft_index();
         let (submodules, mut gone): (Vec<_>, Vec<_>) =
             self.gitlinks().await?.into_iter().partition(|link| self.has_folder(&link.path));
@@ -121,7 +121,7 @@ impl Worktree {
 
     /// Removes ignored files that only an earlier snapshot holds. They were never committed, so ignoring them must
     /// still leave them out.
-    async fn drop_newly_ignored(&self, index: &Path, start: &Work) -> Result<()> {
+    async fn drop_newly_ignored(&self, index: &Path, start: &TreePosition) -> Result<()> {
         let (mut ignored, parents) = (self.tracked_and_ignored(index).await?, start.parents.clone());
         let uncommitted = self.clone.with(move |repo| {
             let trees = find_commits(repo, &parents)?.iter().map(git2::Commit::tree).collect::<Result<Vec<_>, _>>()?;

@@ -13,7 +13,7 @@ use std::{
 use git2::Oid;
 
 use super::{
-    Result, Work, Worktree,
+    Result, TreePosition, Worktree,
     changes::blob_at,
     command::{entries, joined},
     history::find_commits,
@@ -37,7 +37,7 @@ pub(super) struct Staged {
 
 impl Worktree {
     /// Returns no changes if git cannot read the agent's index, or if the agent has recreated the repository.
-    pub(super) async fn staged(&self, start: &Work) -> Result<Staged> {
+    pub(super) async fn staged(&self, start: &TreePosition) -> Result<Staged> {
         let (copy, mut staged) = (self.state.join("index.staged"), Staged::default());
         let own = data::open_within(&self.tree, Path::new(".git/index"));
         let (Ok(own), Some(_)) = (own, self.read_own("objects/info/alternates")) else { return Ok(staged) };

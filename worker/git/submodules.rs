@@ -16,7 +16,9 @@ use drover::paths;
 use git2::Oid;
 use sha2::{Digest, Sha256};
 
-use super::{BareClone, Checkout, Clones, GitError, Lender, Result, Work, Worktree, command::entries, oid};
+use super::{
+    BareClone, Checkout, Clones, CredentialProvider, GitError, Result, TreePosition, Worktree, command::entries, oid,
+};
 use crate::worker::data;
 
 const GITLINK_MODE: u32 = 0o160_000;
@@ -110,13 +112,15 @@ impl Worktree {
         &self,
         clones: &Clones,
         project: &str,
-        lender: &impl Lender,
-        work: &Work,
+        credential_provider: &impl CredentialProvider,
+        work: &TreePosition,
     ) -> Result<()> {
-        let mut all = self.direct_submodules(self, clones, project, lender, work.base).await?;
+        let mut all = self.direct_submodules(self, clones, project, credential_provider, work.base).await?;
         let mut next = 0;
         while let Some(outer) = all.get(next).cloned() {
-            all.extend(outer.worktree.direct_submodules(self, clones, project, lender, outer.commit).await?);
+            all.extend(
+                outer.worktree.direct_submodules(self, clones, project, credential_provider, outer.commit).await?,
+            );
             next += 1;
         }
         self.set_submodules(all);
@@ -128,7 +132,7 @@ impl Worktree {
         top: &Self,
         clones: &Clones,
         project: &str,
-        lender: &impl Lender,
+        credential_provider: &impl CredentialProvider,
         base: Oid,
     ) -> Result<Vec<Arc<Submodule>>> {
         let links = self.gitlinks().await?;
@@ -141,17 +145,22 @@ impl Worktree {
             let url = locate(&self.clone.url, upstream.as_deref(), &path, written).map_err(in_submodule)?;
             let name = hex::encode(&Sha256::digest(tree.as_os_str().as_bytes())[..8]);
             let state = folder_of_states(&top.state).join(name);
-            let lender = Some(lender).filter(|_| is_same_site(&url, &top.clone.url));
+            let credential_provider = Some(credential_provider).filter(|_| is_same_site(&url, &top.clone.url));
             let worktree = Self::new(clones.get(project, &url, "").await?, tree, state, "");
-            worktree.check_out_submodule(&lender, commit, top.is_temporary).await.map_err(in_submodule)?;
+            worktree.check_out_submodule(&credential_provider, commit, top.is_temporary).await.map_err(in_submodule)?;
             submodules.push(Arc::new(Submodule { worktree, commit, is_direct: std::ptr::eq(self, top) }));
         }
         Ok(submodules)
     }
 
-    async fn check_out_submodule<L: Lender>(&self, lender: &L, commit: Oid, is_temporary: bool) -> Result<()> {
+    async fn check_out_submodule<L: CredentialProvider>(
+        &self,
+        credential_provider: &L,
+        commit: Oid,
+        is_temporary: bool,
+    ) -> Result<()> {
         if (!is_temporary && !self.is_valid()) || !self.clone.has(commit).await? {
-            match self.clone.fetch_commit(lender, commit).await {
+            match self.clone.fetch_commit(credential_provider, commit).await {
                 // A GitHub App's token is valid only for the project's own repository, so retry without it.
                 Err(GitError::Unusable(_)) => self.clone.fetch_commit(&None::<&L>, commit).await?,
                 fetched => fetched?,
@@ -159,7 +168,7 @@ impl Worktree {
         }
         self.register()?;
         self.read_refs(None).await?;
-        self.reset(lender, &Work::clean(commit, commit)).await
+        self.reset(credential_provider, &TreePosition::clean(commit, commit)).await
     }
 
     pub async fn submodule_changes(&self) -> Result<SubmoduleChanges> {

@@ -18,7 +18,7 @@ const BRANCH: &str = "drover/1-test";
 
 struct OwnAccess;
 
-impl Lender for OwnAccess {
+impl CredentialProvider for OwnAccess {
     async fn lend(&self) -> Result<Option<Credential>> {
         Ok(None)
     }
@@ -69,19 +69,21 @@ impl World {
         TaskFolder { id: id.into(), root: data.join("tasks").join(id), state: data.join("state").join(id) }
     }
 
-    async fn worktree_in(&self, clones: &Clones, worker: &str, id: &str) -> (Worktree, Work) {
+    async fn worktree_in(&self, clones: &Clones, worker: &str, id: &str) -> (Worktree, TreePosition) {
         let task = self.task(worker, id);
         let clone = clones.get("demo", self.path("origin.git").to_str().unwrap(), "").await.unwrap();
         clone.fetch(&OwnAccess).await.unwrap();
         let tip = clone.base_tip("develop").await.unwrap();
-        let (worktree, work) =
-            (Worktree::new(clone, task.tree(), task.state, &format!("drover/{id}-test")), Work::clean(tip, tip));
+        let (worktree, work) = (
+            Worktree::new(clone, task.tree(), task.state, &format!("drover/{id}-test")),
+            TreePosition::clean(tip, tip),
+        );
         worktree.get_or_create().unwrap();
         worktree.reset(&OwnAccess, &work).await.unwrap();
         (worktree, work)
     }
 
-    async fn worktree(&self, worker: &str) -> (Worktree, Work) {
+    async fn worktree(&self, worker: &str) -> (Worktree, TreePosition) {
         self.worktree_in(&self.clones(worker), worker, "1").await
     }
 }
@@ -91,7 +93,7 @@ impl Worktree {
         sh(&self.tree, script)
     }
 
-    async fn commit_files(&self, work: &Work) -> Oid {
+    async fn commit_files(&self, work: &TreePosition) -> Oid {
         let snapshot = self.snapshot(work).await.unwrap();
         self.clone.commit(snapshot.tree, &work.parents, "Change").await.unwrap()
     }
@@ -136,7 +138,7 @@ async fn the_commit_holds_the_files_whatever_the_agent_did_to_git() {
         assert_eq!(worktree.files_in(commit), ".gitignore a new", "{mischief}");
 
         worktree.get_or_create().unwrap();
-        worktree.reset(&OwnAccess, &Work::clean(work.base, commit)).await.unwrap();
+        worktree.reset(&OwnAccess, &TreePosition::clean(work.base, commit)).await.unwrap();
         let seen = worktree.agent("git branch --show-current; git rev-parse HEAD^; git show HEAD:a");
         assert_eq!(seen, format!("{BRANCH}\n{}\nchanged", work.base), "{mischief}");
     }
@@ -200,7 +202,7 @@ async fn a_checkpoint_moves_work_to_another_worker_only_when_whole() {
     first.agent("echo changed > a; ln -sf a b; echo x > run; chmod +x run");
     let middle = first.commit_files(&work).await;
     first.agent("touch last");
-    let commit = first.commit_files(&Work::clean(work.base, middle)).await;
+    let commit = first.commit_files(&TreePosition::clean(work.base, middle)).await;
     let transfer = async |from, claimed_base: Oid, extra: &[u8]| {
         let (mut checkpoint, mut file) = first.clone.pack("1", from, commit).await.unwrap();
         checkpoint.base_commit = claimed_base.to_string();
@@ -233,7 +235,7 @@ async fn a_merge_leaves_conflicts_until_the_agent_resolves_them() {
     let world = World::new();
     let (worktree, start) = world.worktree("w").await;
     worktree.agent("echo ours > a");
-    let mut work = Work::clean(start.base, worktree.commit_files(&start).await);
+    let mut work = TreePosition::clean(start.base, worktree.commit_files(&start).await);
     worktree.reset(&OwnAccess, &work).await.unwrap();
     let theirs = world.person("echo theirs > a; echo '>>>>>>> origin/example' > docs", "develop");
     worktree.clone.fetch(&OwnAccess).await.unwrap();
@@ -267,7 +269,7 @@ async fn a_push_is_safe_to_repeat_and_never_overwrites() {
     worktree.clone.push(&OwnAccess, first, BRANCH).await.unwrap();
 
     worktree.agent("echo second > a");
-    let second = worktree.commit_files(&Work::clean(work.base, first)).await;
+    let second = worktree.commit_files(&TreePosition::clean(work.base, first)).await;
     assert!(matches!(worktree.clone.push(&OwnAccess, second, BRANCH).await, Err(GitError::BranchMoved(_))));
     assert_eq!(sh(&world.path("origin.git"), &format!("git --git-dir=. rev-parse {BRANCH}")), theirs.to_string());
 }
@@ -305,7 +307,7 @@ async fn a_moved_base_merges_cleanly_and_a_deleted_branch_is_pushed_again() {
     let world = World::new();
     let (worktree, start) = world.worktree("w").await;
     worktree.agent("echo ours > a");
-    let mut work = Work::clean(start.base, worktree.commit_files(&start).await);
+    let mut work = TreePosition::clean(start.base, worktree.commit_files(&start).await);
     worktree.reset(&OwnAccess, &work).await.unwrap();
     worktree.clone.push(&OwnAccess, work.files, BRANCH).await.unwrap();
     let theirs = world.person("echo theirs > b", "develop");

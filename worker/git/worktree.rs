@@ -19,12 +19,12 @@ use crate::worker::data::{self, TaskFolder, blocking};
 
 /// What the worktree was made from.
 #[derive(Deserialize, PartialEq, Serialize)]
-struct Record {
+struct HostRecord {
     clone: PathBuf,
     sparse: Sparse,
 }
 
-impl Record {
+impl HostRecord {
     const FILE: &str = "worktree.json";
 
     fn read(state: &Path) -> Option<Self> {
@@ -63,7 +63,7 @@ impl Worktree {
     pub fn is_valid(&self) -> bool {
         self.tree.symlink_metadata().is_ok_and(|tree| tree.is_dir())
             && self.tree.join(".git").symlink_metadata().is_ok()
-            && Record::read(&self.state).is_some_and(|record| record.clone == self.clone.path)
+            && HostRecord::read(&self.state).is_some_and(|record| record.clone == self.clone.path)
     }
 
     pub(super) fn submodules(&self) -> Vec<Arc<Submodule>> {
@@ -122,9 +122,9 @@ impl Worktree {
 
     /// Records what the worktree is made from, and discards state that belongs to another clone or sparse checkout.
     pub(super) fn register(&self) -> Result<()> {
-        let record = Record { clone: self.clone.path.clone(), sparse: self.sparse.clone() };
+        let record = HostRecord { clone: self.clone.path.clone(), sparse: self.sparse.clone() };
         self.sparse.write(&self.clone.path)?;
-        let earlier = Record::read(&self.state);
+        let earlier = HostRecord::read(&self.state);
         if earlier.as_ref() == Some(&record) {
             return Ok(());
         }
@@ -137,13 +137,13 @@ impl Worktree {
             }
         }
         fs::create_dir_all(&self.state)?;
-        Ok(data::write_json(&self.state.join(Record::FILE), &record)?)
+        Ok(data::write_json(&self.state.join(HostRecord::FILE), &record)?)
     }
 
     /// The clones that the worktree with this `state` folder and its submodules were made from.
     pub fn clones_of(state: &Path) -> Vec<PathBuf> {
         let states = data::entries(&folder_of_states(state)).chain([state.to_owned()]);
-        states.filter_map(|state| Some(Record::read(&state)?.clone)).collect()
+        states.filter_map(|state| Some(HostRecord::read(&state)?.clone)).collect()
     }
 
     /// Removes the task's worktree and its checkpoint's ref. Its artefacts and logs stay.
@@ -151,7 +151,7 @@ impl Worktree {
         let task = task.clone();
         let clone = blocking(move || -> Result<Option<PathBuf>> {
             data::remove(&task.tree())?;
-            let clone = Record::read(&task.state).map(|record| record.clone);
+            let clone = HostRecord::read(&task.state).map(|record| record.clone);
             if let Some(Ok(repo)) = clone.as_ref().map(Repository::open_bare)
                 && let Ok(mut checkpoint) = repo.find_reference(&checkpoint_ref(&task.id))
             {

@@ -12,7 +12,7 @@ use super::{
     spend,
 };
 use crate::worker::{
-    agent::{self, Agent, Ending, Invocation, Run},
+    agent::{self, Agent, Invocation, Run, RunOutcome},
     data,
     failure::{Failure, FailureKind},
     process::Program,
@@ -174,7 +174,7 @@ impl Job<'_> {
                 None => Ok(ending),
             }
         };
-        let Ending { verdict, exit_code, mut report } =
+        let RunOutcome { verdict, exit_code, mut report } =
             tokio::join!(invoke, self.checkpoint_until(&done, conversation, files)).0?;
         spend::add_unreported(&mut report, context.meter.counted());
         findings.result.usage = Some(report.priced(context.settings.prices));
@@ -184,7 +184,12 @@ impl Job<'_> {
         verdict
     }
 
-    async fn invoke(&self, context: &AgentContext<'_>, prompt: &str, resume: Option<Uuid>) -> Result<Ending, Failure> {
+    async fn invoke(
+        &self,
+        context: &AgentContext<'_>,
+        prompt: &str,
+        resume: Option<Uuid>,
+    ) -> Result<RunOutcome, Failure> {
         let (agent, conversation) = (context.agent, &context.conversation);
         self.ensure_not_interrupted().await?;
         let Invocation { command, input, format } = agent.invocation(prompt, resume)?;

@@ -9,7 +9,7 @@ use crate::worker::{
     data::blocking,
     evidence::Reports,
     failure::Failure,
-    git::{self, Oid, Work},
+    git::{self, Oid, TreePosition},
     sandbox::TREE,
     workspace::{Reuse, Workspace},
 };
@@ -20,7 +20,7 @@ pub type Runs = Result<Vec<CheckRun>, CheckRun>;
 pub struct CheckWorkspace {
     pub workspace: Workspace,
     /// The commit, with any changes that setup made to its tracked files.
-    work: Work,
+    work: TreePosition,
     /// The build output and reports that checks have left, and that git would not ignore.
     pub leftovers: Vec<String>,
 }
@@ -89,7 +89,8 @@ impl Job<'_> {
         purpose: CheckPurpose,
         seed: Option<&Seed>,
     ) -> Result<Result<CheckWorkspace, CheckRun>, Failure> {
-        let (mut workspace, mut work) = (self.temporary_workspace(origin).await?, Work::clean(origin.commit, commit));
+        let (mut workspace, mut work) =
+            (self.temporary_workspace(origin).await?, TreePosition::clean(origin.commit, commit));
         workspace.is_of_base = purpose != CheckPurpose::Commit;
         // Learn hosts only from the base branch: a task's base may also hold other tasks' unmerged work.
         workspace.learns_hosts =

@@ -10,8 +10,8 @@ use tokio_util::sync::CancellationToken;
 use super::{Job, conversation::Conversation, stash::RECENT_STASH_AGE};
 use crate::worker::{
     failure::{Failure, FailureKind},
-    git::{self, Oid, Work, Worktree},
-    uplink::{UplinkError, persist},
+    git::{self, Oid, TreePosition, Worktree},
+    uplink::{UplinkError, retry_while_unavailable},
 };
 
 pub const SNAPSHOT_MESSAGE: &str = "Work in progress";
@@ -75,7 +75,7 @@ impl Job<'_> {
     ) -> Result<(), Failure> {
         tokio::select! {
             () = self.cancellation.revoked() => Err(Failure::revoked()),
-            uploaded = async move { if retry { persist(once).await } else { once().await } } => {
+            uploaded = async move { if retry { retry_while_unavailable(once).await } else { once().await } } => {
                 uploaded.map_err(|error| error.into_failure(what))
             }
         }
@@ -85,7 +85,7 @@ impl Job<'_> {
 pub struct Checkpoints<'a> {
     job: &'a Job<'a>,
     worktree: &'a Worktree,
-    pub start: &'a Work,
+    pub start: &'a TreePosition,
     pack_start: Oid,
     /// The newest commit that has the worktree's files.
     newest: Oid,
@@ -99,8 +99,8 @@ impl<'a> Checkpoints<'a> {
     pub(super) fn new(
         job: &'a Job<'a>,
         worktree: &'a Worktree,
-        leased: &Work,
-        start: &'a Work,
+        leased: &TreePosition,
+        start: &'a TreePosition,
         pack_start: Oid,
     ) -> Self {
         let stored = (leased.base == start.base).then_some(leased.files);

@@ -15,7 +15,7 @@ use super::{
 use crate::worker::{
     evidence::cannot_start,
     failure::{Failure, FailureKind},
-    git::Work,
+    git::TreePosition,
 };
 
 impl Job<'_> {
@@ -54,7 +54,7 @@ impl Job<'_> {
         &self,
         checks: &'c [Check],
         origin: &Origin,
-        work: &Work,
+        work: &TreePosition,
     ) -> Result<Vec<&'c Check>, Failure> {
         let (mut changed, mut due) = (Vec::new(), Vec::new());
         if checks.iter().any(|check| !check.paths.is_empty()) {
@@ -74,7 +74,12 @@ impl Job<'_> {
     }
 
     /// Runs the checks. A failure counts only if it recurs in a new workspace, which has none of the first run's files.
-    async fn run_twice_if_needed(&self, origin: &Origin, work: &Work, checks: &[&Check]) -> Result<Runs, Failure> {
+    async fn run_twice_if_needed(
+        &self,
+        origin: &Origin,
+        work: &TreePosition,
+        checks: &[&Check],
+    ) -> Result<Runs, Failure> {
         if checks.is_empty() {
             return Ok(Ok(Vec::new()));
         }
@@ -102,7 +107,7 @@ impl Job<'_> {
     async fn compare_base(
         &self,
         origin: &Origin,
-        work: &Work,
+        work: &TreePosition,
         checks: &[&Check],
         runs: &mut [CheckRun],
         may_run: bool,

@@ -8,7 +8,7 @@ use drover::v1::Commit;
 use super::{Job, programs::Role, short_list};
 use crate::worker::{
     failure::{Failure, FailureKind},
-    git::{Oid, Snapshot, Work},
+    git::{Oid, Snapshot, TreePosition},
     workspace::Workspace,
 };
 
@@ -25,7 +25,7 @@ impl Job<'_> {
     pub(super) async fn commit(
         &self,
         workspace: &Workspace,
-        work: &Work,
+        work: &TreePosition,
         snapshot: &Snapshot,
         request: &Commit,
     ) -> Result<Oid, Failure> {
@@ -84,7 +84,7 @@ impl Job<'_> {
     async fn refuse_what_cannot_be_stored(
         &self,
         workspace: &Workspace,
-        work: &Work,
+        work: &TreePosition,
         commit: Oid,
         request: &Commit,
     ) -> Result<(), Failure> {

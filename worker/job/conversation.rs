@@ -19,7 +19,7 @@ use crate::worker::{
     agent::{Agent, Progress, Transcripts, transcript},
     data::blocking,
     failure::{Failure, FailureKind},
-    uplink::persist,
+    uplink::retry_while_unavailable,
 };
 
 pub struct Conversation<'a> {
@@ -86,7 +86,7 @@ impl<'a> Conversation<'a> {
     }
 
     async fn download(&self, earlier: &v1::Conversation, transcripts: Arc<dyn Transcripts>) -> Result<Uuid, Failure> {
-        let download = persist(|| async {
+        let download = retry_while_unavailable(|| async {
             let mut copy = tempfile::tempfile_in(&self.job.task.state)?;
             self.job.uplink()?.download_conversation(&self.job.id, &mut copy).await?;
             Ok(copy)

@@ -11,7 +11,7 @@ use super::{Job, source::Origin};
 use crate::worker::{
     evidence::{TestChanges, fails_to_build},
     failure::{Failure, FailureKind},
-    git::{FileVersion, Oid, Work},
+    git::{FileVersion, Oid, TreePosition},
 };
 
 /// A test may hang without its fix, so each run is limited to this many times as long as the checks took. The limit is
@@ -22,7 +22,7 @@ const MIN_TIME_LIMIT: Duration = Duration::from_mins(5);
 struct EvidenceCollector<'a> {
     job: &'a Job<'a>,
     origin: &'a Origin,
-    work: &'a Work,
+    work: &'a TreePosition,
     checks: &'a [&'a Check],
     changes: TestChanges,
     may_run: bool,
@@ -37,7 +37,7 @@ impl Job<'_> {
     pub(super) async fn gather_evidence(
         &self,
         origin: &Origin,
-        work: &Work,
+        work: &TreePosition,
         checks: &[&Check],
         passed: &[CheckRun],
         may_run: bool,

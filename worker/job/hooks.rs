@@ -15,7 +15,7 @@ use super::{
 };
 use crate::worker::{
     failure::{Failure, FailureKind},
-    git::Work,
+    git::TreePosition,
     process::{self, Program},
 };
 
@@ -41,7 +41,7 @@ impl Job<'_> {
     pub(super) async fn start_hooks_of_checks(
         &self,
         origin: &Origin,
-        work: &Work,
+        work: &TreePosition,
         findings: &mut Findings,
     ) -> Result<(), Failure> {
         if !self.lease.before_job.is_empty() || !self.lease.after_job.is_empty() {

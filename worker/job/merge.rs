@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{Job, short_list, source::Origin};
 use crate::worker::{
     failure::Failure,
-    git::{self, BareClone, GitError, Oid, Work},
+    git::{self, BareClone, GitError, Oid, TreePosition},
     workspace::Workspace,
 };
 
@@ -24,7 +24,7 @@ impl Job<'_> {
         &self,
         workspace: &Workspace,
         origin: &mut Origin,
-        work: &mut Work,
+        work: &mut TreePosition,
     ) -> Result<(), Failure> {
         let Some(tip) = self.rewritten_tip(&origin.clone, &origin.branch, work.base).await? else { return Ok(()) };
         let old_base = work.base;
@@ -47,7 +47,7 @@ impl Job<'_> {
     pub(super) async fn merge(
         &self,
         workspace: &Workspace,
-        work: &mut Work,
+        work: &mut TreePosition,
         base: &String,
         merge_base: bool,
     ) -> Result<BTreeSet<String>, Failure> {

@@ -54,7 +54,7 @@ use crate::worker::{
     git::{Checkout, Clones, Worktree},
     log::{JobLog, Secrets},
     process,
-    sandbox::{Sandbox, gateway::Headroom, network::Record},
+    sandbox::{Sandbox, gateway::Headroom, network::HostRecord},
     uplink::{Uplink, UplinkError},
     workspace::Bases,
 };
@@ -91,7 +91,7 @@ struct Job<'a> {
     clock: Clock,
     secrets: Secrets,
     log: Arc<JobLog>,
-    hosts: Arc<Record>,
+    hosts: Arc<HostRecord>,
     /// Whether the job has already run setup and checks on the base to learn which hosts the base uses.
     has_probed_base_hosts: AtomicBool,
     /// `None` if the job was cancelled while it waited for a slot.
@@ -136,7 +136,7 @@ impl Worker {
             if runs_agent { crate::worker::agent::secret_files(&task, &self.sandbox) } else { Vec::new() },
         );
         let log = Arc::new(JobLog::open(&task.meta(text::RUNNER_LOG), &lease.phase, &lease.timezone, secrets.clone()));
-        let hosts = Arc::new(Record::new(self.bases.hosts_file(&source.project), log.clone()));
+        let hosts = Arc::new(HostRecord::new(self.bases.hosts_file(&source.project), log.clone()));
         let (clock, (checkout, last_base, hides_output, services, has_probed_base_hosts)) =
             (Clock::start(limit(lease.timeout)), Default::default());
         let job = Job {

@@ -10,13 +10,13 @@ use super::{
 };
 use crate::worker::{
     failure::Failure,
-    git::{self, Checkout, GitError, Lender},
+    git::{self, Checkout, CredentialProvider, GitError},
 };
 
 /// Borrows a credential that allows a push, which an agent's job does not otherwise get.
 struct ForPush<'a>(&'a Job<'a>);
 
-impl Lender for ForPush<'_> {
+impl CredentialProvider for ForPush<'_> {
     async fn lend(&self) -> git::Result<Option<Credential>> {
         self.0.borrow_credential(true).await
     }
@@ -47,8 +47,8 @@ impl Job<'_> {
 
     /// Tests the push. An unreachable remote is only a warning, since it may be back by the time of the real push.
     async fn try_push(&self, origin: &Origin) -> git::Result<()> {
-        let lender = ForPush(self);
-        let push = origin.clone.try_push(&lender, origin.commit, &self.source.branch);
+        let credential_provider = ForPush(self);
+        let push = origin.clone.try_push(&credential_provider, origin.commit, &self.source.branch);
         match tokio::time::timeout(OPTIONAL_CALL_TIMEOUT, push).await {
             Ok(Err(error @ (GitError::PushRejected(_) | GitError::CredentialDenied(_) | GitError::LeaseLost))) => {
                 return Err(error);

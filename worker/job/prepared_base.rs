@@ -13,7 +13,7 @@ use tokio::sync::Mutex;
 use super::{Job, clock::LimitOverride, limit, programs::Role, setup, source::Origin};
 use crate::worker::{
     failure::Failure,
-    git::{self, ChangedPath, Oid, Work},
+    git::{self, ChangedPath, Oid, TreePosition},
     workspace::{PreparedBase, ProjectBases, Reuse, SetupRecord},
 };
 
@@ -132,7 +132,7 @@ impl Job<'_> {
         };
         if self.has_setup() {
             self.log.write(&format!("Preparing the base at {:.12}, for this task and later ones", origin.commit));
-            self.reset(&workspace, &Work::clean(origin.commit, origin.commit)).await?;
+            self.reset(&workspace, &TreePosition::clean(origin.commit, origin.commit)).await?;
             workspace.date_sources(record.source_time, &[]).await?;
             if let Some((folder, _)) = bases.list().into_iter().next()
                 && let Some(older) = bases.open(folder).await

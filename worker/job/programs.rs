@@ -11,7 +11,7 @@ use crate::worker::{
     failure::Failure,
     process::Program,
     sandbox::{
-        Reach,
+        Permissions,
         gateway::{Gateway, Meter},
         network::Access,
     },
@@ -46,7 +46,8 @@ impl Job<'_> {
         match route {
             Some(route) if route.is_direct || settings.holds_key => {
                 hosts.extend(
-                    self.unless_interrupted(route.hand_over(&self.secrets, &mut command, &mut environment)).await?,
+                    self.unless_interrupted(route.give_real_keys(&self.secrets, &mut command, &mut environment))
+                        .await?,
                 );
             }
             Some(route) => {
@@ -59,7 +60,11 @@ impl Job<'_> {
         let (write, network) = (self.task.artefact_folders(), self.network(workspace, hosts, unneeded));
         let program = self.program(workspace.worktree.tree.clone(), command, environment);
         Ok((
-            self.enclosed(workspace, program, Reach { read: Vec::new(), write, agent: Some(files), network })?,
+            self.confined_program(
+                workspace,
+                program,
+                Permissions { read: Vec::new(), write, agent: Some(files), network },
+            )?,
             gateway,
         ))
     }
@@ -79,8 +84,8 @@ impl Job<'_> {
         let program = self.program(workspace.worktree.tree.clone(), in_shell(command), environment);
         let is_offline = role != Role::Setup && self.lease.sandbox.as_ref().is_some_and(|it| !it.checks_network);
         let network = if is_offline { Access::Offline } else { self.network(workspace, Vec::new(), &[]) };
-        let reach = Reach { read, write: Vec::new(), agent: None, network };
-        self.enclosed(workspace, Program { one_stream: true, ..program }, reach)
+        let reach = Permissions { read, write: Vec::new(), agent: None, network };
+        self.confined_program(workspace, Program { one_stream: true, ..program }, reach)
     }
 
     /// Builds a `before_job` or `after_job` command, which is never sandboxed. It does not run in the worktree, where
@@ -129,7 +134,12 @@ impl Job<'_> {
 
     /// Puts the program in the sandbox, adding the workspace and the paths that the project lists to `reach`. Without a
     /// sandbox the program is returned unchanged.
-    fn enclosed(&self, workspace: &Workspace, mut program: Program, mut reach: Reach) -> io::Result<Program> {
+    fn confined_program(
+        &self,
+        workspace: &Workspace,
+        mut program: Program,
+        mut reach: Permissions,
+    ) -> io::Result<Program> {
         *workspace.clean_commit() = None;
         let sandbox = &self.worker.sandbox;
         if !sandbox.method.is_on() {
@@ -147,7 +157,7 @@ impl Job<'_> {
             reach.write.push(cache);
         }
         let (launch, proxy) =
-            sandbox.enclose(&program.command, &mut program.environment, &self.task, &workspace.folders(), reach)?;
+            sandbox.confine(&program.command, &mut program.environment, &self.task, &workspace.folders(), reach)?;
         Ok(Program { sandbox: Some(launch), proxy, ..program })
     }
 }

@@ -9,7 +9,7 @@ impl Job<'_> {
     pub(super) async fn act_and_repair(&self, findings: &mut Findings) -> Result<(), Failure> {
         let began = Instant::now();
         let failure = match self.act(findings).await {
-            Err(failure) if failure.may_be_damage => failure,
+            Err(failure) if failure.may_be_damaged_clone => failure,
             outcome => return outcome,
         };
         let rebuild = async { Ok::<_, Failure>(self.clone_of_project().await?.rebuild_if_damaged(began).await?) };

@@ -46,7 +46,7 @@ impl Slots {
 /// Locks a slot's file. The file may belong to another user, so it is opened only to read, which is enough to lock it.
 fn lock(folder: &Path, number: u16) -> Option<File> {
     let path = folder.join(format!("drover-slot-{number}.lock"));
-    let existing = crate::worker::data::open_warily(File::options().read(true), &path);
+    let existing = crate::worker::data::open_no_follow(File::options().read(true), &path);
     existing.or_else(|_| File::create_new(&path)).ok().filter(|file| file.try_lock().is_ok())
 }
 

@@ -7,8 +7,8 @@ use drover::v1::{Checkpoint, Credential};
 use super::{Findings, Job};
 use crate::worker::{
     failure::Failure,
-    git::{self, BareClone, Checkout, GitError, Lender, Oid, PackFile, Sparse, Work, Worktree},
-    uplink::{UplinkError, persist},
+    git::{self, BareClone, Checkout, CredentialProvider, GitError, Oid, PackFile, Sparse, TreePosition, Worktree},
+    uplink::{UplinkError, retry_while_unavailable},
     workspace::Workspace,
 };
 
@@ -42,7 +42,7 @@ pub struct Origin {
     pub commit: Oid,
 }
 
-impl Lender for Job<'_> {
+impl CredentialProvider for Job<'_> {
     async fn lend(&self) -> git::Result<Option<Credential>> {
         self.borrow_credential(false).await
     }
@@ -74,7 +74,11 @@ impl Job<'_> {
     }
 
     /// Brings the lease's work into the project's clone.
-    pub(super) async fn find_work(&self, purpose: Purpose, findings: &mut Findings) -> Result<(Origin, Work), Failure> {
+    pub(super) async fn find_work(
+        &self,
+        purpose: Purpose,
+        findings: &mut Findings,
+    ) -> Result<(Origin, TreePosition), Failure> {
         let (clone, base) = (self.clone_of_project().await?, &mut findings.result.base);
         clone.follow(self.checkout().await).await?;
         let is_optional = purpose != Purpose::MergeBase && !base.is_empty();
@@ -101,7 +105,7 @@ impl Job<'_> {
                     Some(commit) => require_base(&clone, commit).await.map(|()| commit)?,
                     None => self.with_deliveries(&clone, base, clone.base_tip(base).await?).await?,
                 };
-                Work::clean(start, start)
+                TreePosition::clean(start, start)
             }
         };
         let commit = self.before_deliveries(&clone, base, work.base).await?;
@@ -151,7 +155,7 @@ impl Job<'_> {
         if self.has(clone, checkpoint).await? {
             return Ok(());
         }
-        let download = persist(|| async {
+        let download = retry_while_unavailable(|| async {
             let mut pack = PackFile::new(clone)?;
             self.uplink()?.download(&self.id, &mut pack).await?;
             Ok(pack)
@@ -161,17 +165,17 @@ impl Job<'_> {
         Ok(clone.unpack(&self.task.id, checkpoint, pack).await?)
     }
 
-    async fn work_in(&self, clone: &BareClone, checkpoint: &Checkpoint, purpose: Purpose) -> git::Result<Work> {
+    async fn work_in(&self, clone: &BareClone, checkpoint: &Checkpoint, purpose: Purpose) -> git::Result<TreePosition> {
         let (base, newest) = (git::oid(&checkpoint.base_commit)?, git::oid(&checkpoint.commit)?);
         let accepted = self.accepted_commit()?.unwrap_or(base);
         if newest == accepted {
-            Ok(Work::clean(base, accepted))
+            Ok(TreePosition::clean(base, accepted))
         } else if !purpose.commits() && clone.has(accepted).await? {
             // The work in progress may have merged a base that the accepted commit lacks.
-            Ok(Work::clean(clone.common_ancestor(base, accepted).await?, accepted))
+            Ok(TreePosition::clean(clone.common_ancestor(base, accepted).await?, accepted))
         } else if !purpose.commits() || newest == base {
             // Work that has moved to a rewritten base no longer holds the accepted commit.
-            Ok(Work::clean(base, base))
+            Ok(TreePosition::clean(base, base))
         } else {
             clone.resume(base, newest).await
         }
@@ -194,7 +198,7 @@ impl Job<'_> {
     }
 
     /// Resets the worktree and its submodules, unless nothing has run since that was done.
-    pub(super) async fn reset(&self, workspace: &Workspace, work: &Work) -> Result<(), Failure> {
+    pub(super) async fn reset(&self, workspace: &Workspace, work: &TreePosition) -> Result<(), Failure> {
         if *workspace.clean_commit() == Some(work.files) {
             return Ok(());
         }

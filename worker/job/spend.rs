@@ -1,6 +1,6 @@
 //! Keeps an agent within its job's budget, using the tokens that the gateway counts.
 
-use drover::v1::{AgentKind, Refusal, RunAgent, Usage};
+use drover::v1::{AgentKind, Prices, Refusal, RunAgent, Usage};
 
 use crate::worker::{
     agent::Report,
@@ -8,15 +8,18 @@ use crate::worker::{
     sandbox::gateway::{Headroom, Meter, Tokens},
 };
 
-/// Returns the meter that enforces the job's budget. The meter never stops Claude Code, which knows its prices and
-/// stops by itself.
+/// Claude Code stops by itself at its real prices, but does not see the calls that its commands make. These prices
+/// are Haiku 4.5's, so the gateway stops only a job that has surely spent its allowance.
+const CHEAPEST_CLAUDE: Prices = Prices { input: 1.0, cached_input: 0.1, output: 5.0 };
+
+/// Returns the meter that enforces the job's budget.
 pub fn meter(run: &RunAgent, headroom: Headroom) -> Meter {
     let (agent, max_usd, max_tokens) = (run.agent.clone().unwrap_or_default(), run.max_cost_usd, run.max_tokens);
     Meter::new(agent.key(), headroom, move |counted| {
         let mut report = Report::default();
         add_unreported(&mut report, counted);
-        match report.priced(agent.prices).cost_usd {
-            _ if agent.kind() == AgentKind::Claude => false,
+        let least = (agent.kind() == AgentKind::Claude).then_some(CHEAPEST_CLAUDE);
+        match report.priced(agent.prices.or(least)).cost_usd {
             Some(cost) => max_usd.is_some_and(|max| cost >= max),
             None => max_tokens.is_some_and(|max| counted.input + counted.output >= max),
         }

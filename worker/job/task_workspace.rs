@@ -11,7 +11,7 @@ use super::{
 use crate::worker::{
     data,
     failure::Failure,
-    git::{self, Oid, Work},
+    git::{self, Oid, TreePosition},
     workspace::{Reuse, Workspace},
 };
 
@@ -34,7 +34,7 @@ impl Job<'_> {
     pub(super) async fn open_task_workspace(
         &self,
         origin: &Origin,
-        work: &mut Work,
+        work: &mut TreePosition,
         purpose: Purpose,
         findings: &mut Findings,
     ) -> Result<Workspace, Failure> {
@@ -65,7 +65,12 @@ impl Job<'_> {
 
     /// Sets the workspace up if necessary. A change that breaks setup does not stop the agent, whose job may be to fix
     /// it.
-    pub(super) async fn set_up_task(&self, workspace: &Workspace, origin: &Origin, work: &Work) -> Result<(), Failure> {
+    pub(super) async fn set_up_task(
+        &self,
+        workspace: &Workspace,
+        origin: &Origin,
+        work: &TreePosition,
+    ) -> Result<(), Failure> {
         if self.has_setup() && !self.is_set_up(origin, work).await? {
             workspace.worktree.note_copies(self.copies().await?.names())?;
             self.reset(workspace, work).await?;
@@ -82,7 +87,7 @@ impl Job<'_> {
         &self,
         workspace: &Workspace,
         origin: &Origin,
-        work: &Work,
+        work: &TreePosition,
     ) -> Result<(), Failure> {
         if self.caches_mark().exists() || self.lease.base_checks.is_empty() {
             return Ok(());
@@ -104,7 +109,7 @@ impl Job<'_> {
         data::write_json(&self.task.setup_mark(), mark)
     }
 
-    async fn is_set_up(&self, origin: &Origin, work: &Work) -> Result<bool, Failure> {
+    async fn is_set_up(&self, origin: &Origin, work: &TreePosition) -> Result<bool, Failure> {
         let Some(Mark::Done { key, commit }) = data::read_json(&self.task.setup_mark()) else { return Ok(false) };
         // Git may have dropped a snapshot that no checkpoint needs any more.
         let Ok(changed) = origin.clone.changed_paths(git::oid(&commit)?, work.files).await else { return Ok(false) };
@@ -112,7 +117,7 @@ impl Job<'_> {
     }
 
     /// Copies the prepared base into a workspace that was never set up. Returns whether setup can then be skipped.
-    async fn copy_base(&self, workspace: &Workspace, origin: &Origin, work: &Work) -> Result<bool, Failure> {
+    async fn copy_base(&self, workspace: &Workspace, origin: &Origin, work: &TreePosition) -> Result<bool, Failure> {
         let was_cut_short = matches!(data::read_json(&self.task.setup_mark()), Some(Mark::Copying));
         if self.task.setup_mark().exists() && !was_cut_short {
             return Ok(false);
@@ -130,7 +135,12 @@ impl Job<'_> {
     }
 
     /// Returns whether setup passed.
-    async fn set_up_in_place(&self, workspace: &Workspace, origin: &Origin, work: &Work) -> Result<bool, Failure> {
+    async fn set_up_in_place(
+        &self,
+        workspace: &Workspace,
+        origin: &Origin,
+        work: &TreePosition,
+    ) -> Result<bool, Failure> {
         let has_earlier_output = self.task.setup_mark().exists();
         self.mark(&Mark::Unfinished)?;
         self.reset(workspace, work).await?;

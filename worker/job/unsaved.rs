@@ -15,7 +15,7 @@ use super::{Job, checkpoint::SNAPSHOT_MESSAGE, source::Purpose};
 use crate::worker::{
     data,
     failure::{Failure, FailureKind},
-    git::{self, BareClone, Oid, Work},
+    git::{self, BareClone, Oid, TreePosition},
     workspace::Workspace,
 };
 
@@ -33,13 +33,13 @@ struct Start {
 }
 
 impl Start {
-    async fn work(&self, clone: &BareClone) -> Option<Work> {
+    async fn work(&self, clone: &BareClone) -> Option<TreePosition> {
         let commits = self.work.iter().map(|commit| git::oid(commit).ok()).collect::<Option<Vec<Oid>>>()?;
         for commit in &commits {
             clone.has(*commit).await.ok().filter(|is_here| *is_here)?;
         }
         let [base, files, parents @ ..] = &commits[..] else { return None };
-        Some(Work { base: *base, files: *files, parents: parents.into() })
+        Some(TreePosition { base: *base, files: *files, parents: parents.into() })
     }
 }
 
@@ -48,7 +48,7 @@ impl Job<'_> {
         self.source.checkpoint.as_ref().map_or("", |checkpoint| &checkpoint.commit)
     }
 
-    pub(super) fn mark_unsaved(&self, leased: &Work, work: &Work) -> io::Result<()> {
+    pub(super) fn mark_unsaved(&self, leased: &TreePosition, work: &TreePosition) -> io::Result<()> {
         let start = Start {
             round: self.lease.round,
             accepted: self.source.commit.clone(),
@@ -70,7 +70,7 @@ impl Job<'_> {
     pub(super) async fn take_over_unsaved(
         &self,
         workspace: &Workspace,
-        work: &mut Work,
+        work: &mut TreePosition,
         purpose: Purpose,
     ) -> Result<Option<PathBuf>, Failure> {
         let Ok(mark) = fs::read_to_string(self.task.unsaved_mark()) else { return Ok(None) };
@@ -91,7 +91,7 @@ impl Job<'_> {
                 if let Some(earlier) = earlier.filter(|_| is_next_step && purpose.commits()) {
                     worktree.adopt(&snapshot)?;
                     let files = clone.commit(snapshot.tree, &earlier.parents, SNAPSHOT_MESSAGE).await?;
-                    *work = Work { files, ..earlier };
+                    *work = TreePosition { files, ..earlier };
                     self.log.write("Going on from the files that an interrupted job left in the worktree");
                     return Ok(None);
                 }

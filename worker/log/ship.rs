@@ -8,7 +8,7 @@ use std::{
 use drover::{limits, v1::JobRef};
 
 use super::JobLog;
-use crate::worker::uplink::{Uplink, UplinkError, persist};
+use crate::worker::uplink::{Uplink, UplinkError, retry_while_unavailable};
 
 /// Lines that come this close together share a batch, unless the job ends.
 const GATHER: Duration = Duration::from_millis(50);
@@ -26,7 +26,7 @@ impl JobLog {
                 return Ok(());
             }
             let batch = self.spool().read(stored)?;
-            let now_stored = persist(|| uplink.append_log(job, stored, &batch)).await?;
+            let now_stored = retry_while_unavailable(|| uplink.append_log(job, stored, &batch)).await?;
             if now_stored == stored {
                 return Err(UplinkError::Refused("the server stores no more of it".to_owned()));
             }

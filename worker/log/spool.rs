@@ -77,7 +77,7 @@ pub fn open_to_append(path: &Path) -> io::Result<File> {
     if let Some(folder) = path.parent() {
         fs::create_dir_all(folder)?;
     }
-    let file = crate::worker::data::open_warily(File::options().read(true).append(true).create(true), path)?;
+    let file = crate::worker::data::open_no_follow(File::options().read(true).append(true).create(true), path)?;
     if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("it is not a regular file")) }
 }
 

@@ -145,7 +145,16 @@ impl Process {
         instructions.write_all(format!("{}\n", serde_json::to_string(program)?).as_bytes()).await?;
         let report = BufReader::new(report).lines();
         let drain = if program.lingers { LINGERING_DRAIN } else { DRAIN };
-        Ok(Self { supervisor: id, stdout, stderr, instructions: Some(instructions), report, kill_at: None, drain, ended: None })
+        Ok(Self {
+            supervisor: id,
+            stdout,
+            stderr,
+            instructions: Some(instructions),
+            report,
+            kill_at: None,
+            drain,
+            ended: None,
+        })
     }
 
     /// Sends SIGINT now, and SIGKILL after a short grace.

@@ -94,9 +94,7 @@ pub fn tls_settings(ca_file: Option<&str>) -> io::Result<ClientConfig> {
         LazyLock::new(|| tls::roots(None).unwrap_or_else(|_| RootCertStore::empty()));
     let mut roots = SYSTEM.clone();
     // An unreadable file is ignored, as it is by the agents' own programs.
-    roots.add_parsable_certificates(
-        ca_file.and_then(|file| tls::certificates(file.as_ref()).ok()).unwrap_or_default(),
-    );
+    roots.add_parsable_certificates(ca_file.and_then(|file| tls::certificates(file.as_ref()).ok()).unwrap_or_default());
     let versions = ClientConfig::builder_with_provider(tls::provider()).with_safe_default_protocol_versions();
     Ok(versions.map_err(io::Error::other)?.with_root_certificates(roots).with_no_client_auth())
 }

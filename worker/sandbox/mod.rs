@@ -63,7 +63,7 @@ pub struct Folders {
 }
 
 /// What one program may reach, besides the system and the toolchains.
-pub struct Reach {
+pub struct Permissions {
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
     /// Present for an agent.
@@ -117,13 +117,13 @@ impl Sandbox {
 
     /// Prepares the sandbox for one program. The worker must have a sandbox, and no process of the task may be running
     /// in one. Keep the returned proxy for as long as the program runs.
-    pub fn enclose(
+    pub fn confine(
         &self,
         command: &[String],
         environment: &mut Environment,
         task: &TaskFolder,
         folders: &Folders,
-        reach: Reach,
+        reach: Permissions,
     ) -> io::Result<(Launch, Option<Proxy>)> {
         let mut mounts = self.private_folders(folders)?;
         self.show(&mut mounts, &reach.read, &reach.write);

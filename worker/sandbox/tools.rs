@@ -9,7 +9,10 @@ use drover::{limits, text};
 
 use crate::worker::environment::credential_in;
 
-pub const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /etc /opt /sys /nix /run/current-system /etc/resolv.conf";
+/// The rest of `/nix` holds the socket of its daemon, which would fetch from any host.
+pub const SYSTEM: &str = "
+    /usr /bin /sbin /lib /lib32 /lib64 /etc /opt /sys /nix/store /nix/var/nix/profiles /run/current-system
+    /etc/resolv.conf";
 
 /// Where toolchains are installed, relative to the user's home.
 const INSTALLED: &str = "
@@ -73,8 +76,20 @@ pub fn harmless_text(path: &Path) -> Option<String> {
     let lower = content.to_lowercase();
     let mut words = content.split(|c: char| c.is_whitespace() || "\"'=<>,".contains(c));
     let has_credential = WORDS_OF_CREDENTIALS.iter().any(|word| lower.contains(word))
+        || lower.lines().any(names_a_credential)
         || words.any(|word| word.contains('@') && credential_in(word.trim_start_matches("sparse+")).is_some());
     (!has_credential).then_some(content)
+}
+
+/// Whether a lowercase line sets a key like `repoPass` or `api_key`, or Bundler's login for a host.
+fn names_a_credential(line: &str) -> bool {
+    let Some((key, _)) = line.split_once(['=', ':']) else { return false };
+    let key = key.trim().trim_matches('"');
+    let is_for_a_gem =
+        ["mirror", "build", "local", "gem"].iter().any(|kind| key.starts_with(&format!("bundle_{kind}__")));
+    // Git's `signingkey` only names a key.
+    (["pass", "passphrase", "pwd", "key"].iter().any(|end| key.ends_with(end)) && key != "signingkey")
+        || (key.starts_with("bundle_") && key.contains("__") && !is_for_a_gem)
 }
 
 /// What the programs on the PATH need, other than the system's.
@@ -122,6 +137,8 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         let is_harmless = |text: &str| fs::write(&file, text).map(|()| harmless_text(file.path()).is_some()).unwrap();
         assert!(is_harmless("registry=https://mirror.test/\nemail = ann@shop.test\n[url \"ssh://git@forge.test/\"]"));
+        assert!(is_harmless("signingkey = ABC\nBUNDLE_MIRROR__ALL: \"https://mirror.test\""));
+        assert!(!["BUNDLE_GEMS__TEST: \"ann:abc\"", "api_key=abc", "repoPass = abc"].into_iter().any(is_harmless));
         assert!(!is_harmless("//mirror.test/:_authToken=abc"));
         assert!(!is_harmless("index-url = https://ann:abc@mirror.test/simple"));
     }

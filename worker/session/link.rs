@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use drover::{
-    client::{self, Bearer, ClientError, Servers, Stay},
+    client::{self, Bearer, ClientError, ReplicaChoice, Servers},
     convert, limits,
     v1::{
         Hello, Welcome, WorkRequest, WorkResponse, lease_service_client::LeaseServiceClient,
@@ -37,7 +37,7 @@ impl LinkError {
     /// Whether a person must change something before a connection can succeed.
     pub fn is_refusal(&self) -> bool {
         match self {
-            Self::Client(error) => !error.may_pass(),
+            Self::Client(error) => !error.is_transient(),
             Self::Refused(_) => true,
             Self::Broken(_) => false,
         }
@@ -65,7 +65,7 @@ pub struct Connector {
 }
 
 struct Stream {
-    stay: Stay,
+    stay: ReplicaChoice,
     requests: mpsc::Sender<WorkRequest>,
     responses: Streaming<WorkResponse>,
 }
@@ -100,7 +100,7 @@ impl Connector {
             }
         });
         let greeted = greeting.await.unwrap_or_else(|_| Err(LinkError::Broken("it does not answer".to_owned())));
-        greeted.inspect_err(|_| self.servers.move_on(stay))
+        greeted.inspect_err(|_| self.servers.fail_over(stay))
     }
 }
 
@@ -153,7 +153,7 @@ impl Link {
             && let Err(mpsc::error::TrySendError::Full(_)) =
                 stream.requests.try_send(WorkRequest { message: Some(message) })
         {
-            self.connector.servers.move_on(stream.stay);
+            self.connector.servers.fail_over(stream.stay);
             self.state = State::QueueFull;
         }
     }
@@ -182,7 +182,7 @@ impl Link {
             }
         };
         if let State::Up(stream) = &self.state {
-            self.connector.servers.move_on(stream.stay);
+            self.connector.servers.fail_over(stream.stay);
         }
         (self.state, self.failures) = (State::Down, self.failures.saturating_add(1));
         LinkEvent::Down(error)

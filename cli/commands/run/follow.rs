@@ -70,7 +70,9 @@ pub async fn until_stopped(api: &Api, task: &Task, seen: i32, interrupts: &mut I
         () = interrupts.next() => None,
     };
     let cause = match followed {
-        Some(task) if task.is_settled() && task.state() != TaskState::Paused => return Ok(StoppedTask { task, cause: None }),
+        Some(task) if task.is_settled() && task.state() != TaskState::Paused => {
+            return Ok(StoppedTask { task, cause: None });
+        }
         Some(task) => task.reason.filter(|reason| reason.code == "AGENT_UNAVAILABLE").map(|reason| reason.message),
         None => {
             output::note("\nPausing, and saving the work. Ctrl-C again stops waiting for it.");

@@ -68,7 +68,8 @@ impl Run {
         };
         let mut interrupts = Interrupts::listen()?;
         let handle =
-            SystemHandle::join(&data, self.database.database_url.as_deref(), Need::Worker(self.sandbox.sandbox)).await?;
+            SystemHandle::join(&data, self.database.database_url.as_deref(), Need::Worker(self.sandbox.sandbox))
+                .await?;
         let exit = run_task(start, &handle, &data, &mut interrupts, globals).await;
         let left = handle.leave().await;
         exit.and_then(|exit| left.map(|()| exit))

@@ -68,7 +68,7 @@ impl Start {
         let repo = if file.settings.forge.is_some() { repo.upstream()? } else { repo };
         request.base = match &file.settings.forge {
             // The base is not looked up here, because perhaps only the server's credential can read the repository.
-            Some(forge) if forge.lends_credential(&repo.location) => base.unwrap_or_default().into(),
+            Some(forge) if forge.provides_credential(&repo.location) => base.unwrap_or_default().into(),
             _ => match repo.tip(base)? {
                 Tip { branch: Some(branch), .. } => branch,
                 Tip { commit, .. } => repo.branch_at("drover-base", &commit)?,

@@ -53,7 +53,7 @@ impl Root<'_> {
         let error = (!text.trim().is_empty()).then(|| parse(&text).err()).flatten();
         error.map_or(Ok(()), |error| {
             Err(anyhow!(
-                "{path} cannot be read: {}\nMend it, or write drover.toml by hand",
+                "{path} cannot be read: {}\nFix it, or write drover.toml by hand",
                 error.to_string().trim_end()
             ))
         })

@@ -3,10 +3,11 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use super::world::World;
-use crate::server::pipeline::{
-    news::{CiNews, News, PullNews, ReviewNews},
-    *,
-};
+use crate::server::{model::*, pipeline::*};
+
+pub fn repository() -> Repository {
+    Repository { host: Some("api.github.com".into()), path: "o/r".into() }
+}
 
 #[derive(Clone, Copy, Debug)]
 pub enum ForgeAct {
@@ -14,12 +15,13 @@ pub enum ForgeAct {
     Deliver,
     /// The outbox gives up on its next call.
     GiveUp,
-    Look {
+    Refresh {
         ci: usize,
         conflict: bool,
         review: bool,
     },
-    EndEarlierPull,
+    /// An earlier round's pull request is closed, and a stranger's with the same number is merged.
+    EndOtherPulls,
     /// A person merges, if the task waits for that.
     Merge,
 }
@@ -28,13 +30,13 @@ pub enum ForgeAct {
 #[derive(Default)]
 pub struct Forge {
     outbox: VecDeque<(i32, ForgeCall)>,
-    green: BTreeSet<String>,
+    green: BTreeSet<CommitId>,
 }
 
 impl Forge {
     pub fn queue(&mut self, task: &Task, round: i32, call: ForgeCall) {
         if let ForgeCall::Merge { commit, .. } = &call {
-            assert_eq!((commit, task.pending_replies()), (&task.work.delivered_commit, 0));
+            assert_eq!((Some(commit), task.pending_replies()), (task.work.delivered_commit.as_ref(), 0));
             assert!(
                 self.green.contains(commit) || task.verification() == Verification::Passed,
                 "merging unchecked code"
@@ -45,17 +47,21 @@ impl Forge {
 }
 
 impl World {
+    pub fn report(&mut self, event: ForgeEvent) -> bool {
+        self.apply(Input::Forge { repository: repository(), event })
+    }
+
     pub fn act_on_forge(&mut self, act: ForgeAct) {
-        let number = self.task.round;
+        let number = PullNumber(self.task.round);
         match act {
             ForgeAct::Deliver => {
                 while let Some((round, call)) = self.forge.outbox.pop_front() {
                     if let ForgeCall::MarkReady { number } = call {
-                        self.apply(Input::Forge(News::MadeReady { number }));
+                        self.report(ForgeEvent::MadeReady { number });
                     }
                     if let ForgeCall::Publish { branch, commit, .. } = call {
-                        let pull = Pull { number: round, branch, url: format!("https://forge/o/r/pull/{round}") };
-                        self.apply(Input::Forge(News::Published { round, commit, pull }));
+                        let url = format!("https://forge/o/r/pull/{round}");
+                        self.report(ForgeEvent::Published { round, commit, number: PullNumber(round), branch, url });
                     }
                 }
                 assert!(
@@ -65,46 +71,56 @@ impl World {
             }
             ForgeAct::GiveUp => {
                 if let Some((round, call)) = self.forge.outbox.pop_front() {
-                    self.apply(Input::Forge(News::CallFailed { round, call, why: "down".into() }));
+                    self.apply(Input::CallFailed { round, call, why: "down".into() });
                 }
             }
-            ForgeAct::Look { ci, conflict, review } => self.look(ci, conflict, review),
-            ForgeAct::EndEarlierPull => {
-                assert!(!self.apply(Input::Forge(News::PullEnded { number: number - 1, was_merged: false })));
+            ForgeAct::Refresh { ci, conflict, review } => self.refresh(ci, conflict, review),
+            ForgeAct::EndOtherPulls => {
+                assert!(!self.report(ForgeEvent::PullEnded { number: PullNumber(number.0 - 1), was_merged: false }));
+                let repository = Repository { path: "stranger/r".into(), ..repository() };
+                assert!(
+                    !self.apply(Input::Forge { repository, event: ForgeEvent::PullEnded { number, was_merged: true } })
+                );
             }
             ForgeAct::Merge if self.task.status == Status::Waiting(Wait::Merge) => {
-                self.apply(Input::Forge(News::PullEnded { number, was_merged: true }));
+                self.report(ForgeEvent::PullEnded { number, was_merged: true });
             }
             ForgeAct::Merge => {}
         }
     }
 
-    fn look(&mut self, ci: usize, conflict: bool, review: bool) {
-        let commit = self.task.work.watch.commit.clone();
-        let ci = [CiNews::NoChecks, CiNews::Pending, CiNews::Passed, CiNews::Failed("log".into()), CiNews::Skipped][ci]
+    fn refresh(&mut self, ci: usize, conflict: bool, review: bool) {
+        let Some(commit) = self.task.pull.as_ref().map(|pull| pull.published.commit.clone()) else { return };
+        let ci = [
+            CiReport::NoChecks,
+            CiReport::Pending,
+            CiReport::Passed,
+            CiReport::Failed("log".into()),
+            CiReport::Skipped,
+        ][ci]
             .clone();
-        if ci == CiNews::Passed {
+        if ci == CiReport::Passed {
             self.forge.green.insert(commit.clone());
         }
-        let review = review.then(|| ReviewNews { id: self.serial, text: "Change it".into(), ..ReviewNews::default() });
-        let news = Input::Forge(News::Pull(PullNews {
-            number: self.task.round,
-            head_commit: commit.clone(),
-            base_commit: "base".into(),
+        let review = review.then(|| NewReview { id: self.serial, text: "Change it".into(), ..NewReview::default() });
+        let event = ForgeEvent::Pull(PullSnapshot {
+            number: PullNumber(self.task.round),
+            head_commit: Some(commit.clone()),
+            base_commit: CommitId::new("base"),
             commit,
             ci,
             has_conflict: Some(conflict),
             reviews: review.into_iter().collect(),
             is_objected_to: false,
             is_approved: false,
-        }));
-        self.apply(news.clone());
+        });
+        self.report(event.clone());
         let once = self.task.clone();
-        self.apply(news);
+        self.report(event);
         assert_eq!(
             (&self.task.counts, &self.task.replies),
             (&once.counts, &once.replies),
-            "the same news counted twice"
+            "the same event counted twice"
         );
     }
 }

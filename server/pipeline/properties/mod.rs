@@ -4,7 +4,10 @@ mod forge;
 mod neighbours;
 mod world;
 
-use drover::v1::{self, Outcome, TaskState};
+use drover::{
+    directive::Verb,
+    v1::{self, Outcome, TaskState},
+};
 use forge::ForgeAct;
 use neighbours::{EARLIER, EARLIER_ISSUE, RIVAL};
 use proptest::{
@@ -14,7 +17,7 @@ use proptest::{
 use strum::VariantArray;
 use world::{Act, Work, World};
 
-use super::{Dependency, Status, Verb};
+use crate::server::model::{Dependency, Status};
 
 const PIPELINES: [&str; 9] = [
     "",
@@ -43,16 +46,16 @@ fn machine_act() -> impl Strategy<Value = Act> {
         prop::sample::select(&[v1::Refusal::BranchMoved, v1::Refusal::PushRejected, v1::Refusal::DeliveryUnusable][..]);
     let work = prop::sample::select(&[Work::Objects, Work::Nothing, Work::WrongCommit, Work::Protected][..]);
     let forge_act = prop_oneof![
-        8 => (0..5usize, any::<bool>(), any::<bool>()).prop_map(|(ci, conflict, review)| ForgeAct::Look { ci, conflict, review }),
+        8 => (0..5usize, any::<bool>(), any::<bool>()).prop_map(|(ci, conflict, review)| ForgeAct::Refresh { ci, conflict, review }),
         1 => Just(ForgeAct::GiveUp),
-        1 => Just(ForgeAct::EndEarlierPull),
+        1 => Just(ForgeAct::EndOtherPulls),
     ];
     use TaskState::{Blocked, Cancelled, Complete, Paused, Running};
     let neighbour = prop::sample::select(&[EARLIER, RIVAL][..]);
     let state = prop::sample::select(&[Running, Running, Blocked, Paused, Complete, Cancelled][..]);
     prop_oneof![
         4 => (neighbour, state).prop_map(|(id, state)| Act::Neighbour(id, state)),
-        3 => Just(Act::LookAtOthers),
+        3 => Just(Act::CheckDependencies),
         1 => any::<bool>().prop_map(Act::Cycle),
         1 => Just(Act::CloseEarlierIssue),
         1 => (0..4u32).prop_map(Act::OpenPulls),
@@ -92,7 +95,7 @@ proptest! {
         [EARLIER, RIVAL].into_iter().for_each(|id| world.act(Act::Neighbour(id, TaskState::Complete)));
         for _ in 0..100 {
             if world.task.status != Status::Complete {
-                [Act::Unstick, Act::LookAtOthers, Act::Claim, Act::Succeed(Work::Good)].into_iter().for_each(|act| world.act(act));
+                [Act::Unstick, Act::CheckDependencies, Act::Claim, Act::Succeed(Work::Good)].into_iter().for_each(|act| world.act(act));
                 [ForgeAct::Deliver, ForgeAct::Merge].into_iter().for_each(|act| world.act(Act::Forge(act)));
             }
         }

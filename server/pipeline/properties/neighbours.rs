@@ -2,18 +2,18 @@
 
 use drover::v1::{self, TaskState};
 
-use crate::server::pipeline::*;
+use crate::server::{model::*, pipeline::ClaimFacts};
 
 pub const EARLIER: TaskId = TaskId(2);
 pub const RIVAL: TaskId = TaskId(3);
 /// The issues of the task under test and of `EARLIER`.
-pub const OWN_ISSUE: i32 = 11;
-pub const EARLIER_ISSUE: i32 = 12;
+pub const OWN_ISSUE: IssueKey = IssueKey(11);
+pub const EARLIER_ISSUE: IssueKey = IssueKey(12);
 
 #[derive(Default)]
 pub struct Neighbours {
-    pub others: Others,
-    pub rivals: Vec<Rival>,
+    pub others: DependencyStates,
+    pub conflicts: Vec<FileConflict>,
     pub is_dependant: bool,
     pub was_overridden: bool,
     pub open_pulls: u32,
@@ -29,12 +29,12 @@ impl Neighbours {
             return;
         }
         let holds_files = !matches!(state, TaskState::Complete | TaskState::Cancelled);
-        let other = Other {
+        let other = TaskSummary {
             id,
             project: String::new(),
             base: "main".into(),
             state,
-            delivered_commit: format!("work-{id}"),
+            delivered_commit: CommitId::new(&format!("work-{id}")),
             holds_files,
         };
         if id == EARLIER {
@@ -43,7 +43,7 @@ impl Neighbours {
         self.others.found.insert(Dependency::Task(id), other);
         if id == RIVAL {
             let is_found = matches!(state, TaskState::Running | TaskState::Complete);
-            self.rivals = Vec::from_iter(is_found.then(|| Rival { task: id, path: "work".into() }));
+            self.conflicts = Vec::from_iter(is_found.then(|| FileConflict { task: id, path: "work".into() }));
         }
     }
 
@@ -53,6 +53,12 @@ impl Neighbours {
         self.others.edges = Vec::from_iter(is_closed.then_some(edge));
     }
 
+    pub fn claim_facts(&self) -> ClaimFacts {
+        let with_state = |it: &FileConflict| (it.clone(), self.others.found[&Dependency::Task(it.task)].clone());
+        let conflicts = self.conflicts.iter().map(with_state).collect();
+        ClaimFacts { open_pulls: Some(self.open_pulls), conflicts, ..ClaimFacts::default() }
+    }
+
     fn state_of(&self, id: TaskId) -> Option<TaskState> {
         self.others.found.get(&Dependency::Task(id)).map(|other| other.state)
     }
@@ -60,7 +66,7 @@ impl Neighbours {
     pub fn hold(&mut self, paths: &[String], before: &Task, after: &Task) {
         self.holds_files = !paths.is_empty();
         let has_its_work = after.work.builds_on.iter().any(|delivery| delivery.task == RIVAL);
-        let may = self.rivals.is_empty() || has_its_work || self.was_overridden || before.work.checkpoint.is_some();
+        let may = self.conflicts.is_empty() || has_its_work || self.was_overridden || before.work.checkpoint.is_some();
         assert!(may || !self.holds_files, "implementing without the work of a task that changes the same file");
     }
 
@@ -75,7 +81,7 @@ impl Neighbours {
     pub fn check(&self, task: &Task) {
         assert_eq!(self.awaits, task.awaits(), "a wait that the store does not know would never end");
         let has_unmerged_work =
-            task.status == Status::Complete && task.pull.is_none() && !task.work.delivered_commit.is_empty();
+            task.status == Status::Complete && task.pull.is_none() && task.work.delivered_commit.is_some();
         let is_idle = (task.has_ended() && !has_unmerged_work) || task.status == Status::Waiting(Wait::Overlap);
         assert!(!(is_idle && self.holds_files), "it holds others up, though it has ended or waits itself");
     }

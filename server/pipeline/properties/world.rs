@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use drover::{
     artefact::{self, SubmittedPlan},
+    directive::{Directive, Verb},
     settings::{PhaseKind, Settings},
     v1::{self, Outcome, TaskState, lease::Action},
 };
@@ -11,10 +12,10 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use super::{
-    forge::{Forge, ForgeAct},
+    forge::{Forge, ForgeAct, repository},
     neighbours::{EARLIER_ISSUE, Neighbours, OWN_ISSUE},
 };
-use crate::server::pipeline::*;
+use crate::server::{model::*, pipeline::*};
 
 pub const JOB_CAP: i32 = 25;
 const BASE: &str = "base";
@@ -34,7 +35,7 @@ pub enum Act {
     Forge(ForgeAct),
     /// Another task comes to this state.
     Neighbour(TaskId, TaskState),
-    LookAtOthers,
+    CheckDependencies,
     Cycle(bool),
     CloseEarlierIssue,
     /// The project's other tasks come to have this many pull requests.
@@ -92,10 +93,14 @@ impl World {
             neighbours: Neighbours { is_dependant: after.is_some(), ..Neighbours::default() },
         };
         let plan = with_plan.then(|| (SubmittedPlan::Markdown, "Do it".into()));
-        let issue = after.and_then(Dependency::issue).map(|_| news::Issue { number: OWN_ISSUE, url: String::new() });
+        let issue = after.and_then(Dependency::issue).map(|_| Issue {
+            repository: repository(),
+            key: OWN_ISSUE,
+            url: String::new(),
+        });
         let after = Vec::from_iter(after);
         let submission = Submission { title: "Task".into(), plan, after, issue, ..Submission::default() };
-        world.commit(submit(TaskId(1), &submission, world.facts()).unwrap());
+        world.commit(submit(TaskId(1), &submission, &world.neighbours.others, world.context()).unwrap());
         world
     }
 
@@ -103,19 +108,10 @@ impl World {
         self.settings.limits.task_usd = f64::INFINITY;
     }
 
-    fn facts(&self) -> Facts<'_> {
+    fn context(&self) -> Context<'_> {
         let (settings, artefacts) = (&self.settings, &self.artefacts);
-        Facts {
-            now: self.now,
-            repo: "/repo",
-            settings,
-            body: "",
-            artefacts,
-            project: ProjectFacts { open_pulls: self.neighbours.open_pulls, ..ProjectFacts::default() },
-            issue_is_taken: false,
-            others: &self.neighbours.others,
-            rivals: &self.neighbours.rivals,
-        }
+        let git_url = "https://github.com/o/r.git";
+        Context { now: self.now, git_url, settings, body: "", artefacts, spend: ProjectSpend::default() }
     }
 
     fn live(&self) -> Option<v1::Lease> {
@@ -129,13 +125,10 @@ impl World {
             (Act::Claim, _) => {
                 let phase = self.task.phase().name.clone();
                 let (key, uses_fallback) = (self.serial, self.serial % 3 == 0);
-                self.apply(Input::Claim(Claim {
-                    worker: "w".into(),
-                    tasks_dir: "/t".into(),
-                    phase,
-                    key,
-                    uses_fallback,
-                }));
+                self.apply(Input::Claim(
+                    Claim { worker: "w".into(), tasks_dir: "/t".into(), phase, key, uses_fallback },
+                    self.neighbours.claim_facts(),
+                ));
                 let lease = self.live().filter(|lease| id(lease).key == key);
                 if let Some(v1::lease::Action::RunAgent(run)) = lease.and_then(|lease| lease.action) {
                     let is_fallback = run.agent.unwrap().kind() == v1::AgentKind::Codex;
@@ -159,14 +152,14 @@ impl World {
             (Act::Direct(verb, now), _) => self.direct(verb, now),
             (Act::Forge(act), _) => self.act_on_forge(act),
             (Act::Neighbour(id, state), _) => self.neighbours.set(id, state),
-            (Act::LookAtOthers, _) => drop(self.apply(Input::Others)),
+            (Act::CheckDependencies, _) => drop(self.apply(Input::Dependencies(self.neighbours.others.clone()))),
             (Act::Cycle(is_closed), _) => self.neighbours.set_cycle(is_closed),
             (Act::CloseEarlierIssue, _) => {
-                self.neighbours.was_overridden |= self.apply(Input::Forge(news::News::DependencyClosed(EARLIER_ISSUE)));
+                self.neighbours.was_overridden |= self.report(ForgeEvent::DependencyClosed(EARLIER_ISSUE));
             }
             (Act::OpenPulls(count), _) => {
                 self.neighbours.open_pulls = count;
-                self.apply(Input::Room);
+                self.apply(Input::PullCapacity);
             }
             (Act::Unstick, _) => {
                 let suggested =
@@ -182,16 +175,16 @@ impl World {
         let text = if verb == Verb::Reply { format!("<reply {}>", self.serial) } else { String::new() };
         let is_allowed = self.task.allowed_directives().contains(&verb.to_string());
         let directive = Directive { text: text.clone(), now, ..Directive::new(verb) };
-        assert_eq!(self.apply(Input::Directive { directive, author: "ann".into() }), is_allowed);
+        assert_eq!(self.apply(Input::Directive { directive, author: "ann".into(), issue_is_taken: false }), is_allowed);
         self.neighbours.was_overridden |= is_allowed && verb == Verb::Proceed;
         if is_allowed && verb == Verb::Reply {
             self.unheard.push(text);
         }
         if is_allowed && verb == Verb::Approve {
-            self.unapproved.remove(self.task.commit());
+            self.unapproved.remove(&CommitId::or_empty(self.task.commit()));
         }
         if is_allowed && verb == Verb::Replan {
-            let fresh = task::Work { awaited: self.task.after.clone(), ..Default::default() };
+            let fresh = RoundState { awaited: self.task.after.clone(), ..Default::default() };
             assert!(self.artefacts.is_empty() && self.task.work == fresh && self.task.current == 0);
         }
     }
@@ -216,7 +209,7 @@ impl World {
     }
 
     fn checkpoint(&mut self, lease: &v1::Lease) {
-        let (base_commit, commit) = (BASE.into(), self.new_commit());
+        let (base_commit, commit) = (CommitId::new(BASE).unwrap(), CommitId::new(&self.new_commit()).unwrap());
         let checkpoint = Checkpoint { pack: Upload { id: self.serial, ..Upload::default() }, base_commit, commit };
         self.apply(Input::Checkpoint { job: id(lease), checkpoint });
         let (agent, recap) = (String::new(), format!("{} {}", lease.round, lease.phase));
@@ -293,7 +286,7 @@ impl World {
     }
 
     pub fn apply(&mut self, input: Input) -> bool {
-        let decided = decide(&self.task, &input, self.facts());
+        let decided = decide(&self.task, &input, self.context());
         decided.map(|decision| self.commit(decision)).is_ok()
     }
 
@@ -302,8 +295,8 @@ impl World {
         assert_eq!(sequences, (self.task.last_event + 1..=task.last_event).collect::<Vec<_>>());
         assert!(task.spend.cost_usd >= self.task.spend.cost_usd, "spend went down");
         // Through JSON, as the store does it.
-        let stored: Task = serde_json::from_str(&serde_json::to_string(&task).unwrap()).unwrap();
-        let before = std::mem::replace(&mut self.task, Task { id: task.id, pull: task.pull.clone(), ..stored });
+        let stored = stored::decode(&serde_json::to_vec(&task).unwrap(), Default::default()).unwrap();
+        let before = std::mem::replace(&mut self.task, Task { id: task.id, ..stored });
         assert_eq!(self.task, task);
 
         for effect in effects {
@@ -311,7 +304,7 @@ impl World {
                 Effect::StartJob(start) => self.start(*start.lease, &before),
                 Effect::EndJob(end) => assert!(self.ended.insert(end.number), "job {} ended twice", end.number),
                 Effect::PutArtefact { name, content } if name != artefact::DIFF => {
-                    drop(self.artefacts.insert(name, content))
+                    drop(self.artefacts.insert(name, String::from_utf8(content).unwrap()))
                 }
                 Effect::Call { round, call: Call::Forge(call) } => self.forge.queue(&task, round, call),
                 Effect::Await(awaits) => self.neighbours.awaits = awaits,
@@ -346,11 +339,17 @@ impl World {
                 assert!(run.conversation.as_ref().is_none_or(|it| it.recap == own), "another phase's conversation");
             }
             Some(Action::Push(_)) => {
-                assert!(!self.unapproved.contains(self.task.commit()), "pushing an unapproved protected change");
-                let gates =
+                assert!(
+                    !self.unapproved.contains(&**self.task.commit().unwrap()),
+                    "pushing an unapproved protected change"
+                );
+                let call_limits =
                     self.task.phases.iter().filter(|it| matches!(it.kind, PhaseKind::Checks | PhaseKind::Review));
                 let vouched = self.vouched.entry((lease.round, lease.source.clone().unwrap().commit)).or_default();
-                assert!(gates.into_iter().all(|gate| vouched.contains(&gate.name)), "pushing an unchecked commit");
+                assert!(
+                    call_limits.into_iter().all(|gate| vouched.contains(&gate.name)),
+                    "pushing an unchecked commit"
+                );
                 assert_eq!(self.unheard, [""; 0], "pushing, though no agent had these replies");
             }
             _ => {}

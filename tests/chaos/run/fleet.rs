@@ -1,4 +1,4 @@
-//! The database, servers and workers of a run, and the faults that befall them. Each fault mends what it broke.
+//! The database, servers and workers of a run, and the faults that befall them. Each fault fixes what it broke.
 
 use std::{
     cell::RefCell,

@@ -44,7 +44,8 @@ impl Calls {
             ToolCallContent::Diff(diff) => Some(diff.path),
             _ => None,
         });
-        let paths: Vec<_> = changed.locations.into_iter().flatten().map(|location| location.path).chain(diffs).collect();
+        let paths: Vec<_> =
+            changed.locations.into_iter().flatten().map(|location| location.path).chain(diffs).collect();
         if !paths.is_empty() {
             call.paths = paths;
         }

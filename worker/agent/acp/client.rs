@@ -50,7 +50,14 @@ impl Client {
     /// Returns the client and the first line to send to the agent.
     pub fn new(brief: Brief, prompt: String) -> (Self, String) {
         let session = SessionId::new("");
-        let mut client = Self { brief, prompt, pending_request: (0, ""), session, partial_message: String::new(), calls: Calls::default() };
+        let mut client = Self {
+            brief,
+            prompt,
+            pending_request: (0, ""),
+            session,
+            partial_message: String::new(),
+            calls: Calls::default(),
+        };
         // The client offers no capabilities, so the agent reads files, writes files and runs commands itself.
         let hello =
             InitializeRequest::new(ProtocolVersion::V1).client_info(Implementation::new("drover", drover::VERSION));
@@ -73,7 +80,10 @@ impl Client {
         let error = Some(&message["error"]).filter(|error| !error.is_null());
         // An error has no id if the agent could not read the request.
         if message["id"] != id && !(message["id"].is_null() && error.is_some()) {
-            return Err(protocol_error(&format!("it answered a request that was never made, with the id {}", message["id"])));
+            return Err(protocol_error(&format!(
+                "it answered a request that was never made, with the id {}",
+                message["id"]
+            )));
         }
         if let Some(error) = error {
             return Err(self.failure(&parse(error, method)?));
@@ -91,7 +101,10 @@ impl Client {
 
     fn open_session(&mut self, welcome: &InitializeResponse) -> Result<String, Failure> {
         if welcome.protocol_version != ProtocolVersion::V1 {
-            return Err(protocol_error(&format!("it speaks version {}, and drover only 1", json!(welcome.protocol_version))));
+            return Err(protocol_error(&format!(
+                "it speaks version {}, and drover only 1",
+                json!(welcome.protocol_version)
+            )));
         }
         let mut request = NewSessionRequest::new(self.brief.tree());
         if welcome.agent_capabilities.session_capabilities.additional_directories.is_some() {
@@ -132,7 +145,9 @@ impl Client {
         let details = format!("{}{data}", error.message);
         let model_error = match (error.code, self.pending_request.1) {
             (ErrorCode::AuthRequired, _) => ModelError::LoggedOut,
-            (code, PROMPT) => ModelError::from_status(i32::from(code).into()).unwrap_or_else(|| ModelError::from_message(&details)),
+            (code, PROMPT) => {
+                ModelError::from_status(i32::from(code).into()).unwrap_or_else(|| ModelError::from_message(&details))
+            }
             (_, SET_OPTION | SET_MODEL) => {
                 let (model, details) = (&self.brief.settings.model, text::cut(&details, limits::TITLE));
                 return FailureKind::Failed.because(format!(
@@ -227,7 +242,8 @@ impl Format for Client {
     }
 
     fn handshake(&self) -> Option<Handshake> {
-        Some(Handshake { request: self.pending_request.1, hint: MODE_HINT }).filter(|handshake| handshake.request != PROMPT)
+        Some(Handshake { request: self.pending_request.1, hint: MODE_HINT })
+            .filter(|handshake| handshake.request != PROMPT)
     }
 }
 
@@ -236,7 +252,8 @@ fn line(message: impl Serialize) -> String {
 }
 
 fn parse<'a, T: Deserialize<'a>>(value: &'a Value, method: &str) -> Result<T, Failure> {
-    T::deserialize(value).map_err(|error| protocol_error(&format!("its message for `{method}` cannot be read: {error}")))
+    T::deserialize(value)
+        .map_err(|error| protocol_error(&format!("its message for `{method}` cannot be read: {error}")))
 }
 
 fn protocol_error(what: &str) -> Failure {
@@ -302,7 +319,8 @@ mod tests {
 
     #[test]
     fn each_bad_ending_has_its_kind() {
-        let error = |code: i32, details| json!({"jsonrpc": "2.0", "id": 4, "error": {"code": code, "message": details}});
+        let error =
+            |code: i32, details| json!({"jsonrpc": "2.0", "id": 4, "error": {"code": code, "message": details}});
         let cost =
             json!({"sessionUpdate": "usage_update", "used": 1, "size": 2, "cost": {"amount": 1.5, "currency": "USD"}});
         for (last, expected) in [

@@ -11,7 +11,7 @@ use crate::worker::{
     environment::Environment,
     sandbox::{
         AgentFiles,
-        gateway::{Key, AddressOverride, Provider, Renewal, Route, Secret, Subscription},
+        gateway::{AddressOverride, Key, Provider, Renewal, Route, Secret, Subscription},
     },
 };
 

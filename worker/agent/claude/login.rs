@@ -16,7 +16,7 @@ use crate::worker::{
     environment::{Environment, is_withheld},
     sandbox::{
         AgentFiles,
-        gateway::{Key, AddressOverride, Provider, Renewal, Route, Secret, Subscription},
+        gateway::{AddressOverride, Key, Provider, Renewal, Route, Secret, Subscription},
     },
 };
 

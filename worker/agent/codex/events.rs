@@ -39,7 +39,8 @@ impl Format for Events {
             }
             "turn.failed" => {
                 let message = string(&event["error"]["message"]);
-                let failure = ModelError::from_message(message).failure(message, reset(message, &ZonedDateTime::now()), LOG_IN);
+                let failure =
+                    ModelError::from_message(message).failure(message, reset(message, &ZonedDateTime::now()), LOG_IN);
                 parsed.report.result = Some(Err(failure));
             }
             _ => {}

@@ -15,7 +15,7 @@ use crate::worker::{
     environment::Environment,
     sandbox::{
         AgentFiles,
-        gateway::{Key, AddressOverride, Provider, Renewal, Route, Secret, Subscription},
+        gateway::{AddressOverride, Key, Provider, Renewal, Route, Secret, Subscription},
         network::named,
     },
 };
@@ -108,7 +108,8 @@ pub fn take(folder: PathBuf, environment: &mut Environment, command: &mut Vec<St
         command.splice(at..at, more.into_iter().flat_map(|setting| ["--config".into(), setting]));
         let (calls, variables) = (&["POST /responses", "POST /responses/compact", "GET /models"], environment.clone());
         let ca_variable = "CODEX_CA_CERTIFICATE";
-        login.route = Some(Route { provider, keys: vec![key], calls, variables, ca_variable, address_override, is_direct });
+        login.route =
+            Some(Route { provider, keys: vec![key], calls, variables, ca_variable, address_override, is_direct });
     } else if let Provider::At(address) = &provider {
         let with_token = environment.get("CODEX_ACCESS_TOKEN").map(|_| [BACKEND, TOKEN_URL]).unwrap_or_default();
         login.hosts = with_token.into_iter().chain([address.as_str()]).flat_map(named::in_text).collect();
@@ -143,7 +144,8 @@ fn stored(folder: &Path) -> Option<(Secret, Option<String>)> {
         json!({"client_id": CLIENT_ID, "grant_type": "refresh_token", "refresh_token": login["tokens"]["refresh_token"]})
     }
     fn store(login: &mut Json, response: &Json) {
-        for name in ["id_token", "access_token", "refresh_token"].into_iter().filter(|name| response[name].is_string()) {
+        for name in ["id_token", "access_token", "refresh_token"].into_iter().filter(|name| response[name].is_string())
+        {
             login["tokens"][name] = response[name].clone();
         }
         login["last_refresh"] = Timestamp::now().to_string().into();

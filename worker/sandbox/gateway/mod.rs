@@ -86,7 +86,7 @@ impl Gateway {
 impl Route {
     /// Gives the agent its real keys, or the short-lived token of a login that has one. Returns the hosts that the
     /// agent will call.
-    pub async fn hand_over(
+    pub async fn give_real_keys(
         mut self,
         secrets: &Secrets,
         command: &mut Vec<String>,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::{HeaderMap, HeaderValue};
 use serde_json::Value;
 
-use super::{keys::Keyring, describe_error};
+use super::{describe_error, keys::Keyring};
 use crate::worker::{
     environment::Environment,
     failure::{Failure, FailureKind},
@@ -97,7 +97,8 @@ impl Provider {
 /// Codex makes this request before its first call, and would then call the returned address, bypassing the gateway.
 async fn list_accounts(keyring: &Keyring, backend: &str, account: &str) -> Result<Value, Failure> {
     let Some(entry) = keyring.first() else { return Ok(Value::Null) };
-    let unanswered = |error| FailureKind::Transient.because(format!("ChatGPT did not answer: {}", describe_error(error)));
+    let unanswered =
+        |error| FailureKind::Transient.because(format!("ChatGPT did not answer: {}", describe_error(error)));
     for _ in 0..2 {
         let token = keyring.token(entry).await?;
         let call = keyring.client.get(format!("{}/wham/accounts/check", backend.trim_end_matches('/')));

@@ -11,9 +11,8 @@ use serde_json::json;
 use tokio::sync::Semaphore;
 
 use super::{
-    Meter, Provider,
+    Meter, Provider, describe_error,
     keys::{Entry, Keyring},
-    describe_error,
 };
 use crate::worker::{
     failure::{Failure, FailureKind},
@@ -111,7 +110,8 @@ impl Relay {
             Provider::Bedrock { region, .. } if entry.signs() => {
                 let memory = self.memory.acquire_many(size).await.ok();
                 let bytes = body.collect().await.map_err(|_| too_large())?.to_bytes();
-                head.uri = url.parse().map_err(|_| (StatusCode::BAD_GATEWAY, "Bedrock's address is not a URL".into()))?;
+                head.uri =
+                    url.parse().map_err(|_| (StatusCode::BAD_GATEWAY, "Bedrock's address is not a URL".into()))?;
                 self.keyring.clouds.sign_for_bedrock(&mut head, &bytes, region).await.map_err(without_login)?;
                 (Body::from(bytes), memory)
             }

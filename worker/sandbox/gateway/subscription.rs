@@ -14,7 +14,7 @@ use serde_json::Value;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{keys::run_for_user, describe_error};
+use super::{describe_error, keys::run_for_user};
 use crate::worker::{
     data,
     environment::Environment,

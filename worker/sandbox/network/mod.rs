@@ -13,9 +13,9 @@ use std::{io, sync::Arc};
 use drover::hosts::Host;
 pub use proxy::{PORT_INSIDE, Proxy, WITHOUT_UPSTREAM};
 pub use registries::Registries;
-pub use rules::{Record, Rules};
+pub use rules::{HostRecord, Rules};
 
-use super::launch::{Network, Egress};
+use super::launch::{Egress, Network};
 use crate::worker::environment::Environment;
 
 /// How much of the network a program gets.

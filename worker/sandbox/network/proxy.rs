@@ -158,7 +158,9 @@ async fn open(hop: NextHop, host: &Host, is_tunnel: bool) -> io::Result<(Box<dyn
     Ok(match hop {
         NextHop::Direct(addresses) => (dial::directly(addresses).await?, None),
         // Many proxies give tunnels only to port 443.
-        NextHop::Through(proxy) if !is_tunnel && dial::speaks_http(&proxy) => (dial::to_proxy(&proxy).await?, Some(proxy)),
+        NextHop::Through(proxy) if !is_tunnel && dial::speaks_http(&proxy) => {
+            (dial::to_proxy(&proxy).await?, Some(proxy))
+        }
         NextHop::Through(proxy) => (dial::through(&proxy, host).await?, None),
     })
 }

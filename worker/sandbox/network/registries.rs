@@ -86,7 +86,8 @@ fn read_settings(text: &str) -> (Vec<Host>, Option<&str>) {
 async fn ask(command: &str) -> Vec<Host> {
     let mut shell = Command::new("sh");
     shell.args(["-c", command]).env_clear().envs(Environment::allowing(&[]).into_variables());
-    let output = timeout(COMMAND_TIMEOUT, shell.current_dir("/").stdin(Stdio::null()).kill_on_drop(true).output()).await;
+    let output =
+        timeout(COMMAND_TIMEOUT, shell.current_dir("/").stdin(Stdio::null()).kill_on_drop(true).output()).await;
     let Ok(Ok(output)) = output else { return Vec::new() };
     named::in_text(&String::from_utf8_lossy(&output.stdout))
 }

@@ -25,11 +25,11 @@ pub struct Rules {
     /// Set when only the base's code runs. The program may then reach any outside host, and later programs may reach
     /// the hosts that it used.
     pub learns: bool,
-    pub record: Arc<Record>,
+    pub record: Arc<HostRecord>,
 }
 
 /// The learned and refused hosts. All programs of a job share one record.
-pub struct Record {
+pub struct HostRecord {
     /// The project's learned hosts, one per line. They are never removed, since a base that starts with an older base's
     /// downloads need not call the registry again.
     file: PathBuf,
@@ -58,7 +58,7 @@ fn reach_of_listed(listed: &[Host], wanted: &Host) -> Option<Zone> {
     listed.iter().filter(|entry| entry.covers(wanted)).map(reach).max()
 }
 
-impl Record {
+impl HostRecord {
     pub fn new(file: PathBuf, log: Arc<JobLog>) -> Self {
         Self { file, refused: Mutex::default(), log }
     }

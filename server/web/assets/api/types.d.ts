@@ -29,6 +29,7 @@ interface Task {
   change?: Change;
   verification: string;
   refusedHosts: string[];
+  needsPerson: boolean;
   evidence?: { findings: string[]; concerns: string[] };
   approvalDigest: string;
   artefacts: string[];

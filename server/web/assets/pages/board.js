@@ -5,7 +5,7 @@ import { keepFresh, onTask } from "../api/live.js";
 import { h, oncePerFrame, render } from "../ui/dom.js";
 import { word } from "../ui/format.js";
 import { icon } from "../ui/icons.js";
-import { statusOf, taskRow } from "../ui/status.js";
+import { needsYou, statusOf, taskRow } from "../ui/status.js";
 import { button, commands, empty, heading } from "../ui/widgets.js";
 
 /** @import { Page } from "../shell.js" */
@@ -17,16 +17,7 @@ const filter = (states, reason) => ({ states: states.split(" ").map((state) => `
 
 /** Each section makes its own list calls, so that a long queue cannot crowd out a blocked task. */
 const SECTIONS = [
-  {
-    name: "Needs you",
-    rows: 50,
-    filters: [
-      filter("BLOCKED"),
-      filter("PAUSED"),
-      filter("WAITING", "AWAITING_APPROVAL"),
-      filter("WAITING", "AWAITING_MERGE"),
-    ],
-  },
+  { name: "Needs you", rows: 50, filters: [{ needsPerson: true }] },
   { name: "Running", rows: 50, filters: [filter("RUNNING")] },
   {
     name: "Waiting",
@@ -43,7 +34,7 @@ const SECTIONS = [
 
 /** @type {(task: Task) => string} */
 function sectionOf(task) {
-  if (statusOf(task).needsYou) return "Needs you";
+  if (needsYou(task)) return "Needs you";
   return task.endTime ? "Ended" : word(task.state) === "running" ? "Running" : "Waiting";
 }
 
@@ -111,7 +102,7 @@ export function boardPage(page) {
   }
 
   function showCount() {
-    const needing = [...(tasks?.values() ?? [])].filter((task) => statusOf(task).needsYou).length;
+    const needing = [...(tasks?.values() ?? [])].filter((task) => needsYou(task)).length;
     page.setTitle(needing ? `(${needing}) Board` : "Board");
   }
 

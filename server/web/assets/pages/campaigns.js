@@ -5,7 +5,7 @@ import { keepFresh, onTask } from "../api/live.js";
 import { campaignButtons } from "../task/directives.js";
 import { h, render } from "../ui/dom.js";
 import { count, money, word } from "../ui/format.js";
-import { statusOf, taskRow } from "../ui/status.js";
+import { needsYou, taskRow } from "../ui/status.js";
 import { empty, heading, table, titleBlock, when } from "../ui/widgets.js";
 
 /** @import { Page } from "../shell.js" */
@@ -68,7 +68,7 @@ function onePage(page) {
   const body = h("div");
   /** @type {(a: Task, b: Task) => number} */
   const inOrder = (a, b) =>
-    Number(statusOf(b).needsYou ?? 0) - Number(statusOf(a).needsYou ?? 0) || a.project.localeCompare(b.project);
+    Number(needsYou(b)) - Number(needsYou(a)) || a.project.localeCompare(b.project);
 
   async function load() {
     const [campaign, tasks] = await Promise.all([

@@ -43,7 +43,7 @@ export function taskFields(titleHint) {
   const body = h("textarea", {
     name: "body",
     rows: 7,
-    placeholder: "What is wrong, and how to tell that it is mended",
+    placeholder: "What is wrong, and how to tell that it is fixed",
   });
   [title.value = "", body.value = ""] = JSON.parse(sessionStorage.getItem("draft") ?? "[]");
   for (const input of [title, body]) {

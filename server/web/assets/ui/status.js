@@ -7,24 +7,29 @@ import { badge, when } from "./widgets.js";
 
 /** @import { IconName } from "./icons.js" */
 /** @import { Tone } from "./widgets.js" */
-/** @typedef {{label: string, tone: Tone, mark: IconName, needsYou?: boolean}} Status */
+/** @typedef {{label: string, tone: Tone, mark: IconName}} Status */
+
+/** The server says who needs a person. The board leaves out a pull request whose CI is still running. */
+export const needsYou = (/** @type {Task} */ task) =>
+  task.needsPerson && !(word(task.state) === "waiting" && task.ci === "CI_PENDING");
 
 /** @type {(task: Task) => Status} */
 export function statusOf(task) {
   const [state, code = ""] = [word(task.state), task.reason?.code];
-  if (code === "AWAITING_APPROVAL") return { label: "Approve the plan", tone: "warn", mark: "eye", needsYou: true };
+  if (code.endsWith("UNREADABLE")) return { label: phrase(code), tone: "bad", mark: "alert" };
+  if (code === "AWAITING_APPROVAL") return { label: "Approve the plan", tone: "warn", mark: "eye" };
   if (code === "AWAITING_MERGE" && task.ci === "CI_PENDING")
     return { label: "Awaiting CI", tone: "quiet", mark: "waiting" };
-  if (code === "AWAITING_MERGE") return { label: "Ready to merge", tone: "ready", mark: "merge", needsYou: true };
+  if (code === "AWAITING_MERGE") return { label: "Ready to merge", tone: "ready", mark: "merge" };
   switch (state) {
     case "blocked":
-      return { label: phrase(code), tone: "bad", mark: "alert", needsYou: true };
+      return { label: phrase(code), tone: "bad", mark: "alert" };
     case "running":
       return { label: capital(task.currentPhase), tone: "busy", mark: "running" };
     case "complete":
       return { label: "Complete", tone: "good", mark: "complete" };
     case "paused":
-      return { label: "Paused", tone: "quiet", mark: "paused", needsYou: true };
+      return { label: "Paused", tone: "quiet", mark: "paused" };
     case "queued":
     case "cancelled":
       return { label: capital(state), tone: "quiet", mark: state };

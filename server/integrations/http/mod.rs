@@ -1,0 +1,305 @@
+//! Sends one request to a forge. Time and size are bounded, and a secret reaches neither another origin nor an error.
+
+mod errors;
+pub mod rate_limit;
+
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use drover::{mask::Masker, text};
+use http::{HeaderMap, Method, StatusCode, header};
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use url::Url;
+
+use quick_cache::{Weighter, sync::Cache};
+use rate_limit::{Purpose, RateLimit};
+
+use super::{
+    forge::{ForgeError, Result},
+    locked,
+};
+use crate::server::http_client;
+
+const MOST_REDIRECTS: usize = 5;
+const LONGEST_REPLY: usize = 32 << 20;
+/// A log is read no further than this in search of its end.
+const LONGEST_LOG: usize = 256 << 20;
+const LONGEST_COMPLAINT: usize = 500;
+/// An estimate, by which the cache sizes its tables.
+const CACHED_REPLIES: usize = 1000;
+const CACHE_BYTES: u64 = 32 << 20;
+
+pub struct Request {
+    pub method: Method,
+    pub url: Url,
+    pub purpose: Purpose,
+    pub body: Option<Value>,
+    /// Keeps only so many bytes, from the end of the reply.
+    pub tail: Option<usize>,
+}
+
+impl Request {
+    pub fn get(url: Url) -> Self {
+        Self { method: Method::GET, url, purpose: Purpose::Read, body: None, tail: None }
+    }
+
+    pub fn write(method: Method, url: Url, body: Value) -> Self {
+        let purpose = if method == Method::POST { Purpose::Create } else { Purpose::Change };
+        Self { method, url, purpose, body: Some(body), tail: None }
+    }
+}
+
+#[derive(Clone)]
+pub struct Reply {
+    pub body: Arc<[u8]>,
+    /// The next page, as the forge names it.
+    pub next: Option<String>,
+}
+
+impl Reply {
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
+        // The error's own text may quote the reply, which may hold a token.
+        serde_json::from_slice(&self.body).map_err(|error| unreadable(&format!("at byte {}", error.column())))
+    }
+}
+
+pub fn unreadable(place: &str) -> ForgeError {
+    ForgeError::Unavailable(format!("its reply cannot be read {place}; check forge.kind and forge.url"))
+}
+
+pub struct HttpError {
+    pub status: Option<StatusCode>,
+    pub error: ForgeError,
+}
+
+impl From<ForgeError> for HttpError {
+    fn from(error: ForgeError) -> Self {
+        Self { status: None, error }
+    }
+}
+
+impl From<HttpError> for ForgeError {
+    fn from(failure: HttpError) -> Self {
+        failure.error
+    }
+}
+
+pub struct Http {
+    client: reqwest::Client,
+    root: Url,
+    /// Names the credential, as in "the token in GITHUB_TOKEN".
+    pub holder: String,
+    rate_limit: Arc<Mutex<RateLimit>>,
+    write_spacing: Duration,
+    by_etag: Cache<String, (String, Reply), BySize>,
+}
+
+#[derive(Clone)]
+struct BySize;
+
+impl Weighter<String, (String, Reply)> for BySize {
+    fn weight(&self, url: &String, (etag, reply): &(String, Reply)) -> u64 {
+        (url.len() + etag.len() + reply.body.len()) as u64
+    }
+}
+
+impl Http {
+    pub fn new(root: &str, holder: String, rate_limit: Arc<Mutex<RateLimit>>, write_spacing: Duration) -> Result<Self> {
+        let root = Url::parse(root).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
+        let root = root.ok_or_else(|| ForgeError::Denied("forge.url is no http or https URL; correct it".into()))?;
+        let client = http_client::shared().map_err(ForgeError::Unavailable)?;
+        Ok(Self {
+            client,
+            root,
+            holder,
+            rate_limit,
+            write_spacing,
+            by_etag: Cache::with_weighter(CACHED_REPLIES, CACHE_BYTES, BySize),
+        })
+    }
+
+    /// `path` is below the API's root, and any name in it has been through `segment`.
+    pub fn url(&self, path: &str, query: &[(&str, &str)]) -> Url {
+        let mut url = self.root.clone();
+        url.set_path(&format!("{}/{path}", self.root.path().trim_end_matches('/')));
+        if !query.is_empty() {
+            url.query_pairs_mut().extend_pairs(query);
+        }
+        url
+    }
+
+    pub fn is_own(&self, url: &Url) -> bool {
+        url.origin() == self.root.origin()
+    }
+
+    pub fn forget(&self, url: &Url) {
+        self.by_etag.remove(url.as_str());
+    }
+
+    pub async fn send(&self, request: &Request, token: Option<&str>) -> Result<Reply, HttpError> {
+        let wait = locked(&self.rate_limit).book(request.purpose, self.write_spacing, Timestamp::now())?;
+        if !wait.is_zero() {
+            tokio::time::sleep(wait).await;
+            locked(&self.rate_limit).check(request.purpose, Timestamp::now())?;
+        }
+        let is_cacheable = request.method == Method::GET && request.purpose == Purpose::Read && request.tail.is_none();
+        let cached = is_cacheable.then(|| self.by_etag.get(request.url.as_str())).flatten();
+        let response = self.follow(request, token, cached.as_ref().map(|(etag, _)| etag.as_str())).await?;
+        let (status, headers, is_own) = (response.status(), response.headers().clone(), self.is_own(response.url()));
+        let body = read(response, request.tail.filter(|_| status.is_success())).await?;
+
+        let complaint = if status.is_success() { String::new() } else { safe(&errors::complaint(&body), token) };
+        if is_own {
+            locked(&self.rate_limit).observe(status, &headers, &complaint, Timestamp::now())?;
+        }
+        if let Some((_, reply)) = cached.filter(|_| status == StatusCode::NOT_MODIFIED) {
+            return Ok(reply);
+        }
+        if !status.is_success() {
+            let error = errors::explain(status, &headers, &complaint, request.url.path(), &self.holder);
+            return Err(HttpError { status: Some(status), error });
+        }
+        let reply = Reply { body: body.into(), next: next_link(&headers) };
+        if let Some(etag) = headers.get(header::ETAG).and_then(|etag| etag.to_str().ok()).filter(|_| is_cacheable) {
+            self.by_etag.insert(request.url.to_string(), (etag.into(), reply.clone()));
+        }
+        Ok(reply)
+    }
+
+    async fn follow(&self, request: &Request, token: Option<&str>, etag: Option<&str>) -> Result<reqwest::Response> {
+        let mut url = request.url.clone();
+        for _ in 0..=MOST_REDIRECTS {
+            let mut builder = self.client.request(request.method.clone(), url.clone());
+            if self.is_own(&url) {
+                builder = builder.header(header::ACCEPT, "application/vnd.github+json, application/json");
+                builder = token.into_iter().fold(builder, reqwest::RequestBuilder::bearer_auth);
+                builder = etag.into_iter().fold(builder, |it, etag| it.header(header::IF_NONE_MATCH, etag));
+            }
+            let response = request.body.iter().fold(builder, reqwest::RequestBuilder::json).send().await;
+            let response = response.map_err(|error| broken(&url, error))?;
+            let location = response.headers().get(header::LOCATION).and_then(|to| url.join(to.to_str().ok()?).ok());
+            // Only a log may be kept elsewhere, and never behind a weaker scheme.
+            let may_go = |to: &Url| {
+                self.is_own(to) || request.tail.is_some() && ["https", self.root.scheme()].contains(&to.scheme())
+            };
+            match (response.status().as_u16(), location.filter(may_go)) {
+                (301..=303, Some(to)) if request.method == Method::GET => url = to,
+                (307 | 308, Some(to)) => url = to,
+                _ => return Ok(response),
+            }
+        }
+        Err(ForgeError::Unavailable(format!("{} redirects more than {MOST_REDIRECTS} times", request.url.path())))
+    }
+}
+
+/// A name as one segment of a path.
+pub fn segment(name: &str) -> String {
+    url::form_urlencoded::byte_serialize(name.as_bytes()).collect::<String>().replace('+', "%20")
+}
+
+/// A forge's words, fit for an error.
+pub fn safe(words: &str, token: Option<&str>) -> String {
+    text::cut(&text::printable(&Masker::new(token).text(words)), LONGEST_COMPLAINT).into_owned()
+}
+
+async fn read(mut response: reqwest::Response, tail: Option<usize>) -> Result<Vec<u8>> {
+    let (url, mut body, mut total) = (response.url().clone(), Vec::new(), 0);
+    while let Some(chunk) = response.chunk().await.map_err(|error| broken(&url, error))? {
+        total += chunk.len();
+        let longest = if tail.is_some() { LONGEST_LOG } else { LONGEST_REPLY };
+        if total > longest {
+            return Err(ForgeError::Rejected(format!("the reply from {} is over {} MiB", url.path(), longest >> 20)));
+        }
+        body.extend_from_slice(&chunk);
+        if let Some(tail) = tail {
+            body.drain(..body.len().saturating_sub(tail));
+        }
+    }
+    Ok(body)
+}
+
+/// The rest of the URL is left out, since that of a log is signed.
+fn broken(url: &Url, error: reqwest::Error) -> ForgeError {
+    let cause = drover::client::root_cause(&error.without_url());
+    ForgeError::Unavailable(format!("no answer from {}: {cause}", url.origin().ascii_serialization()))
+}
+
+fn next_link(headers: &HeaderMap) -> Option<String> {
+    let links = headers.get_all(header::LINK).into_iter().filter_map(|links| links.to_str().ok());
+    let mut links = links.flat_map(|links| links.split('<')).filter_map(|link| link.split_once('>'));
+    links.find(|(_, parameters)| parameters.contains("rel=\"next\"")).map(|(url, _)| url.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::{
+        io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+        net::TcpListener,
+        task::JoinHandle,
+    };
+
+    use super::*;
+
+    /// Gives each reply once, then returns the heads of the requests.
+    async fn serve(replies: Vec<(String, &'static str)>) -> (String, JoinHandle<Vec<String>>) {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let serving = tokio::spawn(async move {
+            let mut heads = Vec::new();
+            for (start, body) in replies {
+                let (mut stream, mut head) = (BufReader::new(listener.accept().await.unwrap().0), String::new());
+                while stream.read_line(&mut head).await.unwrap() > 2 {}
+                let length = body.len();
+                let reply = format!("HTTP/1.1 {start}\r\nconnection: close\r\ncontent-length: {length}\r\n\r\n{body}");
+                stream.write_all(reply.as_bytes()).await.unwrap();
+                heads.push(head);
+            }
+            heads
+        });
+        (url, serving)
+    }
+
+    #[tokio::test]
+    async fn the_token_reaches_neither_the_host_of_a_log_nor_an_error() {
+        let hops = vec![("302 Found\r\nlocation: /b".into(), ""), ("200 OK".into(), "a long log")];
+        let (storage, seen_by_storage) = serve(hops).await;
+        let echo = ("401 Unauthorized".into(), r#"{"message": "bad: the-token"}"#);
+        let (forge, seen_by_forge) = serve(vec![(format!("302 Found\r\nlocation: {storage}/a"), ""), echo]).await;
+        let http = Http::new(&forge, String::new(), Arc::default(), Duration::ZERO).unwrap();
+        let request = Request { tail: Some(3), ..Request::get(http.url("log", &[])) };
+
+        assert_eq!(&*http.send(&request, Some("the-token")).await.ok().unwrap().body, b"log");
+        assert!(seen_by_storage.await.unwrap().iter().all(|head| !head.contains("the-token")));
+        let error = http.send(&request, Some("the-token")).await.err().unwrap().error.to_string();
+        assert!(error.contains("bad: [masked]"), "{error}");
+        assert!(seen_by_forge.await.unwrap().iter().all(|head| head.contains("Bearer the-token")));
+    }
+
+    #[tokio::test]
+    async fn an_unchanged_reply_comes_from_the_cache() {
+        let (forge, seen) = serve(vec![("200 OK\r\netag: \"a\"".into(), "1"), ("304 Not Modified".into(), "")]).await;
+        let http = Http::new(&forge, String::new(), Arc::default(), Duration::ZERO).unwrap();
+        for _ in 0..2 {
+            assert_eq!(&*http.send(&Request::get(http.url("it", &[])), None).await.ok().unwrap().body, b"1");
+        }
+        assert!(seen.await.unwrap()[1].contains("if-none-match: \"a\""));
+    }
+
+    #[test]
+    fn names_stay_inside_their_segment_or_parameter() {
+        let http = Http::new("https://host.example/api/v3/", String::new(), Arc::default(), Duration::ZERO).unwrap();
+        let url = http.url(&format!("users/{}", segment("a/b c?#%+")), &[("head", "ann:x&y#+")]);
+        assert_eq!(url.as_str(), "https://host.example/api/v3/users/a%2Fb%20c%3F%23%25%2B?head=ann%3Ax%26y%23%2B");
+    }
+
+    #[test]
+    fn the_next_page_is_found_among_other_links() {
+        let links = r#"<https://h/?page=1>; rel="prev", <https://h/?l=a,b&page=3>; rel="next""#;
+        let headers = HeaderMap::from_iter([(header::LINK, links.parse().unwrap())]);
+        assert_eq!(next_link(&headers).as_deref(), Some("https://h/?l=a,b&page=3"));
+    }
+}

@@ -1,0 +1,173 @@
+//! Keeps one account inside a forge's rate limits: those that it announces, and GitHub's rules for writes.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::{Arc, LazyLock, Mutex},
+    time::Duration,
+};
+
+use http::{HeaderMap, StatusCode};
+use jiff::{SignedDuration, Timestamp};
+
+use crate::server::integrations::forge::{ForgeError, Result};
+use crate::server::integrations::locked;
+
+const SECOND: SignedDuration = SignedDuration::from_secs(1);
+const HOUR: SignedDuration = SignedDuration::from_hours(1);
+const CREATIONS_PER_HOUR: usize = 500;
+/// A write whose turn is further off is handed back, so that it occupies nobody.
+const LONGEST_QUEUE: SignedDuration = SignedDuration::from_secs(15);
+/// One in so many of the hour's requests is kept from reads.
+const RESERVE_DIVISOR: i64 = 20;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Purpose {
+    Read,
+    /// A write that makes content, such as a comment.
+    Create,
+    Change,
+    Credential,
+}
+
+#[derive(Default)]
+pub struct RateLimit {
+    caps_creations: bool,
+    all_resume: Timestamp,
+    reads_resume: Timestamp,
+    next_write: Timestamp,
+    creations: VecDeque<Timestamp>,
+    /// Limits in a row that named no end.
+    strikes: u32,
+}
+
+impl RateLimit {
+    /// Projects that use one account share its limits.
+    pub fn of(account: String, caps_creations: bool) -> Arc<Mutex<Self>> {
+        static ACCOUNTS: LazyLock<Mutex<HashMap<String, Arc<Mutex<RateLimit>>>>> = LazyLock::new(Mutex::default);
+        let new = || Arc::new(Mutex::new(Self { caps_creations, ..Self::default() }));
+        locked(&ACCOUNTS).entry(account).or_insert_with(new).clone()
+    }
+
+    pub fn check(&self, purpose: Purpose, now: Timestamp) -> Result<()> {
+        let until = if purpose == Purpose::Read { self.all_resume.max(self.reads_resume) } else { self.all_resume };
+        if until > now { Err(ForgeError::Limited { until }) } else { Ok(()) }
+    }
+
+    /// Books a request's turn, and returns how long to wait for it.
+    pub fn book(&mut self, purpose: Purpose, write_spacing: Duration, now: Timestamp) -> Result<Duration> {
+        self.check(purpose, now)?;
+        if matches!(purpose, Purpose::Read | Purpose::Credential) {
+            return Ok(Duration::ZERO);
+        }
+        let turn = self.next_write.max(now);
+        if turn > now + LONGEST_QUEUE {
+            return Err(ForgeError::Limited { until: turn });
+        }
+        if purpose == Purpose::Create && self.caps_creations {
+            self.creations.retain(|&time| time + HOUR > now);
+            if self.creations.len() >= CREATIONS_PER_HOUR {
+                return Err(ForgeError::Limited { until: self.creations[0] + HOUR });
+            }
+            self.creations.push_back(turn);
+        }
+        self.next_write = turn + write_spacing;
+        Ok(turn.duration_since(now).unsigned_abs())
+    }
+
+    /// Learns from a reply. Fails if the reply is itself a limit. `complaint` is a refusal's message.
+    pub fn observe(&mut self, status: StatusCode, headers: &HeaderMap, complaint: &str, now: Timestamp) -> Result<()> {
+        let number = |name: &str| headers.get(name)?.to_str().ok()?.trim().parse::<i64>().ok();
+        let after = |seconds: i64| now + SignedDuration::from_secs(seconds).clamp(SECOND, HOUR);
+        let remaining = number("x-ratelimit-remaining");
+        let reset = number("x-ratelimit-reset").map(|second| after(second.saturating_sub(now.as_second())));
+        let spent_until = reset.filter(|_| remaining == Some(0));
+        let named_end = number("retry-after").map(after).or(spent_until);
+
+        let is_limit = status == StatusCode::TOO_MANY_REQUESTS
+            || status == StatusCode::FORBIDDEN && (named_end.is_some() || complaint.contains("rate limit"));
+        if is_limit {
+            // Requests that were already on their way are no new strike.
+            if named_end.is_some() || self.all_resume <= now {
+                self.all_resume = self.all_resume.max(named_end.unwrap_or(after(60 << self.strikes.min(6))));
+                self.strikes += u32::from(named_end.is_none());
+            }
+            return Err(ForgeError::Limited { until: self.all_resume });
+        }
+        if status.is_success() {
+            self.strikes = 0;
+        }
+        // GraphQL has an allowance of its own.
+        if headers.get("x-ratelimit-resource").is_none_or(|resource| resource == "core") {
+            self.all_resume = self.all_resume.max(spent_until.unwrap_or_default());
+            if let (Some(remaining), Some(limit), Some(reset)) = (remaining, number("x-ratelimit-limit"), reset)
+                && remaining <= limit / RESERVE_DIVISOR
+            {
+                self.reads_resume = reset;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const START: i64 = 1_800_000_000;
+    const SPACING: Duration = Duration::from_secs(1);
+
+    fn at(second: i64) -> Timestamp {
+        Timestamp::from_second(START + second).unwrap()
+    }
+
+    fn end<T>(result: Result<T>) -> Option<i64> {
+        match result {
+            Err(ForgeError::Limited { until }) => Some(until.as_second() - START),
+            _ => None,
+        }
+    }
+
+    fn allowance(remaining: i64) -> HeaderMap {
+        [("x-ratelimit-limit", 5000), ("x-ratelimit-remaining", remaining), ("x-ratelimit-reset", START + 900)]
+            .into_iter()
+            .map(|(name, value)| (name.parse().unwrap(), value.into()))
+            .collect()
+    }
+
+    #[test]
+    fn writes_are_a_second_apart_and_creations_stop_at_500_an_hour() {
+        let mut rate_limit = RateLimit { caps_creations: true, ..RateLimit::default() };
+        let waits = [0; 3].map(|second| rate_limit.book(Purpose::Create, SPACING, at(second)).unwrap().as_secs());
+        assert_eq!(waits, [0, 1, 2]);
+        assert!((3..500).all(|second| rate_limit.book(Purpose::Create, SPACING, at(second)).is_ok()));
+        assert_eq!(end(rate_limit.book(Purpose::Create, SPACING, at(600))), Some(3600));
+        assert!(rate_limit.book(Purpose::Change, SPACING, at(600)).is_ok());
+        assert!(rate_limit.book(Purpose::Create, SPACING, at(3600)).is_ok());
+    }
+
+    #[test]
+    fn reads_stop_before_writes_and_credentials() {
+        let mut rate_limit = RateLimit::default();
+        rate_limit.observe(StatusCode::OK, &allowance(250), "", at(0)).unwrap();
+        let ends =
+            [Purpose::Read, Purpose::Create, Purpose::Credential].map(|it| end(rate_limit.book(it, SPACING, at(1))));
+        assert_eq!(ends, [Some(900), None, None]);
+        rate_limit.observe(StatusCode::OK, &allowance(0), "", at(2)).unwrap();
+        assert_eq!(end(rate_limit.book(Purpose::Create, SPACING, at(3))), Some(900));
+        assert!(rate_limit.book(Purpose::Read, SPACING, at(900)).is_ok());
+    }
+
+    #[test]
+    fn a_limit_ends_when_the_forge_says_or_else_backs_off_from_a_minute() {
+        let (mut rate_limit, mut headers) = (RateLimit::default(), allowance(4000));
+        let mut refuse = |headers: &HeaderMap, complaint, second| {
+            end(rate_limit.observe(StatusCode::FORBIDDEN, headers, complaint, at(second)))
+        };
+        assert_eq!(refuse(&headers, "Resource not accessible by integration", 0), None);
+        assert_eq!(refuse(&headers, "a secondary rate limit", 0), Some(60));
+        assert_eq!(refuse(&headers, "a secondary rate limit", 60), Some(180));
+        headers.insert("retry-after", 7.into());
+        assert_eq!(refuse(&headers, "", 200), Some(207));
+        assert_eq!(refuse(&allowance(0), "", 300), Some(900));
+    }
+}

@@ -1,0 +1,95 @@
+//! What the outbox holds. Each call is safe to repeat, and is stored as JSON.
+
+use drover::settings::Occasion;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{CommitId, PullNumber, ReviewThread, TaskId, ThreadNumber};
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case", tag = "kind")]
+pub enum Call {
+    Notify {
+        notification: Box<Notification>,
+    },
+    #[serde(untagged)]
+    Forge(ForgeCall),
+}
+
+impl Call {
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Notify { .. } => "notify",
+            Self::Forge(call) => call.into(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case", tag = "kind", deny_unknown_fields)]
+#[strum(serialize_all = "snake_case")]
+pub enum ForgeCall {
+    /// If the branch has an open pull request: comment on it, then close it.
+    ClosePull {
+        branch: String,
+        comment: String,
+    },
+    /// Opens the branch's pull request, or brings its body up to date.
+    Publish {
+        branch: String,
+        base: String,
+        commit: CommitId,
+        title: String,
+        body: String,
+    },
+    MarkReady {
+        number: PullNumber,
+    },
+    RequestReviews {
+        number: PullNumber,
+        reviewers: Vec<String>,
+    },
+    Merge {
+        number: PullNumber,
+        commit: CommitId,
+    },
+    Comment {
+        thread: ThreadNumber,
+        body: String,
+    },
+    Answer {
+        number: PullNumber,
+        thread: ReviewThread,
+        body: String,
+    },
+    /// Brings the status comment up to date. An edit that is not urgent waits a little, to be merged with the next.
+    Status {
+        is_urgent: bool,
+    },
+    /// Reads an issue or pull request, and goes on doing so while it is a live task's pull request.
+    #[serde(rename = "look")]
+    #[strum(serialize = "look")]
+    Refresh {
+        thread: ThreadNumber,
+    },
+    /// Finds the threads of a project that have changed.
+    Poll,
+}
+
+/// The task as it was on the occasion, since it may have moved on by the time that this is sent.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Notification {
+    pub occasion: Occasion,
+    pub time: Timestamp,
+    pub task: TaskId,
+    pub title: String,
+    pub author: String,
+    pub round: i32,
+    pub phase: String,
+    pub code: Option<String>,
+    pub message: Option<String>,
+    pub branch: String,
+    pub issue_url: Option<String>,
+    pub pr_url: Option<String>,
+    pub cost_usd: Option<f64>,
+}

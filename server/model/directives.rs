@@ -1,0 +1,61 @@
+//! Which directives a task allows, and what an approval would cover. Clients read both from the API.
+
+use drover::{directive::Verb, v1::TaskState};
+use strum::VariantArray;
+
+use super::{Code, MergeBlocker, Protected, Status, Task, Wait};
+
+/// An approval's digest is as short as a plan's, so that a person can type it.
+const DIGITS_SHOWN: usize = 16;
+
+impl Task {
+    pub fn allows(&self, verb: Verb) -> bool {
+        use TaskState::{Blocked, Paused, Queued, Running, Waiting};
+        let state = self.state();
+        match verb {
+            Verb::Approve if self.awaits_merge_approval() => !self.paused,
+            Verb::Approve => {
+                self.reason().is_some_and(|it| matches!(it.code, Code::AwaitingApproval | Code::ProtectedPath))
+            }
+            Verb::Proceed => self.reason().is_some_and(|reason| reason.code.concerns_others()),
+            Verb::Reply | Verb::Replan | Verb::Cancel => !self.has_ended(),
+            Verb::Retry => state == Blocked,
+            Verb::Refine => matches!(state, Blocked | Paused | Waiting),
+            Verb::Restart => !matches!(state, Queued | Running),
+            Verb::Pause => matches!(state, Queued | Running | Waiting),
+            Verb::Resume => state == Paused,
+        }
+    }
+
+    pub fn allowed_directives(&self) -> Vec<String> {
+        Verb::VARIANTS.iter().filter(|verb| self.allows(**verb)).map(Verb::to_string).collect()
+    }
+
+    /// Whether only a person's approval keeps drover from merging the pull request.
+    pub fn awaits_merge_approval(&self) -> bool {
+        let blocker = self.pull.as_ref().and_then(|pull| pull.published.merge_blocker);
+        self.status == Status::Waiting(Wait::Merge) && blocker == Some(MergeBlocker::TestsWeakened)
+    }
+
+    pub fn protected(&self) -> Option<&Protected> {
+        self.work.change.as_ref()?.protected.as_ref()
+    }
+
+    pub fn is_blocked_on_protected(&self) -> bool {
+        matches!(&self.status, Status::Blocked(block) if block.code == Code::ProtectedPath)
+    }
+
+    /// Names what an approval would cover.
+    pub fn approval_digest(&self) -> &str {
+        if let Some(commit) = self.commit().filter(|_| self.awaits_merge_approval()) {
+            return commit.get(..DIGITS_SHOWN).unwrap_or(commit);
+        }
+        self.protected().filter(|_| self.is_blocked_on_protected()).map_or(&self.plan_digest, Protected::short_digest)
+    }
+}
+
+impl Protected {
+    pub fn short_digest(&self) -> &str {
+        self.digest.get(..DIGITS_SHOWN).unwrap_or(&self.digest)
+    }
+}

@@ -1,0 +1,32 @@
+//! The server's data types: a task's state, what it refers to, and what can be read from it. Nothing here changes a
+//! task or does I/O.
+
+pub mod artefacts;
+mod call;
+mod dependency;
+mod directives;
+mod effect;
+mod ids;
+mod pull;
+mod reason;
+mod round;
+pub mod stored;
+mod task;
+
+pub use artefacts::Artefacts;
+pub use call::{Call, ForgeCall, Notification};
+pub use dependency::{
+    Delivery, Dependency, DependencyStates, Edge, FileConflict, TaskSummary, blocks_overlap, ends_wait,
+};
+pub use effect::{Decision, Effect, Event, JobEnd, JobStart, Refusal};
+pub use ids::{CommitId, IssueKey, JobId, JobRef, PullNumber, Repository, TaskId, ThreadNumber};
+pub use pull::{Ci, Issue, MergeBlocker, OwedAnswer, PublishedCommit, Pull, ReviewThread};
+pub use reason::{Block, Code};
+pub use round::{Cause, Change, Checkpoint, Conversation, Feedback, Protected, RoundState, Upload, Verification};
+pub use stored::{StoredTask, UnreadableTask};
+pub use task::{Counts, LiveJob, Options, Phase, Reply, Status, Task, Wait};
+
+/// Leaving out what is mostly empty keeps a row small enough for Postgres to store it uncompressed.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

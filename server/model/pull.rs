@@ -1,0 +1,132 @@
+//! What a task remembers of its issue and its pull request.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{CommitId, IssueKey, PullNumber, Repository};
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Issue {
+    pub repository: Repository,
+    pub key: IssueKey,
+    pub url: String,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Pull {
+    pub repository: Repository,
+    pub number: PullNumber,
+    pub branch: String,
+    pub url: String,
+    pub published: PublishedCommit,
+    /// Once one commit has had CI checks, a later commit without any does not count as green.
+    pub has_ci: bool,
+    /// When the pull request first stopped being a draft, which may start checks that skip drafts.
+    pub ready_time: Option<Timestamp>,
+    pub reviews_seen: BTreeSet<i64>,
+    /// The inline comments that drover has yet to answer.
+    pub owed_answers: Vec<OwedAnswer>,
+    /// What implement has said since the pull request last changed.
+    pub last_words: Vec<String>,
+}
+
+/// The commit that the pull request describes. Publishing another commit resets all of this.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct PublishedCommit {
+    pub commit: CommitId,
+    pub time: Timestamp,
+    pub ci: Ci,
+    /// Drover has marked the pull request as ready for review.
+    pub is_ready: bool,
+    /// Why `auto_merge` does not ask the forge to merge.
+    pub merge_blocker: Option<MergeBlocker>,
+    /// What the forge said when it last refused to merge.
+    pub merge_refusal: Option<String>,
+    /// The failure of CI has already been sent back to implement.
+    pub ci_was_handled: bool,
+    /// The base commit whose conflict has already been sent back to implement.
+    pub conflict_handled: Option<CommitId>,
+}
+
+impl PublishedCommit {
+    pub fn new(commit: CommitId, time: Timestamp) -> Self {
+        Self {
+            commit,
+            time,
+            ci: Ci::Pending,
+            is_ready: false,
+            merge_blocker: None,
+            merge_refusal: None,
+            ci_was_handled: false,
+            conflict_handled: None,
+        }
+    }
+}
+
+impl Pull {
+    /// Says why drover does not merge the pull request, if a person must act on that.
+    pub fn why_unmerged(&self) -> Option<String> {
+        let PublishedCommit { merge_blocker, merge_refusal, .. } = &self.published;
+        let blocked = merge_blocker.map(|blocker| format!("Drover does not merge the pull request, since {blocker}."));
+        blocked.or(merge_refusal.as_ref().map(|why| format!("The forge refuses the merge: {why}")))
+    }
+
+    /// When drover last did something that may start a CI check.
+    pub fn last_trigger(&self) -> Timestamp {
+        self.published.time.max(self.ready_time.unwrap_or_default())
+    }
+
+    /// Whether CI has passed, or none is to be expected.
+    pub fn is_green(&self) -> bool {
+        matches!(self.published.ci, Ci::Passed | Ci::Absent)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+pub enum MergeBlocker {
+    #[strum(to_string = "someone has pushed a commit that drover has not checked")]
+    ForeignHead,
+    #[strum(to_string = "it still conflicts with its base")]
+    Conflict,
+    #[strum(to_string = "neither CI nor a check of the project's has passed on it")]
+    Unchecked,
+    #[strum(
+        to_string = "its tests may have been weakened; read the evidence, then approve the task or the pull request"
+    )]
+    TestsWeakened,
+}
+
+/// Where an inline comment stands.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct ReviewThread {
+    /// Of the comment that opened it.
+    pub id: i64,
+    pub path: String,
+    /// In the new file, or if negative in the old one. 0 for the file as a whole.
+    pub line: i64,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct OwedAnswer {
+    pub thread: ReviewThread,
+    pub answer: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Ci {
+    #[default]
+    Pending,
+    Passed,
+    Failed,
+    Absent,
+}

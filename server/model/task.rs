@@ -1,0 +1,287 @@
+//! A task's state. It is stored as JSON: read `stored` before changing a field.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use drover::{
+    settings::PhaseKind,
+    v1::{PhaseState, TaskState},
+};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Block, Cause, CommitId, Dependency, ForgeCall, Issue, JobId, Pull, Repository, RoundState, TaskId, ThreadNumber,
+    Verification, is_default, stored::Version,
+};
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Task {
+    pub version: Version,
+    #[serde(skip)]
+    pub id: TaskId,
+    pub project: String,
+    pub title: String,
+    pub author: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub request_id: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub issue: Option<Issue>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub campaign: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub after: Vec<Dependency>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub priority: i32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub options: Options,
+    pub create_time: Timestamp,
+    pub update_time: Timestamp,
+    #[serde(skip_serializing_if = "is_default")]
+    pub end_time: Option<Timestamp>,
+
+    pub round: i32,
+    pub round_time: Timestamp,
+    #[serde(skip_serializing_if = "is_default")]
+    pub replan_attempt: i32,
+    /// How many jobs there had been at the last replan. Workers whose last job is among them hold a stale plan.
+    #[serde(skip_serializing_if = "is_default")]
+    pub jobs_at_replan: i32,
+    /// Never empty.
+    pub phases: Vec<Phase>,
+    pub current: usize,
+    pub status: Status,
+    /// Lies over `status`, so that resuming restores whatever the task was at.
+    #[serde(skip_serializing_if = "is_default")]
+    pub paused: bool,
+    pub work: RoundState,
+    /// The pull request of the current round.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pull: Option<Pull>,
+    /// Calls that the outbox gave up on, and that are made again before the next pull request is opened.
+    #[serde(skip_serializing_if = "is_default")]
+    pub failed_calls: Vec<ForgeCall>,
+
+    pub artefacts: BTreeSet<String>,
+    /// The plan came with the task, and no agent has made another.
+    #[serde(skip_serializing_if = "is_default")]
+    pub plan_given: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub plan_digest: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub open_questions: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub replies: Vec<Reply>,
+    /// The number of the newest reply that a job has acted on.
+    #[serde(skip_serializing_if = "is_default")]
+    pub replies_handled: u32,
+
+    pub counts: Counts,
+    #[serde(skip_serializing_if = "is_default")]
+    pub spend: Spend,
+    pub jobs: i32,
+    pub worker: String,
+    pub last_event: i32,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Options {
+    pub quick: bool,
+    pub base: String,
+    pub model: String,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Phase {
+    pub name: String,
+    pub kind: PhaseKind,
+    /// Its artefacts were kept, so its job runs no agent.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reuse: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub skipped: bool,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Status {
+    Queued {
+        not_before: Timestamp,
+    },
+    Running(LiveJob),
+    /// The outbox is opening or updating the pull request.
+    Opening,
+    Waiting(Wait),
+    Blocked(Block),
+    Complete,
+    #[default]
+    Cancelled,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Wait {
+    Approval,
+    Merge,
+    /// For the project to have fewer open pull requests.
+    PullCapacity,
+    /// For running jobs to give back what they have reserved of the project's cap on spend.
+    Allowance,
+    Dependencies,
+    /// For tasks whose plans change the same files.
+    Overlap,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct LiveJob {
+    pub id: JobId,
+    pub phase: String,
+    pub runs_agent: bool,
+    /// The number of the newest reply in its prompt.
+    pub replies_given: u32,
+    /// It was asked to checkpoint and stop.
+    pub stopping: bool,
+    /// The task has gone back since, so only its checkpoint and its spend count.
+    pub overtaken: bool,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Reply {
+    pub number: u32,
+    pub author: String,
+    pub text: String,
+    /// The open questions that it answers.
+    pub questions: Vec<String>,
+}
+
+/// The stored budget of every loop.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Counts {
+    /// Failures of the current phase.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tries: u32,
+    /// Failures and transient faults of the current phase, which the backoff grows with.
+    #[serde(skip_serializing_if = "is_default")]
+    pub backoffs: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub revisions: BTreeMap<Cause, u32>,
+    /// Jobs since a person's last directive.
+    pub jobs: u32,
+    /// When the first of an unbroken run of unsuccessful jobs ended.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stuck_since: Option<Timestamp>,
+    /// What the current phase's last failure said, for the next try's prompt.
+    #[serde(skip_serializing_if = "is_default")]
+    pub failure: String,
+    /// The current phase's last job was cut short, and may have left work.
+    #[serde(skip_serializing_if = "is_default")]
+    pub interrupted: bool,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Spend {
+    pub cost_usd: Option<f64>,
+    pub jobs_without_cost: i32,
+    /// What those jobs have read and written.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tokens_without_cost: i64,
+    /// Agent jobs that ended without their worker, whose usage may yet arrive.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unsettled: Vec<JobId>,
+    /// The caps that a warning was given for.
+    #[serde(skip_serializing_if = "is_default")]
+    pub warned: BTreeSet<String>,
+}
+
+impl Task {
+    pub fn phase(&self) -> &Phase {
+        &self.phases[self.current]
+    }
+
+    pub fn position(&self, kind: PhaseKind) -> Option<usize> {
+        self.phases.iter().position(|phase| phase.kind == kind)
+    }
+
+    pub fn state(&self) -> TaskState {
+        match self.status {
+            Status::Complete => TaskState::Complete,
+            Status::Cancelled => TaskState::Cancelled,
+            _ if self.paused => TaskState::Paused,
+            Status::Queued { .. } => TaskState::Queued,
+            Status::Running(_) | Status::Opening => TaskState::Running,
+            Status::Waiting(_) => TaskState::Waiting,
+            Status::Blocked(_) => TaskState::Blocked,
+        }
+    }
+
+    pub fn phase_state(&self, position: usize) -> PhaseState {
+        let phase = &self.phases[position];
+        match &self.status {
+            Status::Running(job) if job.phase == phase.name => PhaseState::Running,
+            _ if phase.skipped => PhaseState::Skipped,
+            _ if position < self.current => PhaseState::Complete,
+            _ if position > self.current => PhaseState::Pending,
+            Status::Complete | Status::Waiting(Wait::Approval | Wait::Merge) => PhaseState::Complete,
+            Status::Opening => PhaseState::Running,
+            Status::Blocked(_) => PhaseState::Blocked,
+            _ => PhaseState::Pending,
+        }
+    }
+
+    pub fn verification(&self) -> Verification {
+        self.position(PhaseKind::Checks).map_or(Verification::Unverified, |_| self.work.verification)
+    }
+
+    /// Where the status comment goes: on the issue, or failing that on the pull request.
+    pub fn status_thread(&self) -> Option<ThreadNumber> {
+        self.issue.as_ref().map(|issue| issue.key.into()).or(self.pull.as_ref().map(|pull| pull.number.into()))
+    }
+
+    /// The repository of the task's pull request or issue, if it has either.
+    pub fn repository(&self) -> Option<&Repository> {
+        self.pull.as_ref().map(|pull| &pull.repository).or(self.issue.as_ref().map(|issue| &issue.repository))
+    }
+
+    /// Whether the task's issue and pull request, if any, are in `repository`.
+    pub fn belongs_in(&self, repository: &Repository) -> bool {
+        self.repository().is_none_or(|own| own.matches(repository))
+    }
+
+    pub fn has_ended(&self) -> bool {
+        matches!(self.status, Status::Complete | Status::Cancelled)
+    }
+
+    pub fn live_job(&self) -> Option<&LiveJob> {
+        match &self.status {
+            Status::Running(job) => Some(job),
+            _ => None,
+        }
+    }
+
+    /// The round's newest accepted commit.
+    pub fn commit(&self) -> Option<&CommitId> {
+        self.work.change.as_ref().map(|change| &change.commit)
+    }
+
+    pub fn last_reply(&self) -> u32 {
+        self.replies.last().map_or(self.replies_handled, |reply| reply.number)
+    }
+
+    pub fn pending_replies(&self) -> u32 {
+        self.last_reply() - self.replies_handled
+    }
+
+    pub fn revisions(&self, cause: Cause) -> u32 {
+        self.counts.revisions.get(&cause).copied().unwrap_or_default()
+    }
+
+    pub fn needs_agent(&self) -> bool {
+        self.phase().kind.runs_agent() && !self.phase().reuse
+    }
+}

@@ -1,0 +1,67 @@
+//! Why a call was not made, which decides when it is tried again, and how often.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::server::{engine::EngineError, forge::SyncError, integrations::ForgeError, notify, store::StoreError};
+
+const LONGEST_BACKOFF: Duration = Duration::from_mins(5);
+/// With the backoff, these outlast an outage of about 25 minutes.
+const TRIES_WHILE_UNAVAILABLE: i32 = 13;
+const TRIES_WHEN_REFUSED: i32 = 3;
+/// About a week. Nothing else would close the pull request of a task that has ended.
+pub const TRIES_TO_CLOSE: i32 = 2000;
+
+#[derive(Debug, thiserror::Error)]
+pub enum CallError {
+    /// It spends no try.
+    #[error("the rate limit is reached")]
+    Limited { until: Timestamp },
+    #[error("{0}")]
+    DatabaseAway(String),
+    #[error("the call's task cannot be read")]
+    TaskUnreadable,
+    #[error("{0}")]
+    Unavailable(String),
+    #[error("{0}")]
+    Refused(String),
+}
+
+impl CallError {
+    pub fn tries_allowed(&self) -> i32 {
+        match self {
+            Self::Limited { .. } | Self::DatabaseAway(_) | Self::TaskUnreadable => i32::MAX,
+            Self::Unavailable(_) => TRIES_WHILE_UNAVAILABLE,
+            Self::Refused(_) => TRIES_WHEN_REFUSED,
+        }
+    }
+}
+
+pub fn backoff(tries: i32) -> Duration {
+    Duration::from_millis(500 << tries.min(12)).min(LONGEST_BACKOFF)
+}
+
+impl From<SyncError> for CallError {
+    fn from(failure: SyncError) -> Self {
+        let why = failure.to_string();
+        match failure {
+            SyncError::Forge(ForgeError::Limited { until }) => Self::Limited { until },
+            SyncError::Engine(
+                EngineError::Store(StoreError::Unavailable(_) | StoreError::Locked) | EngineError::TaskLocked(_),
+            ) => Self::DatabaseAway(why),
+            SyncError::Engine(EngineError::Store(StoreError::Unreadable(_))) => Self::TaskUnreadable,
+            SyncError::Forge(ForgeError::Unavailable(_)) => Self::Unavailable(why),
+            _ => Self::Refused(why),
+        }
+    }
+}
+
+impl From<notify::SendError> for CallError {
+    fn from(error: notify::SendError) -> Self {
+        match error {
+            notify::SendError::Unavailable(why) => Self::Unavailable(why),
+            notify::SendError::Refused(why) => Self::Refused(why),
+        }
+    }
+}

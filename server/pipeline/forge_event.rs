@@ -1,0 +1,76 @@
+//! What a forge reports to the pipeline.
+
+use jiff::Timestamp;
+
+use crate::server::model::{CommitId, IssueKey, PullNumber, ReviewThread};
+
+#[derive(Clone, Debug)]
+pub enum ForgeEvent {
+    /// The round's pull request is open, and describes `commit`.
+    Published {
+        round: i32,
+        commit: CommitId,
+        number: PullNumber,
+        branch: String,
+        url: String,
+    },
+    /// The pull request is no draft now.
+    MadeReady {
+        number: PullNumber,
+    },
+    /// The forge will not merge `commit` as things stand, as for want of an approval.
+    MergeRefused {
+        commit: CommitId,
+        why: String,
+    },
+    Pull(PullSnapshot),
+    PullEnded {
+        number: PullNumber,
+        was_merged: bool,
+    },
+    IssueClosed {
+        by: String,
+        time: Timestamp,
+    },
+    /// An issue that the task depends on is closed.
+    DependencyClosed(IssueKey),
+}
+
+/// An open pull request as it stood at one look. The same news twice changes nothing.
+#[derive(Clone, Debug)]
+pub struct PullSnapshot {
+    pub number: PullNumber,
+    /// The delivered commit that `ci` is about.
+    pub commit: CommitId,
+    pub head_commit: Option<CommitId>,
+    pub base_commit: Option<CommitId>,
+    pub ci: CiReport,
+    /// Absent if the forge cannot tell.
+    pub has_conflict: Option<bool>,
+    /// The reviews that the task had not seen.
+    pub reviews: Vec<NewReview>,
+    /// Someone with write access has asked for changes, and not approved since.
+    pub is_objected_to: bool,
+    /// Someone with write access has approved `commit`.
+    pub is_approved: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum CiReport {
+    NoChecks,
+    /// There are checks, and none of them ran.
+    Skipped,
+    Pending,
+    Passed,
+    /// With the failed checks' names and the ends of their logs.
+    Failed(String),
+}
+
+/// One that asks for nothing has no text and no thread.
+#[derive(Clone, Debug, Default)]
+pub struct NewReview {
+    pub id: i64,
+    pub author: String,
+    pub text: String,
+    pub threads: Vec<(ReviewThread, String)>,
+}

@@ -1,0 +1,36 @@
+//! From a request that the API has checked, now or as a schedule was added, to what the pipeline takes.
+
+use std::collections::BTreeSet;
+
+use drover::{
+    artefact::{SubmittedPlan, ValidationErrors},
+    v1,
+};
+
+use super::Submission;
+use crate::server::model::{Dependency, TaskId};
+
+impl Submission {
+    pub fn from_request(request: v1::CreateTaskRequest, author: String) -> Result<Self, ValidationErrors> {
+        let v1::CreateTaskRequest {
+            project, title, body, request_id, plan, quick, base, model, priority, after, ..
+        } = request;
+        let after: BTreeSet<TaskId> = after.iter().filter_map(|id| id.parse().ok()).map(TaskId).collect();
+        let after = after.into_iter().map(Dependency::Task).collect();
+        let plan = if plan.is_empty() { None } else { Some((SubmittedPlan::parse(&plan)?, plan)) };
+        Ok(Submission {
+            project,
+            title,
+            body,
+            author,
+            request_id,
+            after,
+            priority,
+            quick,
+            base,
+            model,
+            plan,
+            ..Submission::default()
+        })
+    }
+}

@@ -1,0 +1,45 @@
+//! What drover writes on a forge. Text from an agent or an issue passes through `escape`, and nothing else does.
+
+mod escape;
+mod pull;
+mod status;
+
+pub use escape::{defuse, inline};
+pub use pull::{pull_body, revision_comment, thread_answer};
+pub use status::{status_comment, status_marker};
+
+use crate::server::model::Task;
+
+/// Opens every comment of drover's. That, and not the author, is how drover knows its own: it may share an account.
+pub const MARKER: &str = "<!-- drover:";
+
+/// Under GitHub's limit of 65,536, with room for the mark.
+const LONGEST_TEXT: usize = 65_000;
+
+/// The first line of a comment, which tells it from any other of any task.
+fn marker(task: &Task, purpose: &str) -> String {
+    format!("{MARKER}{purpose} task={} since={} -->", task.id, task.create_time.as_millisecond())
+}
+
+/// A comment that the task makes once at this point of its history.
+pub fn comment(task: &Task, purpose: &str, markdown: &str) -> String {
+    fit(format!("{}\n{markdown}", marker(task, &format!("{purpose} event={}", task.last_event))))
+}
+
+/// Cuts between lines, since half a line could leave its escaping open.
+fn fit(mut markdown: String) -> String {
+    if markdown.len() > LONGEST_TEXT {
+        let end = markdown[..markdown.floor_char_boundary(LONGEST_TEXT)].rfind('\n').unwrap_or_default();
+        markdown.truncate(end);
+        markdown += "\n\n… cut to fit the forge. `drover export` gives the whole.";
+    }
+    markdown
+}
+
+fn cost(task: &Task) -> String {
+    match (task.spend.cost_usd, task.spend.jobs_without_cost) {
+        (None, _) => "unknown".into(),
+        (Some(cost), 0) => format!("${cost:.2}"),
+        (Some(cost), _) => format!("at least ${cost:.2}"),
+    }
+}

@@ -1,0 +1,140 @@
+//! A task as the API shows it.
+
+use drover::{
+    artefact::{Evidence, NewTests, OldTests, TestCounts},
+    convert, v1,
+};
+
+use crate::server::model::{Ci, CommitId, Dependency, Task, UnreadableTask, Verification};
+
+/// Shows the task in the state that it was last stored in.
+pub fn unreadable(task: &UnreadableTask) -> v1::Task {
+    v1::Task {
+        id: task.id.to_string(),
+        project: task.project.clone(),
+        title: task.title.clone(),
+        state: task.state.into(),
+        reason: Some(v1::Reason { code: "UNREADABLE".into(), message: task.to_string() }),
+        update_time: Some(convert::timestamp(task.change_time)),
+        ..v1::Task::default()
+    }
+}
+
+/// Without its body, and without the reason of a queued task, which depends on the fleet.
+pub fn task(task: &Task) -> v1::Task {
+    let (work, pull) = (&task.work, task.pull.as_ref());
+    let phases = task.phases.iter().enumerate();
+    let view = v1::Task {
+        id: task.id.to_string(),
+        project: task.project.clone(),
+        title: task.title.clone(),
+        body: String::new(),
+        state: task.state().into(),
+        reason: task.reason().map(|reason| v1::Reason { code: reason.code.to_string(), message: reason.message }),
+        allowed_directives: task.allowed_directives(),
+        current_phase: task.phase().name.clone(),
+        phases: phases
+            .map(|(at, phase)| v1::Phase { name: phase.name.clone(), state: task.phase_state(at).into() })
+            .collect(),
+        round: task.round,
+        replan_attempt: task.replan_attempt,
+        branch: work.branch.clone(),
+        pr_number: pull.map_or(0, |pull| pull.number.0),
+        pr_branch: pull.map(|pull| pull.branch.clone()).unwrap_or_default(),
+        pr_url: pull.map(|pull| pull.url.clone()).unwrap_or_default(),
+        worker: task.worker.clone(),
+        cost_usd: task.spend.cost_usd,
+        jobs_without_cost: task.spend.jobs_without_cost,
+        priority: task.priority,
+        author: task.author.clone(),
+        request_id: task.request_id.clone(),
+        base: work.base.clone(),
+        change: work.change.clone().map(|change| v1::Change {
+            base_commit: change.base_commit.to_string(),
+            commit: change.commit.to_string(),
+            files_changed: change.files_changed,
+            insertions: change.insertions,
+            deletions: change.deletions,
+            unplanned_files: change.unplanned_files,
+            edited_tests: change.edited_tests,
+            ignored_files: change.ignored_files,
+            protected_file_count: change.protected.as_ref().map_or(0, |protected| protected.count),
+            protected_files: change.protected.map(|protected| protected.files).unwrap_or_default(),
+        }),
+        delivered_commit: CommitId::or_empty(work.delivered_commit.as_ref()),
+        verification: verification(task).into(),
+        open_questions: task.open_questions.clone(),
+        approval_digest: task.approval_digest().into(),
+        artefacts: task.artefacts.iter().cloned().collect(),
+        pending_replies: task.pending_replies().cast_signed(),
+        create_time: Some(convert::timestamp(task.create_time)),
+        update_time: Some(convert::timestamp(task.update_time)),
+        end_time: task.end_time.map(convert::timestamp),
+        last_event: task.last_event,
+        issue_number: task.issue.as_ref().map_or(0, |issue| issue.key.0),
+        issue_url: task.issue.as_ref().map(|issue| issue.url.clone()).unwrap_or_default(),
+        ci: ci(task).into(),
+        after: task_ids(&task.after),
+        after_issues: task.after.iter().filter_map(|dependency| Some(dependency.issue()?.0)).collect(),
+        waits_for: task_ids(&task.awaits()),
+        builds_on: work.builds_on.iter().map(|delivery| delivery.task.to_string()).collect(),
+        campaign: task.campaign.clone(),
+        refused_hosts: work.refused_hosts.clone(),
+        evidence: work.evidence.as_ref().map(evidence),
+        needs_person: false,
+    };
+    v1::Task { needs_person: view.needs_person(), ..view }
+}
+
+fn evidence(evidence: &Evidence) -> v1::Evidence {
+    let count = |tests: u32| i32::try_from(tests).unwrap_or(i32::MAX);
+    let counts = |TestCounts { passed, failed, skipped }| v1::TestCounts {
+        passed: count(passed),
+        failed: count(failed),
+        skipped: count(skipped),
+    };
+    let new_tests = match evidence.new_tests {
+        NewTests::FailWithoutChange => v1::NewTests::FailWithoutChange,
+        NewTests::PassWithoutChange => v1::NewTests::PassWithoutChange,
+        NewTests::None => v1::NewTests::None,
+        NewTests::Unknown => v1::NewTests::Unknown,
+    };
+    let old_tests = match evidence.old_tests {
+        OldTests::Untouched => v1::OldTests::Untouched,
+        OldTests::PassWithChange => v1::OldTests::PassWithChange,
+        OldTests::FailWithChange => v1::OldTests::FailWithChange,
+        OldTests::Unknown => v1::OldTests::Unknown,
+    };
+    v1::Evidence {
+        new_tests: new_tests.into(),
+        old_tests: old_tests.into(),
+        tests_before: evidence.tests_before.map(counts),
+        tests_after: evidence.tests_after.map(counts),
+        new_tests_fail_to_build: evidence.new_tests_fail_to_build,
+        findings: evidence.findings(),
+        concerns: evidence.concerns(),
+    }
+}
+
+fn task_ids(dependencies: &[Dependency]) -> Vec<String> {
+    dependencies.iter().filter_map(|dependency| Some(dependency.task()?.to_string())).collect()
+}
+
+fn verification(task: &Task) -> v1::Verification {
+    match task.verification() {
+        Verification::Pending => v1::Verification::Pending,
+        Verification::Passed => v1::Verification::Passed,
+        Verification::Failed => v1::Verification::Failed,
+        Verification::Unverified => v1::Verification::Unverified,
+    }
+}
+
+fn ci(task: &Task) -> v1::Ci {
+    let Some(pull) = &task.pull else { return v1::Ci::Unspecified };
+    match pull.published.ci {
+        Ci::Pending => v1::Ci::Pending,
+        Ci::Passed => v1::Ci::Passed,
+        Ci::Failed => v1::Ci::Failed,
+        Ci::Absent => v1::Ci::Absent,
+    }
+}
