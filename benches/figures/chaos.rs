@@ -12,7 +12,7 @@ pub async fn measure() {
     let chaos = run::Chaos {
         seed: number("CHAOS_SEED", 1) as u64,
         tasks: number("CHAOS_TASKS", 1000),
-        faults: number("CHAOS_FAULTS", 23 * run::plan::KINDS_OF_FAULT),
+        faults: number("CHAOS_FAULTS", 14 * run::plan::KINDS_OF_FAULT),
         time_limit: Duration::from_mins(20),
         is_fenced: true,
     };

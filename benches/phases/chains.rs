@@ -31,9 +31,13 @@ const HANDOFF_TASKS: usize = 100;
 const TASKS: usize = 2000;
 const SUBMITTERS: usize = 16;
 
-pub async fn measure(with_backlog: bool) {
+pub fn settings() -> String {
     let prompts: String = PHASES.iter().map(|phase| format!("phase.{phase}.prompt = 'Look.'\n")).collect();
-    let settings = format!("phases = {PHASES:?}\n{prompts}");
+    format!("phases = {PHASES:?}\n{prompts}")
+}
+
+pub async fn measure(with_backlog: bool) {
+    let settings = settings();
     let (world, _postgres) = durable_world("30s", &settings).await;
     let mut finished = start_workers(&world).await;
 
@@ -73,13 +77,13 @@ pub async fn measure(with_backlog: bool) {
     );
 }
 
-async fn submit(world: &World, project: &str) {
+pub async fn submit(world: &World, project: &str) {
     let request = CreateTaskRequest { project: project.into(), title: "Nothing".into(), ..Default::default() };
     world.api.tasks().create_task(request).await.unwrap();
 }
 
 /// Gives the hand-offs of each task as its last phase ends.
-async fn start_workers(world: &World) -> mpsc::UnboundedReceiver<Vec<Duration>> {
+pub async fn start_workers(world: &World) -> mpsc::UnboundedReceiver<Vec<Duration>> {
     let (finish, finished) = mpsc::unbounded_channel();
     let running = Arc::new(Mutex::new(HashMap::<String, Vec<Instant>>::new()));
     for nth in 0..WORKERS {

@@ -7,6 +7,7 @@ mod fleet;
 #[allow(async_fn_in_trait)]
 pub mod harness;
 mod idle_worker;
+mod isolation;
 mod logs;
 mod overlap;
 #[path = "../support.rs"]
@@ -23,10 +24,11 @@ async fn main() {
             "backlog" => chains::measure(true).await,
             "thousand" => fleet::thousand().await,
             "flood" => fleet::flood().await,
+            "isolation" => isolation::measure().await,
             "logs" => logs::measure().await,
             "overlap" => overlap::check().await,
             "collisions" => overlap::collisions().await,
-            _ => panic!("name one of backlog, thousand, flood, logs, overlap and collisions, or nothing"),
+            _ => panic!("name one of backlog, thousand, flood, isolation, logs, overlap and collisions, or nothing"),
         }
     }
 }

@@ -16,6 +16,7 @@ pub fn unreadable(task: &UnreadableTask) -> v1::Task {
         state: task.state.into(),
         reason: Some(v1::Reason { code: "UNREADABLE".into(), message: task.to_string() }),
         update_time: Some(convert::timestamp(task.change_time)),
+        needs_person: true,
         ..v1::Task::default()
     }
 }

@@ -22,6 +22,7 @@ async fn the_promises_hold_under_every_kind_of_fault() {
         "/jobs/lost",
         "/directives/accepted",
         "/deliveries",
+        "/pull_requests",
         "/log_lines",
         "/bytes_followed",
         "/waits/dependencies",

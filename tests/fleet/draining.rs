@@ -27,6 +27,18 @@ async fn a_drained_worker_finishes_its_job_takes_no_other_and_serves_again_when_
     world.cli.run(&["worker", "drain", "nobody"]).await.refused(&["nobody"]);
 }
 
+#[tokio::test]
+async fn a_drain_that_a_hung_worker_never_obeyed_does_not_stop_its_successor() {
+    let mut world = World::start(IMPLEMENT_ONLY).await;
+    world.workers[0].process.signal(Signal::STOP);
+    world.cli.run(&["worker", "drain", "first"]).await.ok();
+
+    world.workers[0].restart().await;
+
+    world.submit().await.completes().await;
+    assert_eq!(world.listed_worker("first").await.state(), WorkerState::Online);
+}
+
 async fn a_job_is_handed_on(env: &[(&str, &str)], drain: impl AsyncFnOnce(&World)) {
     let mut world = World::without_workers(&format!("{QUICK}limits.tries = 1")).await;
     world.add_worker("first", env).await;

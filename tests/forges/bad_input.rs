@@ -115,3 +115,21 @@ pub async fn hostile_or_long_text_is_posted_harmless<F: Forge>() {
     assert!(forge.is_open(other).await, "nor may a commit's message close another issue");
     assert_eq!(task.events_of("directive").await.len(), 2);
 }
+
+pub async fn a_project_keeps_its_repository_while_a_task_has_a_pull_request_there<F: Forge>() {
+    let site = Site::<F>::start("", QUICK).await;
+    let task = site.submit().await;
+    let pull = site.published(&task, 1).await;
+    let elsewhere = site.forge.git_url().replace(".git", "-other.git");
+    let without_forge = site.scratch.file("drover.toml", site.agent.settings(QUICK));
+    let update =
+        async |args: [&str; 2]| site.cli.run(&[["project", "update", "demo"].as_slice(), &args].concat()).await;
+
+    update(["--repo", &elsewhere]).await.refused(&["must keep its repository", "(1)"]);
+    update(["--config", &without_forge]).await.refused(&["[forge]", "(1)"]);
+
+    site.is_made_ready(&pull).await;
+    site.forge.merge(pull.number).await;
+    task.until("completes", |task| task.state() == TaskState::Complete).await;
+    update(["--config", &without_forge]).await.ok();
+}

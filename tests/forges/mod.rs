@@ -38,6 +38,7 @@ macro_rules! stories {
             faults::a_replan_closes_a_pull_request_whose_reply_was_lost,
             bad_input::bad_webhooks_are_refused,
             bad_input::a_deleted_issue_or_branch_loses_no_task,
+            bad_input::a_project_keeps_its_repository_while_a_task_has_a_pull_request_there,
             bad_input::a_missing_label_or_permission_is_named,
             bad_input::hostile_or_long_text_is_posted_harmless
         );

@@ -68,10 +68,14 @@ impl FakeWorker {
         self.receives("a revocation", |message| (*message == revoke).then_some(())).await
     }
 
+    pub async fn send(&self, result: JobResult) {
+        self.outgoing.send(WorkRequest { message: Some(work_request::Message::Result(result)) }).await.unwrap();
+    }
+
     /// Sends a result, and awaits its acknowledgement.
     pub async fn report(&mut self, result: JobResult) {
         let acknowledge = Message::Acknowledge(result.job.clone().unwrap());
-        self.outgoing.send(WorkRequest { message: Some(work_request::Message::Result(result)) }).await.unwrap();
+        self.send(result).await;
         self.receives("an acknowledgement", |message| (*message == acknowledge).then_some(())).await
     }
 

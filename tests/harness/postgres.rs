@@ -14,9 +14,7 @@ use std::{
 
 use tokio_postgres::{Client, NoTls, SimpleQueryMessage};
 
-use super::read;
-
-use super::NOBODY;
+use super::{Link, NOBODY, read};
 
 /// Owns a cluster until its stdin closes, which happens however the test process ends.
 const KEEPER: &str = r#"
@@ -127,11 +125,45 @@ impl Database {
         url(&self.folder, &self.name)
     }
 
+    /// Returns a link to the cluster, and the URL of this database through that link.
+    pub async fn link(&self) -> (Link, String) {
+        let link = Link::to_socket(self.folder.join(".s.PGSQL.5432")).await;
+        let url = format!("postgres://postgres@{}/{}", link.address, self.name);
+        (link, url)
+    }
+
     /// Locks a table until the answer is dropped.
     pub async fn stall(&self, table: &str) -> Client {
+        self.leave_open(&format!("LOCK TABLE {table}")).await
+    }
+
+    /// Locks a task's row until the answer is dropped.
+    pub async fn lock_task(&self, id: &str) -> Client {
+        self.leave_open(&format!("SELECT FROM tasks WHERE id = {id} FOR UPDATE")).await
+    }
+
+    /// Runs SQL in a transaction that stays open until the answer is dropped.
+    pub async fn leave_open(&self, sql: &str) -> Client {
         let client = connect(&self.url()).await;
-        client.batch_execute(&format!("BEGIN; LOCK TABLE {table}")).await.unwrap();
+        client.batch_execute(&format!("BEGIN; {sql}")).await.unwrap();
         client
+    }
+
+    /// Adds a field that no release knows to a task's stored state, or takes it out again.
+    pub async fn set_readable(&self, id: &str, is_readable: bool) {
+        let change = if is_readable { "- 'surprise'" } else { r#"|| '{"surprise": 1}'"# };
+        self.sql(&format!("UPDATE tasks SET progress = (progress::jsonb {change})::json WHERE id = {id}")).await;
+    }
+
+    /// Switches as a failover does: connections break when it begins, and those made meanwhile stay read-only.
+    pub async fn set_read_only(&self, is_read_only: bool) {
+        let (admin, name) = (connect(&url(&self.folder, "postgres")).await, &self.name);
+        let switch = format!("ALTER DATABASE {name} SET default_transaction_read_only = {is_read_only}");
+        admin.batch_execute(&switch).await.unwrap();
+        if is_read_only {
+            let end = format!("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{name}'");
+            admin.batch_execute(&end).await.unwrap();
+        }
     }
 
     /// Runs SQL, and gives each row as its values joined by `|`.

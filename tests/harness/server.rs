@@ -10,6 +10,7 @@ use drover::{
     },
 };
 use tokio::net::TcpSocket;
+use tonic_health::pb::{HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient};
 
 use super::{Cli, Process, Scratch, read, source, wait::PATIENCE};
 
@@ -17,10 +18,10 @@ pub struct Server {
     pub process: Process,
     pub url: String,
     pub data: PathBuf,
-    /// Its variables at the next restart.
+    /// A change to these three takes effect at the next restart.
     pub env: Vec<(String, String)>,
-    database_url: String,
-    lease: String,
+    pub database_url: String,
+    pub lease: String,
     /// Bound but not listening, so that nobody takes the port while the server is down.
     port: Arc<TcpSocket>,
     scratch: Scratch,
@@ -90,6 +91,11 @@ impl Server {
 
     pub async fn api(&self, token: &str) -> Api {
         Api(self.connect(token).await)
+    }
+
+    pub async fn is_serving(&self) -> bool {
+        let reply = HealthClient::new(self.connect("none").await).check(HealthCheckRequest::default()).await;
+        reply.unwrap().into_inner().status() == ServingStatus::Serving
     }
 
     /// Runs a script that drives Chromium with `browser.mjs`, as the admin.

@@ -77,6 +77,20 @@ impl TaskHandle {
         self.drover(directive, args).await.ok();
     }
 
+    /// Retries the task each time it blocks, until `holds`. On a busy machine, a short timeout can pass before a job has
+    /// reached the step that it is meant to interrupt.
+    pub async fn retries_until(&self, what: &str, holds: impl Fn(&Task) -> bool) -> Task {
+        poll(what, async || {
+            let task = self.until("settles", Task::is_settled).await;
+            if holds(&task) {
+                return Ok(task);
+            }
+            self.direct("retry", &[]).await;
+            Err(format!("{task:?}"))
+        })
+        .await
+    }
+
     /// Pauses a running task, and awaits the end of its job.
     pub async fn pause(&self) {
         self.direct("pause", &[]).await;

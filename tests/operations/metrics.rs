@@ -78,7 +78,12 @@ async fn every_replica_tells_of_the_queue_leases_outcomes_and_spend() {
     let replica = world.replica("replica", "60s").await;
     let unfolded = "SELECT 1 FROM job_totals GROUP BY outcome, bucket HAVING count(*) > 1";
     eventually("the totals are folded", async || world.database.sql(unfolded).await.is_empty()).await;
-    assert_eq!(scrape(&replica, &viewer).await, done);
+    assert!(done["database_call_seconds_count{call=get_connection}"] > 0.0);
+    let of_the_fleet = |mut series: BTreeMap<String, f64>| {
+        series.retain(|name, _| !name.starts_with("database_call"));
+        series
+    };
+    assert_eq!(of_the_fleet(scrape(&replica, &viewer).await), of_the_fleet(done));
     // Usage that arrives after its job's end adds to the spend, and is no second job.
     world.workers.clear();
     let mut late = FakeWorker::join(&world.server, "late").await;

@@ -201,3 +201,16 @@ async fn a_check_phase_that_leaves_the_settings_blocks_the_rounds_that_have_it()
     task.completes().await;
     assert_eq!(task.route().await, "implement implement style deliver");
 }
+
+#[tokio::test]
+async fn a_diff_that_is_no_utf8_keeps_its_bytes() {
+    let world = World::start(QUICK).await;
+    world.agent.on("implement", r"printf 'caf\351\n' >menu.txt");
+    let task = world.submit().await;
+    task.completes().await;
+
+    let request = drover::v1::GetArtefactRequest { task_id: task.id.clone(), name: drover::artefact::DIFF.into() };
+    let diff = world.api.tasks().get_artefact(request).await.unwrap().into_inner().content;
+
+    assert!(diff.ends_with(b"+caf\xe9\n"), "{}", diff.escape_ascii());
+}

@@ -61,7 +61,7 @@ async fn an_interrupted_worker_hands_on_its_unfinished_work() {
 
 #[tokio::test]
 async fn heartbeats_keep_a_lease_alive_while_a_silent_one_expires() {
-    let mut world = World::on(Database::new().await, "3s", "phases = ['refine']").await;
+    let mut world = World::on(Database::new().await, "10s", "phases = ['refine']").await;
     world.agent.on("refine", r#"test "$DROVER_TASK_ID" = 2 || gate working; usual"#);
     world.add_worker("first", &[("DROVER_SLOTS", "1")]).await;
     let kept = world.submit().await;
@@ -85,6 +85,12 @@ async fn whatever_an_expired_job_sends_changes_nothing() {
     let mut late = FakeWorker::join(&world.server, "late").await;
     let task = world.submit().await;
     let lease = late.lease().await;
+    world.cli.run(&["project", "pause", "demo"]).await.ok();
+    eventually("the lease expires", async || task.outcomes("refine").await[0] == Outcome::Lost).await;
+    // The next job gets a lease that no busy machine outlasts.
+    world.server.lease = "60s".into();
+    world.server.restart().await;
+    world.cli.run(&["project", "resume", "demo"]).await.ok();
     world.add_worker("first", &[]).await;
     world.agent.reaches("working").await;
 

@@ -2,7 +2,9 @@
 
 mod access;
 mod api;
+mod bad_rows;
 mod campaigns;
+mod database_faults;
 mod leases;
 mod lifecycle;
 mod overload;

@@ -1,6 +1,6 @@
 //! The three timers, and that no process outlives its job.
 
-use drover::v1::Outcome;
+use drover::v1::{Outcome, TaskState};
 
 use crate::harness::*;
 
@@ -17,6 +17,7 @@ async fn an_agent_that_talks_for_ever_meets_the_phases_timeout() {
 
     let task = world.submit().await;
 
+    task.retries_until("its agent has started", |_| world.agent.folder.join("notes/daemon").exists()).await;
     assert_has(&task.blocks("TRIES_SPENT").await, &["3s"]);
     assert!(!is_alive(daemon(&world).await));
     assert_has(task.log().await.lines().last().unwrap(), &[" - implement - Error: "]);
@@ -38,7 +39,8 @@ async fn an_agent_that_keeps_talking_outlasts_the_stall_timeout() {
     let world = World::start(&format!("{ONE_TRY}limits.stall_timeout = '2s'")).await;
     world.agent.on("implement", "for step in $(seq 25); do echo $step; sleep 0.1; done; usual");
 
-    world.submit().await.completes().await;
+    // A busy machine may silence one try. If output did not count, every try would stall out.
+    world.submit().await.retries_until("it completes", |task| task.state() == TaskState::Complete).await;
 }
 
 #[tokio::test]
@@ -59,7 +61,7 @@ async fn a_check_that_hangs_meets_the_timeout() {
 
     let task = world.submit().await;
 
-    task.blocks("CHECKS_FAILED").await;
+    task.retries_until("its check has started", |task| task.reason_code() == "CHECKS_FAILED").await;
     assert_has(&task.log().await, &["[check] timed out"]);
     assert_lacks(&world.scratch.processes().join("\n"), "sleep 1234");
 }

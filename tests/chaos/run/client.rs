@@ -27,6 +27,11 @@ const LONGEST_OUTAGE: Duration = Duration::from_secs(90);
 
 type Connection = InterceptedService<Channel, Bearer>;
 
+/// Only a server gives a reason. The run repairs each task that it has made unreadable.
+fn passes(status: &Status) -> bool {
+    status.code() == Code::Unavailable || matches!(drover::client::reason(status).as_str(), "" | "TASK_UNREADABLE")
+}
+
 pub struct Client {
     links: Vec<Mutex<Link>>,
     connections: Vec<Connection>,
@@ -48,10 +53,7 @@ impl Client {
     }
 
     pub async fn lose_replies(&self, target: usize, lasts: Duration) {
-        let link = self.links[target % SERVERS].lock().await;
-        link.set(LinkState::LosingReplies);
-        sleep(lasts).await;
-        link.set(LinkState::Whole);
+        self.links[target % SERVERS].lock().await.set_for(LinkState::LosingReplies, lasts).await;
     }
 
     pub fn connection(&self) -> Connection {
@@ -66,8 +68,7 @@ impl Client {
         loop {
             let answer = timeout(FIRST_TIMEOUT + start.elapsed() / 2, call(TaskServiceClient::new(self.connection())));
             match answer.await.unwrap_or_else(|_| Err(Status::unavailable("no answer in time"))) {
-                // Only a server gives a reason.
-                Err(status) if status.code() == Code::Unavailable || drover::client::reason(&status).is_empty() => {
+                Err(status) if passes(&status) => {
                     assert!(start.elapsed() < LONGEST_OUTAGE, "no server answers: {status}");
                     self.unanswered.update(|count| count + 1);
                     sleep(Duration::from_millis(50)).await;

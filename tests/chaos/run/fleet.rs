@@ -7,6 +7,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use futures_util::future::join_all;
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use tokio::{
     sync::{Mutex, RwLock},
@@ -25,6 +26,8 @@ pub struct Fleet {
     /// The locks give each server or host one fault at a time.
     pub hosts: Vec<Mutex<Host>>,
     servers: Vec<Mutex<Server>>,
+    /// Each server's link to Postgres, and the database's URL through it.
+    database_links: Vec<(Link, String)>,
     pub replicas: Replicas,
     pub admin_token: String,
     pub full_disks: RefCell<Vec<FullDisk>>,
@@ -32,7 +35,7 @@ pub struct Fleet {
     pub crashes: RefCell<Vec<String>>,
     server_env: Vec<(String, String)>,
     database: Database,
-    /// A server cannot start while this is locked for a crash.
+    /// A server cannot start while this is locked for a crash or a failover.
     postgres: RwLock<Arc<Postgres>>,
     scratch: Scratch,
 }
@@ -45,16 +48,18 @@ pub struct Host {
 }
 
 impl Fleet {
-    pub async fn start(scratch: &Scratch, postgres: Postgres, is_fenced: bool) -> Self {
+    pub async fn start(scratch: &Scratch, postgres: Postgres, server_env: Vec<(String, String)>) -> Self {
+        let database = postgres.database().await;
         let mut fleet = Self {
             hosts: Vec::new(),
             servers: Vec::new(),
+            database_links: join_all((0..SERVERS).map(|_| database.link())).await,
             replicas: Arc::new(vec![None; SERVERS].into()),
             admin_token: String::new(),
             full_disks: RefCell::default(),
             crashes: RefCell::default(),
-            server_env: Vec::from_iter((!is_fenced).then(|| ("DROVER_TEST_UNFENCED".into(), "1".into()))),
-            database: postgres.database().await,
+            server_env,
+            database,
             postgres: RwLock::new(Arc::new(postgres)),
             scratch: scratch.clone(),
         };
@@ -77,7 +82,8 @@ impl Fleet {
         let _up = self.postgres.read().await;
         let (name, lease) = (format!("server-{index}"), humantime::format_duration(LEASE).to_string());
         let server =
-            Server::start_with(&self.scratch, &name, &self.database.url(), &lease, self.server_env.clone()).await;
+            Server::start_with(&self.scratch, &name, &self.database_links[index].1, &lease, self.server_env.clone())
+                .await;
         self.replicas.lock().unwrap()[index] = Some(server.address().parse().unwrap());
         server
     }
@@ -129,6 +135,31 @@ impl Fleet {
         spawn_blocking(outage).await.unwrap();
     }
 
+    pub async fn break_database_link(&self, target: usize, state: LinkState, lasts: Duration) {
+        let _server = self.servers[target % SERVERS].lock().await;
+        self.database_links[target % SERVERS].0.set_for(state, lasts).await;
+    }
+
+    pub async fn make_database_read_only(&self, lasts: Duration) {
+        let _down = self.postgres.write().await;
+        self.database.set_read_only(true).await;
+        sleep(lasts).await;
+        self.database.set_read_only(false).await;
+    }
+
+    pub async fn lock_task(&self, id: &str, lasts: Duration) {
+        let _up = self.postgres.read().await;
+        let _lock = self.database.lock_task(id).await;
+        sleep(lasts).await;
+    }
+
+    pub async fn make_task_unreadable(&self, id: &str, lasts: Duration) {
+        let _up = self.postgres.read().await;
+        self.database.set_readable(id, false).await;
+        sleep(lasts).await;
+        self.database.set_readable(id, true).await;
+    }
+
     pub async fn end_worker(&self, target: usize, signal: Signal, lasts: Duration) {
         let mut host = self.hosts[target % WORKERS].lock().await;
         self.end(&mut host.process, signal).await;
@@ -149,10 +180,7 @@ impl Fleet {
     }
 
     pub async fn break_link(&self, target: usize, state: LinkState, lasts: Duration) {
-        let host = self.hosts[target % WORKERS].lock().await;
-        host.link.set(state);
-        sleep(lasts).await;
-        host.link.set(LinkState::Whole);
+        self.hosts[target % WORKERS].lock().await.link.set_for(state, lasts).await;
     }
 
     /// The worker is restarted afterwards, as by whoever freed the space. It would else take no job for a minute.

@@ -6,6 +6,7 @@ pub mod checker;
 mod client;
 mod disk;
 mod fleet;
+mod forge;
 mod people;
 pub mod plan;
 
@@ -20,6 +21,7 @@ use checker::{Checker, Rule, Story, Violation};
 use client::Client;
 use drover::v1::Outcome;
 use fleet::Fleet;
+use forge::RemoteForge;
 use futures_util::{StreamExt, future::join_all, stream};
 use people::People;
 use plan::{Fault, Step};
@@ -29,7 +31,7 @@ use tokio::{
     time::sleep,
 };
 
-use crate::harness::{LinkState, Postgres, Scratch, Signal, eventually, found, read};
+use crate::harness::{LinkState, Postgres, Repo, Scratch, Signal, eventually, forge::Forge, found, read, variables};
 
 const FAULTS_AT_ONCE: usize = 3;
 /// More than the fleet's slots, so that no worker is idle when a fault comes.
@@ -66,6 +68,8 @@ impl Report {
 struct Run {
     people: People,
     fleet: Fleet,
+    forge: RemoteForge,
+    seed: Repo,
     scratch: Scratch,
     fault_turns: Semaphore,
     injected: RefCell<BTreeMap<String, usize>>,
@@ -83,11 +87,19 @@ impl Chaos {
         for folder in ["records/prompts", "records/once"] {
             fs::create_dir_all(scratch.path(folder)).unwrap();
         }
-        let fleet = Fleet::start(&scratch, postgres, self.is_fenced).await;
+        let seed = Repo::new(&scratch, "seed");
+        seed.commit(&[("check.sh", people::CHECK)]);
+        let forge = RemoteForge::start(&scratch, &seed).await;
+        let (variable, token) = forge.gitea.token();
+        let mut server_env = variables(&[(variable, &token)]);
+        server_env.extend((!self.is_fenced).then(|| ("DROVER_TEST_UNFENCED".into(), "1".into())));
+        let fleet = Fleet::start(&scratch, postgres, server_env).await;
         let client = Client::new(&fleet.replicas, &fleet.admin_token).await;
         let run = Run {
-            people: People::new(&scratch, client, self.tasks).await,
+            people: People::new(&scratch, client, self.tasks, &seed, &forge).await,
             fleet,
+            forge,
+            seed,
             scratch: scratch.clone(),
             fault_turns: Semaphore::new(FAULTS_AT_ONCE),
             injected: RefCell::default(),
@@ -156,6 +168,10 @@ impl Run {
                 self.unfinished.update(|count| count + 1);
                 Some((step, id, None))
             }
+            Step::SubmitToForge => {
+                self.people.submit_to_forge().await;
+                None
+            }
             Step::Direct { back, .. } => {
                 Some((step, self.people.ledger.borrow().tasks.iter().nth_back(back)?.0.clone(), None))
             }
@@ -165,7 +181,7 @@ impl Run {
 
     async fn take(&self, (step, task, _turn): Admitted<'_>) {
         match step {
-            Step::Submit { is_followed: false, .. } => {}
+            Step::Submit { is_followed: false, .. } | Step::SubmitToForge => {}
             Step::Submit { .. } => {
                 let chunks = self.people.client.log(&task, true, &self.given_up).await;
                 let text = chunks.into_iter().map(|chunk| chunk.text).collect();
@@ -189,6 +205,14 @@ impl Run {
             Fault::StopServer => fleet.end_server(target, Signal::TERM, lasts).await,
             Fault::FreezeServer => fleet.freeze_server(target, lasts).await,
             Fault::CrashPostgres => fleet.crash_postgres(lasts).await,
+            Fault::CutDatabaseLink => fleet.break_database_link(target, LinkState::Cut, lasts).await,
+            Fault::SilenceDatabaseLink => fleet.break_database_link(target, LinkState::HalfOpen, lasts).await,
+            Fault::SlowDatabaseLink => fleet.break_database_link(target, LinkState::Slow(lasts / 4), lasts).await,
+            Fault::ReadOnlyDatabase => fleet.make_database_read_only(lasts).await,
+            Fault::LockTask => fleet.lock_task(&self.people.pick_task(target).await, lasts).await,
+            Fault::UnreadableTask => fleet.make_task_unreadable(&self.people.pick_task(target).await, lasts).await,
+            Fault::ForgeAway => self.forge.go_away(target, lasts).await,
+            Fault::ChangeSettings => self.people.change_settings(target).await,
             Fault::KillWorker => fleet.end_worker(target, Signal::KILL, lasts).await,
             Fault::LoseHost => fleet.lose_host(target).await,
             Fault::DrainWorker => fleet.end_worker(target, Signal::TERM, Duration::ZERO).await,
@@ -233,7 +257,8 @@ impl Run {
         let stories: Vec<Story> = stories.buffered(8).collect().await;
         let mut checker = Checker::default();
         let (ledger, full_disks) = (self.people.ledger.take(), self.fleet.full_disks.take());
-        checker.check(&stories, &ledger, &full_disks, &self.scratch.path("records"), &self.people.remotes);
+        let (records, forge) = (self.scratch.path("records"), self.forge.state(&self.seed).await);
+        checker.check(&stories, &ledger, &full_disks, &records, &self.people.remotes, &forge);
 
         // While the workers still run, since their own end would take their jobs' processes with it.
         let mut left = self.outlasting(|line| !line.contains("--listen") && !line.contains("--token-file")).await;

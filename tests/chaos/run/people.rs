@@ -12,6 +12,7 @@ use tonic::Status;
 use super::{
     checker::{Directive, Ledger, Push},
     client::Client,
+    forge::{self, RemoteForge},
     plan::Verb,
 };
 use crate::harness::{Repo, Scratch, found};
@@ -24,18 +25,20 @@ const EXPECTED_BLOCKS: [&str; 3] = ["TRIES_SPENT", "CHECKS_FAILED", "BRANCH_MOVE
 const BLOCKS_BY_OTHERS: [&str; 2] = ["DEPENDENCY_CANCELLED", "DELIVERY_UNUSABLE"];
 const MOST_RETRIES: usize = 3;
 /// The check of every project, as `check.sh` in its repository.
-const CHECK: &str = "[ ! -e broken ] || exit 1\nfor part in uses-*.sh; do [ ! -e $part ] || sh $part || exit 1; done\n";
+pub const CHECK: &str =
+    "[ ! -e broken ] || exit 1\nfor part in uses-*.sh; do [ ! -e $part ] || sh $part || exit 1; done\n";
 
 pub struct People {
     pub client: Client,
     pub ledger: RefCell<Ledger>,
     pub remotes: HashMap<String, PathBuf>,
+    settings: String,
     requests: Cell<usize>,
     retries: RefCell<HashMap<String, usize>>,
 }
 
 impl People {
-    pub async fn new(scratch: &Scratch, client: Client, tasks: usize) -> Self {
+    pub async fn new(scratch: &Scratch, client: Client, tasks: usize, seed: &Repo, forge: &RemoteForge) -> Self {
         let (script, records) = (scratch.file("agent.sh", include_str!("agent.sh")), scratch.path("records"));
         let settings = format!(
             "approve_plan = true
@@ -43,16 +46,26 @@ impl People {
              agent.command = ['sh', {script:?}, {records:?}]
              limits.retry_backoff = '10ms'"
         );
-        let (seed, mut remotes) = (Repo::new(scratch, "seed"), HashMap::new());
-        seed.commit(&[("check.sh", CHECK)]);
+        let create = async |name: String, repo: String, settings: String| {
+            let request = CreateProjectRequest { name, repo, settings };
+            ProjectServiceClient::new(client.connection()).create_project(request).await.unwrap();
+        };
+        let mut remotes = HashMap::new();
         for number in 0..=tasks / TASKS_PER_PROJECT {
             let (name, repo) = (format!("project-{number}"), scratch.arg(&format!("remote-{number}.git")));
             seed.git(&["clone", "--bare", "--config", "core.logAllRefUpdates=always", ".", &repo]);
             remotes.insert(name.clone(), PathBuf::from(&repo));
-            let request = CreateProjectRequest { name, repo, settings: settings.clone() };
-            ProjectServiceClient::new(client.connection()).create_project(request).await.unwrap();
+            create(name, repo, settings.clone()).await;
         }
-        Self { client, ledger: RefCell::default(), remotes, requests: Cell::new(0), retries: RefCell::default() }
+        create(forge::PROJECT.into(), forge.git_url.clone(), format!("{settings}\n{}", forge.settings)).await;
+        Self {
+            client,
+            ledger: RefCell::default(),
+            remotes,
+            settings,
+            requests: Cell::new(0),
+            retries: RefCell::default(),
+        }
     }
 
     fn request_id(&self) -> String {
@@ -74,6 +87,31 @@ impl People {
         ledger.tasks.push((id.clone(), request.request_id));
         ledger.after.extend(earlier.map(|earlier| (id.clone(), earlier)));
         id
+    }
+
+    pub async fn submit_to_forge(&self) {
+        let (project, title) = (forge::PROJECT.into(), "Work in this manner: plain".into());
+        let request =
+            CreateTaskRequest { project, title, request_id: self.request_id(), quick: true, ..Default::default() };
+        let id = self.client.call(async |mut api| api.create_task(request.clone()).await).await.unwrap().id;
+        self.ledger.borrow_mut().forge_tasks.push((id, request.request_id));
+    }
+
+    /// Gives the project of the newest tasks another check command and another cap on running jobs.
+    pub async fn change_settings(&self, target: usize) {
+        let name = format!("project-{}", self.ledger.borrow().tasks.len().saturating_sub(1) / TASKS_PER_PROJECT);
+        let settings = self.settings.replace(" check'", &format!(" check {target}'"));
+        let settings = format!("{settings}\nlimits.running_jobs = {}", 8 + target % 8);
+        let request = UpdateProjectRequest { name, repo: None, settings: Some(settings) };
+        let update =
+            async |_| ProjectServiceClient::new(self.client.connection()).update_project(request.clone()).await;
+        self.client.call(update).await.unwrap();
+    }
+
+    /// Picks a task that is under way, or else the first.
+    pub async fn pick_task(&self, target: usize) -> String {
+        let tasks = self.client.tasks(&[TaskState::Queued, TaskState::Running]).await;
+        tasks.get(target % tasks.len().max(1)).map_or("1".into(), |task| task.id.clone())
     }
 
     /// The request's id is its text too, by which the checker knows it in events and prompts.
@@ -136,7 +174,7 @@ impl People {
     /// Commits to the branch of a task that is under way, or else to a base.
     pub async fn push(&self, target: usize) {
         let mut tasks = self.unfinished().await;
-        tasks.retain(|task| !task.branch.is_empty());
+        tasks.retain(|task| !task.branch.is_empty() && task.project != forge::PROJECT);
         let (project, branch) = match tasks.get(target % tasks.len().max(1)) {
             Some(task) => (task.project.as_str(), task.branch.as_str()),
             None => ("project-0", "main"),

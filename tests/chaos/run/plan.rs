@@ -14,6 +14,9 @@ pub const WORKERS: usize = 4;
 pub const LEASE: Duration = Duration::from_secs(2);
 pub const KINDS_OF_FAULT: usize = Fault::VARIANTS.len();
 
+/// A pull request costs Gitea more than ten tasks cost drover.
+const TASKS_PER_PULL: usize = 25;
+
 const MANNERS: [&str; 10] =
     ["plain", "plain", "plain", "slow", "slow", "slow", "loud", "failing", "careless", "forking"];
 
@@ -24,6 +27,14 @@ pub enum Fault {
     StopServer,
     FreezeServer,
     CrashPostgres,
+    CutDatabaseLink,
+    SilenceDatabaseLink,
+    SlowDatabaseLink,
+    ReadOnlyDatabase,
+    LockTask,
+    UnreadableTask,
+    ForgeAway,
+    ChangeSettings,
     KillWorker,
     /// The worker dies with its disk, and a new one takes its place.
     LoseHost,
@@ -63,6 +74,8 @@ pub enum Step {
         /// Of the task before it.
         is_dependant: bool,
     },
+    /// Submits a task that ends in a merged pull request.
+    SubmitToForge,
     /// To the task that was submitted `back` tasks ago.
     Direct { verb: Verb, back: usize, after: Duration },
     /// `target` picks the server, worker or task, modulo their number.
@@ -78,6 +91,9 @@ pub fn steps(seed: u64, tasks: usize, faults: usize) -> Vec<Step> {
         let manner = MANNERS.choose(&mut rng).unwrap();
         let (quick, is_followed, is_dependant) = (rng.random_bool(0.7), rng.random_bool(0.1), rng.random_bool(0.15));
         steps.push(Step::Submit { manner, quick, is_followed, is_dependant });
+        if task % TASKS_PER_PULL == 1 {
+            steps.push(Step::SubmitToForge);
+        }
         while rng.random_bool(0.35) {
             let (verb, back) = (*Verb::VARIANTS.choose(&mut rng).unwrap(), rng.random_range(0..task.min(12)));
             steps.push(Step::Direct { verb, back, after: Duration::from_millis(rng.random_range(0..1000)) });

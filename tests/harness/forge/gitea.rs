@@ -18,6 +18,9 @@ use serde_json::{Value, json};
 use super::{Ci, Comment, Forge, Happening, Inline, LABEL, Person, Pull, PullState, Verdict, http_client};
 use crate::harness::{NOBODY, Scratch, read, source, wait::poll};
 
+/// The most that Gitea gives at once.
+const PAGE: usize = 50;
+
 static INSTANCE: LazyLock<Instance> = LazyLock::new(Instance::start);
 
 struct Instance {
@@ -218,7 +221,14 @@ impl Forge for Gitea {
     }
 
     async fn pulls(&self) -> Vec<Pull> {
-        let pulls = self.list("pulls?state=all").await.into_iter().map(|pull| Pull {
+        let mut all = self.list(&format!("pulls?state=all&limit={PAGE}")).await;
+        for page in 2.. {
+            if all.len() < (page - 1) * PAGE {
+                break;
+            }
+            all.extend(self.list(&format!("pulls?state=all&limit={PAGE}&page={page}")).await);
+        }
+        let pulls = all.into_iter().map(|pull| Pull {
             number: pull["number"].as_i64().unwrap() as i32,
             body: text(&pull["body"]),
             branch: text(&pull["head"]["label"]),

@@ -4,6 +4,7 @@
 mod commits;
 mod history;
 mod logs;
+mod pulls;
 mod records;
 mod waits;
 
@@ -14,6 +15,7 @@ use std::{
 };
 
 use drover::v1::{Event, Job, LogChunk, Outcome, Task, TaskState};
+pub use pulls::ForgeState;
 use records::Records;
 
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
@@ -28,6 +30,7 @@ pub enum Rule {
     LogsWhole,
     OnlyCheckedCommits,
     NothingOverwritten,
+    OnePullRequest,
     TurnsKept,
     Processes,
 }
@@ -43,6 +46,8 @@ pub struct Violation {
 pub struct Ledger {
     /// Each task's id, and the id of the request that made it.
     pub tasks: Vec<(String, String)>,
+    /// The same for the project on the forge. These tasks get no random directives.
+    pub forge_tasks: Vec<(String, String)>,
     /// The task that a task was submitted to come after.
     pub after: HashMap<String, String>,
     pub directives: Vec<Directive>,
@@ -101,6 +106,7 @@ impl Checker {
         full_disks: &[FullDisk],
         records: &Path,
         remotes: &HashMap<String, PathBuf>,
+        forge: &ForgeState,
     ) {
         let records = Records::read(records);
         let remotes: HashMap<_, _> =
@@ -110,7 +116,10 @@ impl Checker {
             self.history(story);
             self.tries(story, full_disks);
             let runs = self.logs(story, &records, ledger.followed.get(&story.task.id));
-            let remote = &remotes[&story.task.project];
+            let Some(remote) = remotes.get(&story.task.project) else {
+                self.pull_request(story, &runs, &records, forge);
+                continue;
+            };
             self.deliveries(story, &runs, &records, remote);
             self.overlaps(story, stories, remote);
             if let Some(earlier) = ledger.after.get(&story.task.id) {
@@ -141,7 +150,7 @@ impl Checker {
     }
 
     fn submissions(&mut self, stories: &[Story], ledger: &Ledger) {
-        for (id, key) in &ledger.tasks {
+        for (id, key) in ledger.tasks.iter().chain(&ledger.forge_tasks) {
             let made =
                 Vec::from_iter(stories.iter().filter(|story| story.task.request_id == *key).map(|it| &it.task.id));
             if made != [id] {

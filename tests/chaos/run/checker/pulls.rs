@@ -1,0 +1,40 @@
+//! What reached the forge: one pull request for each task, merged at a checked commit.
+
+use std::collections::HashMap;
+
+use drover::v1::{Outcome, TaskState};
+
+use super::{Checker, Records, Rule, Runs, Story};
+use crate::harness::forge::{Pull, PullState};
+
+pub struct ForgeState {
+    pub pulls: Vec<Pull>,
+    /// The text of each file on the base branch.
+    pub main: HashMap<String, String>,
+}
+
+impl Checker {
+    pub(super) fn pull_request(&mut self, story: &Story, runs: &Runs, records: &Records, forge: &ForgeState) {
+        let task = &story.task;
+        let pulls =
+            Vec::from_iter(forge.pulls.iter().filter(|pull| pull.branch.starts_with(&format!("drover/{}-", task.id))));
+        self.count("pull_requests", pulls.len());
+        let is_merged = matches!(pulls[..], [pull] if pull.state == PullState::Merged);
+        self.require(is_merged && task.state() == TaskState::Complete, Rule::OnePullRequest, story, || {
+            format!("it is {:?}, with {pulls:?}", task.state())
+        });
+        for Pull { head_commit, .. } in pulls {
+            let is_checked = records.checked.contains(&(task.id.clone(), head_commit.clone()));
+            self.require(is_checked && *head_commit == task.delivered_commit, Rule::OnlyCheckedCommits, story, || {
+                format!("its pull request is at {head_commit}")
+            });
+        }
+        let work = forge.main.get(&format!("work-{}.txt", task.id));
+        for job in story.jobs.iter().filter(|job| job.phase == "implement" && job.outcome() == Outcome::Succeeded) {
+            let is_there = work.zip(runs.get(&job.number)).is_some_and(|(work, run)| work.contains(run));
+            self.require(is_there, Rule::NothingLost, story, || {
+                format!("the base lacks the work of job {}", job.number)
+            });
+        }
+    }
+}
