@@ -22,8 +22,9 @@ use tonic::{Code, Status};
 use crate::worker::failure::{Failure, FailureKind};
 
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
-/// How many times to retry a call that the server received and failed with an internal error.
-const SERVER_ERROR_RETRIES: usize = 5;
+/// How many times to retry a call that the server received and failed with an internal error. That takes about a
+/// minute, in which an operator or an upgrade may repair the cause before the job gives up its slot.
+const SERVER_ERROR_RETRIES: usize = 45;
 
 #[derive(Debug, thiserror::Error)]
 pub enum UplinkError {
@@ -45,7 +46,7 @@ impl From<Status> for UplinkError {
         let message = status.message().to_owned();
         match (client::reason(&status).as_str(), status.code()) {
             ("JOB_SUPERSEDED", _) => Self::Superseded,
-            ("INTERNAL", _) => Self::ServerError(message),
+            ("INTERNAL" | "TASK_UNREADABLE" | "SETTINGS_UNREADABLE", _) => Self::ServerError(message),
             ("SERVER_BUSY", _)
             | (_, Code::Unavailable)
             | ("", Code::Unknown | Code::Internal | Code::Cancelled | Code::DeadlineExceeded) => {

@@ -73,7 +73,7 @@ impl Sessions {
         };
         let worker = v1::Worker { projects, ..describe(&hello)? };
         let registration = Registration { session: rand::random(), worker };
-        if !services.store.register_worker(&registration, &hello.instance, services.lease).await? {
+        if !services.store.register_worker(&registration, &hello, services.lease).await? {
             return Err(SessionError::NameTaken(hello.name));
         }
         let heartbeat = hello.heartbeat.unwrap_or_default();

@@ -9,16 +9,16 @@ use crate::server::model::{Ci, CommitId, Dependency, Task, UnreadableTask, Verif
 
 /// Shows the task in the state that it was last stored in.
 pub fn unreadable(task: &UnreadableTask) -> v1::Task {
-    v1::Task {
+    let view = v1::Task {
         id: task.id.to_string(),
         project: task.project.clone(),
         title: task.title.clone(),
         state: task.state.into(),
         reason: Some(v1::Reason { code: "UNREADABLE".into(), message: task.to_string() }),
         update_time: Some(convert::timestamp(task.change_time)),
-        needs_person: true,
         ..v1::Task::default()
-    }
+    };
+    v1::Task { needs_person: view.needs_person(), ..view }
 }
 
 /// Without its body, and without the reason of a queued task, which depends on the fleet.

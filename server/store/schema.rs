@@ -197,6 +197,7 @@ diesel::table! {
         description -> Binary,
         drain -> Nullable<Binary>,
         seen_time -> Timestamptz,
+        process -> Text,
     }
 }
 

@@ -25,18 +25,24 @@ pub struct Registration {
 
 impl Store {
     /// Returns false if another instance has the name and was heard from within `lease`.
-    /// A request to drain concerns one process, so a new instance does not inherit it.
-    pub async fn register_worker(&self, registration: &Registration, instance: &str, lease: Duration) -> Result<bool> {
+    /// A request to drain concerns one process, so a new process does not inherit it.
+    pub async fn register_worker(
+        &self,
+        registration: &Registration,
+        hello: &v1::Hello,
+        lease: Duration,
+    ) -> Result<bool> {
         let query = Statement::<()>::new(
-            "INSERT INTO workers (name, instance, session, description) VALUES (?, ?, ?, ?)
-             ON CONFLICT (name) DO UPDATE SET (instance, session, description, seen_time, drain)
-                = (excluded.instance, excluded.session, excluded.description, now(),
-                    CASE WHEN workers.instance = excluded.instance THEN workers.drain END)
+            "INSERT INTO workers (name, instance, process, session, description) VALUES (?, ?, ?, ?, ?)
+             ON CONFLICT (name) DO UPDATE SET (instance, process, session, description, seen_time, drain)
+                = (excluded.instance, excluded.process, excluded.session, excluded.description, now(),
+                    CASE WHEN (workers.instance, workers.process) = (excluded.instance, excluded.process) THEN workers.drain END)
              WHERE workers.instance = excluded.instance OR workers.session IS NULL
                 OR workers.seen_time < now() - make_interval(secs => ?)",
         )
         .bind::<Text, _>(&registration.worker.name)
-        .bind::<Text, _>(instance)
+        .bind::<Text, _>(&hello.instance)
+        .bind::<Text, _>(&hello.process)
         .bind::<BigInt, _>(registration.session)
         .bind::<Binary, _>(registration.worker.encode_to_vec())
         .bind::<Double, _>(lease.as_secs_f64());

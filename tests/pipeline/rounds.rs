@@ -17,8 +17,12 @@ async fn task_with_a_pull_request(world: &World) -> TaskHandle {
     world.agent.on_try("review", 1, "review revise false 'Wrong approach'");
     let task = world.submit().await;
     task.blocks("REVIEW_UNMET").await;
-    let pull_request = "pr_number = 7, pr_branch = branch, pr_url = 'https://forge.invalid/pulls/7'";
-    world.database.sql(&format!("UPDATE tasks SET {pull_request}")).await;
+    let pull = serde_json::json!({"pull": {
+        "repository": {"host": "forge.invalid", "path": "ann/shop"}, "number": 7, "branch": task.get().await.branch,
+        "url": "https://forge.invalid/pulls/7", "has_ci": false, "reviews_seen": [], "owed_answers": [], "last_words": [],
+        "published": {"commit": "c1", "time": "2026-04-14T12:00:03Z", "ci": "failed", "is_ready": true, "ci_was_handled": true},
+    }});
+    world.database.sql(&format!("UPDATE tasks SET progress = (progress::jsonb || '{pull}')::json")).await;
     assert_eq!(task.get().await.pr_number, 7);
     world.cli.run(&["project", "pause", "demo"]).await.ok();
     task

@@ -150,7 +150,7 @@ async fn unreadable_settings_hold_up_only_their_project_until_they_are_corrected
     held.completes().await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn one_pass_of_retention_goes_on_past_an_unreadable_task_and_a_locked_one() {
     let mut world = World::start(IMPLEMENT_ONLY).await;
     for task in world.submit_many(3).await {

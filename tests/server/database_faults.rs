@@ -40,12 +40,9 @@ async fn connections_that_go_silent_are_replaced() {
 async fn a_database_that_is_slower_than_a_lease_costs_no_job() {
     let (mut world, link, task) = at_work("4s").await;
 
-    link.set(LinkState::Slow(Duration::from_secs(5)));
-    world.server.process.prints("did not answer").await;
-    // The deadline grows until calls get through. By then, several leases have passed.
-    task.until("is read", |_| true).await;
-    link.set(LinkState::Whole);
+    link.set_for(LinkState::Slow(Duration::from_secs(2)), Duration::from_secs(12)).await;
 
+    world.server.process.prints("did not answer").await;
     finishes_its_first_job(&world, &task).await;
 }
 

@@ -131,7 +131,7 @@ async fn lines_whose_commit_fails_are_not_acknowledged() {
     let mut worker = FakeWorker::join(&world.server, "fake").await;
     world.submit().await;
     let lease = worker.lease().await;
-    let fail_at_commit = "CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''no room''; END';
+    let fail_at_commit = "CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END';
         CREATE CONSTRAINT TRIGGER fail AFTER INSERT ON log_chunks INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION fail()";
     world.database.sql(fail_at_commit).await;
 

@@ -230,12 +230,14 @@ impl Session {
     }
 
     fn hello(&self) -> Hello {
+        static PROCESS: std::sync::LazyLock<String> = std::sync::LazyLock::new(|| uuid::Uuid::new_v4().to_string());
         let data = &self.worker.data;
         Hello {
             protocol: drover::PROTOCOL,
             version: drover::VERSION.to_owned(),
             name: self.args.name.clone(),
             instance: data.instance.clone(),
+            process: PROCESS.clone(),
             slots: self.args.slots.into(),
             labels: self.args.labels.iter().cloned().collect(),
             tasks_dir: data.tasks().to_string_lossy().into_owned(),

@@ -58,7 +58,11 @@ pub fn decode(json: &[u8], pull: PullColumns) -> Result<Task, String> {
             Err(serde::de::Error::custom(format!("it has version {other}, and this release knows {VERSION}")))
         }
     };
-    let task: Task = read().map_err(|error| drover::text::cut(&error.to_string(), 200).into_owned())?;
+    let task: Task = read().map_err(|error| {
+        // Serde goes on to list every field that it knows.
+        let message = error.to_string();
+        drover::text::cut(message.split(", expected one of").next().unwrap_or_default(), 200).into_owned()
+    })?;
     if task.current >= task.phases.len() || task.last_reply() < task.replies_handled {
         return Err("its current phase or its replies are out of range".into());
     }

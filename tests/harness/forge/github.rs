@@ -136,7 +136,9 @@ impl Site<GitHub> {
         let sql = format!(
             "INSERT INTO tasks SELECT copy.* FROM tasks, generate_series(1, {count}) nth,
                  json_populate_record(tasks, json_build_object('id', 1000000 + nth, 'request_id', NULL, 'issue_number', NULL,
-                     'pr_number', {first} + nth - 1, 'pr_branch', pr_branch || '-' || nth)) copy
+                     'pr_number', {first} + nth - 1, 'pr_branch', pr_branch || '-' || nth,
+                     'progress', jsonb_set(progress::jsonb, '{{pull}}', progress::jsonb -> 'pull'
+                         || jsonb_build_object('number', {first} + nth - 1, 'branch', pr_branch || '-' || nth)))) copy
              WHERE tasks.pr_number = {pull};
              INSERT INTO outbox (project, task_id, round, kind, payload, key, due_time)
              SELECT project, task_id, round, kind, replace(payload::text, '{pull}', number::text)::jsonb,
