@@ -122,14 +122,14 @@ pub async fn a_project_keeps_its_repository_while_a_task_has_a_pull_request_ther
     let pull = site.published(&task, 1).await;
     let elsewhere = site.forge.git_url().replace(".git", "-other.git");
     let without_forge = site.scratch.file("drover.toml", site.agent.settings(QUICK));
-    let update =
-        async |args: [&str; 2]| site.cli.run(&[["project", "update", "demo"].as_slice(), &args].concat()).await;
+    let settings = site.scratch.file("kept.toml", &site.database.sql("SELECT settings FROM projects").await[0]);
+    let update = async |args: &[&str]| site.cli.run(&[&["project", "update", "demo"], args].concat()).await;
 
-    update(["--repo", &elsewhere]).await.refused(&["must keep its repository", "(1)"]);
-    update(["--config", &without_forge]).await.refused(&["[forge]", "(1)"]);
+    update(&["--repo", &elsewhere, "--config", &settings]).await.refused(&["must keep its repository", "(1)"]);
+    update(&["--config", &without_forge]).await.refused(&["[forge]", "(1)"]);
 
     site.is_made_ready(&pull).await;
     site.forge.merge(pull.number).await;
     task.until("completes", |task| task.state() == TaskState::Complete).await;
-    update(["--config", &without_forge]).await.ok();
+    update(&["--config", &without_forge]).await.ok();
 }

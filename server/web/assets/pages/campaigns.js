@@ -67,8 +67,7 @@ function listPage(page) {
 function onePage(page) {
   const body = h("div");
   /** @type {(a: Task, b: Task) => number} */
-  const inOrder = (a, b) =>
-    Number(needsYou(b)) - Number(needsYou(a)) || a.project.localeCompare(b.project);
+  const inOrder = (a, b) => Number(needsYou(b)) - Number(needsYou(a)) || a.project.localeCompare(b.project);
 
   async function load() {
     const [campaign, tasks] = await Promise.all([
