@@ -1,4 +1,4 @@
-//! The first tokens. Whoever can start a server on the database is its admin already.
+//! Creates the first tokens. Anyone who can start a server on the database already has an admin's power.
 
 use std::{
     fs::{self, DirBuilder},
@@ -18,7 +18,7 @@ use crate::server::store::{Store, new_secret};
 
 /// Makes sure that `data` holds `admin.token` and `worker.token`, and that the database knows them.
 ///
-/// The file comes first, so that a crash between the two leaves nothing that the next start cannot finish.
+/// Each file is written before its row, so that the next start can finish the work after a crash in between.
 pub async fn ensure_tokens(store: &Store, data: &Path) -> anyhow::Result<()> {
     for role in [Role::Admin, Role::Worker] {
         let word = convert::word(role.as_str_name());

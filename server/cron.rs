@@ -4,7 +4,7 @@ use croner::Cron;
 use drover::{text, v1};
 use jiff::{Timestamp, tz::TimeZone};
 
-/// The first time after `now`. The error has the remedy.
+/// Returns the schedule's first time after `now`. An error is a message for the user.
 pub fn next_time(schedule: &v1::Schedule, now: Timestamp) -> Result<Timestamp, String> {
     let (line, zone) = (&schedule.cron, &schedule.timezone);
     let zone = TimeZone::get(zone)

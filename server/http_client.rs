@@ -5,7 +5,7 @@ use std::{sync::LazyLock, time::Duration};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const TIMEOUT: Duration = Duration::from_secs(30);
 
-/// It follows no redirect, so that a secret goes only where its caller sends it.
+/// The client follows no redirect, so that a secret goes only to the address that the caller chose.
 pub fn shared() -> Result<reqwest::Client, String> {
     static CLIENT: LazyLock<Result<reqwest::Client, String>> =
         LazyLock::new(|| build().map_err(|error| format!("cannot set up TLS: {error}")));

@@ -18,7 +18,7 @@ use crate::server::{
 pub struct Project {
     pub record: ProjectRecord,
     pub settings: Settings,
-    /// Knows the secrets that the server holds for the project, which no worker is told to look for.
+    /// Masks the secrets that the server holds for the project. Workers do not know them, and so cannot mask them.
     pub masker: Masker,
 }
 
@@ -58,7 +58,7 @@ impl Projects {
         self.0.read().expect("no holder panics").get(name).cloned()
     }
 
-    /// Returns `None` also for a project whose settings cannot be read.
+    /// Returns `None` if the project is unknown or its settings cannot be read.
     pub fn get(&self, name: &str) -> Option<Arc<Project>> {
         self.parsed(name)?.ok()
     }
@@ -97,7 +97,7 @@ impl Projects {
     }
 }
 
-/// Keeps the copy current, and wakes the loops that depend on settings.
+/// Keeps `Projects` current, and wakes the loops that depend on settings.
 pub struct ProjectRefresh {
     pub projects: Projects,
     pub store: Store,

@@ -16,7 +16,7 @@ use crate::server::{
     store::{Store, StoreError},
 };
 
-/// How long background work waits for a task that another transaction holds. It comes back to that task later.
+/// How long background work waits for a task that another transaction holds, before leaving it to a later pass.
 const BACKGROUND_LOCK_WAIT: Duration = Duration::from_millis(250);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
@@ -39,7 +39,7 @@ impl Services {
         Self { store, projects, fleet, engine, forges: Clients::default(), runtime, lease }
     }
 
-    /// Makes the task, unless its request id has one already.
+    /// Creates the task, or returns the existing task that has the same request id.
     pub async fn submit_once(&self, submission: Submission) -> Result<Arc<Task>, EngineError> {
         let (project, request_id) = (submission.project.clone(), submission.request_id.clone());
         if let Some(first) = self.store.task_of_request(&project, &request_id).await? {
@@ -47,7 +47,7 @@ impl Services {
         }
         match self.engine.create(submission).await {
             Ok(applied) => Ok(applied.task),
-            // A twin that arrived at the same moment may have taken the id.
+            // A concurrent submission with the same request id may have created the task.
             Err(error) => self.store.task_of_request(&project, &request_id).await?.map(Arc::new).ok_or(error),
         }
     }
@@ -66,7 +66,7 @@ impl Services {
         let mut next = Next::Poll;
         for (task, outcome) in join_all(offers).await {
             match outcome {
-                // These two were logged where they were found.
+                // These two errors are logged where they arise.
                 Ok(()) | Err(EngineError::Store(StoreError::Unreadable(_)) | EngineError::Settings(_)) => {}
                 Err(error) => {
                     log_once::warn(format_args!("task {task} cannot be brought up to date yet: {error}"));

@@ -1,6 +1,6 @@
-//! Bounds the calls in flight, before their bodies are read, so that overload costs time and not memory.
+//! Bounds the calls in flight before their bodies are read, so that overload costs time and not memory.
 //!
-//! Each kind of call has a gate of its own. A worker's stream, which carries heartbeats and results, has none to wait in.
+//! Each kind of call has its own limit. A worker's stream, which carries heartbeats and results, never waits here.
 
 use std::time::Duration;
 
@@ -8,8 +8,8 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::ApiError;
 
-/// How long a call waits for a place before it is told to come back.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// How long a call waits to be admitted before it fails with `Busy`.
+const LONGEST_WAIT: Duration = Duration::from_secs(2);
 
 pub struct CallLimits {
     logs: Semaphore,
@@ -26,13 +26,13 @@ impl Default for CallLimits {
 impl CallLimits {
     pub async fn enter(&self, path: &str) -> Result<Option<SemaphorePermit<'_>>, ApiError> {
         let gate = match path.rsplit('/').next().unwrap_or_default() {
-            // These last long, and count against their token's streams.
+            // These calls are long-lived, and count against their token's stream limit instead.
             "Work" | "WaitTask" => return Ok(None),
             "AppendLog" => &self.logs,
             "UploadCheckpoint" => &self.uploads,
             _ => &self.calls,
         };
-        let place = tokio::time::timeout(PATIENCE, gate.acquire()).await;
-        place.ok().and_then(Result::ok).map(Some).ok_or(ApiError::Busy)
+        let permit = tokio::time::timeout(LONGEST_WAIT, gate.acquire()).await;
+        permit.ok().and_then(Result::ok).map(Some).ok_or(ApiError::Busy)
     }
 }

@@ -17,7 +17,7 @@ use crate::server::{
 const BATCH: usize = 256;
 const MOST_WAITING: usize = 10_000;
 
-/// An entry's caller is released when its sender is dropped.
+/// Dropping an entry's sender lets its `record` call return.
 type Waiting = VecDeque<(AuditEntry, Option<oneshot::Sender<()>>)>;
 
 #[derive(Clone)]
@@ -36,7 +36,7 @@ impl AuditQueue {
         self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Returns once the entry is stored, or is in the server's log because it could not be stored at once.
+    /// Returns once the entry is stored or, if it cannot be stored at once, written to the server's log.
     pub async fn record(&self, entry: AuditEntry) {
         if self.waiting().len() >= MOST_WAITING {
             return tracing::warn!(?entry, "the audit trail lacks this call, since too many wait to be stored");

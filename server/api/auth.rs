@@ -29,17 +29,17 @@ use super::{
 /// What a method asks of its caller.
 struct Rule {
     role: Role,
-    /// It concerns the whole server, so a token that is limited to projects may not call it.
+    /// The method concerns the whole server, so a token that is limited to projects may not call it.
     is_global: bool,
     is_audited: bool,
 }
 
-/// Nothing for a path that needs no token. A method that is not named here is for admins.
+/// Returns `None` for a path that needs no token. A method that is not named here is for admins.
 fn rule(path: &str) -> Option<Rule> {
     let (service, method) = path.trim_start_matches('/').split_once('/').unwrap_or_default();
     let reads = ["Get", "List", "Stream", "Wait"].iter().any(|verb| method.starts_with(verb));
     let (role, is_global) = match (service, method) {
-        // Health and reflection are open, and what is plain HTTP does its own checks.
+        // Health and reflection are open, and the plain HTTP routes do their own checks.
         _ if !service.starts_with("drover.") => return None,
         ("drover.v1.TokenService", "CreateLogin") => (Role::Viewer, false),
         ("drover.v1.LeaseService", _) => (Role::Worker, false),
@@ -70,7 +70,7 @@ pub struct Peer {
 }
 
 impl Peer {
-    /// A call that the dashboard passes on brings its own.
+    /// A call that the dashboard's bridge forwards carries the browser's `Peer` as an extension.
     pub fn of(request: &Parts) -> Self {
         request.extensions.get::<Self>().cloned().unwrap_or_else(|| {
             let tls = request.extensions.get::<TlsConnectInfo<TcpConnectInfo>>();
@@ -139,8 +139,8 @@ impl AuthLayer {
             Ok(caller) => caller,
             Err(error) => return Ok(Status::from(error).into_http()),
         };
-        let _place = match self.call_limits.enter(request.uri.path()).await {
-            Ok(place) => place,
+        let _permit = match self.call_limits.enter(request.uri.path()).await {
+            Ok(permit) => permit,
             Err(error) => return Ok(Status::from(error).into_http()),
         };
         let (subject, mut entry) = (Subject::default(), entry(&request, &caller));
@@ -152,7 +152,7 @@ impl AuthLayer {
                 inner.call(http::Request::from_parts(request, body)).await?
             }
         };
-        // An error comes as headers alone.
+        // A failed gRPC call has its status in the response's headers.
         let status = Status::from_header_map(response.headers()).filter(|status| status.code() != Code::Ok);
         if rule.is_audited || status.as_ref().is_some_and(|status| status.code() == Code::PermissionDenied) {
             entry.subject = subject.0.get().cloned().unwrap_or_default();
@@ -203,14 +203,14 @@ where
 
     fn call(&mut self, request: http::Request<Body>) -> Self::Future {
         let Some(rule) = rule(request.uri().path()) else { return Box::pin(self.inner.call(request)) };
-        // The instance that was polled is the one that is ready.
+        // Only the instance that was polled is ready, so this call takes it and leaves the clone.
         let spare = self.inner.clone();
         let (inner, is_audited) = (std::mem::replace(&mut self.inner, spare), rule.is_audited);
         let guarded = self.layer.clone().guard(inner, rule, request);
         if !is_audited {
             return Box::pin(guarded);
         }
-        // In a task of its own, so that a caller cannot dodge the trail by hanging up.
+        // An audited call runs in its own tokio task, so that a caller cannot avoid the audit by hanging up.
         let guarded = tokio::spawn(guarded);
         let broken = |error: JoinError| if error.is_panic() { ApiError::Panicked } else { ApiError::Stopping };
         Box::pin(async move { guarded.await.unwrap_or_else(|error| Ok(Status::from(broken(error)).into_http())) })

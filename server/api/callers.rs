@@ -1,4 +1,4 @@
-//! Who holds each token that is in use, and what they may reach.
+//! Caches the tokens that are in use, and checks what each may access.
 
 use std::{
     collections::HashMap,
@@ -22,7 +22,7 @@ use crate::server::{
     store::{LoginKind, Store, StoreError},
 };
 
-/// The database's clock decides when a token expires, and may be behind this one.
+/// The database's clock decides when a token expires. It may lag this server's, and the loop must not spin meanwhile.
 const LEAST_PAUSE: Duration = Duration::from_millis(250);
 
 pub struct Caller {
@@ -52,12 +52,12 @@ impl Caller {
         self.token.projects.is_empty() || self.token.projects.iter().any(|own| own == project)
     }
 
-    /// Another project is as unknown as one that does not exist.
+    /// Fails with "no such project" if the token may not see `project`, so as not to reveal that it exists.
     pub fn require(&self, project: &str) -> Result<(), ApiError> {
         if self.sees(project) { Ok(()) } else { Err(EngineError::NoProject(project.into()).into()) }
     }
 
-    /// The projects that a list covers, where none means all. `asked` is one project, or empty.
+    /// Returns the projects that a list covers; an empty result means all. `asked` is one project, or empty.
     pub fn scope(&self, asked: &str) -> Result<Vec<String>, ApiError> {
         if asked.is_empty() {
             Ok(self.token.projects.clone())
@@ -66,18 +66,18 @@ impl Caller {
         }
     }
 
-    /// To be held for as long as a stream or a wait lasts.
+    /// The permit must be held for as long as the stream or the wait lasts.
     pub fn open_stream(&self) -> Result<OwnedSemaphorePermit, ApiError> {
         self.streams.clone().try_acquire_owned().map_err(|_| ApiError::TooManyStreams(stream_limit(&self.token)))
     }
 }
 
-/// A whole fleet may share one worker's token.
+/// A worker token has its own limit, because a whole fleet may share it.
 fn stream_limit(token: &v1::Token) -> usize {
     if token.role() == v1::Role::Worker { limits::STREAMS_PER_WORKER_TOKEN } else { limits::STREAMS_PER_TOKEN }
 }
 
-/// Remembers the valid tokens that it has seen, so that a call costs no query and goes on while the database is away.
+/// Caches valid tokens, so that authentication costs no query and keeps working through a database outage.
 #[derive(Clone)]
 pub struct Callers {
     store: Store,

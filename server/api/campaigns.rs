@@ -59,7 +59,7 @@ impl CampaignService for Api {
                 format!("there is a campaign '{name}' with another title, body or options; choose another name");
             return Err(ApiError::AlreadyExists(taken).into());
         }
-        // A few at a time, since each holds a copy of body and plan.
+        // Tasks are submitted a few at a time, since each submission holds a copy of the body and the plan.
         for some in Vec::from_iter(projects).chunks(16) {
             let submit =
                 |project: &String| self.services.submit_once(Submission { project: project.clone(), ..asked.clone() });

@@ -24,7 +24,7 @@ fn commit_id(id: &str) -> Result<CommitId, Status> {
     CommitId::new(id).filter(|_| is_hash).ok_or_else(|| invalid("it names no commit"))
 }
 
-/// The parts are stored beside the last good upload, which the engine replaces only once they add up.
+/// Stores the parts beside the last good upload, which is replaced only if their size and digest are right.
 pub async fn upload(services: &Services, mut parts: Streaming<v1::UploadCheckpointRequest>) -> Result<(), Status> {
     let first = parts.message().await?.ok_or_else(|| invalid("it is empty"))?;
     let job = leases::job(first.job.as_ref())?;

@@ -56,8 +56,9 @@ fn checked(mut directive: Directive) -> Result<Directive, ApiError> {
     }
 }
 
-/// Whoever approves many plans has not read anybody's CI files or tests, and whoever restarts many tasks does not mean those that
-/// are done. The filter must name these.
+/// Whether a bulk directive applies to `task`. Someone who approves many plans has not read any task's changes to CI
+/// files or tests, and someone who restarts many tasks does not mean the ended ones. The filter must select such tasks
+/// explicitly.
 fn is_meant(task: &Task, verb: Verb, filter: &TaskFilter) -> bool {
     match verb {
         Verb::Approve if task.is_blocked_on_protected() || task.awaits_merge_approval() => !filter.reason.is_empty(),
@@ -124,7 +125,7 @@ impl Api {
         for outcome in join_all(allowing.map(|task| self.apply(task.id, input(task)))).await {
             match outcome {
                 Ok(task) => tasks.push(task),
-                // It has moved on since it was listed.
+                // The task has changed since it was listed.
                 Err(EngineError::Refused(_)) => {}
                 Err(error) => return Err(error.into()),
             }

@@ -1,7 +1,7 @@
 //! The stream of changed tasks.
 //!
-//! A task is stamped as it is written, and seen only once that commits, so stamps do not appear in order. Each poll
-//! therefore reads back over the longest that a commit can follow its write, and leaves out what it has sent.
+//! A task gets its change time when it is written, but is visible only after the commit, so changes appear out of
+//! order. Each poll therefore reads the last `COMMIT_LAG` again, and skips the changes that it has already sent.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -16,7 +16,7 @@ use crate::server::model::TaskId;
 
 /// The least time between two reads, so that changes which come together share one.
 const SPACING: Duration = Duration::from_millis(200);
-/// Postgres ends a transaction that idles for 10 s.
+/// The longest time from a write to its commit. Postgres ends a transaction that idles for 10 s.
 const COMMIT_LAG: SignedDuration = SignedDuration::from_secs(15);
 
 impl Api {

@@ -15,12 +15,12 @@ use crate::server::{
 
 pub async fn problems(services: &Services, project: Arc<Project>) -> Vec<String> {
     match ProjectForge::of(services, project) {
-        Ok(site) => site.problems().await,
+        Ok(forge) => forge.problems().await,
         Err(error) => vec![error.to_string()],
     }
 }
 
-/// `task` is running the caller's job.
+/// Returns a git credential for `task`. The caller must have checked that the worker holds the task's live job.
 pub async fn credential(services: &Services, task: &Task, for_push: bool) -> Result<v1::Credential, ApiError> {
     let project = load(services, &task.project).await?;
     if !project.settings.forge.as_ref().is_some_and(|forge| forge.provides_credential(&project.record.repo)) {

@@ -10,7 +10,7 @@ use crate::server::{
 };
 
 const PRIORITIES: std::ops::RangeInclusive<i32> = -100..=100;
-/// A URL's user of this length is a forge's token. Some hosts put an ordinary name there.
+/// A URL's user name of at least this length counts as a token. Some hosts need an ordinary, shorter name there.
 const SHORTEST_TOKEN: usize = 26;
 
 pub fn task_id(id: &str) -> Result<TaskId, ApiError> {
@@ -34,7 +34,7 @@ pub fn name<'a>(what: &str, name: &'a str) -> Result<&'a str, ApiError> {
     }
 }
 
-/// Text of any number of lines, as if it had been saved cleanly.
+/// Checks and normalizes text of any number of lines.
 pub fn document(what: &'static str, text: &str, limit: usize) -> Result<String, ApiError> {
     if text.len() > limit {
         return Err(ApiError::TooLarge { what, limit });
@@ -54,7 +54,7 @@ pub fn request_id(id: &str) -> Result<String, ApiError> {
     line("the request id", id, limits::REQUEST_ID)
 }
 
-/// The request with its text made clean. Its plan is checked as it becomes a submission.
+/// Checks the request and normalizes its text. `Submission::from_request` checks the plan later.
 pub fn task(request: v1::CreateTaskRequest) -> Result<v1::CreateTaskRequest, ApiError> {
     let title = line("the title", &request.title, limits::TITLE)?;
     let has_issue = !request.issue_url.is_empty();

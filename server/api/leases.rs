@@ -46,7 +46,7 @@ impl LeaseService for Api {
         if request.offset > (limits::LOG_PER_JOB + limits::LOG_BATCH) as i64 {
             return Err(ApiError::TooLarge { what: "the job's log", limit: limits::LOG_PER_JOB }.into());
         }
-        // One byte for one, so that offsets hold.
+        // Postgres stores no NUL in text. The replacement is also one byte long, so that offsets stay valid.
         let text = if request.text.contains('\0') { request.text.replace('\0', "?") } else { request.text };
         let stored = self.services.store.append_log(job, request.offset, &text).await?;
         self.services.runtime.wakeups.announce_log(job.task);

@@ -85,7 +85,7 @@ impl Api {
 pub fn add_open_services(routes: Routes, runtime: &Runtime) -> anyhow::Result<Routes> {
     let (reporter, health_service) = tonic_health::server::health_reporter();
     tokio::spawn(health::report(reporter, runtime.clone()));
-    // With the last of these, grpcurl can decode an error's details.
+    // The last descriptor set lets grpcurl decode an error's details.
     let descriptors = [drover::DESCRIPTOR, tonic_health::pb::FILE_DESCRIPTOR_SET, tonic_types::pb::FILE_DESCRIPTOR_SET];
     let reflection = || {
         let builder = tonic_reflection::server::Builder::configure();

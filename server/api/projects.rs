@@ -67,8 +67,8 @@ impl Api {
         Response::new(view(record))
     }
 
-    /// Refuses to take a project away from the repository in which its live tasks have issues or pull requests.
-    /// Returns whether the project moves to another repository.
+    /// Returns whether the project moves to another repository. Refuses the change while live tasks have issues or pull
+    /// requests in the current one.
     async fn check_move(&self, name: &str, repo: Option<&str>, settings: Option<&str>) -> Result<bool, ApiError> {
         let store = &self.services.store;
         let record = store.project(name).await?.ok_or_else(|| EngineError::NoProject(name.into()))?;

@@ -21,12 +21,12 @@ impl Api {
     }
 }
 
-/// A paused schedule has times only to skip them.
+/// Hides a paused schedule's next time, because that run will be skipped.
 fn shown(schedule: v1::Schedule) -> v1::Schedule {
     v1::Schedule { next_time: schedule.next_time.filter(|_| !schedule.paused), ..schedule }
 }
 
-/// What makes two schedules the same.
+/// The fields that decide whether two schedules are the same.
 fn essence(schedule: &v1::Schedule) -> impl PartialEq {
     (&schedule.cron, &schedule.timezone, &schedule.task, schedule.concurrent)
 }

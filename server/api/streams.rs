@@ -1,4 +1,5 @@
-//! Streams to callers. Each reads the store at its caller's pace, so a slow one costs no memory and holds up nobody.
+//! Streams to callers. Each stream reads the store at its caller's pace, so a slow caller costs no memory and delays
+//! nobody else.
 
 use drover::{limits, v1};
 use tokio::sync::mpsc;
@@ -88,7 +89,7 @@ pub fn log(
     produce(services, caller, move |out| async move {
         let mut reader = LogReader { store, task, position: start, out };
         loop {
-            // Read before the log, so that all a settled task wrote is then there to send.
+            // The state is read before the log, so that a settled task's whole log is sent before the stream ends.
             let state = reader.store.stored_task(task).await?.ok_or(EngineError::NoTask(task))?;
             reader.catch_up().await?;
             if !follow || state.ok().is_none_or(|task| task.live_job().is_none() && view::task(&task).is_settled()) {

@@ -25,7 +25,7 @@ use crate::server::{
 };
 
 impl Api {
-    /// A task that the caller may not see is as unknown as one that does not exist.
+    /// A task that the caller may not see is reported as not found.
     async fn stored_task(&self, caller: &Caller, id: &str) -> Result<StoredTask, ApiError> {
         let id = input::task_id(id)?;
         let is_visible = |task: &StoredTask| caller.sees(task.as_ref().map_or_else(|it| &it.project, |it| &it.project));
@@ -36,12 +36,12 @@ impl Api {
         Ok(self.stored_task(caller, id).await?.map_err(StoreError::from)?)
     }
 
-    /// For a call that reads a task's history, which it can also do if the task's state is unreadable.
+    /// Checks that the caller may see the task. An unreadable task passes, so that its history can still be read.
     async fn visible_id(&self, caller: &Caller, id: &str) -> Result<TaskId, ApiError> {
         Ok(id_of(&self.stored_task(caller, id).await?))
     }
 
-    /// The tasks as the API shows them, each queued one with why it is not running.
+    /// Returns the tasks as the API shows them. Each queued task gets the reason why it is not running.
     pub(super) async fn views(&self, tasks: &[StoredTask]) -> Result<Vec<v1::Task>, StoreError> {
         let (services, now) = (&self.services, Timestamp::now());
         let is_queued = |task: &Task| task.state() == TaskState::Queued;
@@ -73,7 +73,7 @@ impl Api {
         Ok(Response::new(v1::Task { body, ..self.views(&[task]).await?.swap_remove(0) }))
     }
 
-    /// The submission, if it is well made and the caller may see the tasks that it comes after.
+    /// Checks the request, and that the caller may see the tasks that it depends on.
     pub(super) async fn submission(
         &self,
         caller: &Caller,
@@ -91,7 +91,8 @@ impl Api {
         self.services.store.project(name).await?.map(drop).ok_or_else(|| EngineError::NoProject(name.into()).into())
     }
 
-    /// A mistyped name is an error, lest it read as "no such tasks".
+    /// Lists the matching tasks. An unknown project or campaign is an error, so that a typo does not read as "no such
+    /// tasks".
     pub(super) async fn matching(
         &self,
         caller: &Caller,
@@ -124,7 +125,7 @@ impl Api {
         }
     }
 
-    /// The projects and the start of a report.
+    /// Returns a report's projects and its start time, which defaults to the first of this month.
     async fn period(
         &self,
         caller: &Caller,

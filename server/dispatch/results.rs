@@ -37,7 +37,8 @@ impl Session {
         self.services.fleet.lock().connected(&self.name, self.id).map(act);
     }
 
-    /// Returns once the worker need not send the result again. The worker keeps it, and renews its job, until then.
+    /// Returns once the worker need not send the result again. Until then, the worker keeps the result and renews the
+    /// job's lease.
     async fn store_result(&self, job: JobRef, as_sent: &v1::JobRef, result: v1::JobResult) {
         let mut pause = FIRST_RETRY;
         loop {
@@ -50,7 +51,7 @@ impl Session {
                 Err(error @ (EngineError::Refused(_) | EngineError::NoTask(_))) => {
                     return tracing::info!("ignoring the result: {error}");
                 }
-                // These are logged where they are found.
+                // These errors are logged where they arise.
                 Err(
                     EngineError::Store(StoreError::Unavailable(_) | StoreError::Unreadable(_))
                     | EngineError::Settings(_),
@@ -65,7 +66,7 @@ impl Session {
         }
     }
 
-    /// The list is only shown, and the project's next job brings it again, so a failure loses nothing.
+    /// A failure here loses nothing: the hosts are only displayed, and the project's next job reports them again.
     async fn note_learned_hosts(&self, job: JobRef, learned: &[String]) {
         let hosts: Vec<String> = drover::hosts::entries(learned).take(drover::limits::HOSTS).collect();
         if !hosts.is_empty()

@@ -38,7 +38,7 @@ pub struct Sessions(pub Services);
 
 /// What a worker's token allows its stream.
 pub struct Admission {
-    /// None means all.
+    /// Empty means all projects.
     pub projects: Vec<String>,
     pub ended: CancellationToken,
     pub permit: OwnedSemaphorePermit,
@@ -77,7 +77,8 @@ impl Sessions {
             return Err(SessionError::NameTaken(hello.name));
         }
         let heartbeat = hello.heartbeat.unwrap_or_default();
-        // Before the worker is seated, so that a job leased on this stream cannot be taken for a lost one.
+        // Live jobs are read before the worker joins the fleet, so that a job leased on this stream is not mistaken for
+        // a lost one.
         let live = services.store.live_jobs_of(&hello.name).await?;
 
         give_up_lost_jobs(services, &hello.name, &live, &heartbeat.jobs);
@@ -178,7 +179,7 @@ impl Session {
         if let Err(error) = sync(&self.services, &tasks).await {
             tracing::debug!("cannot reconcile yet: {error}");
         }
-        // Results are stored beside the stream, so that a slow commit never holds up a heartbeat.
+        // Results are stored in separate tokio tasks, so that a slow commit never delays a heartbeat.
         let (mut results, mut storing) = (JoinSet::new(), HashMap::<_, AbortHandle>::new());
         while let Some(Ok(Ok(Some(request)))) =
             self.ended.run_until_cancelled(timeout(self.services.lease, incoming.message())).await

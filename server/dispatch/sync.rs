@@ -57,7 +57,7 @@ impl Loop for WorkerSync {
     }
 }
 
-/// Tells the holders of `tasks` what has happened to them. After an error, `WorkerSync` tries again.
+/// Tells the workers that hold `tasks` what has happened to those tasks. After an error, `WorkerSync` tries again.
 pub(super) async fn sync(services: &Services, tasks: &[TaskId]) -> Result<(), StoreError> {
     if tasks.is_empty() {
         return Ok(());

@@ -17,11 +17,11 @@ use crate::server::{
 pub(super) struct Batch<'a> {
     pub transaction: Transaction,
     pub now: Timestamp,
-    /// The locked tasks are as this batch's decisions have left them.
+    /// The locked tasks, with this batch's decisions applied.
     pub locks: Locks,
-    /// By project.
+    /// Keyed by project.
     pub cap_usage: HashMap<String, CapUsage>,
-    /// By project. It includes what this batch's results have added.
+    /// Keyed by project. The spend includes this batch's results.
     pub spend: HashMap<String, ProjectSpend>,
     projects: &'a Projects,
     /// The projects as this transaction sees them.
@@ -168,7 +168,7 @@ impl<'a> Batch<'a> {
         }
     }
 
-    /// Queues the decision's writes. It also updates `locked` and the project's spend, since a claim may follow.
+    /// Queues the decision's writes. Also updates `locked` and the project's spend, since a claim may follow.
     fn keep(&mut self, locked: &mut LockedTask, Decision { task, events, effects }: Decision, is_new: bool) -> Applied {
         for event in &events {
             let _span = tracing::info_span!("decide", task = task.id.0, job = event.job).entered();
@@ -196,7 +196,7 @@ impl<'a> Batch<'a> {
         Applied { task: locked.task.clone(), lease, first_response: None, has_calls, affects_waits }
     }
 
-    /// Returns the project as this transaction sees it. The copy in memory serves if it has that `version`.
+    /// Returns the project as this transaction sees it. The cached copy is used if it has that `version`.
     async fn project(&mut self, name: &str, version: Option<i64>) -> Result<Arc<Project>, EngineError> {
         if let Some(project) = self.current_projects.get(name) {
             return Ok(project.clone());
@@ -217,7 +217,7 @@ impl<'a> Batch<'a> {
 }
 
 /// Lets a superseded job's result pass as the live job's, so that a test can show that the chaos checker notices.
-/// A release build does not hold this.
+/// Release builds leave this function out.
 #[cfg(debug_assertions)]
 fn unfenced<'a>(task: &crate::server::model::Task, input: &'a Input) -> std::borrow::Cow<'a, Input> {
     match (input, task.live_job()) {

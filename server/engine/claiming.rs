@@ -16,7 +16,7 @@ impl Batch<'_> {
         if !wanted.is_empty() {
             let heads = self.transaction.candidates(&wanted, &claims.deferred(), self.now).await?;
             claims.note_heads(&wanted, &heads);
-            // The store has yet to learn what this batch has decided.
+            // This batch's decisions may not be written yet, so the stored rows of its own tasks are ignored.
             candidates.extend(heads.into_iter().filter(|head| !self.locks.held.contains_key(&head.task)));
         }
         let mut loads = HashMap::new();

@@ -1,4 +1,4 @@
-//! Commits one batch, and then tells its callers, the workers, the background loops and the other replicas.
+//! Commits one batch, and then notifies its callers, the workers, the background loops and the other replicas.
 
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
@@ -14,7 +14,7 @@ use crate::server::{
     store::{LockWait, Store, StoreError},
 };
 
-/// The pause before each look at whether a commit that gave no answer has taken effect.
+/// The pause before each check of whether a commit that returned an error has taken effect.
 const COMMIT_CHECKS: [Duration; 3] = [Duration::ZERO, Duration::from_millis(250), Duration::from_secs(1)];
 
 #[derive(Clone)]
@@ -97,7 +97,8 @@ impl Committer {
         AssertUnwindSafe(committing).catch_unwind().await.unwrap_or_else(panicked)
     }
 
-    /// Whether a job of the batch is in the store. That proves the commit, and its leases would otherwise expire unsent.
+    /// Whether a job that the batch leased is in the store, which proves that the commit took effect. Without this
+    /// check, the batch's leases would expire unsent.
     async fn has_leased(&self, outcomes: &[EngineResult]) -> bool {
         let job = outcomes.iter().flatten().find_map(|applied| JobRef::parse(applied.lease.as_ref()?.job.as_ref()?));
         let Some(job) = job else { return false };

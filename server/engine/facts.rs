@@ -1,7 +1,7 @@
 //! Reads the facts that each kind of request needs, and no others.
 //!
-//! A claim's facts are read under the project's lock, so that two replicas cannot both take the last place, the last
-//! dollar or the same file.
+//! A claim's facts are read under the project's lock, so that two replicas cannot both take the last room under a cap,
+//! the last dollar or the same file.
 
 use std::{borrow::Cow, collections::HashMap};
 
@@ -15,10 +15,10 @@ use crate::server::{
     store::{LockedTask, StoreError},
 };
 
-/// What a project uses of its caps, with what this batch has added. A count is `None` if no cap applies to it.
+/// A project's usage of its caps, including this batch's claims. A count is `None` if no cap applies to it.
 pub(super) struct CapUsage {
     pulls: Option<u32>,
-    /// By worker.
+    /// Running jobs, keyed by worker.
     jobs: Option<HashMap<String, u32>>,
 }
 
@@ -96,7 +96,7 @@ impl Batch<'_> {
 
     pub(super) fn count_claim(&mut self, before: &Task, after: &Task) {
         let Some(CapUsage { pulls, jobs }) = self.cap_usage.get_mut(&before.project) else { return };
-        // A task that is sent to wait for another has begun all the same.
+        // A task counts as soon as it has a branch, even if the claim made it wait for another task.
         if let Some(pulls) = pulls {
             *pulls += u32::from(before.work.branch.is_empty() && !after.work.branch.is_empty());
         }
@@ -119,7 +119,8 @@ impl Batch<'_> {
         Ok(())
     }
 
-    /// Also reads the spend again afterwards, so that a job which ends meanwhile is counted twice and never missed.
+    /// Returns the allowances that live jobs have reserved. The spend is read again afterwards, so that a job which
+    /// ends meanwhile is counted twice instead of being missed.
     async fn reserved_usd(&mut self, project: &Project) -> Result<f64, StoreError> {
         self.flush().await?;
         let reserved = self.transaction.reserved_usd(&project.record.name).await?;

@@ -31,7 +31,7 @@ use crate::server::{
 
 const WAITING_COMMANDS: usize = 4096;
 const BATCH: usize = 256;
-/// With more than one, a batch can decide while another waits for its commit.
+/// With several batches in flight, one can decide while another waits for its commit.
 const BATCHES_AT_ONCE: usize = 3;
 /// How many commands may wait for a lock, each in a transaction of its own.
 const ALONE_AT_ONCE: usize = 2;

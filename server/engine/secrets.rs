@@ -4,7 +4,7 @@ use drover::{mask::Masker, v1};
 
 use crate::server::pipeline::{CiReport, ForgeEvent, Input};
 
-/// The input without secrets, for the kinds of input that carry a program's words.
+/// Masks the secrets in an input that carries a program's output. Returns `None` if the input needs no masking.
 pub(super) fn mask(input: &Input, masker: &Masker) -> Option<Input> {
     match input {
         _ if masker.is_empty() => None,

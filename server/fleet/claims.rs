@@ -1,4 +1,5 @@
-//! The one claim path. Each of the engine's batches asks here which tasks to lease to whom, and says how that went.
+//! The one claim path. Each of the engine's batches asks here which task to lease to which worker, and then reports the
+//! outcomes.
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
@@ -30,12 +31,12 @@ impl Fleet {
     }
 }
 
-/// One batch's claims. Once it has placed any, it must be settled.
+/// One batch's claims. After `place`, the batch must call `settle`, which frees the reserved slots.
 pub struct Claims<'a> {
     fleet: &'a Fleet,
     projects: &'a Projects,
     needs: HashMap<Queue, Needs>,
-    /// The queues that were read, each with the stir that led to it.
+    /// The queues that were read, each with its number in `dirty_queues` at that time.
     read: HashMap<Queue, u64>,
     offers: Vec<Offer>,
 }
@@ -45,11 +46,11 @@ pub enum Claimed {
     Leased(Box<Lease>),
     /// The task was made to wait, or was blocked.
     Diverted,
-    /// It has moved on since it was read.
+    /// The task has changed since it was read.
     Refused,
     /// Another transaction holds the task's row.
     Locked,
-    /// Its project is locked or the database is away, so the tasks behind it would fare no better.
+    /// The project is locked or the database is unavailable, so the next tasks in the queue would fail too.
     Postponed,
     /// Something is wrong with this task.
     Failed,
@@ -67,8 +68,8 @@ impl<'a> Claims<'a> {
         Self { fleet, projects, needs: HashMap::new(), read: HashMap::new(), offers: Vec::new() }
     }
 
-    /// Frees the slots of the results among `decided`. Returns the stirred queues that some worker has room for,
-    /// with how many tasks to read of each. `own` are the batch's candidates, which need no reading.
+    /// Frees the slots of the `decided` tasks whose jobs have reported a result. Returns the dirty queues that some
+    /// worker has room for, each with how many tasks to read. `own` are the batch's candidates, which need no reading.
     pub fn queues_to_read<'t>(
         &mut self,
         decided: impl IntoIterator<Item = &'t Task>,
@@ -91,7 +92,7 @@ impl<'a> Claims<'a> {
         for (queue, mark) in dirty_queues {
             let room: usize = workers.values().map(|connected| self.needs[queue].room_on(connected)).sum();
             if room > 0 {
-                // What other batches are claiming still looks queued.
+                // Tasks that other batches are claiming still look queued, so that many more are read.
                 wanted.push((queue.clone(), room.min(CLAIMS_PER_QUEUE) + offered.len()));
                 self.read.insert(queue.clone(), *mark);
             }
@@ -106,7 +107,7 @@ impl<'a> Claims<'a> {
         deferred.keys().copied().collect()
     }
 
-    /// A queue that gave all that was asked of it may hold more.
+    /// A queue that returned as many tasks as were requested may hold more, so it stays dirty.
     pub fn note_heads(&mut self, wanted: &[(Queue, usize)], heads: &[Candidate]) {
         for (queue, count) in wanted {
             if heads.iter().filter(|head| head.queue == *queue).count() == *count {
@@ -115,7 +116,7 @@ impl<'a> Claims<'a> {
         }
     }
 
-    /// The projects whose `Load` placing these candidates needs.
+    /// The candidates' projects that cap their jobs. `place` needs the `Load` of each.
     pub fn capped_projects(&self, candidates: &[Candidate]) -> BTreeSet<String> {
         let is_capped =
             |candidate: &&Candidate| self.needs.get(&candidate.queue).is_some_and(|it| it.project.caps_jobs());
@@ -127,7 +128,7 @@ impl<'a> Claims<'a> {
         candidates.retain(|it| self.needs.contains_key(&it.queue) && !state.offered.contains(&it.task));
         let (placed, left) = place(candidates, &self.needs, loads, &mut state.workers);
         left.iter().for_each(|candidate| _ = self.read.remove(&candidate.queue));
-        // Read to its end and all of it placed, a queue is at rest, unless it was stirred again meanwhile.
+        // A queue is clean if it was read to its end, every task was placed, and it was not marked dirty since.
         state.dirty_queues.retain(|queue, mark| self.read.get(queue) != Some(mark));
         for Placed { candidate: Candidate { task, queue, .. }, worker, uses_fallback } in placed {
             let connected = &state.workers[&worker];
@@ -142,7 +143,7 @@ impl<'a> Claims<'a> {
         self.offers.iter().map(|offer| (offer.task, offer.claim.clone()))
     }
 
-    /// Tells the workers of the tasks that the batch has `changed`, and then sends the leases that came of its offers.
+    /// Updates the workers that hold the `changed` tasks, and then sends the leases that the batch's claims produced.
     pub fn settle<'t>(self, changed: impl Iterator<Item = &'t Task>, claimed: impl Iterator<Item = Claimed>) {
         let mut state = self.fleet.lock();
         let offered: HashSet<TaskId> = self.offers.iter().map(|offer| offer.task).collect();
@@ -154,7 +155,7 @@ impl<'a> Claims<'a> {
                     state.mark_queue_dirty(queue);
                     wakeups.announce(Topic::Queues);
                 }
-                // Another batch has yet to hand this task to its worker, which has therefore not been told.
+                // Another batch has not yet sent this task's lease, so its worker must learn of the change later.
                 if state.offered.contains(&task.id) {
                     wakeups.sync_workers([task.id]);
                 }

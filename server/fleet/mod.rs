@@ -1,5 +1,5 @@
-//! The workers that are connected to this replica, and which task should go to which. All of it can be rebuilt from
-//! their hellos and the store.
+//! Tracks the workers that are connected to this replica, and decides which task goes to which worker. All of this
+//! state can be rebuilt from the workers' `Hello` messages and the store.
 
 mod claims;
 mod placement;
@@ -38,9 +38,10 @@ struct Shared {
 #[derive(Default)]
 pub struct State {
     pub workers: HashMap<String, ConnectedWorker>,
-    /// Who has each task's worktree.
+    /// The names of the workers that have each task's worktree.
     pub holders: HashMap<TaskId, Vec<String>>,
-    /// The queues that may hold a task that is due, each with the number of its last stir. No other is read.
+    /// The queues that may hold a due task, each with the value of `queue_marks` when it was last marked. Claims read
+    /// only these queues.
     pub dirty_queues: BTreeMap<Queue, u64>,
     queue_marks: u64,
     /// The tasks that a batch is claiming.
@@ -48,9 +49,10 @@ pub struct State {
     /// The queued tasks that could not be claimed, each with when to try again. The tasks behind them go first.
     deferred: HashMap<TaskId, Instant>,
     pub renewal_health: RenewalHealth,
-    /// On any replica. It is read only while a worker here lacks an agent, since it matters to no other.
+    /// The agents whose quota is spent on a worker of any replica. The set is filled only while a worker here lacks an
+    /// agent, since only such a worker needs it.
     pub limited_agents: HashSet<String>,
-    /// What heartbeats have said since the store was last told.
+    /// The jobs that heartbeats have named since the last write to the store. `heard` has those heartbeats' workers.
     pub renewals: Vec<JobRef>,
     pub heard: BTreeSet<String>,
 }
@@ -60,9 +62,9 @@ pub struct State {
 pub enum RenewalHealth {
     #[default]
     Prompt,
-    /// They have been slow or failing since this time.
+    /// Renewals have been slow or failing since this time.
     Late(Instant),
-    /// They were late until this time.
+    /// Renewals were late until this time.
     Recovered(Instant),
 }
 
@@ -75,7 +77,7 @@ impl Fleet {
         self.0.state.lock().expect("no holder panics")
     }
 
-    /// Puts what this replica knows of its own workers in place of what the store last heard.
+    /// Replaces the stored descriptions of this replica's own workers with the fresher ones in memory.
     pub fn overlay_local_state(&self, workers: &mut [v1::Worker]) {
         let state = self.lock();
         for worker in workers {
@@ -108,7 +110,7 @@ impl Fleet {
 }
 
 impl State {
-    /// Whether a worker here has lately said that it holds `job`, whatever the store has been told.
+    /// Whether a worker on this replica has named `job` in a recent heartbeat, even if that renewal is not stored yet.
     pub fn is_renewed(&self, worker: &str, job: JobRef) -> bool {
         let connected = self.workers.get(worker).filter(|connected| Instant::now() < connected.trusted_until);
         connected.is_some_and(|connected| connected.renewed.contains(&job))
@@ -123,7 +125,7 @@ impl State {
         self.workers.get_mut(name).filter(|connected| connected.session == session)
     }
 
-    /// A worker that dials again replaces its earlier stream, which may be half open.
+    /// A worker that reconnects replaces its earlier stream, which may be half open.
     pub fn admit(&mut self, connected: ConnectedWorker) {
         let name = connected.description.name.clone();
         if let Some(earlier) = self.dismiss(&name) {

@@ -19,7 +19,7 @@ pub struct Needs {
     pub project: Arc<Project>,
     agent: Option<String>,
     fallback: Option<String>,
-    /// The agent's quota is spent on some worker, so one that lacks the agent may run the fallback too.
+    /// The agent's quota is spent on some worker, so a worker that lacks the agent may run the fallback too.
     is_limited_somewhere: bool,
 }
 
@@ -35,7 +35,7 @@ pub(super) enum Unavailability<'a> {
     CoolingDown(&'a v1::Bench),
 }
 
-/// How many of a project's jobs each worker of the whole fleet runs. Only known of a project that has a cap.
+/// How many of a project's jobs each worker of the whole fleet runs. It is read only for a project that has a cap.
 pub type Load = HashMap<String, u32>;
 
 impl Needs {
@@ -63,7 +63,7 @@ impl Needs {
         (!can_fall_back).then_some(Unavailability::CoolingDown(cooldown))
     }
 
-    /// For a worker without an unavailability.
+    /// The answer is valid only for a worker whose `unavailability` is `None`.
     fn uses_fallback(&self, worker: &v1::Worker) -> bool {
         cooldown_of(worker, self.agent.as_ref()).is_some()
     }
@@ -98,9 +98,9 @@ fn cooldown_of<'a>(worker: &'a v1::Worker, agent: Option<&String>) -> Option<&'a
 
 /// Pairs candidates with workers, and reserves their slots. Returns the pairs, and the candidates left over.
 ///
-/// The project with the fewest running jobs goes first, so that one busy project cannot starve the others.
-/// Within a project the lowest rank goes first: to a worker whose agent is not resting, and then to the one that has
-/// its worktree.
+/// The project with the fewest running jobs goes first, so that one busy project cannot starve the others. Within a
+/// project, the lowest rank goes first. A task prefers a worker whose agent is not in a cooldown, and then the worker
+/// that has its worktree.
 pub fn place(
     mut candidates: Vec<Candidate>,
     needs: &HashMap<Queue, Needs>,

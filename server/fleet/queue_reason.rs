@@ -1,4 +1,5 @@
-//! Why a queued task is not running. It depends on the fleet, so it is worked out as it is asked for and never stored.
+//! Explains why a queued task is not running. The reason depends on the fleet, so it is computed on request and never
+//! stored.
 
 use std::sync::Arc;
 
@@ -71,7 +72,7 @@ pub fn why_queued(
         Unavailability::CoolingDown(cooldown) => Some((worker, cooldown)),
         Unavailability::NotOnline | Unavailability::Unsuited => None,
     });
-    // A quota passes by itself, so that is the better news.
+    // A spent quota is reported in preference to other cooldowns, because it ends by itself.
     match cooling_down.max_by_key(|(_, cooldown)| cooldown.limited) {
         Some((worker, cooldown)) => {
             let code = if cooldown.limited { QueueReason::AgentLimited } else { QueueReason::AgentUnavailable };

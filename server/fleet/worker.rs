@@ -18,12 +18,12 @@ pub struct ConnectedWorker {
     pub session: i64,
     pub description: v1::Worker,
     pub tasks_dir: String,
-    /// Past this, the worker has missed its heartbeats and gets no new job: its stream may be half open.
+    /// After this time, the worker has missed its heartbeats and gets no new job, since its stream may be half open.
     pub trusted_until: Instant,
     /// Slots that claims in flight have taken.
     pub reserved: usize,
     pub jobs: HashMap<TaskId, HeldJob>,
-    /// The jobs that its last heartbeat named.
+    /// The jobs that the worker's last heartbeat named.
     pub renewed: Vec<JobRef>,
     pub worktrees: HashMap<TaskId, Worktree>,
     outgoing: Outgoing,
@@ -40,7 +40,7 @@ pub struct HeldJob {
 pub enum Stage {
     Running,
     ToldToStop,
-    /// Its result is being stored, so the news that it has ended is no revocation.
+    /// The job's result is being stored, so the job must not be revoked when the task shows that it has ended.
     Reported,
 }
 
@@ -48,7 +48,7 @@ pub enum Stage {
 pub struct Worktree {
     /// The task's newest job when this worker last had it, if that is known.
     pub last_job: Option<i32>,
-    /// The replan that the worker was told of, as `Standing::jobs_at_replan`.
+    /// The `TaskSyncState::jobs_at_replan` of the last replan for which the worker was told to clear its artefacts.
     pub cleared_for: i32,
 }
 
@@ -81,7 +81,7 @@ impl ConnectedWorker {
         }
     }
 
-    /// Frees the slot of a job whose result is stored, or must wait and should keep no other task from the worker.
+    /// Frees a job's slot once its result is stored, or could not be stored yet and should not block other tasks.
     pub fn release(&mut self, task: TaskId, job: &v1::JobRef) {
         if self.jobs.get(&task).is_some_and(|held| held.job == *job) {
             self.jobs.remove(&task);
@@ -96,7 +96,7 @@ impl ConnectedWorker {
         }
     }
 
-    /// A worker that does not read is cut off. Its next stream begins from the truth.
+    /// Disconnects a worker that does not read its stream. The worker is reconciled with the store when it reconnects.
     pub fn send(&self, message: Message) {
         if self.outgoing.try_send(Ok(v1::WorkResponse { message: Some(message) })).is_err() {
             self.end();
@@ -114,8 +114,8 @@ impl ConnectedWorker {
         }
     }
 
-    /// Tells the worker what follows from `standing`, which may be older than what it holds. Returns whether it
-    /// still has the task's worktree.
+    /// Sends the worker the messages that follow from `state`, which may be older than the job that the worker holds.
+    /// Returns whether the worker still has the task's worktree.
     pub fn reconcile(&mut self, state: TaskSyncState) -> bool {
         let task = TaskId(state.task);
         let Some(worktree) = self.worktrees.get_mut(&task) else { return false };

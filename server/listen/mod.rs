@@ -18,7 +18,7 @@ use crate::server::{
 };
 
 const PING_INTERVAL: Duration = Duration::from_secs(30);
-/// What one connection may send ahead of the server's reading. It bounds what a thousand waiting senders cost.
+/// How much one connection may send before the server reads it. This bounds the memory that waiting senders use.
 const UNREAD_BYTES: u32 = 256 * 1024;
 
 /// Serves until the server is stopping.

@@ -1,4 +1,4 @@
-//! TLS on the server's one port. tonic's own offers only HTTP/2, and webhooks arrive by HTTP/1.1.
+//! TLS on the server's one port. tonic's own TLS offers only HTTP/2, but webhooks arrive over HTTP/1.1.
 
 use std::{io, path::PathBuf, sync::Arc, time::Duration};
 
@@ -42,7 +42,7 @@ impl TlsArgs {
             Some(path) => {
                 let verifier =
                     WebPkiClientVerifier::builder_with_provider(tls::roots(Some(path))?.into(), tls::provider());
-                // A forge's webhooks and health probes have no certificate, so the layer that checks tokens demands it.
+                // Webhooks and health probes have no certificate, so the auth layer demands one, not the handshake.
                 builder.with_client_cert_verifier(verifier.allow_unauthenticated().build()?)
             }
         };

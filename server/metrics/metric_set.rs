@@ -30,7 +30,7 @@ pub struct Family {
 #[derive(Debug, Default)]
 struct Series {
     sum: f64,
-    /// Of a histogram. The last has no bound.
+    /// A histogram's counts. The last bucket has no upper bound.
     buckets: [u64; LAST_POWER + 2],
 }
 
@@ -65,7 +65,7 @@ impl Family {
         self.series(labels).sum += value;
     }
 
-    /// Adds `count` observations, each of at most 2 to the power of `power`, that come to `sum`.
+    /// Adds `count` observations whose total is `sum`. Each is at most 2 to the power of `power`.
     pub fn observe(&mut self, labels: &[(&'static str, &str)], power: i32, count: f64, sum: f64) {
         let series = self.series(labels);
         series.sum += sum;

@@ -63,7 +63,7 @@ pub async fn send(project: &Project, notification: &Notification) -> Result<(), 
     }
     .to_string();
 
-    // The same for every try, so that a receiver can tell a repeat.
+    // The id is the same on every try, so that a receiver can recognize a repeat.
     let id = format!("task-{task}-{}", notification.time.as_microsecond());
     let second = Timestamp::now().as_second();
     let mut request = http_client::shared().map_err(SendError::Unavailable)?.post(receiver.url).timeout(TIMEOUT);
@@ -86,7 +86,7 @@ pub async fn send(project: &Project, notification: &Notification) -> Result<(), 
     }
 }
 
-/// Its names are those of a task in the API.
+/// The payload's field names match those of a task in the API.
 fn payload(project: &str, it: &Notification, page: Option<&str>) -> Value {
     json!({
         "type": format!("task.{}", it.occasion),

@@ -38,7 +38,7 @@ fn link(address: &str, label: &str) -> Option<Value> {
     Some(json!({"type": "mrkdwn", "text": format!("<{target}|{label}>"), "verbatim": true}))
 }
 
-/// It is cut between escapes, never within one.
+/// Escapes `text`, and cuts it to fit a section. The cut never falls within an escape.
 fn escaped(text: &str) -> String {
     let mut escaped = String::new();
     for c in text.chars() {

@@ -7,15 +7,15 @@ use jiff::Timestamp;
 use crate::server::{engine::EngineError, forge::SyncError, integrations::ForgeError, notify, store::StoreError};
 
 const LONGEST_BACKOFF: Duration = Duration::from_mins(5);
-/// With the backoff, these outlast an outage of about 25 minutes.
+/// With the backoff, this many tries outlast an outage of about 25 minutes.
 const TRIES_WHILE_UNAVAILABLE: i32 = 13;
 const TRIES_WHEN_REFUSED: i32 = 3;
-/// About a week. Nothing else would close the pull request of a task that has ended.
+/// These tries last about a week, because nothing else would close the pull request of a task that has ended.
 pub const TRIES_TO_CLOSE: i32 = 2000;
 
 #[derive(Debug, thiserror::Error)]
 pub enum CallError {
-    /// It spends no try.
+    /// A rate limit does not count as a failed try.
     #[error("the rate limit is reached")]
     Limited { until: Timestamp },
     #[error("{0}")]

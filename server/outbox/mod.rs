@@ -1,5 +1,5 @@
-//! Runs the calls in the outbox. Any replica may, and a call whose replica dies is made again, so each looks before
-//! it creates.
+//! Runs the calls in the outbox. Any replica may run a call, and the call is repeated if that replica dies, so a call
+//! to a forge checks whether a thing exists before creating it.
 
 mod error;
 
@@ -28,7 +28,7 @@ use crate::server::{
 };
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
-/// Per project and lane, so that one slow forge or receiver holds up no other.
+/// The limit applies per project and lane, so that one slow forge or receiver delays no other.
 const CALLS_AT_ONCE: usize = 4;
 
 /// When the call wants to run again, if at all.
@@ -43,10 +43,10 @@ pub struct Outbox {
     versions: HashMap<String, i64>,
 }
 
-/// Counts one call as running. When it is dropped, the next call of its lane may start.
-struct Place(Running, (String, String), Wakeups);
+/// Counts one call as running. Dropping this guard lets the next call of the lane start.
+struct RunningCall(Running, (String, String), Wakeups);
 
-impl Drop for Place {
+impl Drop for RunningCall {
     fn drop(&mut self) {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(self.1.clone()).and_modify(|count| *count -= 1);
         self.2.wake(Topic::Outbox);
@@ -58,7 +58,7 @@ impl Outbox {
         Self { services, running: Running::default(), versions: HashMap::new() }
     }
 
-    /// Starts polling a project that has got a forge, and drops the calls that its new settings make pointless.
+    /// Starts polling a project that has a forge, and drops the calls that the project's new settings make pointless.
     async fn follow_settings(&mut self, project: &Project) -> Result<(), StoreError> {
         let (store, record, settings) = (&self.services.store, &project.record, &project.settings);
         if self.versions.get(&record.name) != Some(&record.version) {
@@ -77,11 +77,11 @@ impl Outbox {
         let (runtime, lane) = (&self.services.runtime, (held.project.clone(), held.lane.clone()));
         *self.running.lock().unwrap_or_else(PoisonError::into_inner).entry(lane.clone()).or_default() += 1;
         let span = tracing::info_span!("outbox", project = held.project, task = held.task.0, call = held.call.kind());
-        let place = Place(self.running.clone(), lane, runtime.wakeups.clone());
+        let guard = RunningCall(self.running.clone(), lane, runtime.wakeups.clone());
         let running = run(self.services.clone(), project, held).instrument(span);
         runtime.spawn(async move {
             running.await;
-            drop(place);
+            drop(guard);
         });
     }
 }
@@ -118,7 +118,7 @@ async fn run(services: Services, project: Arc<Project>, held: HeldCall) {
     let holding = async {
         loop {
             sleep(services.lease / 3).await;
-            // Unheld, it may be taken by another replica, and the two must not run side by side.
+            // Without the hold, another replica may take the call, so this run stops rather than overlap with it.
             if let Err(error) = services.store.hold_call(&held, services.lease).await {
                 return Err(CallError::DatabaseAway(error.to_string()));
             }
@@ -167,7 +167,8 @@ async fn conclude(services: &Services, held: &HeldCall, made: CallResult) -> Res
     Ok(store.finish_call(held).await?)
 }
 
-/// Some calls go on because nothing would ask for them again. A refused look is reported all the same.
+/// Whether a call is retried after its tries are used up, because nothing would enqueue it again. A refused refresh is
+/// still reported to its task.
 async fn outlives_its_tries(
     services: &Services,
     held: &HeldCall,

@@ -23,7 +23,7 @@ impl Health {
         self.fatal.send_replace(Some(why));
     }
 
-    /// Returns once the replica is healthy, or once it is not, as `wanted` says.
+    /// Returns once the replica is healthy, if `wanted` is true, or unhealthy, if it is false.
     pub async fn becomes(&self, wanted: bool) {
         let _ = self.failing.subscribe().wait_for(|failing| failing.is_empty() == wanted).await;
     }

@@ -23,7 +23,7 @@ pub trait Loop: Send {
     /// Names the loop, and what wakes it.
     fn topic(&self) -> Topic;
 
-    /// Makes one pass. An error that concerns one item is no error of the pass: log it, and go on with the next item.
+    /// Makes one pass. An error that concerns one item must not fail the pass: log it, and go on with the next item.
     async fn tick(&mut self) -> Result<Next, StoreError>;
 }
 

@@ -16,7 +16,7 @@ const IDS_PER_MESSAGE: usize = 180;
 const RECONNECT_AFTER: Duration = Duration::from_millis(500);
 const TRY_NOTIFY_AGAIN_AFTER: Duration = Duration::from_mins(1);
 
-/// Sends this replica's announcements. One that is lost is made up for by the other replicas' polls.
+/// Sends this replica's announcements. The other replicas' polls make up for any that are lost.
 pub struct Announcer {
     pub store: Store,
     pub wakeups: Wakeups,

@@ -82,7 +82,7 @@ pub struct Wakeups(Arc<Shared>);
 struct Shared {
     loops: [Notify; Topic::VARIANTS.len()],
     has_notify: AtomicBool,
-    /// The key `None` is for those who follow every task.
+    /// The key `None` is for the followers of every task.
     followers: Mutex<HashMap<Option<TaskId>, watch::Sender<()>>>,
     unannounced: Mutex<Changes>,
     /// `None` means any task.
@@ -116,7 +116,7 @@ impl Wakeups {
         self.tell_replicas(|changes| changes.logs.insert(task));
     }
 
-    /// Has this replica compare what its workers hold of these tasks with the store.
+    /// Makes `WorkerSync` compare the stored state of these tasks with what this replica's workers hold.
     pub fn sync_workers(&self, tasks: impl IntoIterator<Item = TaskId>) {
         if let Some(unsynced) = &mut *lock(&self.0.unsynced) {
             unsynced.extend(tasks);
@@ -156,7 +156,7 @@ impl Wakeups {
         }
     }
 
-    /// Wakes everything, since notifications may have been missed, and the interval of polls changes.
+    /// Wakes the followers and the loops, since notifications may have been missed and the poll interval changes.
     pub(super) fn set_has_notify(&self, has_notify: bool) {
         self.0.has_notify.store(has_notify, Ordering::Relaxed);
         *lock(&self.0.unsynced) = None;
@@ -184,7 +184,7 @@ pub struct Follower {
 }
 
 impl Follower {
-    /// Returns when what it follows may have changed.
+    /// Returns when a followed task may have changed.
     pub async fn next(&mut self) {
         let _ = timeout(self.wakeups.poll_interval(), self.changed.changed()).await;
     }

@@ -1,4 +1,4 @@
-//! Where the database is and how far to trust it, in libpq's terms. tokio-postgres knows only some of them.
+//! Parses the database's address and TLS options as libpq does. tokio-postgres knows only some of the options.
 
 use std::{fmt, path::Path, sync::Arc, time::Duration};
 
@@ -25,7 +25,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 const NETWORK_TIMEOUT: Duration = Duration::from_secs(5);
 const TLS_KEYS: [&str; 4] = ["sslmode", "sslrootcert", "sslcert", "sslkey"];
 
-/// It prints without its password.
+/// The database's address. `Display` leaves out the password.
 #[derive(Clone)]
 pub struct DatabaseUrl {
     config: Config,
@@ -40,7 +40,7 @@ impl DatabaseUrl {
             let cause = root_cause(&error);
             anyhow::anyhow!("the database URL is invalid ({cause}); write it like postgres://user:password@host/name")
         })?;
-        // Without these, a link that is cut in silence would hang its query for hours.
+        // Without these timeouts, a connection that is silently cut would hang its query for hours.
         config.connect_timeout(NETWORK_TIMEOUT).keepalives_idle(NETWORK_TIMEOUT).keepalives_interval(NETWORK_TIMEOUT);
         config.tcp_user_timeout(3 * NETWORK_TIMEOUT).application_name("drover");
         // A connection that is opened during a failover could otherwise stay read-only for good.

@@ -1,4 +1,4 @@
-//! The trail of what tokens did.
+//! The audit trail of API calls.
 
 use diesel::{
     prelude::*,
@@ -26,7 +26,7 @@ impl Store {
         Ok(())
     }
 
-    /// Newest first.
+    /// Lists entries, newest first.
     pub async fn audit_entries(
         &self,
         token: Option<&str>,

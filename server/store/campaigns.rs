@@ -1,4 +1,4 @@
-//! Campaigns. One is no more than the name that its tasks share.
+//! Campaigns. A campaign has no row of its own: it is only a name that its tasks share.
 
 use diesel::sql_types::{Array, BigInt, Double, Nullable, Text};
 use drover::{convert, v1};
@@ -6,7 +6,7 @@ use drover::{convert, v1};
 use super::{Query, Result, Store, statement::Statement, task_state};
 
 impl Store {
-    /// By name, from `from` on, counting only the tasks of `projects`. No `projects` means all.
+    /// Lists campaigns in name order, starting at `from`. Counts only the tasks of `projects`, or all if it is empty.
     pub async fn campaigns(&self, projects: &[String], from: &str, limit: i64) -> Result<Vec<v1::Campaign>> {
         let query = Statement::<(Text, BigInt, Array<Text>, Nullable<Double>)>::new(
             "SELECT campaign, min(id), array_agg(state), sum((SELECT sum(cost_usd) FROM jobs WHERE task_id = tasks.id))

@@ -33,7 +33,8 @@ impl Store {
 }
 
 impl Transaction {
-    /// Takes the project's lock on its caps and held files until the commit, if it is free. Waiting for it could deadlock.
+    /// Tries to take the lock on the project's caps and held files, which lasts until the commit. Waiting for the lock
+    /// could deadlock.
     pub async fn try_lock_project(&self, project: &str) -> Result<bool> {
         let query = Statement::<Bool>::new("SELECT pg_try_advisory_xact_lock(1, hashtext(?))").bind::<Text, _>(project);
         Ok(query.row(self.call("try_lock_project")).await? == Some(true))
@@ -63,7 +64,8 @@ impl Transaction {
     }
 }
 
-/// Every task that has begun counts, or a burst of them would all pass the cap before the first has delivered.
+/// Counts every live task that has a branch. Otherwise a burst of tasks would all pass the cap before the first had
+/// opened its pull request.
 async fn open_pulls(call: Call<'_>, project: &str) -> Result<u32> {
     let query =
         Statement::<BigInt>::new("SELECT count(*) FROM tasks WHERE project = ? AND end_time IS NULL AND branch <> ''");

@@ -65,7 +65,7 @@ impl Pools {
         *deadline = change(*deadline).clamp(self.base_deadline, LONGEST_DEADLINE);
     }
 
-    /// What has silenced one connection or made it read-only has probably done the same to the others.
+    /// Call this when one connection is silent or read-only, since the others probably are too.
     pub fn drop_idle_connections(&self) {
         [&self.shared, &self.reserved].into_iter().for_each(|pool| drop(pool.retain(|_, _| false)));
     }
@@ -94,7 +94,7 @@ fn pool(url: &DatabaseUrl, size: usize) -> Result<Pool<AsyncPgConnection>> {
     pool.build().map_err(|error| StoreError::Refused(error.to_string()))
 }
 
-/// A connection from a pool. It goes back there only if no call and no transaction is left open on it.
+/// A connection from a pool. It returns to the pool only if no call and no transaction is left open on it.
 pub(super) struct Connection {
     pooled: Option<Object<AsyncPgConnection>>,
     pools: Arc<Pools>,
@@ -112,7 +112,7 @@ impl Connection {
         Call { name, target: Target::Connection(self) }
     }
 
-    /// Runs statements that take no values. They need no preparing, so the first poll sends them.
+    /// Runs statements that bind no values. They need no preparing, so they are sent when the future is first polled.
     pub async fn run_text(&self, name: &'static str, sql: &str) -> Result<()> {
         self.watch(name, self.pools.deadline(), async { self.raw().batch_execute(sql).await }.boxed()).await
     }
@@ -191,7 +191,7 @@ impl Call<'_> {
 
 /// The only way to run a query.
 pub(super) trait Query: Sized + Send {
-    /// Reads to the end of the reply. A write is then committed, which it need not be at its first row.
+    /// Reads the whole reply, because a write may not be committed yet when its first row arrives.
     fn rows<'a, Row: Send + 'static>(self, call: Call<'a>) -> BoxFuture<'a, Result<Vec<Row>>>
     where
         Rows<Self>: Runnable<Vec<Row>> + 'a,

@@ -13,12 +13,12 @@ const CAUSED_BY_THE_STATEMENT: [&str; 4] = ["22", "23", "54", "P0"];
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
-    /// The error may pass. A write that ends with it may or may not have been committed.
+    /// The error may be temporary. A write that fails with it may or may not have been committed.
     #[error("the database is unavailable: {0}")]
     Unavailable(String),
     #[error("another transaction holds a lock that this needs; try again, or end that transaction")]
     Locked,
-    /// The same request would fail again, and others may succeed.
+    /// The same request would fail again, but other requests may succeed.
     #[error("the database refused: {0}")]
     Refused(String),
     #[error(transparent)]

@@ -22,7 +22,7 @@ struct EventRow {
 }
 
 impl Store {
-    /// Events are numbered under their task's lock, so reading on from a sequence never skips one.
+    /// Events are numbered under their task's lock, so paging by `after` never skips an event.
     pub async fn events(&self, task: TaskId, after: i32, limit: i64) -> Result<Vec<v1::Event>> {
         let query = events::table.filter(events::task_id.eq(task.0).and(events::sequence.gt(after)));
         let rows: Vec<EventRow> = query.order(events::sequence).limit(limit).rows(self.call("events")).await?;

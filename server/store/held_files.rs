@@ -7,9 +7,9 @@ use super::{Query, Result, Store, Transaction, statement::Statement, states_wher
 use crate::server::model::{FileConflict, Task, TaskId, blocks_overlap};
 
 impl Transaction {
-    /// The tasks on the same base that hold one of `paths`, a folder above one, or anything below one. They are at
-    /// work, or were complete only after this task's round began. If there are too many, those at work come first, and
-    /// then the newest, whose work holds that of the older.
+    /// Returns the tasks on the same base that hold one of `paths`, a parent folder of one, or anything below one. Such
+    /// a task is in progress, or completed after this task's round began. If there are too many, tasks in progress come
+    /// first, and then the newest, whose work includes that of the older ones.
     pub async fn conflicts(&self, task: &Task, paths: &[String]) -> Result<Vec<FileConflict>> {
         let paths = rooted(paths);
         let mut with_folders: Vec<&str> = paths
@@ -18,8 +18,8 @@ impl Transaction {
             .collect();
         with_folders.sort_unstable();
         with_folders.dedup();
-        // "0" follows "/". `OFFSET 0` keeps each a lookup by key: with `= ANY`, a plan made for an empty table reads
-        // all of the project's files.
+        // "0" follows "/" in ASCII, so the range covers a folder's contents. `OFFSET 0` keeps each subquery a lookup by
+        // key: with `= ANY`, a plan made for an empty table reads all of the project's files.
         let query = Statement::<(BigInt, Text)>::new(
             "SELECT task_id, path FROM (
                 SELECT task_id, min(path) AS path FROM (
@@ -53,7 +53,7 @@ impl Transaction {
 }
 
 impl Store {
-    /// Forgets the files of tasks that are complete, once no task that was live beside them is left.
+    /// Deletes an ended task's held files, once every task that was live at the same time has ended too.
     pub async fn forget_held_files(&self) -> Result<()> {
         let query = Statement::<()>::new(
             "WITH oldest AS MATERIALIZED (
@@ -68,7 +68,7 @@ impl Store {
     }
 }
 
-/// With a slash before each part, the whole tree is "", and a folder like any other.
+/// Puts a slash before each path, so that the root is "" and can be treated like any other folder.
 fn rooted(paths: &[String]) -> Vec<String> {
     paths.iter().map(|path| if path.is_empty() { String::new() } else { format!("/{path}") }).collect()
 }

@@ -63,18 +63,18 @@ impl JobWrites {
         self.ended.push((task.id, task.update_time, end));
     }
 
-    /// For a job that ended without its usage.
+    /// Records the usage of a job that had ended without it.
     pub fn settle(&mut self, task: TaskId, number: i32, usage: v1::Usage) {
         self.settled.push((task, number, usage));
     }
 
-    /// They run in order.
+    /// The statements must run in order.
     pub fn statements(&self) -> Vec<Statement<'_, ()>> {
         let turnover = (!self.ended.is_empty() || !self.started.is_empty()).then(|| self.end_and_start());
         turnover.into_iter().chain(self.settled.iter().map(add_late_usage)).collect()
     }
 
-    /// A task's next job can start only once its last has ended. Reading all of `ended` first sees to that.
+    /// A task's next job can start only once its previous job has ended. The insert counts `ended` to force that order.
     fn end_and_start(&self) -> Statement<'_, ()> {
         let (ended, started) = (&self.ended, &self.started);
         Statement::new(

@@ -80,7 +80,7 @@ impl Store {
         Ok(rows.into_iter().map(v1::Job::from).collect())
     }
 
-    /// The prompt of job `number`, or else the newest of `phase`.
+    /// Returns the prompt of job `number` or, if `number` is 0, the newest prompt of `phase`.
     pub async fn prompt(&self, task: TaskId, phase: &str, number: i32) -> Result<Option<v1::Prompt>> {
         let mut query = jobs::table.filter(jobs::task_id.eq(task.0).and(jobs::prompt.is_not_null())).into_boxed();
         query = if number == 0 { query.filter(jobs::phase.eq(phase)) } else { query.filter(jobs::number.eq(number)) };
@@ -88,7 +88,7 @@ impl Store {
         Ok(query.limit(1).row(self.call("prompt")).await?.map(|(job, text)| v1::Prompt { job, text }))
     }
 
-    /// Each with its project.
+    /// Returns the worker's live jobs, each with its project.
     pub async fn live_jobs_of(&self, worker: &str) -> Result<Vec<(JobRef, String)>> {
         let query = jobs::table.filter(jobs::end_time.is_null().and(jobs::worker.eq(worker)));
         let query = query.select(((jobs::task_id, jobs::number, jobs::key), jobs::project));
@@ -101,7 +101,8 @@ impl Store {
         running_jobs(self.call("running_jobs"), project).await
     }
 
-    /// A row that is locked is being ended, or renewed by its log. Waiting for it could deadlock with the engine.
+    /// Renews the leases of `held`. A locked row is skipped: its job is being ended, or renewed by a log append, and
+    /// waiting for it could deadlock with the engine.
     pub async fn renew(&self, held: &[JobRef]) -> Result<()> {
         let query = Statement::<()>::new(
             "UPDATE jobs SET renew_time = clock_timestamp() WHERE (task_id, number) IN (
@@ -115,7 +116,7 @@ impl Store {
         Ok(())
     }
 
-    /// How long ago the live job that was renewed the longest ago was renewed, by the database's clock.
+    /// The longest time that any live job has gone without a renewal, by the database's clock.
     pub async fn oldest_renewal(&self) -> Result<Duration> {
         let query = Statement::<Nullable<Double>>::new(
             "SELECT date_part('epoch', now() - min(renew_time)) FROM jobs WHERE end_time IS NULL",
@@ -126,7 +127,8 @@ impl Store {
 
     /// The live jobs that have gone unrenewed for `lease`, with their workers.
     ///
-    /// The query writes the rows as a renewal would, so it is slow whenever slow writes are why they were not renewed.
+    /// The query writes the rows as a renewal would. If slow writes delayed the renewals, this query is slow too, and
+    /// the expiry loop notices.
     pub async fn overdue_jobs(&self, lease: Duration) -> Result<Vec<(JobRef, String)>> {
         let query = Statement::<((BigInt, Integer, BigInt), Text)>::new(
             "UPDATE jobs SET renew_time = renew_time WHERE (task_id, number) IN (
@@ -144,7 +146,7 @@ impl Store {
         Ok(query.row(self.reserved_call("has_job")).await? == Some(job.id.key))
     }
 
-    /// No `projects` means all.
+    /// An empty `projects` means all projects.
     pub async fn usage(&self, projects: &[String], since: Timestamp, group: UsageGroup) -> Result<Vec<v1::UsageRow>> {
         let query = Statement::<(Text, Integer, Integer, Nullable<Double>, Nullable<BigInt>, Nullable<BigInt>)>::new(
             "SELECT label, count(*)::int, (count(*) - count(cost_usd))::int,

@@ -1,4 +1,4 @@
-//! The dashboard's logins. Each stands for a token, and ends with it.
+//! The dashboard's logins. Each login stands for a token, and is valid only while that token is.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use super::{Query, Result, Store, statement::Statement, tokens::hash};
 #[strum(serialize_all = "lowercase")]
 pub enum LoginKind {
     Cookie,
-    /// Works once.
+    /// A single-use code.
     Code,
 }
 

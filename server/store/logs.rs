@@ -19,13 +19,13 @@ pub struct JobLog {
     pub number: i32,
     pub bytes: i64,
     pub has_ended: bool,
-    /// The last line, if the server wrote it. It comes after `bytes`.
+    /// The last line, if the server wrote it. The footer is not counted in `bytes`.
     pub footer: String,
 }
 
 impl Store {
-    /// Stores `text` if the job is live and its log is `offset` long: one statement, so the fence and the write
-    /// commit together. Returns the log's length, or nothing if the job is not live.
+    /// Stores `text` if the job is live and its log is `offset` bytes long. One statement does both, so the fence and
+    /// the write commit together. Returns the log's length, or `None` if the job is not live.
     pub async fn append_log(&self, job: JobRef, offset: i64, text: &str) -> Result<Option<i64>> {
         let call = self.call("append_log");
         if !text.is_empty() {

@@ -1,4 +1,4 @@
-//! What metrics are made of. No query here reads a task that has ended, or a job.
+//! The queries behind the metrics. None of them reads an ended task or the `jobs` table.
 
 use diesel::sql_types::{BigInt, Bool, Double, Integer, Text, Timestamptz};
 use jiff::Timestamp;
@@ -9,7 +9,7 @@ use super::{Query, Result, Store, statement::Statement};
 const FOLD_LOCK: i64 = 0x746f_7461_6c73;
 
 pub struct Readings {
-    /// Each name, and whether it is paused.
+    /// Each project's name, and whether the project is paused.
     pub projects: Vec<(String, bool)>,
     pub tasks: Vec<LiveTasks>,
     pub jobs: Vec<EndedJobs>,
@@ -23,7 +23,7 @@ pub struct LiveTasks {
     pub reason: String,
     pub count: f64,
     pub leased: f64,
-    /// Queued, and not in a backoff.
+    /// How many of the tasks are queued and not in a backoff.
     pub due: f64,
     pub longest_wait: f64,
 }
@@ -33,7 +33,7 @@ pub struct EndedJobs {
     pub project: String,
     pub phase: String,
     pub outcome: String,
-    /// Each took at most 2 to the power of this many seconds.
+    /// Each of these jobs took at most 2 to the power of `bucket` seconds.
     pub bucket: i32,
     pub count: f64,
     pub seconds: f64,
@@ -66,7 +66,7 @@ impl Store {
                 sum(input_tokens)::float8, sum(output_tokens)::float8
              FROM job_totals GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3, 4",
         );
-        // A read stays in the outbox for its next turn, so it is owed only once it is due, or while it fails.
+        // A read stays in the outbox between its runs, so it counts as owed only when it is due or failing.
         let outbox = Statement::<(Text, Text, Double, Double, Double)>::new(
             "SELECT project, lane, count(*)::float8, count(*) FILTER (WHERE tries > 0)::float8,
                 greatest(max(date_part('epoch', now() - CASE lane WHEN 'read' THEN due_time ELSE create_time END)), 0)
@@ -81,7 +81,8 @@ impl Store {
         })
     }
 
-    /// Makes one row of each kind's, in one statement, so that no reader sees a sum change. One replica does at a time.
+    /// Merges the rows of `job_totals` that share a key. It takes one statement, so that no reader sees a sum change. A
+    /// lock lets only one replica merge at a time.
     pub async fn fold_job_totals(&self) -> Result<()> {
         let query = Statement::<()>::new(
             "WITH old AS (

@@ -8,7 +8,8 @@ const MIGRATIONS: EmbeddedMigrations = embed_migrations!("server/store/migration
 /// "drover" in ASCII.
 const MIGRATION_LOCK: i64 = 0x6472_6f76_6572;
 
-/// All in one transaction: its lock ends with it, which also holds behind a transaction pooler.
+/// Runs all migrations in one transaction. The lock ends with the transaction, so it also works behind a transaction
+/// pooler.
 pub(super) async fn run(mut connection: AsyncPgConnection) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
     use diesel_async::TransactionManager;
     type Transactions = <AsyncPgConnection as AsyncConnection>::TransactionManager;

@@ -26,7 +26,7 @@ impl Store {
         self.notify(CHANNEL, messages).await
     }
 
-    /// This is a transaction of its own, because commits that notify wait for one another.
+    /// Notifies in a separate transaction, because commits that notify wait for one another.
     async fn notify(&self, channel: &str, messages: &[String]) -> Result<()> {
         let query = Statement::<()>::new(
             "SELECT set_config('synchronous_commit', 'off', true), pg_notify(?, message) FROM unnest(?) message",
@@ -38,7 +38,8 @@ impl Store {
     pub async fn listen(&self) -> Result<Option<Listener>> {
         let connection = self.pools.url.connect().await.map_err(|error| StoreError::Unavailable(error.to_string()))?;
         let mut listener = Listener { connection, ping_channel: format!("drover_{:x}", rand::random::<u64>()) };
-        // A pooler would leave the subscription on a shared connection, so the real channel comes only after the test.
+        // A pooler would leave the subscription on a shared connection, so the listener subscribes to the real channel
+        // only after a ping has arrived.
         listener.subscribe(&listener.ping_channel.clone()).await?;
         if !self.ping(&mut listener, |_| {}).await? {
             return Ok(None);
@@ -47,7 +48,7 @@ impl Store {
         Ok(Some(listener))
     }
 
-    /// Passes messages to `receive` until the connection fails. A ping every `interval` finds out if it goes silent.
+    /// Passes messages to `receive` until the connection fails. A ping every `interval` detects a silent connection.
     pub async fn receive(&self, mut listener: Listener, interval: Duration, receive: impl Fn(&str)) {
         while timeout(interval, listener.until_ping(&receive)).await != Ok(false) {
             if !self.ping(&mut listener, &receive).await.unwrap_or(false) {

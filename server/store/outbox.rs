@@ -1,7 +1,7 @@
 //! The outbox: calls that are owed to a forge, or to a receiver of notifications.
 //!
-//! Within a lane, a task's calls run one at a time, in order. A call with a key stands outside that order, and is
-//! there at most once: asking for it again only brings it forward.
+//! Within a lane, a task's calls run one at a time, in order. A call with a key is exempt from that order, and is
+//! stored at most once: enqueueing it again can only make it due earlier.
 
 use std::time::Duration;
 
@@ -17,11 +17,11 @@ use super::{
 };
 use crate::server::model::{Call, ForgeCall, TaskId};
 
-/// How long an edit of a status comment that only shows progress waits for the next.
+/// How long a status comment's edit is delayed if it only shows progress, so that later edits can merge with it.
 const STATUS_DELAY: Duration = Duration::from_secs(15);
 
-/// The values of the column `lane`. Writes await their turn at the forge, and a receiver may hang, and neither may
-/// delay the look that starts a task.
+/// The values of the column `lane`. Writes await their turn at the forge and a receiver may hang, so each has its own
+/// lane and cannot delay the refresh that starts a task.
 pub const LANES: [&str; 3] = ["read", "write", "notify"];
 
 /// A call that this replica holds for a while.
@@ -30,7 +30,7 @@ pub struct HeldCall {
     pub id: i64,
     pub project: String,
     pub lane: String,
-    /// 0 for a call that concerns no one task.
+    /// The id is 0 for a call that belongs to no task.
     pub task: TaskId,
     pub round: i32,
     pub call: Call,
@@ -63,14 +63,14 @@ pub(super) fn enqueue<'a>(project: &'a str, task: TaskId, round: i32, call: &Cal
 }
 
 impl Store {
-    /// For calls that follow from no decision of the pipeline.
+    /// Enqueues a call that does not come from a decision of the pipeline.
     pub async fn enqueue(&self, project: &str, call: ForgeCall) -> Result<()> {
         enqueue(project, TaskId(0), 0, &Call::Forge(call))?.run(self.call("enqueue")).await?;
         Ok(())
     }
 
-    /// Drops what a project owes in `lanes`, unless its settings have changed again. What a task may wait for stays,
-    /// since the forge may come back.
+    /// Drops a project's calls in `lanes`, unless its settings have changed again. Calls that a task may wait for are
+    /// kept, since the forge may be configured again.
     pub async fn drop_calls(&self, project: &ProjectRecord, lanes: &[&str]) -> Result<()> {
         let query = Statement::<()>::new(
             "DELETE FROM outbox WHERE project = ? AND lane = ANY (?) AND kind IN ('poll', 'notify', 'status')
@@ -83,7 +83,7 @@ impl Store {
         Ok(())
     }
 
-    /// Takes the calls that are due, as many as is asked for each project and lane, and holds them for `hold`.
+    /// Takes due calls, up to the `asked` count for each project and lane, and holds them for `hold`.
     pub async fn take_calls(&self, asked: &[(&str, &str, usize)], hold: Duration) -> Result<Vec<HeldCall>> {
         let query = Statement::<(BigInt, Text, Text, BigInt, Integer, Jsonb, Integer, BigInt)>::new(
             "UPDATE outbox SET held_until = now() + make_interval(secs => ?) WHERE id = ANY (ARRAY (
@@ -126,7 +126,7 @@ impl Store {
         Ok(())
     }
 
-    /// Lets go of it until `delay` has passed, or only until now if it was asked for again in the meantime.
+    /// Releases the call, and makes it due after `delay`. A call that was enqueued again meanwhile stays due.
     pub async fn postpone_call(&self, held: &HeldCall, delay: Duration, tries: i32) -> Result<()> {
         let query = Statement::<()>::new(
             "UPDATE outbox SET held_until = '-infinity', tries = ?,

@@ -24,7 +24,7 @@ pub struct ProjectRecord {
 }
 
 impl Store {
-    /// Returns the project of that name, which is an older one if there was one.
+    /// Creates the project and returns it. If the name is taken, returns the existing project unchanged.
     pub async fn create_project(&self, name: &str, repo: &str, settings: &str) -> Result<ProjectRecord> {
         let call = self.call("create_project");
         let row = (projects::name.eq(name), projects::repo.eq(repo), projects::settings.eq(settings));
@@ -67,7 +67,7 @@ impl Store {
         projects::table.find(name).row(self.call("project")).await
     }
 
-    /// Those of `names`, where none means all.
+    /// Lists the projects in `names`, or all projects if it is empty.
     pub async fn projects(&self, names: &[String], after: &str, limit: i64) -> Result<Vec<ProjectRecord>> {
         let mut query =
             projects::table.filter(projects::name.gt(after)).order(projects::name).limit(limit).into_boxed();

@@ -1,4 +1,4 @@
-//! What dispatch reads: which tasks await a worker, and how those on a worker stand.
+//! What dispatch reads: which tasks await a worker, and the state of the tasks that workers hold.
 
 use diesel::{
     prelude::*,
@@ -28,9 +28,9 @@ pub struct Queue {
 pub struct Candidate {
     pub task: TaskId,
     pub queue: Queue,
-    /// Earlier goes first.
+    /// The task with the earliest rank goes first.
     pub rank: Timestamp,
-    /// The worker that has its worktree.
+    /// The worker that has the task's worktree.
     pub worker: String,
 }
 
@@ -78,7 +78,7 @@ pub(super) fn rank(task: &Task) -> Timestamp {
 }
 
 impl Store {
-    /// The queues that hold a task. It steps through the index, at one probe per queue however long each is.
+    /// Returns the queues that hold a task. The query costs one index probe per queue, however long the queue is.
     pub async fn queues(&self) -> Result<Vec<Queue>> {
         let query = Statement::<(Text, Text)>::new(
             "WITH RECURSIVE queues AS (
@@ -106,7 +106,7 @@ impl Store {
 }
 
 impl Transaction {
-    /// The first tasks of each queue that are due, as many as is asked of it. It locks nothing.
+    /// Returns the first due tasks of each queue, up to the `wanted` count. The query locks nothing.
     pub async fn candidates(
         &self,
         wanted: &[(Queue, usize)],

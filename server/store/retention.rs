@@ -20,7 +20,8 @@ impl Store {
         Ok(rows.into_iter().map(|(id, end_time)| (TaskId(id), end_time)).collect())
     }
 
-    /// Empties the logs of some jobs, so that no transaction is long, and leaves a line that says so. Returns how many.
+    /// Replaces expired logs with a line that says so. Handles a limited number of jobs, to keep the transaction short,
+    /// and returns that number.
     pub async fn remove_logs_past(&self, keep: Duration) -> Result<usize> {
         let query = Statement::<()>::new(
             "WITH old AS (
@@ -35,7 +36,8 @@ impl Store {
         query.bind::<Double, _>(keep.as_secs_f64()).run(self.long_call("remove_logs_past")).await
     }
 
-    /// Removes uploads that were cut short or refused. One that has grown within the hour may still be arriving.
+    /// Removes uploads that were cut short or refused. An upload that grew within the last hour may still be arriving,
+    /// and is kept.
     pub async fn drop_abandoned_uploads(&self) -> Result<usize> {
         let query = Statement::<()>::new(
             "DELETE FROM upload_parts WHERE (task_id, upload) IN (
@@ -46,7 +48,7 @@ impl Store {
         query.run(self.long_call("drop_abandoned_uploads")).await
     }
 
-    /// A fleet that scales leaves many names behind.
+    /// Deletes long-absent workers, since an autoscaled fleet leaves many names behind.
     pub async fn forget_absent_workers(&self) -> Result<()> {
         let query = Statement::<()>::new("DELETE FROM workers WHERE seen_time < now() - interval '7 days'");
         query.run(self.call("forget_absent_workers")).await?;

@@ -24,7 +24,7 @@ fn schedule((definition, next_time, last_task): Row) -> Result<v1::Schedule> {
     })
 }
 
-/// A schedule is paused for as long as its author is revoked, so no step can be missed between the two.
+/// Derives `paused` from whether the author's token is revoked, so that the two can never disagree.
 async fn decode(call: Call<'_>, rows: Vec<Row>) -> Result<Vec<v1::Schedule>> {
     let mut all: Vec<_> = rows.into_iter().filter_map(|row| if_readable("a schedule", schedule(row))).collect();
     if !all.is_empty() {
@@ -56,7 +56,7 @@ impl Store {
         Ok(decode(call, rows).await?.pop())
     }
 
-    /// By name. No `projects` means all.
+    /// Lists schedules in name order. An empty `projects` means all projects.
     pub async fn schedules(&self, projects: &[String], after: &str, limit: i64) -> Result<Vec<v1::Schedule>> {
         let query = schedules::table.filter(schedules::name.gt(after)).order(schedules::name).limit(limit);
         let mut query = query.select(COLUMNS).into_boxed();
@@ -81,7 +81,7 @@ impl Store {
         Ok(query.select(schedules::next_time).row(self.call("next_schedule_time")).await?.flatten())
     }
 
-    /// Moves a schedule on from the time that has `fired`, unless another replica has.
+    /// Advances a schedule from the time `fired` to `next`, unless another replica has already done so.
     pub async fn advance_schedule(
         &self,
         name: &str,
@@ -90,7 +90,8 @@ impl Store {
         task: Option<TaskId>,
     ) -> Result<()> {
         let (call, schedule) = (self.call("advance_schedule"), schedules::table.find(name));
-        // First, so that no replica sees the next time without the task that it may have to wait for.
+        // The task is stored first, so that no replica sees the next time without the task that it may have to wait
+        // for.
         if let Some(TaskId(task)) = task {
             let is_newest = schedules::last_task_id.is_null().or(schedules::last_task_id.lt(task));
             diesel::update(schedule.filter(is_newest)).set(schedules::last_task_id.eq(task)).run(call).await?;

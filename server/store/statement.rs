@@ -1,4 +1,4 @@
-//! SQL that diesel's query builder cannot say. Unlike `sql_query`, it is prepared once per connection.
+//! SQL that diesel's query builder cannot express. Unlike `sql_query`, a `Statement` is prepared once per connection.
 
 use std::{borrow::Cow, marker::PhantomData};
 
@@ -10,7 +10,7 @@ use diesel::{
     sql_types::HasSqlType,
 };
 
-/// `Row` is the SQL type of what it returns. Each `?` in the text takes the next bound value.
+/// `Row` is the SQL type of the returned rows. Each `?` in the text takes the next bound value.
 pub struct Statement<'a, Row> {
     sql: Cow<'static, str>,
     values: Vec<Box<dyn QueryFragment<Pg> + Send + Sync + 'a>>,

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{Query, Result, Store, statement::Statement};
 
 impl Store {
-    /// No `projects` means all.
+    /// An empty `projects` means all projects.
     pub async fn stats(&self, projects: &[String], since: Timestamp) -> Result<v1::Stats> {
         fn query<'a, Row>(sql: &'static str, projects: &'a [String], since: Timestamp) -> Statement<'a, Row> {
             Statement::new(sql).bind::<Array<Text>, _>(projects).bind::<Timestamptz, _>(since)

@@ -26,7 +26,7 @@ use crate::server::{
 
 #[derive(Clone, Debug, Default)]
 pub struct TaskFilter {
-    /// None means all.
+    /// Empty means all projects.
     pub projects: Vec<String>,
     pub states: Vec<TaskState>,
     pub reason: String,
@@ -84,7 +84,7 @@ impl Store {
         Ok(self.stored_task(id).await?.transpose()?)
     }
 
-    /// No task has the empty id.
+    /// An empty `request_id` matches no task.
     pub async fn task_of_request(&self, project: &str, request_id: &str) -> Result<Option<Task>> {
         if request_id.is_empty() {
             return Ok(None);
@@ -99,7 +99,7 @@ impl Store {
         Ok(tasks::table.find(id.0).select(tasks::body).row(self.call("body")).await?.unwrap_or_default())
     }
 
-    /// Newest first.
+    /// Lists tasks, newest first.
     pub async fn tasks(&self, filter: &TaskFilter, before: Option<TaskId>, limit: i64) -> Result<Vec<StoredTask>> {
         let mut query = tasks::table.select(TaskRow::as_select()).order(tasks::id.desc()).limit(limit).into_boxed();
         if let Some(before) = before {
@@ -132,7 +132,8 @@ impl Store {
         Ok(query.rows(self.call("tasks_by_id")).await?.into_iter().map(TaskRow::decode).collect())
     }
 
-    /// The tasks that were written at or after `since` by the database's clock, with when. No `projects` means all.
+    /// Returns the tasks that were written at or after `since`, each with its change time by the database's clock. An
+    /// empty `projects` means all projects.
     pub async fn changed_tasks(&self, projects: &[String], since: Timestamp) -> Result<Vec<(TaskId, Timestamp)>> {
         let mut query =
             tasks::table.filter(tasks::change_time.ge(since)).select((tasks::id, tasks::change_time)).into_boxed();
@@ -143,7 +144,7 @@ impl Store {
         Ok(rows.into_iter().map(|(id, time)| (TaskId(id), time)).collect())
     }
 
-    /// By the database's clock.
+    /// Returns the time on the database's clock.
     pub async fn now(&self) -> Result<Timestamp> {
         Ok(Statement::<Timestamptz>::new("SELECT now()").row(self.call("now")).await?.unwrap_or_default())
     }

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::server::model::{PullNumber, StoredTask, ThreadNumber};
 
-/// The newest of a thread's comments and labellings that were acted on. Older ones never fire again.
+/// The ids of a thread's newest comment and labelling that drover has acted on. Older ones are never acted on again.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Queryable)]
 pub struct ThreadMarks {
     pub comment: i64,
@@ -20,9 +20,9 @@ pub struct ThreadMarks {
 
 #[derive(Clone, Copy, Debug, PartialEq, Queryable)]
 pub struct Cursor {
-    /// By the forge's clock.
+    /// How far the forge has been read, by the forge's clock.
     pub since: Timestamp,
-    /// When `since` last moved, by ours.
+    /// When `since` last moved, by drover's clock.
     pub move_time: Timestamp,
 }
 

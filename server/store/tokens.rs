@@ -39,13 +39,13 @@ pub(super) fn hash(secret: &str) -> Vec<u8> {
     Sha256::digest(secret).to_vec()
 }
 
-/// The prefix lets secret scanners recognise one.
+/// The prefix lets secret scanners recognise a token.
 pub fn new_secret() -> String {
     format!("drover_{}", hex::encode(rand::random::<[u8; 24]>()))
 }
 
 impl Store {
-    /// Returns nothing if the name or the secret is taken.
+    /// Returns `None` if the name or the secret is taken.
     pub async fn create_token(&self, token: &v1::Token) -> Result<Option<v1::Token>> {
         let row = (
             tokens::name.eq(&token.name),
@@ -59,7 +59,7 @@ impl Store {
         Ok(query.rows::<TokenRow>(self.call("create_token")).await?.pop().map(v1::Token::from))
     }
 
-    /// Valid or not.
+    /// Whether any token has this secret, even a revoked or expired token.
     pub async fn knows_token(&self, secret: &str) -> Result<bool> {
         let known = diesel::dsl::exists(tokens::table.filter(tokens::sha256.eq(hash(secret))));
         Ok(diesel::select(known).row(self.call("knows_token")).await? == Some(true))

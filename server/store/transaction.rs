@@ -32,7 +32,7 @@ pub enum LockWait {
     Long = 1000,
 }
 
-/// Dropping it uncommitted closes its connection, so a cancelled caller can leave no lock behind in the pool.
+/// Dropping an uncommitted transaction closes its connection, so a cancelled caller leaves no lock behind in the pool.
 pub struct Transaction {
     connection: Connection,
 }
@@ -45,7 +45,7 @@ pub struct LockedTask {
     pub project_version: i64,
 }
 
-/// What came of locking some tasks. A task that is in none of these does not exist.
+/// The result of locking some tasks. A task that is in none of these fields does not exist.
 #[derive(Default)]
 pub struct Locks {
     pub held: HashMap<TaskId, LockedTask>,
@@ -54,7 +54,7 @@ pub struct Locks {
     pub busy: Vec<TaskId>,
 }
 
-/// The first answer to a directive.
+/// The first response to a directive, which is returned again when its request id is repeated.
 #[derive(Clone, Debug)]
 pub struct StoredResponse {
     pub directive: String,
@@ -62,7 +62,7 @@ pub struct StoredResponse {
 }
 
 impl Store {
-    /// Begins by locking these tasks.
+    /// Begins a transaction, and locks those of the tasks that no other transaction holds.
     pub async fn begin(&self, ids: &[TaskId], wait: LockWait) -> Result<(Transaction, Locks)> {
         let (mut connection, mut locks) = (self.pools.connection(true).await?, Locks::default());
         connection.in_transaction = true;
@@ -132,7 +132,7 @@ impl Transaction {
         Ok(diesel::select(diesel::dsl::exists(live)).row(self.call("issue_has_live_task")).await? == Some(true))
     }
 
-    /// The answers that these requests have had before.
+    /// Returns the stored responses of the requests that have been seen before.
     pub async fn stored_responses(
         &self,
         requests: &[(TaskId, &str)],

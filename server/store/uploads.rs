@@ -1,5 +1,5 @@
-//! The bytes of checkpoints and transcripts. Parts arrive one by one, outside any transaction, and count once the engine
-//! names them.
+//! The bytes of checkpoints and transcripts. Parts are stored one by one, outside any transaction. An upload takes
+//! effect only when the engine records its id in the task.
 
 use diesel::prelude::*;
 

@@ -31,7 +31,8 @@ fn cases_that_end_a_wait() -> Vec<String> {
 }
 
 impl Store {
-    /// The waiting tasks whose wait may have ended, and those that are blocked on a cycle, which no query can judge.
+    /// Returns the waiting tasks whose wait may have ended. Tasks that are blocked on a cycle are always included,
+    /// because the query cannot check whether the cycle remains.
     pub async fn due_waiters(&self) -> Result<Vec<TaskId>> {
         let query = Statement::<BigInt>::new(
             "SELECT DISTINCT waiter.id
@@ -62,7 +63,7 @@ impl Store {
 }
 
 impl Transaction {
-    /// How the tasks behind `awaited` stand. An issue's task counts if it is live, or newer than `waiter`.
+    /// Returns the states of the `awaited` tasks. An issue's task counts if it is live, or newer than `waiter`.
     pub async fn dependency_states(
         &self,
         waiter: TaskId,

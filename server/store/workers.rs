@@ -64,7 +64,7 @@ impl Store {
         Ok(())
     }
 
-    /// A worker that left while it drained has obeyed, so the request goes too.
+    /// Ends the worker's session. If the worker was draining, the drain request is fulfilled and is cleared too.
     pub async fn unregister_worker(&self, name: &str, session: i64, was_draining: bool) -> Result<()> {
         let changes = (workers::session.eq(None::<i64>), was_draining.then(|| workers::drain.eq(None::<Vec<u8>>)));
         let query = diesel::update(workers::table.find(name).filter(workers::session.eq(session))).set(changes);
@@ -72,7 +72,7 @@ impl Store {
         Ok(())
     }
 
-    /// By name, from `from` on. A worker not heard from within `lease` is offline.
+    /// Lists workers in name order, starting at `from`. A worker that was not heard from within `lease` is offline.
     pub async fn workers(&self, from: &str, limit: i64, lease: Duration) -> Result<Vec<v1::Worker>> {
         let query = Statement::<(Binary, Timestamptz, Bool, Bool)>::new(
             "SELECT description, seen_time, session IS NOT NULL AND seen_time > now() - make_interval(secs => ?), drain IS NOT NULL

@@ -26,7 +26,7 @@ pub struct Writes {
     tasks: BTreeMap<TaskId, (Arc<Task>, Option<String>)>,
     events: Vec<(TaskId, Timestamp, Event)>,
     jobs: JobWrites,
-    /// The last word on each: its content, or that it is gone.
+    /// Each artefact's final content, or `None` if it was removed.
     artefacts: BTreeMap<(TaskId, String), Option<Vec<u8>>>,
     dropped_uploads: Vec<(TaskId, i64)>,
     waits: BTreeMap<TaskId, Vec<Dependency>>,
@@ -101,7 +101,7 @@ impl Writes {
         }
         try_join_all(pending).await?;
 
-        // One after another, because their ids are the order in which they run.
+        // Calls are inserted one after another, because their ids set the order in which they run.
         for (task, round, call) in &self.calls {
             outbox::enqueue(&self.tasks[task].0.project, *task, *round, call)?.run(transaction.call("enqueue")).await?;
         }

@@ -1,7 +1,7 @@
 //! Ends the leases that nobody renews.
 //!
-//! A worker cannot renew while the server or the database is away or slow. So a replica expires nothing until it has
-//! had a full lease of prompt answers from the database, and an outage costs no job.
+//! A worker cannot renew while the server or the database is down or slow. A replica therefore expires nothing until
+//! the database has answered promptly for a full lease, so that an outage costs no job.
 
 use std::time::{Duration, Instant};
 
@@ -15,7 +15,7 @@ use crate::server::{
     store::StoreError,
 };
 
-/// How soon an overdue job that has not been ended is looked at again.
+/// How soon an overdue job that has not been ended is checked again.
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 pub struct Expiry {
@@ -62,7 +62,7 @@ impl Loop for Expiry {
                 let why = format!("the lease expired: worker {worker} was silent for {silence}");
                 (job.task, Input::Lost { job: job.id, why }.into())
             });
-        // A locked task would make this pass look slow, so the jobs are ended beside it.
+        // A locked task would make this pass look slow, so the jobs are ended in a separate tokio task.
         let (expired, services) = (expired.collect(), self.services.clone());
         runtime.spawn(async move { _ = services.offer_each(expired).await });
         Ok(Next::After(interval.min(RETRY_AFTER)))

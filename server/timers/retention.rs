@@ -1,4 +1,4 @@
-//! Removes the bulky remains of tasks that ended long ago. Tasks, events, jobs and artefacts stay.
+//! Removes the logs and checkpoints of tasks that ended long ago. Tasks, events, jobs and artefacts stay.
 
 use std::time::Duration;
 

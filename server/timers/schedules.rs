@@ -1,4 +1,5 @@
-//! Submits recurring tasks. The task's request id names the schedule and the time, so every replica may try and one wins.
+//! Submits recurring tasks. Every replica may try, and only one creates the task, because its request id names the
+//! schedule and the due time.
 
 use std::time::Duration;
 
@@ -67,7 +68,7 @@ async fn last_in_the_way(
     request_id: &str,
 ) -> Result<Option<TaskId>, EngineError> {
     let Ok(id) = schedule.last_task_id.parse().map(TaskId) else { return Ok(None) };
-    // Another replica may have made it for this very time.
+    // Another replica may have created the last task for this same due time, and that task does not count.
     let is_earlier_and_live = async || {
         let task = services.store.task(id).await?;
         Ok::<_, EngineError>(task.is_some_and(|task| !task.has_ended() && task.request_id != request_id))

@@ -21,7 +21,7 @@ impl Loop for Waits {
         Topic::Waits
     }
 
-    /// A task is only queued here. Its claim counts again, under the project's lock.
+    /// This pass only queues a task. The task's claim checks the caps again, under the project's lock.
     async fn tick(&mut self) -> Result<Next, StoreError> {
         let Services { store, projects, .. } = &self.0;
         let due = store.due_waiters().await?;

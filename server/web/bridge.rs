@@ -35,7 +35,7 @@ pub async fn call(
     let caller = login::caller(&web, &parts).await?;
     let service = API.get_service_by_name(&format!("drover.v1.{service}"));
     let method = service.and_then(|service| service.methods().find(|known| known.name() == method));
-    // With a code of its own making, a cookie could renew itself for ever.
+    // A cookie that could create login codes could renew itself for ever.
     let method = method.filter(|method| method.name() != "CreateLogin");
     let method = method.ok_or_else(|| ApiError::NotFound("the dashboard has no such method".into()))?;
     let limit = limits::GRPC_MESSAGE;
@@ -60,7 +60,7 @@ pub async fn call(
     Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(lines)).into_response())
 }
 
-/// With defaults, so that the page need not tell an empty list from a missing one.
+/// Includes fields that have their default value, so that the page need not tell an empty list from a missing one.
 fn to_json(message: Result<DynamicMessage, Status>) -> Result<serde_json::Value, WebError> {
     let options = SerializeOptions::new().skip_default_fields(false);
     let value = message.map_err(WebError)?.serialize_with_options(serde_json::value::Serializer, &options);

@@ -1,5 +1,5 @@
-//! The dashboard's login. Its cookie stands for a token without being one, because a browser sends a host's cookies
-//! to every port of it.
+//! The dashboard's login. The cookie stands for a token but does not contain it, because a browser sends a host's
+//! cookies to every port of that host.
 
 use std::{sync::Arc, time::Duration};
 
@@ -19,10 +19,10 @@ use crate::server::{
 };
 
 const LIFETIME: Duration = Duration::from_hours(7 * 24);
-/// A page of another origin cannot send it without asking first, and nothing here says yes.
+/// A page of another origin needs a CORS preflight to send this header, and the server approves no preflight.
 const OWN_PAGE_HEADER: &str = "x-drover-dashboard";
 
-/// Each server on a host has its own cookie.
+/// The name includes the port, so that each server on a host has its own cookie.
 fn cookie_name(request: &Parts) -> String {
     let host =
         request.headers.get(header::HOST).and_then(|host| host.to_str().ok()?.parse::<http::uri::Authority>().ok());

@@ -25,14 +25,14 @@ use crate::server::{
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
 
-/// The most that is read from a stranger. The bridge and webhooks read their own bodies, later.
+/// The body limit for unauthenticated requests. The bridge and webhooks read their bodies later, with their own limits.
 const LOGIN_BYTES: usize = 4096;
 
 #[derive(Clone)]
 pub struct Web {
     pub services: Services,
     pub auth: AuthLayer,
-    /// The gRPC services behind their layer, so that the dashboard can do exactly what its token can.
+    /// The gRPC services behind the auth layer, so that the dashboard can do exactly what its token can.
     pub grpc: Guarded,
 }
 

@@ -1,4 +1,4 @@
-//! A webhook does one thing: it makes a look due now. It is answered once that is stored.
+//! Receives webhooks. A webhook only makes refreshes due now, and is answered once they are stored in the outbox.
 
 use std::time::Duration;
 
@@ -20,11 +20,11 @@ use crate::server::{
     store::StoreError,
 };
 
-/// Bounds what one push to a base branch costs. The other pull requests are found at their next look.
-const LOOKS_PER_PUSH: usize = 10;
-/// Forges give up sooner.
-const PATIENCE: Duration = Duration::from_secs(30);
-/// A body is read before its signature can be checked, so this bounds what strangers make the server hold.
+/// Bounds what one push to a base branch costs. The other pull requests wait for their next regular refresh.
+const REFRESHES_PER_PUSH: usize = 10;
+/// How long handling a webhook may take. Forges give up sooner.
+const TIMEOUT: Duration = Duration::from_secs(30);
+/// A body is read before its signature can be checked, so this bounds the memory that unauthenticated senders use.
 static READING: Semaphore = Semaphore::const_new(8);
 
 type Reply = (StatusCode, String);
@@ -35,7 +35,7 @@ pub async fn receive(
     headers: HeaderMap,
     body: Body,
 ) -> Reply {
-    let accepted = timeout(PATIENCE, accept(&services, &name, &headers, body));
+    let accepted = timeout(TIMEOUT, accept(&services, &name, &headers, body));
     let too_slow = |_| (StatusCode::SERVICE_UNAVAILABLE, "it took too long; the next poll catches up".into());
     let (status, message) = accepted.await.map_err(too_slow).flatten().unwrap_or_else(|refusal| refusal);
     (status, message + "\n")
@@ -56,7 +56,7 @@ async fn accept(services: &Services, name: &str, headers: &HeaderMap, body: Body
         StatusCode::NOT_FOUND,
         "no project of this name takes webhooks; set forge.webhook_secret_env, and that variable on the server".into(),
     ))?;
-    let place = READING.acquire().await;
+    let permit = READING.acquire().await;
     let body = to_bytes(body, limits::WEBHOOK).await.map_err(|_| {
         (
             StatusCode::PAYLOAD_TOO_LARGE,
@@ -67,7 +67,7 @@ async fn accept(services: &Services, name: &str, headers: &HeaderMap, body: Body
         WebhookError::Signature => (StatusCode::UNAUTHORIZED, error.to_string()),
         WebhookError::Malformed(_) => (StatusCode::BAD_REQUEST, error.to_string()),
     })?;
-    drop((body, place));
+    drop((body, permit));
 
     let threads = threads(services, name, &hints).await.map_err(unavailable)?;
     for &thread in &threads {
@@ -90,7 +90,7 @@ async fn threads(services: &Services, project: &str, hints: &[Hint]) -> Result<V
         }
         Hint::Branch(branch) => {
             let into_it = pulls.iter().filter(|(.., base)| base == branch).map(|pull| pull.0.into());
-            into_it.choose_multiple(&mut rand::rng(), LOOKS_PER_PUSH)
+            into_it.choose_multiple(&mut rand::rng(), REFRESHES_PER_PUSH)
         }
     });
     Ok(threads.collect())
