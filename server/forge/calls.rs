@@ -17,7 +17,7 @@ use crate::server::{
 };
 
 impl ProjectForge {
-    /// Returns when the call wants to run again, if at all.
+    /// Makes the call, and returns the delay after which it should run again, if at all.
     pub async fn call(&self, id: TaskId, round: i32, call: &ForgeCall) -> Result<Option<Duration>> {
         let task = async || -> Result<Task> {
             let task = self.services.store.task(id).await?.ok_or(EngineError::NoTask(id))?;
@@ -33,7 +33,7 @@ impl ProjectForge {
                 self.comment_once(*thread, body).await?;
             }
             ForgeCall::ClosePull { branch, comment } => self.close_pull(branch, comment).await?,
-            // What follows is of no use to a round that is over.
+            // The remaining calls are of no use to a round that is over.
             _ if !is_current(&task().await?) => {}
             ForgeCall::Publish { branch, base, commit, title, body } => {
                 let new =
@@ -85,7 +85,7 @@ impl ProjectForge {
         }
         match self.forge.merge(number, commit, self.settings.merge_method).await {
             Ok(()) => self.report(task.id, ForgeEvent::PullEnded { number, was_merged: true }).await,
-            // Such as a missing approval. The next look asks again.
+            // The forge may refuse because an approval is missing, for example. The next refresh tries again.
             Err(ForgeError::Rejected(why)) => {
                 self.report(task.id, ForgeEvent::MergeRefused { commit: commit.clone(), why }).await
             }
@@ -107,7 +107,7 @@ impl ProjectForge {
         }
     }
 
-    /// The first line of `body` is its marker.
+    /// Posts `body` unless drover has already posted a comment with the same marker, which is the first line.
     async fn comment_once(&self, thread: ThreadNumber, body: &str) -> Result<()> {
         self.comment_unless_among(&self.forge.comments(thread).await?, thread, body).await
     }
@@ -124,7 +124,7 @@ impl ProjectForge {
         Ok(())
     }
 
-    /// Anyone can type a marker, so the author counts too.
+    /// Finds drover's comment with this marker. Anyone can type a marker, so the author is checked too.
     async fn own_comment<'a>(&self, comments: &'a [Comment], marker: &str) -> Result<Option<&'a Comment>> {
         let login = self.forge.login().await?;
         Ok(comments

@@ -1,4 +1,4 @@
-//! Finds the `/drover` commands in a comment. It reads Markdown, so that a quoted one never fires.
+//! Finds the `/drover` commands in a comment. The comment is parsed as Markdown, so that a quoted command never fires.
 
 use drover::{
     directive::{Directive, Verb},
@@ -16,12 +16,12 @@ const COMMANDS_PER_COMMENT: usize = 5;
 pub enum Command {
     Start,
     Direct(Directive),
-    /// With the remedy.
+    /// Holds a message that says what is wrong and how to correct it.
     Invalid(String),
 }
 
-/// The commands in a comment: lines of its own paragraphs that begin with `/drover`. Quoted, fenced, listed and
-/// inline ones do not count. A command's text runs to the next command.
+/// Returns the commands in a comment: the lines of top-level paragraphs that begin with `/drover`. A command in a
+/// quote, a code block, a list or inline code does not count. A command's text runs to the next command.
 pub fn commands(markdown: &str) -> Vec<Command> {
     let starts = command_starts(markdown);
     let ends = starts.iter().skip(1).copied().chain([markdown.len()]);
@@ -81,7 +81,7 @@ fn command(text: &str) -> Command {
     if verb == Verb::Approve && rest.len() == 16 && rest.bytes().all(|byte| byte.is_ascii_hexdigit()) {
         directive.approval_digest = rest.into();
     } else if matches!(verb, Verb::Reply | Verb::Refine | Verb::Replan) {
-        // Round the other directives, words are mere conversation, and should cost no revision.
+        // Only these directives take text. Words after any other are conversation, and should cost no revision.
         let after_flag = rest.strip_prefix("--now").filter(|_| verb == Verb::Reply);
         directive.now = after_flag.is_some();
         let said = visible(&format!("{}\n{below}", after_flag.unwrap_or(rest).trim()));

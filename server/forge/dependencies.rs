@@ -14,7 +14,7 @@ use crate::server::{
 
 const PHRASE: &str = "depends on";
 
-/// The numbers after each "depends on", as in "Depends on #1, #2 and #3". Quotes and code do not count.
+/// Returns the numbers after each "depends on", as in "Depends on #1, #2 and #3". Quotes and code do not count.
 fn numbers(markdown: &str) -> BTreeSet<i32> {
     let (mut prose, mut quotes) = (String::new(), 0);
     for event in Parser::new(markdown) {
@@ -37,7 +37,7 @@ fn numbers(markdown: &str) -> BTreeSet<i32> {
 }
 
 impl ProjectForge {
-    /// What `text` depends on, less what is closed already. The inner error says why no task can start.
+    /// Returns the dependencies that `text` names and that are still open. The inner error says why no task can start.
     pub(super) async fn dependencies(&self, text: &str) -> Result<Result<Vec<Dependency>, String>> {
         let (numbers, mut dependencies) = (numbers(text), Vec::new());
         if numbers.len() > limits::DEPENDENCIES {

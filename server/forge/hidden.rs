@@ -5,8 +5,8 @@ use std::ops::Range;
 use drover::text;
 use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 
-/// The text without what the forge's page does not show: HTML comments and tags, images' descriptions, links'
-/// titles and unused definitions, and invisible characters. Code is kept as it is.
+/// Removes what the forge's page does not show: HTML comments and tags, images' descriptions, links' titles and unused
+/// definitions, and invisible characters. Code is kept as it is.
 pub fn visible(markdown: &str) -> String {
     let markdown = without_hidden_characters(markdown);
     let mut parser = Parser::new(&markdown).into_offset_iter();
@@ -18,7 +18,7 @@ pub fn visible(markdown: &str) -> String {
             copied = range.end;
         }
     };
-    // Definitions give no event, so they are the gaps between blocks.
+    // Link definitions produce no parser event, so they are found in the gaps between blocks.
     let (mut block_end, mut containers) = (0, 0);
     while let Some((event, range)) = parser.next() {
         let is_container = |end: TagEnd| matches!(end, TagEnd::BlockQuote(_) | TagEnd::List(_) | TagEnd::Item);
@@ -82,7 +82,7 @@ fn without_tags(mut html: &str) -> String {
     text + html
 }
 
-/// Zero-width and direction marks, and the tag characters and variation selectors that can spell hidden text.
+/// Removes zero-width and direction marks, and the tag characters and variation selectors that can spell hidden text.
 pub fn without_hidden_characters(text: &str) -> String {
     let is_hidden = |c: char| matches!(c, '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}' | '\u{e0000}'..='\u{e01ef}');
     text::printable(&text.replace("\r\n", "\n")).replace(is_hidden, "")

@@ -1,4 +1,4 @@
-//! Makes a task of an issue. Its text is frozen then, and holds only what a person with write access has seen.
+//! Makes a task from an issue. The task's text is fixed then, and holds only what a person with write access has seen.
 
 use std::collections::BTreeSet;
 
@@ -101,14 +101,14 @@ impl ProjectForge {
             .await?)
     }
 
-    /// Returns the answer for the thread.
+    /// Handles a `/drover start` comment, and returns the answer for the thread.
     pub(super) async fn take_started(
         &self,
         number: ThreadNumber,
         comments: &[Comment],
         start: &Comment,
     ) -> Result<String> {
-        // Read after the comment, since the issue may have been edited for it.
+        // The issue is read after the comment, since it may have been edited just before the comment was made.
         let issue = self.forge.thread(number).await?;
         let request_id = format!("drover issue {number} comment {}", start.id);
         let asked = Submission { request_id, author: start.author.login.clone(), ..Submission::default() };
@@ -119,7 +119,7 @@ impl ProjectForge {
         })
     }
 
-    /// For a caller of the API, who vouches for the issue as it is now.
+    /// Starts a task for a caller of the API, who vouches for the issue as it is now.
     pub async fn take_submitted(&self, number: ThreadNumber, asked: Submission) -> Result<Intake> {
         let issue = self.forge.thread(number).await?;
         let comments = self.forge.comments(number).await?;
@@ -173,7 +173,7 @@ impl ProjectForge {
         match self.services.engine.create(submission.clone()).await {
             Ok(applied) => Ok(Intake::Started(Box::new((*applied.task).clone()))),
             Err(EngineError::Refused(refusal)) => Ok(Intake::Refused(refusal.to_string())),
-            // A unique index may have let a twin through first.
+            // A concurrent request may have created the task first, so that a unique index refused this one.
             Err(error) => Ok(self.existing(issue, &submission.request_id).await?.ok_or::<EngineError>(error)?),
         }
     }
@@ -186,7 +186,7 @@ impl ProjectForge {
         Ok(task.filter(|task| !task.has_ended()).map(|task| Intake::Taken(task.id)))
     }
 
-    /// The issue's text, and what people with write access have said of it.
+    /// Returns the issue's text, followed by the comments of people with write access.
     async fn describe(&self, issue: &Thread, comments: &[Comment]) -> Result<String> {
         let mut text = hidden::visible(&issue.body);
         for comment in comments.iter().filter(|comment| !comment.body.starts_with(MARKER)) {

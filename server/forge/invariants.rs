@@ -1,11 +1,11 @@
-//! What holds for any comment. The property test and the fuzzer both call this, and a breach panics.
+//! The invariants of comment parsing. The property test and the fuzzer both call this, and a violation panics.
 
 use super::{
     comment::{Command, PREFIX, commands},
     hidden::{visible, without_hidden_characters},
 };
 
-/// Only a line of the author's own gives a directive, and its text is fit for a prompt.
+/// Checks that only the author's own lines give directives, and that a directive's text is fit for a prompt.
 pub fn comment_reading(comment: &str) {
     let found = commands(comment);
     let lines = || comment.split(['\n', '\r']);

@@ -1,7 +1,7 @@
 //! Everything that talks to a forge. It runs beside dispatch, so a slow forge never delays a lease.
 //!
-//! The outbox runs the calls that are owed. `calls` writes to the forge; `poll` and `look` read it, and tell the
-//! pipeline. A webhook only makes a look due sooner.
+//! The outbox runs the calls that are owed. `calls` writes to the forge; `poll` and `refresh` read it, and report to
+//! the pipeline. A webhook only makes a refresh due sooner.
 
 mod calls;
 mod comment;
@@ -46,7 +46,7 @@ impl From<StoreError> for SyncError {
 
 type Result<T, E = SyncError> = std::result::Result<T, E>;
 
-/// One project on its forge.
+/// A project together with the client for its forge.
 pub struct ProjectForge {
     services: Services,
     project: Arc<Project>,
@@ -69,7 +69,7 @@ impl ProjectForge {
         Ok(self.services.offer(task, Input::Forge { repository: self.repository.clone(), event }).await?)
     }
 
-    /// The task whose issue or pull request this is in the project's repository: the live one, or else the newest.
+    /// Finds the thread's task in the project's repository: the live task, or else the newest.
     async fn task_of_thread(&self, thread: ThreadNumber) -> Result<Option<Task>> {
         for task in self.services.store.tasks_of_thread(self.name(), thread).await? {
             let task = task.map_err(StoreError::from)?;
@@ -83,7 +83,7 @@ impl ProjectForge {
         Ok(None)
     }
 
-    /// Fails if the project has moved since the task began, so that no call for it reaches a stranger's thread.
+    /// Fails if the project has changed repository since the task began, so that no call reaches an unrelated thread.
     fn require_own(&self, task: &Task) -> Result<(), ForgeError> {
         match task.repository().filter(|own| !own.matches(&self.repository)) {
             None => Ok(()),

@@ -4,7 +4,7 @@ use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed
 
 use super::invariants;
 
-/// With `|` between them.
+/// The fragments that random comments are built from, separated by `|`.
 const PIECES: &str = "\n/drover reply |\n/drover replan|/drover |approve |--now |\n|\n\n|\r\n|> |- |    |```|`|\\|å|word |\
     <!--|-->|<pre>|</pre>|<a b='|>|[|]|![|](u 't')|]: u|&#27;|&#8203;|\x1b[1m|\u{200b}|===|\t";
 

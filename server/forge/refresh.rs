@@ -1,4 +1,5 @@
-//! Reads one issue or pull request as it stands now, and tells the pipeline. Order and repeats do not matter.
+//! Reads the current state of one issue or pull request, and reports it to the pipeline. Refreshes are safe to repeat,
+//! in any order.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -20,7 +21,7 @@ const FAILED_CHECKS_SHOWN: usize = 5;
 const CI_LOG_BYTES: usize = 12 * 1024;
 
 impl ProjectForge {
-    /// Returns when to look again unprompted, if at all.
+    /// Refreshes a thread, and returns the delay until its next periodic refresh, if it needs one.
     pub(super) async fn refresh(&self, number: ThreadNumber) -> Result<Option<Duration>> {
         let task = self.task_of_thread(number).await?;
         let refreshed = match task.as_ref().and_then(|task| Some((task, task.pull.as_ref()?))) {
@@ -28,7 +29,7 @@ impl ProjectForge {
             _ => self.refresh_issue(task, number).await.map(|()| None),
         };
         match refreshed {
-            // Its task, if any, has its own copy of the text, and goes on.
+            // The issue's task, if any, has its own copy of the text, and goes on.
             Err(SyncError::Forge(ForgeError::NotFound(what))) if self.is_only_an_issue(number).await? => {
                 tracing::info!("the forge has no {what}");
                 Ok(None)
@@ -83,7 +84,7 @@ impl ProjectForge {
         let (number, commit) = (known.number, known.published.commit.clone());
         let pull = self.forge.pull(number).await?;
         self.report_end(task, &pull).await?;
-        // Before anything can be merged, since a comment may ask for more work.
+        // Comments are handled before anything can be merged, since a comment may ask for more work.
         self.run_comments(number.into(), false, &self.forge.comments(number.into()).await?).await?;
         if task.has_ended() || pull.state != PullState::Open {
             return Ok(None);
@@ -108,19 +109,19 @@ impl ProjectForge {
         Ok(Some(self.next_refresh(known).await?))
     }
 
-    /// CI and conflicts change no thread, so no poll finds them. A pull request is refreshed at often while it is new,
-    /// and later only as often as the forge's limits allow for all of them.
+    /// CI results and conflicts change no thread, so no poll finds them. A pull request is refreshed often while it is
+    /// new, and later only as often as the forge's limits allow for all watched pull requests.
     async fn next_refresh(&self, pull: &model::Pull) -> Result<Duration> {
         let watched = self.services.store.watched_pull_count().await?;
         let at_rest = self.settings.look_spacing().saturating_mul(watched.try_into().unwrap_or(u32::MAX));
         let age = Duration::try_from(Timestamp::now().duration_since(pull.last_trigger())).unwrap_or_default();
         let spaced = if pull.published.ci == Ci::Pending { at_rest.min(age.max(at_rest / 8)) } else { at_rest };
         let interval = spaced.max(self.settings.poll.0);
-        // The end of the wait for CI is announced by nobody.
+        // No webhook or poll announces the end of `ci_wait`, so a refresh is scheduled for it.
         Ok(self.settings.ci_wait.0.checked_sub(age).map_or(interval, |left| interval.min(left.max(spaced))))
     }
 
-    /// The reviews that are new to the task, and whether anyone's last word is a request for changes.
+    /// Returns the reviews that are new to the task, and the latest verdict of each reviewer who may steer.
     async fn read_reviews(&self, pull: &model::Pull) -> Result<(Vec<NewReview>, Vec<Review>)> {
         let (mut unseen, mut verdicts) = (Vec::new(), HashMap::new());
         for review in self.forge.reviews(pull.number).await? {
@@ -129,9 +130,9 @@ impl ProjectForge {
                 verdicts.insert(review.author.login.clone(), review.clone());
             }
             if !pull.reviews_seen.contains(&review.id) {
-                let is_heard = counts && review.verdict != ReviewVerdict::Dismissed;
+                let should_read = counts && review.verdict != ReviewVerdict::Dismissed;
                 let ignored = NewReview { id: review.id, ..NewReview::default() };
-                unseen.push(if is_heard { self.read_review(pull.number, review).await? } else { ignored });
+                unseen.push(if should_read { self.read_review(pull.number, review).await? } else { ignored });
             }
         }
         Ok((unseen, verdicts.into_values().collect()))
@@ -176,7 +177,7 @@ impl ProjectForge {
         Ok(CiReport::Failed(reports.join("\n\n")))
     }
 
-    /// People with write access may, and the bots that the project lists.
+    /// Whether the user may give directives. People with write access may, and so may the bots that the project lists.
     pub(super) async fn may_steer(&self, user: &User) -> Result<bool> {
         let is_user =
             |bot: &String| bot.trim_end_matches("[bot]").eq_ignore_ascii_case(user.login.trim_end_matches("[bot]"));

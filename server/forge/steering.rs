@@ -68,7 +68,7 @@ impl ProjectForge {
         Ok(self.services.store.advance_thread_marks(self.name(), thread, marks).await?)
     }
 
-    /// Its author may steer.
+    /// Carries out the directives in a review. The caller has checked its author with `may_steer`.
     pub(super) async fn run_review(&self, number: ThreadNumber, review: &Review) -> Result<()> {
         let mut answers = Vec::new();
         for (index, command) in comment::commands(&review.body).into_iter().enumerate() {
@@ -113,7 +113,7 @@ impl ProjectForge {
         }
     }
 
-    /// Comments once for each `occasion`.
+    /// Posts an answer at most once for each `occasion`.
     pub(super) async fn answer(
         &self,
         thread: ThreadNumber,
@@ -128,7 +128,7 @@ impl ProjectForge {
         if comments.iter().filter(is_recent_answer).count() >= ANSWERS_PER_HOUR {
             return Ok(());
         }
-        // Read again, because `comments` lacks what this look has posted.
+        // The comments are read again, because `comments` lacks what this refresh has posted.
         let comments = self.forge.comments(thread).await?;
         match self.comment_unless_among(&comments, thread, &format!("{marker}{occasion} -->\n{markdown}")).await {
             Err(SyncError::Forge(refusal @ (ForgeError::Rejected(_) | ForgeError::Denied(_)))) => {

@@ -1,4 +1,4 @@
-//! The calls that GitHub and Gitea spell alike.
+//! The calls that are the same on GitHub and Gitea.
 
 use std::collections::BTreeSet;
 
@@ -28,7 +28,7 @@ impl<F: AsRef<Repo> + Send + Sync> CommonCalls for F {
             Credential::Token(token) => token.clone(),
             Credential::App(app) => app.git_token(&self.as_ref().http, may_push).await?,
         };
-        // GitHub wants this name of an App. With a token, both forges ignore it.
+        // GitHub requires this username for an App. With a token, both forges ignore the username.
         Ok(GitCredential { username: "x-access-token".into(), password })
     }
 
@@ -96,7 +96,7 @@ impl<F: AsRef<Repo> + Send + Sync> CommonCalls for F {
             return Ok(());
         }
         match ask(reviewers).await {
-            // One wrong name fails them all.
+            // One wrong name fails the whole request, so each reviewer is then asked separately.
             Err(ForgeError::Rejected(_)) if reviewers.len() > 1 => {
                 let mut outcome = Ok(());
                 for reviewer in reviewers.chunks(1) {
@@ -113,7 +113,7 @@ impl<F: AsRef<Repo> + Send + Sync> CommonCalls for F {
 
     async fn close_pull(&self, number: PullNumber) -> Result<()> {
         match self.as_ref().edit_pull(number, json!({ "state": "closed" })).await {
-            // It may have been merged a moment ago.
+            // The pull request may have been merged a moment ago.
             Err(ForgeError::Rejected(_)) if Pull::from(self.as_ref().pull(number).await?).state != PullState::Open => {
                 Ok(())
             }
@@ -131,7 +131,7 @@ impl<F: AsRef<Repo> + Send + Sync> CommonCalls for F {
         let request =
             Request { tail: Some(limit), ..Request::get(self.as_ref().url(&format!("actions/jobs/{job}/logs"), &[])) };
         match self.as_ref().send(&request).await.map_err(ForgeError::from) {
-            // Dropping what is no UTF-8, such as half a character at the cut, keeps it within the limit.
+            // Dropping invalid UTF-8, such as half a character at the cut, keeps the text within the limit.
             Ok(reply) => Ok(reply.body.utf8_chunks().map(|chunk| chunk.valid()).collect()),
             Err(ForgeError::NotFound(_)) => Ok(String::new()),
             Err(error) => Err(error),

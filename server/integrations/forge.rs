@@ -1,4 +1,4 @@
-//! What drover knows of a forge, in words that belong to none of them.
+//! The interface to a forge, in terms that are specific to neither GitHub nor Gitea.
 
 use async_trait::async_trait;
 use jiff::Timestamp;
@@ -11,7 +11,7 @@ pub enum ForgeError {
     /// No call is sent before `until`.
     #[error("the forge's rate limit is reached until {until:.0}")]
     Limited { until: Timestamp },
-    /// It may pass. A write that ends so may or may not have happened.
+    /// The failure may be temporary. A write that fails this way may or may not have happened.
     #[error("the forge is unavailable: {0}")]
     Unavailable(String),
     /// The credential is missing or wrong, or lacks a permission, which the message names with the remedy.
@@ -25,31 +25,31 @@ pub enum ForgeError {
 
 pub type Result<T, E = ForgeError> = std::result::Result<T, E>;
 
-/// One repository on one forge. Lists are whole: an implementation follows the pages.
+/// One repository on one forge. Lists are complete: an implementation reads every page.
 ///
 /// Issues and pull requests share their numbers, and either is called a thread.
 #[async_trait]
 pub trait Forge: CommonCalls {
-    /// What would keep drover from working here, each with its remedy: a permission, the label, the repository.
+    /// Lists what would keep drover from working here, such as a missing permission or label, each with its remedy.
     async fn problems(&self, label: &str) -> Vec<String>;
-    /// False for a user who does not exist.
+    /// Returns false for a user who does not exist.
     async fn can_write(&self, login: &str) -> Result<bool>;
 
-    /// Who labelled and closed an issue, oldest first.
+    /// Returns the events in which an issue was labelled or closed, oldest first.
     async fn history(&self, number: ThreadNumber) -> Result<Vec<IssueEvent>>;
-    /// Whether the issue's title or body has changed since `time`. True if the forge leaves that open.
+    /// Whether the issue's title or body has changed since `time`. Returns true if the forge cannot rule that out.
     async fn may_be_edited_since(&self, issue: &Thread, time: Timestamp) -> Result<bool>;
 
     /// The open pull request from this branch of this repository.
     async fn open_pull_of(&self, branch: &str) -> Result<Option<Pull>>;
     async fn pull(&self, number: PullNumber) -> Result<Pull>;
-    /// As a draft, where the repository has drafts.
+    /// Opens the pull request as a draft, if the repository supports drafts.
     async fn create_pull(&self, pull: &NewPull) -> Result<Pull>;
-    /// Ends the draft, if it is one.
+    /// Marks a draft as ready for review. A pull request that is not a draft is left alone.
     async fn mark_ready(&self, pull: &Pull) -> Result<()>;
-    /// Merges only if the head is `commit`. `Rejected` if it is not, or if the forge's own rules forbid it for now.
+    /// Merges only if the head is `commit`. Returns `Rejected` if it is not, or if the forge's rules forbid it for now.
     async fn merge(&self, number: PullNumber, commit: &str, method: drover::settings::MergeMethod) -> Result<()>;
-    /// Whether an open pull request conflicts with its base. Nothing if the forge cannot tell at present.
+    /// Whether an open pull request conflicts with its base. Returns `None` if the forge cannot tell at present.
     async fn has_conflict(&self, pull: &Pull) -> Result<Option<bool>>;
 
     async fn review_comments(&self, number: PullNumber, review: i64) -> Result<Vec<InlineComment>>;
@@ -60,15 +60,15 @@ pub trait Forge: CommonCalls {
     async fn ci(&self, commit: &str) -> Result<Vec<CiCheck>>;
 }
 
-/// The calls of a `Forge` that GitHub and Gitea spell alike, and so implement once.
+/// The calls of a `Forge` that are the same on GitHub and Gitea, and so are implemented once.
 #[async_trait]
 pub trait CommonCalls: Send + Sync {
     /// The login that drover's comments appear under.
     async fn login(&self) -> Result<String>;
-    /// For one fetch or push over HTTP, and as narrow as the forge allows.
+    /// Returns a credential for one fetch or push over HTTP, with as few rights as the forge allows.
     async fn git_credential(&self, may_push: bool) -> Result<GitCredential>;
-    /// The threads, open or closed, with a comment, label, review or change of state at or after `since`.
-    /// Without `since`: the open ones.
+    /// Returns the threads, open or closed, with a comment, label, review or change of state at or after `since`. If
+    /// `since` is `None`, returns all open threads.
     async fn changed_threads(&self, since: Option<Timestamp>) -> Result<Vec<Thread>>;
     /// The threads with a comment that holds `text` and was made at or after `since`.
     async fn threads_mentioning(&self, text: &str, since: Timestamp) -> Result<Vec<ThreadNumber>>;
@@ -78,7 +78,7 @@ pub trait CommonCalls: Send + Sync {
     async fn create_comment(&self, thread: ThreadNumber, body: &str) -> Result<()>;
     async fn edit_comment(&self, id: i64, body: &str) -> Result<()>;
     async fn set_pull_body(&self, number: PullNumber, body: &str) -> Result<()>;
-    /// A name like "org/team" is a team.
+    /// Asks people for a review. A name like "org/team" is a team.
     async fn request_reviews(&self, number: PullNumber, reviewers: &[String]) -> Result<()>;
     async fn close_pull(&self, number: PullNumber) -> Result<()>;
     /// The submitted reviews, oldest first. Pending ones are left out.
@@ -107,14 +107,14 @@ pub struct Thread {
     pub body: String,
     pub author: User,
     pub labels: Vec<String>,
-    /// Its page, for people.
+    /// The address of the thread's web page.
     pub url: String,
     pub update_time: Timestamp,
 }
 
 #[derive(Clone, Debug)]
 pub struct IssueEvent {
-    /// Rises with time.
+    /// Later events have higher ids.
     pub id: i64,
     pub actor: User,
     pub time: Timestamp,
@@ -129,7 +129,7 @@ pub enum IssueEventKind {
 
 #[derive(Clone, Debug)]
 pub struct Comment {
-    /// Rises with time.
+    /// Later comments have higher ids.
     pub id: i64,
     pub author: User,
     pub body: String,
@@ -147,10 +147,10 @@ pub struct NewPull {
 #[derive(Clone, Debug)]
 pub struct Pull {
     pub number: PullNumber,
-    /// What the forge's other calls name it by, if that is not its number.
+    /// The id by which GitHub's GraphQL API names the pull request.
     pub node_id: String,
     pub title: String,
-    /// Its page, for people.
+    /// The address of the pull request's web page.
     pub url: String,
     pub state: PullState,
     pub is_draft: bool,
@@ -202,22 +202,22 @@ pub struct CiCheck {
     pub log_id: Option<i64>,
 }
 
-/// A neutral check has passed. A cancelled or timed-out one has failed.
+/// A neutral check counts as passed. A cancelled or timed-out check counts as failed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum CiState {
     Pending,
     Passed,
     Failed,
-    /// It checked nothing.
+    /// The check did not run.
     Skipped,
 }
 
-/// What a webhook says is worth a look. Nothing else of it is believed.
+/// What to refresh because of a webhook. Nothing else in the payload is trusted.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Hint {
     Thread(ThreadNumber),
-    /// Its CI has news.
+    /// The commit has a new CI result.
     Commit(String),
-    /// It has moved, so pull requests into it may now conflict.
+    /// The branch has moved, so pull requests into it may now conflict.
     Branch(String),
 }

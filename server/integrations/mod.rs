@@ -1,7 +1,7 @@
 //! The clients of forges. They know nothing of tasks.
 //!
 //! `forge` is the interface. `http` sends requests within a forge's rate limits, and `repo` adds a repository's
-//! credential and paging. `common` holds the calls that both forges spell alike, and `gitea` and `github` the rest.
+//! credential and paging. `common` holds the calls that both forges share, and `gitea` and `github` the rest.
 
 mod common;
 pub mod forge;

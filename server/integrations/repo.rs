@@ -25,7 +25,7 @@ use crate::server::model::PullNumber;
 const USERS_CACHED: usize = 10_000;
 const MOST_PAGES: usize = 400;
 const GITHUB_PAGE: usize = 100;
-/// In characters. Both forges stop near 255, and Gitea's drafts need room for a prefix.
+/// The limit in characters. Both forges allow about 255, and Gitea's drafts need room for a prefix.
 const LONGEST_TITLE: usize = 250;
 /// How long a change of someone's access may go unnoticed.
 const ACCESS_LIFE: Duration = Duration::from_secs(10);
@@ -94,11 +94,11 @@ impl Repo {
             Credential::App(app) => {
                 let token = app.api_token(&self.http, None).await?;
                 match self.http.send(request, Some(&token)).await {
-                    // It has expired early, or been revoked.
+                    // The token has expired early, or been revoked.
                     Err(HttpError { status: Some(StatusCode::UNAUTHORIZED), .. }) => {
                         self.http.send(request, Some(&app.api_token(&self.http, Some(&token)).await?)).await
                     }
-                    // A token keeps the permissions that it was made with, so a new grant needs a new one.
+                    // A token keeps the permissions that it was made with, so a new grant needs a new token.
                     Err(refusal @ HttpError { status: Some(StatusCode::FORBIDDEN), .. }) => {
                         app.renew_soon().await;
                         Err(refusal)
@@ -121,7 +121,7 @@ impl Repo {
         self.list_at(self.url(path, query), "").await
     }
 
-    /// Every page. `pointer` is the list's place in each, as a JSON pointer.
+    /// Reads every page of a list. `pointer` is the JSON pointer to the list within each page.
     pub async fn list_at<T: DeserializeOwned>(&self, first: Url, pointer: &str) -> Result<Vec<T>> {
         let with = |name: &str, value: usize, mut url: Url| {
             url.query_pairs_mut().append_pair(name, &value.to_string());
@@ -152,7 +152,7 @@ impl Repo {
                     })?
                 }
                 _ => {
-                    // A full last page keeps its ETag when a further one appears.
+                    // A full last page keeps its ETag when another page is added, so it must not be cached.
                     if is_full {
                         self.http.forget(&url);
                     }
@@ -173,7 +173,7 @@ impl Repo {
         self.login.get_or_try_init(ask).await.cloned()
     }
 
-    /// Awaits `ask` unless its answer is still fresh.
+    /// Returns the cached answer for `login` if it is recent, and otherwise awaits `ask`.
     pub async fn can_write(&self, login: &str, ask: impl Future<Output = Result<bool>>) -> Result<bool> {
         if login.is_empty() {
             return Ok(false);
@@ -189,13 +189,13 @@ impl Repo {
     pub async fn has_write_role(&self, login: &str) -> Result<bool> {
         match self.get::<Value>(&format!("collaborators/{}/permission", segment(login)), &[]).await {
             Ok(reply) => Ok(matches!(reply["permission"].as_str(), Some("write" | "admin" | "owner"))),
-            // The answer is the same when the token has lost sight of the repository, which says nothing of the user.
+            // A token that cannot see the repository gets the same 404, which says nothing about the user.
             Err(ForgeError::NotFound(_)) => self.get::<wire::Repository>("", &[]).await.map(|_| false),
             Err(error) => Err(error),
         }
     }
 
-    /// The repository, and what is amiss with it. The error is the one problem that hides all others.
+    /// Returns the repository and its problems. The error is a problem that prevents any further check.
     pub async fn inspect(&self) -> Result<(wire::Repository, Vec<String>), String> {
         let (repo, holder) = (format!("{}/{}", self.owner, self.name), &self.http.holder);
         let found: wire::Repository = self.get("", &[]).await.map_err(|error| match error {

@@ -1,4 +1,4 @@
-//! Verifies a webhook's signature before reading it, and takes nothing from it but what to look at.
+//! Verifies a webhook's signature before reading it, and takes from it only a hint of what to refresh.
 
 use drover::settings::ForgeKind;
 use hmac::{Hmac, KeyInit, Mac};
@@ -52,7 +52,7 @@ fn hint(event: &str, payload: &Value) -> Option<Hint> {
     match event {
         "issues" | "issue_comment" => thread(&payload["issue"]),
         _ if event.starts_with("pull_request") => thread(&payload["pull_request"]),
-        // Each look costs requests, and a check that has only begun decides nothing.
+        // Each refresh costs requests, and a check that has only begun decides nothing.
         "status" if payload["state"] != "pending" => commit(&payload["sha"]),
         "check_run" | "check_suite" if payload["action"] == "completed" => commit(&payload[event]["head_sha"]),
         "push" => {

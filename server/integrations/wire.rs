@@ -1,4 +1,4 @@
-//! The JSON that GitHub and Gitea shape alike, and what it is in the model.
+//! The JSON that is the same on GitHub and Gitea, and its conversion to the types of `forge`.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, de::IgnoredAny};
@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer, de::IgnoredAny};
 use crate::server::integrations::forge::{self as model, PullState, ReviewVerdict};
 use crate::server::model::{PullNumber, ThreadNumber};
 
-/// Both forges send null for much that is merely empty.
+/// Reads null as the default, because both forges send null for many empty values.
 pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(from: D) -> Result<T, D::Error> {
     Ok(Option::deserialize(from)?.unwrap_or_default())
 }
@@ -135,7 +135,7 @@ pub struct Identified {
 }
 
 impl Pull {
-    /// Anyone can give a fork's branch the same name.
+    /// Whether the head is `branch` of the same repository. Anyone can give a fork's branch the same name.
     pub fn is_from(&self, branch: &str) -> bool {
         self.head.r#ref == branch && self.head.repo == self.base.repo
     }
@@ -177,7 +177,7 @@ pub struct Review {
 }
 
 impl Review {
-    /// Gitea lists requests for a review among the reviews.
+    /// Returns `None` for a pending review, and for a request for a review, which Gitea lists among the reviews.
     pub fn submitted(self) -> Option<model::Review> {
         let verdict = match self.state.as_str() {
             "APPROVED" => ReviewVerdict::Approved,

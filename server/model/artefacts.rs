@@ -30,7 +30,7 @@ pub fn possible_outputs(phase: &Phase) -> Vec<String> {
     outputs(phase).into_iter().chain(question).collect()
 }
 
-/// What review must give a verdict on.
+/// Returns the acceptance criteria, on each of which the review must give a verdict.
 pub fn criteria(stored: &Artefacts) -> Vec<String> {
     let from_plan = || parse(artefact::CONTEXT, stored, Plan::parse).map(|plan| plan.criteria().cloned().collect());
     let mut criteria =
@@ -40,7 +40,7 @@ pub fn criteria(stored: &Artefacts) -> Vec<String> {
     criteria
 }
 
-/// What the task's phases of checks have reported on its newest commit.
+/// Returns the results that the task's check phases have reported for its newest commit.
 pub fn check_runs(task: &Task, stored: &Artefacts) -> Vec<CheckRun> {
     let names = task.phases.iter().filter(|phase| phase.kind == PhaseKind::Checks).flat_map(outputs);
     names.filter_map(|name| parse(&name, stored, Checks::parse).ok()).flat_map(|report| report.checks).collect()

@@ -29,7 +29,7 @@ impl Call {
 #[serde(rename_all = "snake_case", tag = "kind", deny_unknown_fields)]
 #[strum(serialize_all = "snake_case")]
 pub enum ForgeCall {
-    /// If the branch has an open pull request: comment on it, then close it.
+    /// Comments on the branch's open pull request, if there is one, and then closes it.
     ClosePull {
         branch: String,
         comment: String,
@@ -66,7 +66,7 @@ pub enum ForgeCall {
     Status {
         is_urgent: bool,
     },
-    /// Reads an issue or pull request, and goes on doing so while it is a live task's pull request.
+    /// Reads an issue or a pull request. The call repeats for as long as the thread is a live task's pull request.
     #[serde(rename = "look")]
     #[strum(serialize = "look")]
     Refresh {
@@ -76,7 +76,7 @@ pub enum ForgeCall {
     Poll,
 }
 
-/// The task as it was on the occasion, since it may have moved on by the time that this is sent.
+/// A copy of the task's state on the occasion, since the task may move on before the notification is sent.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Notification {
     pub occasion: Occasion,

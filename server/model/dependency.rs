@@ -12,7 +12,7 @@ use super::{Code, CommitId, IssueKey, Task, TaskId};
 pub enum Dependency {
     #[strum(to_string = "task {0}")]
     Task(TaskId),
-    /// An open issue of the same project, until it has a task or is closed.
+    /// An open issue of the same project, which is awaited until it has a task or is closed.
     #[strum(to_string = "#{0}")]
     Issue(IssueKey),
 }
@@ -27,7 +27,7 @@ impl Dependency {
     }
 }
 
-/// The work of a task that this round starts from.
+/// Another task's delivered work, on which this round builds.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct Delivery {
@@ -37,7 +37,7 @@ pub struct Delivery {
     pub base: String,
 }
 
-/// How the task behind a dependency stands.
+/// The state of a task that another task depends on or overlaps with.
 #[derive(Clone, Debug)]
 pub struct TaskSummary {
     pub id: TaskId,
@@ -60,17 +60,17 @@ pub struct Edge {
 #[derive(Clone, Debug, Default)]
 pub struct DependencyStates {
     pub found: BTreeMap<Dependency, TaskSummary>,
-    /// The waits that could lead back to the task. A task without an issue has none, since ids alone form no cycle.
+    /// The waits that could lead back to the task. Only a task with an issue has any: task ids alone form no cycle.
     pub edges: Vec<Edge>,
 }
 
 impl Task {
-    /// All that it waits for.
+    /// Returns the tasks and issues that this task now waits for.
     pub fn awaits(&self) -> Vec<Dependency> {
         self.with_conflicts(&self.work.awaited)
     }
 
-    /// Those, and the dependencies that were complete, since one may have been restarted.
+    /// Like `awaits`, but includes the dependencies that were complete, since they may have been restarted.
     pub fn depends_on(&self) -> Vec<Dependency> {
         self.with_conflicts(&self.after)
     }
@@ -81,12 +81,12 @@ impl Task {
     }
 }
 
-/// A task that holds a file of this one's plan.
+/// Another task that holds a file which this task plans to change.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct FileConflict {
     pub task: TaskId,
-    /// One such file or folder. `.` is the whole tree.
+    /// One of the files or folders that both tasks change. `.` is the whole tree.
     pub path: String,
 }
 

@@ -45,7 +45,7 @@ impl Task {
         matches!(&self.status, Status::Blocked(block) if block.code == Code::ProtectedPath)
     }
 
-    /// Names what an approval would cover.
+    /// Identifies what an approval would cover: the commit, the protected files or the plan.
     pub fn approval_digest(&self) -> &str {
         if let Some(commit) = self.commit().filter(|_| self.awaits_merge_approval()) {
             return commit.get(..DIGITS_SHOWN).unwrap_or(commit);

@@ -68,7 +68,7 @@ impl Event {
 pub enum Effect {
     StartJob(JobStart),
     EndJob(JobEnd),
-    /// The usage of a job that had already ended.
+    /// Records usage that was reported after the job had ended.
     SettleJob {
         number: i32,
         usage: v1::Usage,
@@ -79,9 +79,9 @@ pub enum Effect {
     },
     RemoveArtefact(String),
     DropUpload(i64),
-    /// All that the task now waits for.
+    /// Replaces the list of dependencies that the task waits for.
     Await(Vec<Dependency>),
-    /// All the files that it now holds.
+    /// Replaces the list of files that the task holds.
     HoldFiles(Vec<String>),
     Call {
         round: i32,

@@ -1,4 +1,4 @@
-//! Identities. Each has its own type, so that the compiler refuses one in the place of another.
+//! Typed ids, so that the compiler refuses one kind of id in the place of another.
 
 use std::{fmt, ops::Deref};
 
@@ -68,12 +68,12 @@ impl JobRef {
     }
 }
 
-/// The hash of a git commit. It is never empty: no commit is `None`.
+/// The hash of a git commit. It is never empty; a missing commit is `None`.
 #[derive(Clone, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 pub struct CommitId(String);
 
 impl CommitId {
-    /// Protobuf and some columns write no commit as "".
+    /// Returns `None` for "", which is how protobuf and some columns represent a missing commit.
     pub fn new(hash: &str) -> Option<Self> {
         (!hash.is_empty()).then(|| Self(hash.into()))
     }
@@ -116,7 +116,7 @@ impl Repository {
         Some(Self { host, path: forge.repo(git_url)? })
     }
 
-    /// Forges ignore case, and a host that was not recorded matches any.
+    /// Compares paths without regard to case, as forges do. A host that was not recorded matches any host.
     pub fn matches(&self, other: &Self) -> bool {
         let hosts = self.host.as_ref().zip(other.host.as_ref());
         self.path.eq_ignore_ascii_case(&other.path) && hosts.is_none_or(|(own, other)| own == other)

@@ -26,7 +26,7 @@ pub use round::{Cause, Change, Checkpoint, Conversation, Feedback, Protected, Ro
 pub use stored::{StoredTask, UnreadableTask};
 pub use task::{Counts, LiveJob, Options, Phase, Reply, Status, Task, Wait};
 
-/// Leaving out what is mostly empty keeps a row small enough for Postgres to store it uncompressed.
+/// Fields at their default are left out of the JSON, which keeps a row small enough to be stored uncompressed.
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

@@ -30,7 +30,7 @@ pub struct Pull {
     pub reviews_seen: BTreeSet<i64>,
     /// The inline comments that drover has yet to answer.
     pub owed_answers: Vec<OwedAnswer>,
-    /// What implement has said since the pull request last changed.
+    /// The implement agent's final messages since the pull request last changed.
     pub last_words: Vec<String>,
 }
 
@@ -102,14 +102,14 @@ pub enum MergeBlocker {
     TestsWeakened,
 }
 
-/// Where an inline comment stands.
+/// The location of an inline comment's thread.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct ReviewThread {
-    /// Of the comment that opened it.
+    /// The id of the comment that opened the thread.
     pub id: i64,
     pub path: String,
-    /// In the new file, or if negative in the old one. 0 for the file as a whole.
+    /// The line in the new file or, if negative, in the old file. 0 means the whole file.
     pub line: i64,
 }
 

@@ -10,7 +10,7 @@ pub struct Reason {
     pub message: String,
 }
 
-/// Stored without its remedy, so that a later release can give a better one.
+/// Why a task is blocked. The remedy is not stored, so that a later release can give a better one.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct Block {
@@ -131,7 +131,7 @@ impl Code {
 }
 
 impl Task {
-    /// Absent for a queued task too: why that is not running depends on the fleet.
+    /// Returns why the task is stopped. A queued task has no reason here, because its reason depends on the fleet.
     pub fn reason(&self) -> Option<Reason> {
         let reason = |code: Code, what: &str| {
             let aside = match self.work.set_aside.as_str() {

@@ -32,7 +32,7 @@ pub struct RoundState {
     pub set_aside: String,
     #[serde(skip_serializing_if = "is_default")]
     pub refused_hosts: Vec<String>,
-    /// Names the protected files that a person approved.
+    /// The digest of the protected files that a person approved.
     #[serde(skip_serializing_if = "is_default")]
     pub approved_digest: String,
     #[serde(skip_serializing_if = "is_default")]
@@ -46,17 +46,17 @@ pub struct RoundState {
     /// The next commit must merge the newest base.
     #[serde(skip_serializing_if = "is_default")]
     pub merge_base: bool,
-    /// Those of the task's dependencies that are not yet complete.
+    /// The task's dependencies that are not yet complete.
     #[serde(skip_serializing_if = "is_default")]
     pub awaited: Vec<Dependency>,
-    /// The one that it was last blocked on.
+    /// The dependency that last blocked the task.
     #[serde(skip_serializing_if = "is_default")]
     pub blocking_dependency: Option<Dependency>,
     #[serde(skip_serializing_if = "is_default")]
     pub conflicts: Vec<FileConflict>,
     #[serde(skip_serializing_if = "is_default")]
     pub ignores_overlap: bool,
-    /// The digest of the plan whose files it holds, or "".
+    /// The digest of the plan whose files the task holds, or "".
     #[serde(skip_serializing_if = "is_default")]
     pub held_plan: String,
     #[serde(skip_serializing_if = "is_default")]
@@ -95,7 +95,7 @@ pub struct Feedback {
     pub text: String,
 }
 
-/// Why a task returns to implement. Each kind has its own count.
+/// Why a task returns to implement. Revisions are counted separately for each cause.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -107,7 +107,7 @@ pub enum Cause {
     Comment,
 }
 
-/// Bytes in the store.
+/// Refers to bytes that a worker has uploaded to the store.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct Upload {
@@ -124,7 +124,7 @@ pub struct Checkpoint {
     pub commit: CommitId,
 }
 
-/// It lasts only as long as one try at one phase goes on, over however many jobs.
+/// An agent's saved conversation. It is kept for one try at one phase, which may span several jobs.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct Conversation {
@@ -136,9 +136,9 @@ pub struct Conversation {
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct Protected {
-    /// The first few.
+    /// The paths of the first few protected files.
     pub files: Vec<String>,
     pub count: i32,
-    /// Of all their paths and contents.
+    /// A hash of the paths and contents of all the protected files that changed.
     pub digest: String,
 }

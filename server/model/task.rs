@@ -51,7 +51,7 @@ pub struct Task {
     pub phases: Vec<Phase>,
     pub current: usize,
     pub status: Status,
-    /// Lies over `status`, so that resuming restores whatever the task was at.
+    /// A flag beside `status`, so that resuming restores whatever the task was doing.
     #[serde(skip_serializing_if = "is_default")]
     pub paused: bool,
     pub work: RoundState,
@@ -97,7 +97,7 @@ pub struct Options {
 pub struct Phase {
     pub name: String,
     pub kind: PhaseKind,
-    /// Its artefacts were kept, so its job runs no agent.
+    /// The phase's artefacts were kept from an earlier round, so its job runs no agent.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub reuse: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -125,12 +125,12 @@ pub enum Status {
 pub enum Wait {
     Approval,
     Merge,
-    /// For the project to have fewer open pull requests.
+    /// The task waits for the project to have fewer open pull requests.
     PullCapacity,
-    /// For running jobs to give back what they have reserved of the project's cap on spend.
+    /// The task waits for running jobs to release what they have reserved of the project's cap on spend.
     Allowance,
     Dependencies,
-    /// For tasks whose plans change the same files.
+    /// The task waits for other tasks whose plans change the same files.
     Overlap,
 }
 
@@ -140,11 +140,11 @@ pub struct LiveJob {
     pub id: JobId,
     pub phase: String,
     pub runs_agent: bool,
-    /// The number of the newest reply in its prompt.
+    /// The number of the newest reply in the job's prompt.
     pub replies_given: u32,
-    /// It was asked to checkpoint and stop.
+    /// The job was asked to checkpoint and stop.
     pub stopping: bool,
-    /// The task has gone back since, so only its checkpoint and its spend count.
+    /// The task has returned to an earlier phase since the job began, so only the job's checkpoint and spend count.
     pub overtaken: bool,
 }
 
@@ -154,11 +154,11 @@ pub struct Reply {
     pub number: u32,
     pub author: String,
     pub text: String,
-    /// The open questions that it answers.
+    /// The open questions that the reply answers.
     pub questions: Vec<String>,
 }
 
-/// The stored budget of every loop.
+/// The counters that bound a task's tries, revisions and jobs, so that no loop runs for ever.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Counts {
@@ -188,7 +188,7 @@ pub struct Counts {
 pub struct Spend {
     pub cost_usd: Option<f64>,
     pub jobs_without_cost: i32,
-    /// What those jobs have read and written.
+    /// The input and output tokens of the jobs that reported no cost.
     #[serde(skip_serializing_if = "is_default")]
     pub tokens_without_cost: i64,
     /// Agent jobs that ended without their worker, whose usage may yet arrive.

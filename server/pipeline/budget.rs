@@ -6,7 +6,7 @@ use super::Transition;
 use crate::server::model::{Code, Status, Wait};
 
 const WARN_AT: f64 = 0.8;
-/// Sums of dollars that differ by less are equal.
+/// Dollar amounts that differ by less than this count as equal.
 const ROUNDING_USD: f64 = 1e-6;
 
 struct Cap {
@@ -71,13 +71,13 @@ impl Transition<'_> {
         self.block(Code::BudgetSpent, &format!("Stopped at the budget. {what}."));
     }
 
-    /// `unrecorded_usd` is what this step has spent, which the project's facts do not hold yet.
+    /// `unrecorded_usd` is what this transition has spent, which `Context::spend` does not include yet.
     pub(super) fn block_on_budget(&mut self, unrecorded_usd: f64) {
         let cap = self.tightest_cap(unrecorded_usd);
         self.block(cap.code, &format!("Stopped at the budget. {}.", cap.describe()));
     }
 
-    /// Counts one agent job.
+    /// Adds one agent job's usage to the task's spend, and warns when a cap is near.
     pub(super) fn add_spend(&mut self, usage: v1::Usage) {
         let Some(cost) = usage.cost_usd else {
             self.task.spend.jobs_without_cost += 1;

@@ -33,7 +33,7 @@ impl Transition<'_> {
         self.effects.extend(self.task.work.conversation.take().map(|old| Effect::DropUpload(old.transcript.id)));
     }
 
-    /// Retention has ended for the task as it ended at `end_time`. It may have been restarted since.
+    /// Drops the uploads of a task that ended at `end_time`, unless the task has been restarted since.
     pub(super) fn retire(&mut self, end_time: Timestamp) -> Result<(), Refusal> {
         if self.task.end_time.is_some_and(|ended| ended.as_millisecond() <= end_time.as_millisecond()) {
             self.drop_checkpoint();

@@ -1,4 +1,4 @@
-//! Tasks that come after others. One waits until those are complete, and then starts from their work.
+//! Dependencies between tasks. A task waits until its dependencies are complete, and then starts from their work.
 
 use std::collections::{BTreeMap, VecDeque, btree_map::Entry};
 
@@ -10,7 +10,7 @@ use crate::server::model::{
 };
 
 impl Transition<'_> {
-    /// Makes a task wait that would otherwise be queued. Returns whether it did.
+    /// Makes the task wait if a dependency or an overlapping task is in its way. Returns whether it waits.
     pub(super) fn wait_for_others(&mut self) -> bool {
         if !self.task.phase().kind.commits() {
             self.task.work.conflicts.clear();
@@ -79,7 +79,7 @@ impl Transition<'_> {
         self.enqueue();
     }
 
-    /// Returns whether that adds anything to what the round starts from.
+    /// Adds `other`'s delivered work to what the round starts from. Returns whether anything was added.
     pub(super) fn build_on(&mut self, other: &TaskSummary) -> bool {
         let builds_on = &mut self.task.work.builds_on;
         let commit = other.delivered_commit.clone().filter(|_| self.context.settings.forge.is_none());
@@ -99,7 +99,7 @@ impl Transition<'_> {
         self.record("wait_ended", format!("Task {} is complete{caveat}", other.id)).with("task", other.id);
     }
 
-    /// An issue that the task depends on was closed without a task.
+    /// Drops the dependency on an issue that was closed without a task.
     pub(super) fn take_closed_dependency(&mut self, number: IssueKey) {
         if self.task.work.awaited.contains(&Dependency::Issue(number)) {
             self.drop_dependency(Dependency::Issue(number));
@@ -115,7 +115,7 @@ impl Transition<'_> {
         self.task.work.awaited.retain(|entry| *entry != dependency);
     }
 
-    /// A person's word overrides whatever other task holds this one up.
+    /// Carries out the `proceed` directive: the task goes on without whichever tasks hold it up.
     pub(super) fn proceed(&mut self) {
         match self.task.reason().map(|reason| reason.code) {
             Some(Code::AwaitingOverlap) => {
@@ -127,7 +127,7 @@ impl Transition<'_> {
             }
             Some(Code::DeliveryUnusable) => {
                 self.task.work.builds_on.clear();
-                // Or the same work would be found again by its files.
+                // Otherwise the search for overlaps would find the same work again by its files.
                 self.task.work.ignores_overlap = true;
             }
             _ => self
@@ -141,7 +141,7 @@ impl Transition<'_> {
         self.enqueue();
     }
 
-    /// The shortest way from `first` back to this task, by name.
+    /// Describes the shortest chain of dependencies from `first` back to this task, if there is one.
     pub(super) fn cycle_through(&self, first: Dependency, states: &DependencyStates) -> Option<String> {
         let own_issue = Dependency::Issue(self.task.issue.as_ref()?.key);
         let edges = &states.edges;

@@ -9,7 +9,7 @@ use drover::{
 use super::{Transition, evidence};
 use crate::server::model::{Code, Refusal, Reply, Status, Wait};
 
-/// Older replies are dropped past this size. Pending ones never are.
+/// Older replies are dropped when all replies together exceed this many bytes. Pending replies are never dropped.
 const REPLIES_KEPT: usize = 4 * limits::REPLY;
 
 impl Transition<'_> {
@@ -56,8 +56,8 @@ impl Transition<'_> {
     pub(super) fn add_reply(&mut self, text: &str, author: &str) -> Result<(), Refusal> {
         let task = &mut self.task;
         let size = |replies: &[Reply]| replies.iter().map(|reply| reply.text.len()).sum::<usize>();
-        let heard = task.replies.partition_point(|reply| reply.number <= task.replies_handled);
-        if size(&task.replies[heard..]) + text.len() > REPLIES_KEPT {
+        let first_pending = task.replies.partition_point(|reply| reply.number <= task.replies_handled);
+        if size(&task.replies[first_pending..]) + text.len() > REPLIES_KEPT {
             return Err(Refusal::TooManyReplies);
         }
         if !text.is_empty() {
@@ -93,7 +93,7 @@ impl Transition<'_> {
         let counts = &mut self.task.counts;
         (counts.tries, counts.backoffs) = (0, 0);
         counts.revisions.clear();
-        // What still ails the pull request may then go back to implement again.
+        // A CI failure or a conflict that remains can then send the task back to implement again.
         if let Some(pull) = &mut self.task.pull {
             (pull.published.ci_was_handled, pull.published.conflict_handled) = (false, None);
         }

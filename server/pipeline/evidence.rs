@@ -32,7 +32,7 @@ pub struct Verdict {
 pub enum Finding {
     Nothing,
     Questions(Vec<String>),
-    /// With the question, if the agent handed the task back.
+    /// Holds the change, and the agent's question if it asked one.
     Committed(Change, Option<String>),
     ChecksPassed {
         any_ran: bool,
@@ -48,7 +48,7 @@ pub enum Finding {
     Pushed,
 }
 
-/// The error is for the agent's next try, and for people.
+/// Validates a successful job's result. The error is shown to people, and to the agent on its next try.
 pub fn judge(task: &Task, context: Context, result: &v1::JobResult) -> Result<Verdict, String> {
     let (phase, stored) = (task.phase(), context.artefacts);
     if phase.reuse {
@@ -205,7 +205,7 @@ fn judge_checks(checks: Checks, ignored_files: &[String]) -> Finding {
     }
 }
 
-/// Gives each verdict the id and the text of the criterion that it names. An approval must name them all.
+/// Gives each verdict the id and the text of the criterion that it names. An approval must cover every criterion.
 fn name_criteria(mut review: Review, criteria: &[String]) -> Result<Review, String> {
     if criteria.is_empty() {
         return Ok(review);

@@ -87,7 +87,7 @@ impl Transition<'_> {
             Status::Queued { not_before: self.context.now.saturating_add(delay).unwrap_or(self.context.now) };
     }
 
-    /// Goes back if a reply is pending and no phase from `next` on would act on it.
+    /// Returns to an earlier phase if a reply is pending and no phase from `next` on would act on it.
     fn return_for_replies(&mut self, next: usize) -> bool {
         let listener = self.task.phases.iter().rposition(|phase| acts_on_replies(phase.kind));
         let Some(listener) = listener.filter(|listener| *listener < next && self.task.pending_replies() > 0) else {
@@ -99,7 +99,7 @@ impl Transition<'_> {
         true
     }
 
-    /// The current phase has given its evidence.
+    /// Moves the task on after its current phase has succeeded.
     pub(super) fn complete_phase(&mut self) {
         self.record("phase_completed", format!("{} is complete", self.task.phase().name));
         let next = self.task.current + 1;
@@ -146,7 +146,7 @@ impl Transition<'_> {
         self.return_to_implement(&[(cause, summary)], spent);
     }
 
-    /// Blocks with `spent` instead, once one of the causes has had its count.
+    /// Starts a revision, or blocks with `spent` if any of the causes has used up its revisions.
     pub(super) fn return_to_implement(&mut self, causes: &[(Cause, &str)], spent: Code) {
         let limit = self.context.settings.limits.revisions;
         if let Some((_, summary)) = causes.iter().find(|(cause, _)| self.task.revisions(*cause) >= limit) {

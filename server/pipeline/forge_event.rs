@@ -14,11 +14,11 @@ pub enum ForgeEvent {
         branch: String,
         url: String,
     },
-    /// The pull request is no draft now.
+    /// The pull request is no longer a draft.
     MadeReady {
         number: PullNumber,
     },
-    /// The forge will not merge `commit` as things stand, as for want of an approval.
+    /// The forge refuses to merge `commit` for now, for example because an approval is missing.
     MergeRefused {
         commit: CommitId,
         why: String,
@@ -36,7 +36,7 @@ pub enum ForgeEvent {
     DependencyClosed(IssueKey),
 }
 
-/// An open pull request as it stood at one look. The same news twice changes nothing.
+/// An open pull request as one refresh found it. Applying the same snapshot twice changes nothing.
 #[derive(Clone, Debug)]
 pub struct PullSnapshot {
     pub number: PullNumber,
@@ -45,7 +45,7 @@ pub struct PullSnapshot {
     pub head_commit: Option<CommitId>,
     pub base_commit: Option<CommitId>,
     pub ci: CiReport,
-    /// Absent if the forge cannot tell.
+    /// `None` if the forge cannot tell.
     pub has_conflict: Option<bool>,
     /// The reviews that the task had not seen.
     pub reviews: Vec<NewReview>,
@@ -62,11 +62,11 @@ pub enum CiReport {
     Skipped,
     Pending,
     Passed,
-    /// With the failed checks' names and the ends of their logs.
+    /// Holds the failed checks' names and the ends of their logs.
     Failed(String),
 }
 
-/// One that asks for nothing has no text and no thread.
+/// A review that the task has not seen. If it asks for nothing, it has no text and no threads.
 #[derive(Clone, Debug, Default)]
 pub struct NewReview {
     pub id: i64,

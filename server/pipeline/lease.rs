@@ -101,7 +101,8 @@ impl Transition<'_> {
         Ok(())
     }
 
-    /// A round keeps its phases, so one that was renamed since would pass without running anything.
+    /// A round keeps its list of phases, so a check phase that the settings have since renamed would pass without
+    /// running anything.
     fn has_lost_its_checks(&self) -> bool {
         let phase = self.task.phase();
         phase.kind == PhaseKind::Checks && self.context.settings.phase_kind(&phase.name) != PhaseKind::Checks
@@ -224,7 +225,7 @@ impl Transition<'_> {
         let (settings, phase) = (self.context.settings, self.task.phase().clone());
         let id = JobId { number: self.task.jobs + 1, key: claim.key };
         let outputs = if phase.reuse { Vec::new() } else { artefacts::possible_outputs(&phase) };
-        // A phase never finds its own earlier output, which would pass for new evidence.
+        // A phase is never given its own earlier output, which could pass for new evidence.
         let inputs = self.context.artefacts.iter().filter(|(name, _)| !outputs.contains(name));
         let mut common = settings.lease(&self.task.project, self.context.git_url, &phase.name, self.main_check_phase());
         let preflight = v1::Preflight {

@@ -181,7 +181,7 @@ impl<'a> Transition<'a> {
         self.effects.push(Effect::Call { round: self.task.round, call: Call::Forge(call) });
     }
 
-    /// Asks for an edit if what the comment shows has changed since `before`.
+    /// Queues an edit of the status comment if what it shows has changed since `before`.
     fn update_status_comment(&mut self, before: Option<&Task>) {
         let headline = |task: &Task| {
             let code = task.reason().map(|reason| reason.code);
@@ -195,7 +195,7 @@ impl<'a> Transition<'a> {
         }
     }
 
-    /// Tells the store what other tasks need to know of this one, if that has changed since `before`.
+    /// Stores what the task waits for and releases its files, if either has changed since `before`.
     fn update_waits_and_held_files(&mut self, before: &Task) {
         let awaits = self.task.awaits();
         if awaits != before.awaits() {
@@ -222,7 +222,7 @@ impl<'a> Transition<'a> {
     }
 }
 
-/// Words from a worker or a forge, fit for an event or a reason.
+/// Shortens text from a worker or a forge and makes it printable, for use in an event or a reason.
 fn clean_text(message: &str) -> String {
     text::printable(&text::cut(message.trim(), limits::MESSAGE)).into_owned()
 }

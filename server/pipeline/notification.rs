@@ -1,4 +1,4 @@
-//! When a person is told of a task, and what.
+//! Decides when to send a notification about a task, and what it says.
 
 use drover::{settings::Occasion, text};
 
@@ -7,12 +7,12 @@ use crate::server::model::{Call, Effect, Notification, Pull, Status, Task, Wait}
 
 const LONGEST_MESSAGE: usize = 8 * 1024;
 
-/// It looks beneath a pause, so that resuming tells nobody a second time.
+/// Ignores the pause flag, so that resuming a task does not repeat its notification.
 fn occasion(task: &Task) -> Option<Occasion> {
     match task.status {
         Status::Blocked(_) => Some(Occasion::Blocked),
         Status::Waiting(Wait::Approval) => Some(Occasion::AwaitingApproval),
-        // Until then the pull request is a draft, and needs nobody.
+        // Until CI is green, the pull request is a draft and needs nobody's attention.
         Status::Waiting(Wait::Merge) if task.pull.as_ref().is_some_and(Pull::is_green) => Some(Occasion::AwaitingMerge),
         Status::Complete => Some(Occasion::Complete),
         Status::Cancelled => Some(Occasion::Cancelled),

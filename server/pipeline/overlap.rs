@@ -1,8 +1,8 @@
 //! Keeps tasks whose plans change the same files from implementing at the same time.
 //!
-//! A task holds its plan's files from its first committing job until it ends or begins a new round. One that waits
-//! holds nothing, so no two can wait for each other. Without a forge no base takes its work in, so a task that is
-//! complete keeps its files, by which those that were live beside it find that work.
+//! A task holds its plan's files from its first committing job until it ends or begins a new round. A task that waits
+//! for files holds none, so no two tasks can wait for each other. Without a forge, nothing merges work into the base,
+//! so a complete task keeps its files. Tasks that were live at the same time find its work through them.
 
 use drover::{
     artefact::{self, Plan},
@@ -16,11 +16,11 @@ use crate::server::model::{
     Artefacts, Code, Dependency, DependencyStates, Effect, FileConflict, Status, Task, TaskSummary, ends_wait,
 };
 
-/// Postgres indexes no value that is much longer.
+/// Postgres cannot index a value that is much longer than this.
 const LONGEST_PATH: usize = 2000;
 
 impl Task {
-    /// The files and folders that its next job must hold, unless it holds them already or needs none.
+    /// Returns the files and folders that the task's next job must hold, or `None` if it holds them or needs none.
     pub fn files_to_hold(&self, settings: &Settings, artefacts: &Artefacts) -> Option<Vec<String>> {
         let is_due = settings.overlap.wait && self.phase().kind.commits() && self.work.held_plan != self.plan_digest;
         let plan = Plan::parse(artefacts.get(artefact::CONTEXT).filter(|_| is_due)?).ok()?;
@@ -44,7 +44,7 @@ impl Transition<'_> {
     /// Takes the plan's files, or else makes the task wait. Returns whether the job may start.
     pub(super) fn hold_files(&mut self, conflicts: &[(FileConflict, TaskSummary)]) -> bool {
         let Some(paths) = self.task.files_to_hold(self.context.settings, self.context.artefacts) else { return true };
-        // Work that is under way can no longer start from another task's.
+        // A task that already has a checkpoint can no longer start from another task's work.
         let is_exempt = self.task.work.ignores_overlap || self.task.work.checkpoint.is_some();
         let (complete, active): (Vec<_>, Vec<_>) =
             conflicts.iter().filter(|_| !is_exempt).partition(|(_, other)| other.state == TaskState::Complete);
@@ -73,7 +73,7 @@ impl Transition<'_> {
         }
     }
 
-    /// The next claim looks for rivals anew, so this only ends the wait.
+    /// Drops the conflicts that have ended. The next claim searches for conflicts again, so this only ends the wait.
     pub(super) fn check_conflicts(&mut self, states: &DependencyStates) {
         for conflict in std::mem::take(&mut self.task.work.conflicts) {
             match states.found.get(&Dependency::Task(conflict.task)) {

@@ -11,7 +11,7 @@ use super::Transition;
 use crate::server::model::{Code, Protected};
 
 const FILES_NAMED: usize = 20;
-/// The protected files that a commit changes, if any.
+/// Returns the protected files that a commit changes, if any.
 pub(super) fn find(settings: &Settings, committed: &v1::Committed) -> Option<Protected> {
     let patterns = globs(&settings.protected).ok().filter(|patterns| !patterns.is_empty())?;
     if committed.files.len() >= limits::CHANGED_FILES {

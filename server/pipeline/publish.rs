@@ -1,4 +1,4 @@
-//! From a pushed commit to an open pull request.
+//! Opens or updates the pull request for a pushed commit, and handles forge calls that keep failing.
 
 use super::Transition;
 use crate::server::{
@@ -32,7 +32,7 @@ impl Transition<'_> {
         let Some(stored) = &mut self.task.pull else { return };
         let pull = stored.clone();
         (stored.owed_answers, stored.last_words) = Default::default();
-        // Without last words, implement has not run since the last delivery, which is only being tried again.
+        // No last words means that implement has not run since the last delivery, so this delivery is a retry.
         if pull.last_words.is_empty() {
             return;
         }
@@ -44,7 +44,7 @@ impl Transition<'_> {
         self.call_forge(ForgeCall::Comment { thread: pull.number.into(), body });
     }
 
-    /// Keeps what implement said, and takes from it the answers to inline comments, which begin like "T17:".
+    /// Stores the agent's final message, and extracts its answers to inline comments, which begin like "T17:".
     pub(super) fn note_last_words(&mut self, last_words: &str) {
         let Some(pull) = &mut self.task.pull else { return };
         let mut rest = Vec::new();
@@ -57,7 +57,7 @@ impl Transition<'_> {
             }
         }
         pull.last_words.push(rest.join("\n").trim().into());
-        // The first stays, since it answers what the reviewer asked.
+        // The first message is kept, since it answers what the reviewer asked.
         if pull.last_words.len() > LAST_WORDS_KEPT {
             pull.last_words.remove(1);
         }
@@ -105,7 +105,7 @@ impl Transition<'_> {
     pub(super) fn take_failed_call(&mut self, round: i32, call: &ForgeCall, why: &str) -> Result<(), Refusal> {
         let is_stuck = matches!(self.task.status, Status::Opening | Status::Waiting(Wait::Merge));
         let is_own_pull = |thread: &_| self.task.pull.as_ref().is_some_and(|pull| pull.number.0 == *thread);
-        // A look is tried for ever, so this news repeats.
+        // The outbox keeps retrying a failed refresh, so the same failure is reported repeatedly.
         if matches!(call, ForgeCall::Refresh { thread } if !is_stuck || !is_own_pull(&thread.0)) {
             return Err(Refusal::NothingNew);
         }

@@ -1,4 +1,4 @@
-//! What news from the forge does to a task. Each review, failure and conflict is acted on once.
+//! What a forge event does to a task. Each review, failure and conflict is acted on once.
 
 use drover::{
     limits,
@@ -42,7 +42,8 @@ impl Transition<'_> {
             ForgeEvent::PullEnded { number, was_merged } if is_ours(*number) => {
                 self.end_with_pull(*number, *was_merged)
             }
-            // Forges count whole seconds. In a later round's first, a close may be the echo of the last round's merge.
+            // Forges count whole seconds. A close in the first second of a later round may come from the previous
+            // round's merge, so it is ignored.
             ForgeEvent::IssueClosed { by, time }
                 if time.as_second() >= before.round_time.as_second() + i64::from(before.round > 1) =>
             {
@@ -54,7 +55,7 @@ impl Transition<'_> {
         if self.task == before && self.effects.is_empty() { Err(Refusal::NothingNew) } else { Ok(()) }
     }
 
-    /// The pull request, if `commit` is the one that it describes.
+    /// Returns the pull request, if `commit` is its published commit.
     fn pull_at(&mut self, commit: &CommitId) -> Option<&mut Pull> {
         self.task.pull.as_mut().filter(|pull| pull.published.commit == *commit)
     }
@@ -67,7 +68,7 @@ impl Transition<'_> {
             .as_ref()
             .is_some_and(|checkpoint| Some(&checkpoint.commit) != work.delivered_commit.as_ref());
         let was_revising = self.task.phase().kind != PhaseKind::Deliver || self.task.pending_replies() > 0;
-        // Whether the push or the merge came first, no forge tells reliably.
+        // No forge reports reliably whether the push or the merge came first.
         let published = self.task.pull.as_ref().map(|pull| &pull.published.commit);
         let was_just_pushed = was_merged && published != work.delivered_commit.as_ref();
         self.revoke(why);
@@ -105,7 +106,7 @@ impl Transition<'_> {
         }
         causes.extend(self.new_problems(pull));
         if !causes.is_empty() {
-            // Where the forge cannot tell, as of a draft on Gitea, the merge itself finds out.
+            // If the forge cannot detect a conflict, as for a draft on Gitea, merging the base will reveal it.
             self.task.work.merge_base |= pull.has_conflict != Some(false);
             self.revise_for(causes);
         } else {
@@ -124,7 +125,7 @@ impl Transition<'_> {
             said += &format!("\n\n[T{}] On {}{line}:\n{comment}", thread.id, thread.path);
         }
         let said = text::cut(said.trim(), limits::REPLY);
-        // With no room for it, it stays unseen and comes again.
+        // If too many replies are pending, the review stays unseen, and a later refresh reports it again.
         if self.add_reply(&said, &review.author).is_err() {
             return false;
         }
@@ -195,7 +196,7 @@ impl Transition<'_> {
         problems
     }
 
-    /// One return to implement serves all the causes, and counts against each.
+    /// Returns to implement once for all the causes, and counts a revision against each.
     fn revise_for(&mut self, causes: Vec<(Cause, String)>) {
         let texts: Vec<&str> = causes.iter().map(|(_, text)| text.as_str()).filter(|text| !text.is_empty()).collect();
         let cause = causes.last().map_or(Cause::Comment, |(cause, _)| *cause);
@@ -209,7 +210,7 @@ impl Transition<'_> {
         self.return_to_implement(&causes, Code::RevisionsSpent);
     }
 
-    /// Nothing needs a revision, so the pull request may be marked as ready, or even merged.
+    /// Handles a pull request that needs no revision, which may now be marked as ready or merged.
     fn settle_pull(&mut self, snapshot: &PullSnapshot, forge: &ForgeSettings) {
         let Some(pull) = self.pull_at(&snapshot.commit).cloned() else { return };
         let (number, is_blocked) = (pull.number, matches!(self.task.status, Status::Blocked(_)));

@@ -1,4 +1,4 @@
-//! From a request that the API has checked, now or as a schedule was added, to what the pipeline takes.
+//! Converts a request to a `Submission`. The API checked the request, either just now or when its schedule was added.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,4 @@
-//! What a job sends: its checkpoints and its result. Only the live job's count.
+//! What the end of a job does to a task. Only the live job's result can move the task on.
 
 use std::time::Duration;
 
@@ -19,7 +19,7 @@ use crate::server::model::{Cause, Code, CommitId, Effect, Feedback, JobEnd, JobI
 const LONGEST_BACKOFF: Duration = Duration::from_mins(15);
 
 impl Transition<'_> {
-    /// The fence.
+    /// Enforces the fence: returns the job only if it is the task's live job.
     pub(super) fn live(&self, id: JobId) -> Result<LiveJob, Refusal> {
         self.task.live_job().filter(|job| job.id == id).cloned().ok_or(Refusal::Superseded)
     }
@@ -94,7 +94,7 @@ impl Transition<'_> {
         }
     }
 
-    /// A superseded job changes nothing, but what it spent was spent.
+    /// Records a superseded job's spend, which is all that such a job can change.
     fn settle(&mut self, id: JobId, usage: v1::Usage) -> Result<(), Refusal> {
         let spend = &mut self.task.spend;
         let position = spend.unsettled.iter().position(|job| *job == id).filter(|_| usage != v1::Usage::default());
@@ -117,7 +117,7 @@ impl Transition<'_> {
     }
 
     fn fail(&mut self, why: String) {
-        // Whatever led the agent astray would do so again.
+        // The next try starts a new conversation, since whatever misled the agent would do so again.
         self.drop_conversation();
         let counts = &mut self.task.counts;
         counts.tries += 1;
@@ -195,7 +195,7 @@ impl Transition<'_> {
             self.task.plan_digest = evidence::plan_digest(&artefacts);
             self.task.plan_given &= kind != PhaseKind::Plan;
         }
-        // An agent that asks has not yet dealt with what it was sent back for.
+        // An agent that asks a question has not yet dealt with the feedback, so the feedback is kept.
         if !kind.plans() && !matches!(verdict.finding, Finding::Committed(_, Some(_))) {
             self.task.work.feedback = None;
         }
@@ -283,7 +283,7 @@ fn with_last_words(what: &str, result: &v1::JobResult) -> String {
     }
 }
 
-/// An agent's own report could otherwise lower the spend, or make every later sum meaningless.
+/// Drops implausible figures, with which an agent could lower the spend or make every later sum meaningless.
 fn plausible(usage: v1::Usage) -> v1::Usage {
     let tokens = |count: Option<i64>| count.filter(|count| (0..1 << 40).contains(count));
     v1::Usage {

@@ -25,7 +25,7 @@ pub struct Submission {
     pub quick: bool,
     pub base: String,
     pub model: String,
-    /// The plan as it was read, and its text.
+    /// The parsed plan, and its original text.
     pub plan: Option<(SubmittedPlan, String)>,
 }
 

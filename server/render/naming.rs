@@ -26,7 +26,7 @@ struct Variables {
     slug: String,
     /// Differs between rounds, and between servers that share a repository and so reuse task ids.
     suffix: String,
-    /// The title for a round's first commit, and after that why there is another.
+    /// The task's title for a round's first commit. For a later commit, the reason for that commit.
     subject: String,
 }
 
@@ -60,7 +60,7 @@ fn variables(task: &Task, settings: &Settings) -> Variables {
     }
 }
 
-/// No two rounds get the same name, whatever the template leaves out.
+/// Names the round's branch. No two rounds get the same name, whatever the template leaves out.
 pub fn branch(task: &Task, settings: &Settings) -> Result<String, String> {
     let template = settings.branch.as_deref().unwrap_or(BRANCH);
     let mut name = templates::render("branch", template, Serde(variables(task, settings)))?.trim().to_owned();

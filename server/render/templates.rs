@@ -42,7 +42,7 @@ pub(super) fn uses(template: &str, variable: &str) -> bool {
     TEMPLATES.template_from_str(template).is_ok_and(|template| template.undeclared_variables(false).contains(variable))
 }
 
-/// `template` is the value of `key` in the file `source`, and may use the fields of `Variables`.
+/// Checks that a template uses only the fields of `Variables`. `template` is the value of `key` in the file `source`.
 pub(super) fn check<Variables: Default + Serialize>(
     template: &str,
     source: &str,
@@ -63,7 +63,7 @@ pub(super) fn check<Variables: Default + Serialize>(
     }
 }
 
-/// Lists criteria, each behind the id by which a verdict names it.
+/// Lists criteria, each preceded by the id that a verdict uses for it.
 fn with_ids(criteria: Vec<String>) -> String {
     criteria.iter().enumerate().map(|(position, text)| format!("{}: {text}\n", criterion_id(position))).collect()
 }

@@ -21,7 +21,7 @@ pub fn unreadable(task: &UnreadableTask) -> v1::Task {
     v1::Task { needs_person: view.needs_person(), ..view }
 }
 
-/// Without its body, and without the reason of a queued task, which depends on the fleet.
+/// Converts a task for the API. The body is left out, and so is a queued task's reason, which depends on the fleet.
 pub fn task(task: &Task) -> v1::Task {
     let (work, pull) = (&task.work, task.pull.as_ref());
     let phases = task.phases.iter().enumerate();

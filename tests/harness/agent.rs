@@ -21,17 +21,18 @@ impl Agent {
         Self { folder, is_sandboxed: false }
     }
 
-    /// Makes `settings` open its folder to the sandbox, so that it can talk to the test from there.
+    /// Makes `settings` open the agent's folder to the sandbox, so that a confined agent can talk to the test.
     pub fn let_into_sandbox(&mut self) {
         self.is_sandboxed = true;
     }
 
-    /// Its `command`, as a TOML list.
+    /// The agent's `command` setting, as a TOML list.
     pub fn command(&self) -> String {
         format!("[\"sh\", {:?}, {:?}]", source("tests/harness/agent.sh"), self.folder)
     }
 
-    /// A `drover.toml` with this agent, a short backoff and no wait for overlapping plans, unless `settings` say otherwise.
+    /// Returns a `drover.toml` with this agent, a short backoff and no wait for overlapping plans, unless `settings`
+    /// say otherwise.
     pub fn settings(&self, settings: &str) -> String {
         let mut table: Table = settings.parse().unwrap();
         let mut default = |section: &str, key: &str, value: Value, unless: &str| {
@@ -42,7 +43,7 @@ impl Agent {
         };
         default("agent", "command", self.command().parse().unwrap(), "kind");
         default("limits", "retry_backoff", "10ms".into(), "retry_backoff");
-        // All its plans name one file.
+        // All of this agent's plans name the same file, so its tasks would otherwise wait for each other.
         default("overlap", "wait", false.into(), "wait");
         if self.is_sandboxed {
             default("sandbox", "write", vec![self.folder.display().to_string()].into(), "write");

@@ -15,7 +15,7 @@ pub struct Cli {
 }
 
 impl Cli {
-    /// One that is told of no server.
+    /// Creates a CLI that has no server configured.
     pub fn new(scratch: &Scratch) -> Self {
         Self { scratch: scratch.clone(), folder: scratch.path(""), env: Vec::new() }
     }

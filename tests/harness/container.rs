@@ -6,7 +6,7 @@ use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
 };
 
-/// Also forbids the calls in `more`.
+/// Makes `command` run under the container's filter, and also forbids the system calls in `more`.
 pub fn as_in_a_container<'a>(command: &'a mut Command, more: &[i64]) -> &'a mut Command {
     let compile = |calls: BTreeMap<i64, Vec<SeccompRule>>, error: i32| -> BpfProgram {
         let (action, architecture) = (SeccompAction::Errno(error as u32), std::env::consts::ARCH.try_into().unwrap());

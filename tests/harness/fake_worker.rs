@@ -79,7 +79,7 @@ impl FakeWorker {
         self.receives("an acknowledgement", |message| (*message == acknowledge).then_some(())).await
     }
 
-    /// Gives how many bytes the server then has.
+    /// Returns how many bytes of the log the server then has.
     pub async fn append_log(&self, lease: &Lease, offset: i64, text: &str) -> Result<i64, Status> {
         let request = AppendLogRequest { job: lease.job.clone(), offset, text: text.into() };
         Ok(self.api.leases().append_log(request).await?.into_inner().stored_bytes)

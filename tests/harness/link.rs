@@ -31,7 +31,7 @@ pub enum LinkState {
     Cut,
     /// Nothing passes, and neither end is told. Such a connection stays silent when the link is whole again.
     HalfOpen,
-    /// Requests arrive and replies do not, until the connection is closed as the state ends.
+    /// Requests arrive but replies are dropped. The connection is closed when this state ends.
     LosingReplies,
 }
 
@@ -93,7 +93,7 @@ impl Link {
         self.set(LinkState::Whole);
     }
 
-    /// Silences the open connections for good, as a proxy does that has lost its table. New ones work.
+    /// Silences the open connections for good, like a proxy that has lost its connection table. New connections work.
     pub async fn forget_connections(&self) {
         self.set(LinkState::HalfOpen);
         // A test's runtime has one thread, so every connection sees the state before this goes on.

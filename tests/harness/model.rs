@@ -22,7 +22,7 @@ impl Model {
         Self { url, folder, _process: process }
     }
 
-    /// One that answers as a proxy under the providers' real names, from the folder "providers".
+    /// Starts a model that answers as a proxy under the providers' real names, from the folder "providers".
     pub async fn as_providers(scratch: &Scratch, turns: &[Value]) -> Self {
         let hosts = "*.anthropic.com,*.claude.com,chatgpt.com,*.chatgpt.com,*.openai.com,*.googleapis.com,*.eu-west-1.amazonaws.com";
         let (process, url) = serve_as(scratch, "providers", "providers.py", hosts).await;
@@ -49,7 +49,7 @@ impl Model {
     }
 }
 
-/// Starts a script of the harness on `folder`, which gets a certificate for `hosts` and "ca.pem". Answers its URL too.
+/// Starts a harness script on `folder`, which gets a certificate for `hosts` and "ca.pem". Also returns its URL.
 pub async fn serve_as(scratch: &Scratch, folder: &str, script: &str, hosts: &str) -> (Process, String) {
     Cli::new(scratch).run(&["certs", "--host", hosts, "--out", &scratch.arg(folder)]).await.ok();
     let mut python = scratch.command("python3");

@@ -1,4 +1,4 @@
-//! Real Postgres: one cluster that all tests share with a database each, and private ones for tests that stop it.
+//! Real Postgres: a shared cluster with a database for each test, and private clusters for tests that stop Postgres.
 
 use std::{
     fs,
@@ -52,7 +52,7 @@ impl Postgres {
         Self::start_with(FAST)
     }
 
-    /// With Postgres' own defaults.
+    /// Starts a cluster with Postgres' default durability.
     pub fn start_durable() -> Self {
         Self::start_with(DURABLE)
     }
@@ -79,7 +79,7 @@ impl Postgres {
         Database { folder: self.folder.clone(), name }
     }
 
-    /// Stops it as a crash would.
+    /// Stops the cluster as a crash would.
     pub fn crash(&self) {
         self.control(&["stop", "--mode", "immediate"]);
     }
@@ -115,7 +115,7 @@ pub struct Database {
 }
 
 impl Database {
-    /// One in the shared cluster.
+    /// Creates a database in the shared cluster.
     pub async fn new() -> Self {
         static SHARED: LazyLock<Postgres> = LazyLock::new(Postgres::start);
         SHARED.database().await
@@ -132,17 +132,17 @@ impl Database {
         (link, url)
     }
 
-    /// Locks a table until the answer is dropped.
+    /// Locks a table until the returned client is dropped.
     pub async fn stall(&self, table: &str) -> Client {
         self.leave_open(&format!("LOCK TABLE {table}")).await
     }
 
-    /// Locks a task's row until the answer is dropped.
+    /// Locks a task's row until the returned client is dropped.
     pub async fn lock_task(&self, id: &str) -> Client {
         self.leave_open(&format!("SELECT FROM tasks WHERE id = {id} FOR UPDATE")).await
     }
 
-    /// Runs SQL in a transaction that stays open until the answer is dropped.
+    /// Runs SQL in a transaction that stays open until the returned client is dropped.
     pub async fn leave_open(&self, sql: &str) -> Client {
         let client = connect(&self.url()).await;
         client.batch_execute(&format!("BEGIN; {sql}")).await.unwrap();
@@ -155,7 +155,7 @@ impl Database {
         self.sql(&format!("UPDATE tasks SET progress = (progress::jsonb {change})::json WHERE id = {id}")).await;
     }
 
-    /// Switches as a failover does: connections break when it begins, and those made meanwhile stay read-only.
+    /// Simulates a failover: turning read-only breaks all connections, and those made while it lasts stay read-only.
     pub async fn set_read_only(&self, is_read_only: bool) {
         let (admin, name) = (connect(&url(&self.folder, "postgres")).await, &self.name);
         let switch = format!("ALTER DATABASE {name} SET default_transaction_read_only = {is_read_only}");

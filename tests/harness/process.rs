@@ -1,4 +1,4 @@
-//! A started program, whose output goes to files and which is killed when its handle goes.
+//! A started program, whose output goes to files and which is killed when its handle is dropped.
 
 use std::{
     fs::File,
@@ -39,7 +39,7 @@ impl Process {
         Self::spawn(scratch, command, None)
     }
 
-    /// Starts it as a person would. All that the terminal shows counts as its stdout.
+    /// Starts the program on a pseudo-terminal. All that the terminal shows counts as the program's stdout.
     pub fn start_on_terminal(scratch: &Scratch, mut command: Command) -> Self {
         let ours = File::options().read(true).write(true).custom_flags(libc::O_NOCTTY).open("/dev/ptmx").unwrap();
         // SAFETY: the calls take no pointers, and the new descriptor gets one owner.
@@ -116,7 +116,7 @@ impl Process {
         signal(self.child.id() as i32, sent);
     }
 
-    /// Signals its whole group, as a terminal does for Ctrl-C.
+    /// Sends SIGINT to the whole process group, as a terminal does for Ctrl-C.
     pub fn interrupt(&self) {
         kill_process_group(Pid::from_child(&self.child), Signal::INT).unwrap();
     }
@@ -126,7 +126,7 @@ impl Process {
         self.child.wait().unwrap();
     }
 
-    /// The most memory that it has held, in bytes.
+    /// The most memory that the process has held, in bytes.
     pub fn peak_memory(&self) -> u64 {
         let status = read(format!("/proc/{}/status", self.child.id()));
         let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
@@ -162,7 +162,7 @@ impl Output {
         Process::start(scratch, command).ends().await
     }
 
-    /// Both streams.
+    /// Returns stdout followed by stderr.
     pub fn text(&self) -> String {
         format!("{}{}", self.stdout, self.stderr)
     }

@@ -11,27 +11,27 @@ type Variables = Vec<(&'static str, String)>;
 pub trait Program {
     /// The keys of its `agent` table, inline.
     const AGENT: &str;
-    /// Its name in a bench.
+    /// The program's name in a cooldown.
     const KEY: &str;
-    /// Its name in the log's header.
+    /// The program's name in the log's header.
     const TITLE: &str;
-    /// Whether it can go on with a conversation on another worker.
+    /// Whether the program can resume a conversation on another worker.
     const RESUMES: bool;
-    /// The word that marks a tool's result in its transcript, if it has one.
+    /// The word that marks a tool's result in the program's transcript, or "".
     const TOOL_RESULT: &str;
 
-    /// Points it at the model, in the scratch folder `home`, and gives the worker's variables for that.
+    /// Points the program at the model, in the scratch folder `home`, and returns the variables that the worker needs.
     fn log_in(scratch: &Scratch, home: &str, model: &Model) -> Variables;
     /// A turn in which the model creates a file.
     fn writes(path: &Path, content: &str) -> Value;
     /// A turn in which the model runs a shell command.
     fn runs(command: &str) -> Value;
-    /// Files with which a repository would make it run `command` and talk to `model`.
+    /// The files with which a repository would make the program run `command` and talk to `model`.
     fn repository_settings(command: &str, model: &Model) -> Variables;
 }
 
 impl World {
-    /// A worker with a home of its own, "NAME-home", in which the program is logged in.
+    /// Adds a worker with a home of its own, "NAME-home", in which the program is logged in.
     pub async fn add_worker_for<P: Program>(&mut self, name: &str, model: &Model, env: &[(&str, &str)]) {
         let home = format!("{name}-home");
         std::fs::create_dir_all(self.scratch.path(&home)).unwrap();
@@ -41,7 +41,8 @@ impl World {
         self.add_worker(name, &all).await;
     }
 
-    /// Awaits a checkpoint of the one task's files, and of a conversation whose recap and transcript hold these.
+    /// Awaits the only task's checkpoint, and a stored conversation with `recap` in its recap and `words` in its
+    /// transcript.
     pub async fn stores_conversation(&self, recap: &str, words: &str) {
         let stored = format!(
             "SELECT count(*) FROM tasks WHERE checkpoint_upload IS NOT NULL AND conversation_upload IS NOT NULL AND
@@ -104,7 +105,7 @@ impl Program for Codex {
     const TOOL_RESULT: &str = "function_call_output";
     const RESUMES: bool = true;
 
-    /// Its user trusts the first worktree, so only drover keeps the repository's settings from it.
+    /// The user's settings trust the first worktree, so only drover stops Codex from loading the repository's settings.
     fn log_in(scratch: &Scratch, home: &str, model: &Model) -> Variables {
         let trust = format!("[projects.'{}']\ntrust_level = 'trusted'\n", scratch.arg("first/tasks/1/tree"));
         write(scratch.path(home).join(".codex/config.toml"), Self::provider(model) + &trust);

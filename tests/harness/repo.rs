@@ -12,7 +12,7 @@ pub struct Repo {
 }
 
 impl Repo {
-    /// One with a single commit on `main`.
+    /// Creates a repository with a single commit on `main`.
     pub fn new(scratch: &Scratch, name: &str) -> Self {
         let repo = Self::empty(scratch, name);
         repo.commit(&[("README.md", "A small project.\n"), (".gitignore", "/build\n")]);
@@ -26,7 +26,7 @@ impl Repo {
         repo
     }
 
-    /// One that is already there, such as a worker's worktree.
+    /// Refers to an existing repository, such as a worker's worktree.
     pub fn at(scratch: &Scratch, path: &Path) -> Self {
         Self { path: path.into(), scratch: scratch.clone() }
     }

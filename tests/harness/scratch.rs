@@ -1,5 +1,5 @@
-//! A test's own folder and environment. When it goes, so does every process that was started in it, and a
-//! failed test shows what they printed.
+//! A test's own folder and environment. Dropping it kills every process that was started in it, and a failed test shows
+//! what those processes printed.
 
 use std::{
     env,
@@ -140,12 +140,12 @@ impl Drop for Folder {
     }
 }
 
-/// A file's text, or nothing while it does not exist.
+/// Returns a file's text, or "" if the file does not exist.
 pub fn read(path: impl AsRef<Path>) -> String {
     String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
 }
 
-/// Writes a file and the folders above it. One that opens with `#!` is made executable.
+/// Writes a file and the folders above it. A file that begins with `#!` is made executable.
 pub fn write(path: impl AsRef<Path>, content: impl AsRef<[u8]>) {
     let path = path.as_ref();
     fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -155,7 +155,7 @@ pub fn write(path: impl AsRef<Path>, content: impl AsRef<[u8]>) {
     }
 }
 
-/// `text` as editors and chat windows leave it.
+/// Returns `text` as Windows programs save it: with CRLF and a byte order mark, in UTF-16 (LE and BE) and UTF-8.
 pub fn as_people_save_it(text: &str) -> [Vec<u8>; 3] {
     let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
     let utf16 = |bytes: fn(u16) -> [u8; 2]| windows.encode_utf16().flat_map(bytes).collect();

@@ -18,7 +18,7 @@ pub struct Server {
     pub process: Process,
     pub url: String,
     pub data: PathBuf,
-    /// A change to these three takes effect at the next restart.
+    /// A change to `env`, `database_url` or `lease` takes effect at the next restart.
     pub env: Vec<(String, String)>,
     pub database_url: String,
     pub lease: String,
@@ -66,7 +66,7 @@ impl Server {
         Self { process, url, data: scratch.path(name), env, database_url, lease, port, scratch: scratch.clone() }
     }
 
-    /// Kills it if it still runs, and starts it again at the same address.
+    /// Kills the server if it still runs, and starts it again at the same address.
     pub async fn restart(&mut self) {
         self.process.kill();
         let name = self.data.file_name().unwrap().to_str().unwrap();

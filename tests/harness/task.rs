@@ -77,8 +77,8 @@ impl TaskHandle {
         self.drover(directive, args).await.ok();
     }
 
-    /// Retries the task each time it blocks, until `holds`. On a busy machine, a short timeout can pass before a job has
-    /// reached the step that it is meant to interrupt.
+    /// Retries the task each time it blocks, until `holds`. On a busy machine, a short timeout can pass before a job
+    /// has reached the step that it is meant to interrupt.
     pub async fn retries_until(&self, what: &str, holds: impl Fn(&Task) -> bool) -> Task {
         poll(what, async || {
             let task = self.until("settles", Task::is_settled).await;

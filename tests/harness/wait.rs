@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 pub const PATIENCE: Duration = Duration::from_secs(45);
 
-/// Asks until `probe` gives a value. Its last error is shown if it never does.
+/// Calls `probe` until it returns a value. On a timeout, the panic shows the probe's last error.
 pub async fn poll<T>(what: &str, mut probe: impl AsyncFnMut() -> Result<T, String>) -> T {
     let start = Instant::now();
     loop {
@@ -13,7 +13,7 @@ pub async fn poll<T>(what: &str, mut probe: impl AsyncFnMut() -> Result<T, Strin
             Ok(value) => return value,
             Err(last) => assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}\n{last}"),
         }
-        // A probe that is dear, such as a call to Gitea, must leave the processor to what it waits for.
+        // An expensive probe, such as a call to Gitea, must leave processor time for the work that it awaits.
         let rest = (asked.elapsed() * 5).min(Duration::from_millis(200));
         let pause = (start.elapsed() / 10).clamp(Duration::from_millis(5), Duration::from_millis(100));
         tokio::time::sleep(pause.max(rest)).await;

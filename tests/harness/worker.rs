@@ -33,7 +33,7 @@ impl Worker {
         Self { process: connect(scratch, &env).await, data: scratch.path(name), env, scratch: scratch.clone() }
     }
 
-    /// Kills it if it still runs, and starts it again on the same folder.
+    /// Kills the worker if it still runs, and starts it again on the same folder.
     pub async fn restart(&mut self) {
         self.process.kill();
         self.process = connect(&self.scratch, &self.env).await;

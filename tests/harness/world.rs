@@ -11,7 +11,7 @@ pub const IMPLEMENT_ONLY: &str = "phases = ['implement']\n";
 
 /// The values of `--sandbox` under which workspaces are made in different ways.
 pub const SANDBOX_MODES: [&str; 3] = ["bubblewrap", "landlock", "off"];
-/// Those that confine.
+/// The values of `--sandbox` that confine a program.
 pub const SANDBOXES: [&str; 2] = ["bubblewrap", "landlock"];
 
 pub struct World {
@@ -44,7 +44,7 @@ impl World {
         world
     }
 
-    /// Its lease is long, so that a busy machine expires none.
+    /// Starts a world with a long lease, so that no lease expires on a busy machine.
     pub async fn without_workers(settings: &str) -> Self {
         Self::on(Database::new().await, "60s", settings).await
     }

@@ -1,7 +1,7 @@
-//! Tells who can write to a Gitea repository, also for a bot that has only write access itself.
+//! Finds out who can write to a Gitea repository, even if drover's own account has only write access.
 //!
-//! Gitea tells someone's role only to administrators, and calls a team with write access to the code "read". Its list
-//! of assignees holds every writer, but also the members of teams that can merely read pull requests.
+//! Gitea shows a user's role only to administrators, and calls a team with write access to the code "read". Its list of
+//! assignees holds every writer, but also the members of teams that can merely read pull requests.
 
 use std::collections::HashMap;
 
@@ -32,12 +32,12 @@ impl Team {
     }
 
     fn is_assignable_reader(&self) -> bool {
-        // A team's general level puts its members on the list too.
+        // A team's general permission also puts its members on the list of assignees.
         let reads_pulls = self.units_map.get("repo.pulls").is_some_and(|level| level != "none");
         !self.writes() && (reads_pulls || self.permission == "write")
     }
 
-    /// Nothing if they are hidden from the bot.
+    /// Returns `None` if the team's members are hidden from drover's account.
     async fn members(&self, repo: &Repo) -> Result<Option<Vec<wire::User>>> {
         match repo.list_at(repo.http.url(&format!("teams/{}/members", self.id), &[]), "").await {
             Err(ForgeError::Denied(_) | ForgeError::NotFound(_)) => Ok(None),
@@ -81,7 +81,7 @@ async fn teams(repo: &Repo) -> Result<Vec<Team>> {
     }
 }
 
-/// Those who may be assignees without being writers.
+/// Returns the users who may be on the list of assignees without having write access.
 async fn readers(repo: &Repo, teams: &[Team]) -> Result<Vec<wire::User>> {
     let mut readers = Vec::new();
     for team in teams.iter().filter(|team| team.is_assignable_reader()) {

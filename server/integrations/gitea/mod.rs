@@ -23,9 +23,10 @@ use crate::server::integrations::forge::{
 };
 use crate::server::model::{PullNumber, ThreadNumber};
 
-/// Gitea's default marks of a draft, in any case.
+/// Gitea's default title prefixes for a draft. Case does not matter.
 const DRAFT_PREFIXES: [&str; 2] = ["WIP:", "[WIP]"];
-/// "Not mergeable" also means "still checking", for about two seconds. It is believed once it has outlasted these.
+/// Gitea also says "not mergeable" during the two seconds or so in which it checks. A conflict is believed only after
+/// this many readings.
 const CONFLICT_READINGS: usize = 8;
 const CONFLICT_READING_GAP: Duration = Duration::from_millis(500);
 
@@ -54,12 +55,12 @@ impl Gitea {
         Self { repo }
     }
 
-    /// The job of Gitea Actions whose page is `link`. A status gives the link, but the log needs the id.
+    /// Finds the id of the Gitea Actions job whose page is `link`. A status gives the link, but the log needs the id.
     async fn job_at(&self, commit: &str, link: &str) -> Result<Option<i64>> {
         let Some((_, rest)) = link.rsplit_once("/actions/runs/") else { return Ok(None) };
         let runs = self.repo.url("actions/runs", &[("head_sha", commit)]);
         let runs: Vec<i64> = match self.repo.list_at::<wire::Identified>(runs, "/workflow_runs").await {
-            // Only owners may list runs. The number in the link may be the run's id, which the comparison below tells.
+            // Only owners may list runs. The number in the link may be the run's id; the loop below checks that.
             Err(ForgeError::Denied(_)) => rest.split('/').next().and_then(|run| run.parse().ok()).into_iter().collect(),
             runs => runs?.into_iter().map(|run| run.id).collect(),
         };
@@ -137,7 +138,7 @@ impl Forge for Gitea {
     async fn mark_ready(&self, pull: &Pull) -> Result<()> {
         match without_draft_prefixes(&pull.title) {
             title if title == pull.title => Ok(()),
-            // Gitea takes an empty title for no change.
+            // Gitea treats an empty title as no change.
             "" => self.repo.edit_pull(pull.number, json!({ "title": "Untitled" })).await,
             title => self.repo.edit_pull(pull.number, json!({ "title": title })).await,
         }
@@ -171,7 +172,7 @@ impl Forge for Gitea {
         Ok(Some(true))
     }
 
-    /// Gitea has no ids for threads: the comments on one line are one. Each stands for its own.
+    /// Gitea has no thread ids, but groups comments by line. Each comment's own id therefore serves as its thread's.
     async fn review_comments(&self, number: PullNumber, review: i64) -> Result<Vec<InlineComment>> {
         let mut comments: Vec<ReviewComment> =
             self.repo.list(&format!("pulls/{number}/reviews/{review}/comments"), &[]).await?;
@@ -218,7 +219,7 @@ impl Forge for Gitea {
     async fn pull(&self, number: PullNumber) -> Result<Pull> {
         let read = async || self.repo.pull(number).await.map(Pull::from);
         match read().await? {
-            // Gitea reads "merged" and "closed" apart, so an answer that straddles a merge shows it as only closed.
+            // Gitea reads "merged" and "closed" separately, so a reply during a merge can show only "closed".
             pull if pull.state == PullState::Closed => read().await,
             pull => Ok(pull),
         }

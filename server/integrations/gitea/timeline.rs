@@ -19,7 +19,7 @@ struct Event {
     user: wire::User,
     created_at: Timestamp,
     label: Option<wire::Label>,
-    /// Of a label: "1" if it was added.
+    /// In a label event, "1" means that the label was added.
     body: String,
 }
 
@@ -42,7 +42,7 @@ pub async fn history(repo: &Repo, number: ThreadNumber) -> Result<Vec<IssueEvent
     Ok(events.collect())
 }
 
-/// Times are in whole seconds, so an edit in the very second counts.
+/// Times are in whole seconds, so an edit in the same second as `time` counts.
 pub async fn may_be_edited_since(repo: &Repo, issue: &Thread, time: Timestamp) -> Result<bool> {
     let (events, second) = (events(repo, issue.number).await?, time.as_second());
     if events.iter().any(|event| event.r#type == "change_title" && event.created_at.as_second() >= second) {
@@ -51,8 +51,8 @@ pub async fn may_be_edited_since(repo: &Repo, issue: &Thread, time: Timestamp) -
     if let Some(edits) = body_edits(repo, issue.number).await? {
         return Ok(edits.iter().any(|edit| edit.as_second() >= second));
     }
-    // All that is left is the time of the last change of any kind, behind which an edit can hide. So only the moment
-    // of the hand-over passes, which may reach into the next second if someone other than the author acted then.
+    // Only the time of the last change of any kind is known, and any change may hide an edit. So the issue counts as
+    // unedited only if it last changed by `time`, or in the next second through someone other than its author.
     let is_last_change =
         |event: &Event| event.created_at == issue.update_time && event.user.login != issue.author.login;
     Ok(match issue.update_time.as_second() - second {
@@ -62,7 +62,8 @@ pub async fn may_be_edited_since(repo: &Repo, issue: &Thread, time: Timestamp) -
     })
 }
 
-/// The API has no trace of an edit to the body. The issue's page has, but takes no token: nothing unless it is public.
+/// Returns when the body was edited. The API does not record that, so this reads the history on the issue's web page.
+/// That page accepts no token, so the result is `None` unless the issue is public.
 async fn body_edits(repo: &Repo, number: ThreadNumber) -> Result<Option<Vec<Timestamp>>> {
     #[derive(Deserialize)]
     struct Versions {
@@ -82,7 +83,7 @@ async fn body_edits(repo: &Repo, number: ThreadNumber) -> Result<Option<Vec<Time
         Err(passing @ (ForgeError::Unavailable(_) | ForgeError::Limited { .. })) => return Err(passing),
         _ => return Ok(None),
     };
-    // The last is the text as it was first written.
+    // The last version is the original text, not an edit.
     versions.pop();
     Ok(versions
         .iter()

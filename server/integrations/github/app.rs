@@ -42,7 +42,7 @@ pub struct App {
     key: RsaKeyPair,
     owner: String,
     name: String,
-    /// With the time at which to replace it.
+    /// The cached token, and the time at which to replace it.
     api_token: Mutex<Option<(String, Instant)>>,
 }
 
@@ -82,7 +82,7 @@ impl App {
         Ok(format!("{}[bot]", self.call::<Named>(http, Request::get(http.url("app", &[]))).await?.slug))
     }
 
-    /// Never the token that was `refused`.
+    /// Returns the cached token, or mints another if that token is too old or is the `refused` one.
     pub async fn api_token(&self, http: &Http, refused: Option<&str>) -> Result<String> {
         let mut cached = self.api_token.lock().await;
         match &*cached {
@@ -124,7 +124,7 @@ impl App {
         }
     }
 
-    /// Asked each time, because a grant can change, and installing again changes the id.
+    /// Reads the installation afresh each time, because a grant can change, and installing again changes the id.
     async fn installation(&self, http: &Http) -> Result<Installation> {
         let repo = format!("{}/{}", self.owner, self.name);
         match self.call(http, Request::get(http.url(&format!("repos/{repo}/installation"), &[]))).await {
@@ -146,7 +146,7 @@ impl App {
         http.send(&Request { purpose: Purpose::Credential, ..request }, Some(&self.jwt()?)).await?.json()
     }
 
-    /// Valid from a minute ago for ten minutes, which allows for clocks that differ.
+    /// Signs a JWT that is valid for ten minutes from a minute ago, which allows for clocks that differ.
     fn jwt(&self) -> Result<String> {
         let now = Timestamp::now().as_second();
         let issuer = self.id.parse::<u64>().map_or_else(|_| json!(self.id), Value::from);

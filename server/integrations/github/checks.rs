@@ -34,7 +34,7 @@ struct Maker {
 }
 
 impl CheckRun {
-    /// Two workflows may each have a job of one name, so a run in another suite replaces only a cancelled one.
+    /// Two workflows may have jobs of the same name, so a run in another suite replaces only a cancelled run.
     fn is_replaced_by(&self, other: &Self) -> bool {
         (other.id > self.id && other.name == self.name && other.app == self.app)
             && (other.check_suite == self.check_suite || self.conclusion.as_deref() == Some("cancelled"))

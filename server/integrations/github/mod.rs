@@ -24,7 +24,7 @@ use crate::server::integrations::forge::{
 };
 use crate::server::model::{PullNumber, ThreadNumber};
 
-/// The first request for a pull request only starts the test for conflicts.
+/// How long to wait for GitHub's test for conflicts, which the first request for a pull request only starts.
 const CONFLICT_TEST: Duration = Duration::from_secs(1);
 
 const LAST_EDIT: &str = "query($owner: String!, $name: String!, $number: Int!) {
@@ -79,7 +79,7 @@ impl GitHub {
         self.repo.list(&format!("issues/{number}/events"), &[]).await
     }
 
-    /// The list of one review's comments is an older format, with positions in the diff and no lines.
+    /// Lists all inline comments, because the endpoint for a single review gives only diff positions, not lines.
     async fn inline_comments(&self, number: PullNumber) -> Result<Vec<ReviewComment>> {
         self.repo.list(&format!("pulls/{number}/comments"), &[]).await
     }
@@ -106,7 +106,7 @@ impl GitHub {
         })
     }
 
-    /// A token does not tell its permissions, so they are tried, with writes that cannot succeed.
+    /// GitHub does not report a token's permissions, so this probes them with writes that cannot succeed.
     async fn token_problems(&self, branch: &str) -> Vec<String> {
         let from_itself = json!({ "title": "drover doctor", "head": branch, "base": branch });
         let tries = [
@@ -161,7 +161,7 @@ impl Forge for GitHub {
         Ok(events.collect())
     }
 
-    /// Times are in whole seconds, so an edit in the very second counts.
+    /// Times are in whole seconds, so an edit in the same second as `time` counts.
     async fn may_be_edited_since(&self, issue: &Thread, time: Timestamp) -> Result<bool> {
         let is_since = |edit: Timestamp| edit.as_second() >= time.as_second();
         let variables = json!({ "owner": self.repo.owner, "name": self.repo.name, "number": issue.number });

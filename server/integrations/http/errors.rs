@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::server::integrations::forge::ForgeError;
 
-/// The forge's own words, without the page that a proxy may have sent in their place.
+/// Extracts the forge's error message. A body that is not JSON, such as a proxy's error page, gives "".
 pub fn complaint(body: &[u8]) -> String {
     let reply: Value = serde_json::from_slice(body).unwrap_or_default();
     let details = reply["errors"].as_array().into_iter().flatten().map(|error| {
@@ -35,7 +35,7 @@ pub fn explain(status: StatusCode, headers: &HeaderMap, complaint: &str, path: &
 
 fn missing_permission(headers: &HeaderMap, complaint: &str) -> Option<String> {
     let header = |name| headers.get(name)?.to_str().ok().filter(|value| !value.is_empty());
-    // GitHub sends its headers with any refusal, also that of a locked thread.
+    // GitHub sends this header with any refusal, even for a locked thread, so the message is checked too.
     if let Some(accepted) = header("x-accepted-github-permissions").filter(|_| complaint.contains("not accessible")) {
         return Some(format!("the permission {}", accepted.replace("; ", " or ")));
     }

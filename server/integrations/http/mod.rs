@@ -38,7 +38,7 @@ pub struct Request {
     pub url: Url,
     pub purpose: Purpose,
     pub body: Option<Value>,
-    /// Keeps only so many bytes, from the end of the reply.
+    /// If set, only this many bytes from the end of the reply are kept.
     pub tail: Option<usize>,
 }
 
@@ -196,12 +196,12 @@ impl Http {
     }
 }
 
-/// A name as one segment of a path.
+/// Percent-encodes a name as one segment of a path.
 pub fn segment(name: &str) -> String {
     url::form_urlencoded::byte_serialize(name.as_bytes()).collect::<String>().replace('+', "%20")
 }
 
-/// A forge's words, fit for an error.
+/// Masks the token in a forge's message, and makes the message short and printable enough for an error.
 pub fn safe(words: &str, token: Option<&str>) -> String {
     text::cut(&text::printable(&Masker::new(token).text(words)), LONGEST_COMPLAINT).into_owned()
 }
@@ -222,7 +222,7 @@ async fn read(mut response: reqwest::Response, tail: Option<usize>) -> Result<Ve
     Ok(body)
 }
 
-/// The rest of the URL is left out, since that of a log is signed.
+/// Names only the URL's origin in the error, since a log's URL carries a signature.
 fn broken(url: &Url, error: reqwest::Error) -> ForgeError {
     let cause = drover::client::root_cause(&error.without_url());
     ForgeError::Unavailable(format!("no answer from {}: {cause}", url.origin().ascii_serialization()))

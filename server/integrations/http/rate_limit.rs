@@ -1,4 +1,4 @@
-//! Keeps one account inside a forge's rate limits: those that it announces, and GitHub's rules for writes.
+//! Keeps one account inside the rate limits that a forge announces, and inside GitHub's rules for writes.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -15,9 +15,9 @@ use crate::server::integrations::locked;
 const SECOND: SignedDuration = SignedDuration::from_secs(1);
 const HOUR: SignedDuration = SignedDuration::from_hours(1);
 const CREATIONS_PER_HOUR: usize = 500;
-/// A write whose turn is further off is handed back, so that it occupies nobody.
+/// A write that would wait longer than this fails with `Limited`, so that it does not tie up its caller.
 const LONGEST_QUEUE: SignedDuration = SignedDuration::from_secs(15);
-/// One in so many of the hour's requests is kept from reads.
+/// Reads stop when only the hourly limit divided by this number remains, which reserves the rest for other requests.
 const RESERVE_DIVISOR: i64 = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,7 +36,7 @@ pub struct RateLimit {
     reads_resume: Timestamp,
     next_write: Timestamp,
     creations: VecDeque<Timestamp>,
-    /// Limits in a row that named no end.
+    /// The number of consecutive rate-limit replies that gave no time to resume.
     strikes: u32,
 }
 
@@ -74,7 +74,7 @@ impl RateLimit {
         Ok(turn.duration_since(now).unsigned_abs())
     }
 
-    /// Learns from a reply. Fails if the reply is itself a limit. `complaint` is a refusal's message.
+    /// Updates the limits from a reply, and fails if the reply is a rate-limit error. `complaint` is its message.
     pub fn observe(&mut self, status: StatusCode, headers: &HeaderMap, complaint: &str, now: Timestamp) -> Result<()> {
         let number = |name: &str| headers.get(name)?.to_str().ok()?.trim().parse::<i64>().ok();
         let after = |seconds: i64| now + SignedDuration::from_secs(seconds).clamp(SECOND, HOUR);
@@ -86,7 +86,7 @@ impl RateLimit {
         let is_limit = status == StatusCode::TOO_MANY_REQUESTS
             || status == StatusCode::FORBIDDEN && (named_end.is_some() || complaint.contains("rate limit"));
         if is_limit {
-            // Requests that were already on their way are no new strike.
+            // Requests that were already in flight do not lengthen the backoff.
             if named_end.is_some() || self.all_resume <= now {
                 self.all_resume = self.all_resume.max(named_end.unwrap_or(after(60 << self.strikes.min(6))));
                 self.strikes += u32::from(named_end.is_none());
@@ -96,7 +96,7 @@ impl RateLimit {
         if status.is_success() {
             self.strikes = 0;
         }
-        // GraphQL has an allowance of its own.
+        // GraphQL has a separate rate limit.
         if headers.get("x-ratelimit-resource").is_none_or(|resource| resource == "core") {
             self.all_resume = self.all_resume.max(spent_until.unwrap_or_default());
             if let (Some(remaining), Some(limit), Some(reset)) = (remaining, number("x-ratelimit-limit"), reset)

@@ -69,7 +69,7 @@ pub fn decode(json: &[u8], pull: PullColumns) -> Result<Task, String> {
     Ok(task)
 }
 
-/// Finds the title in JSON that is no task.
+/// Finds the title in JSON that cannot be decoded as a task.
 pub fn title_in(json: &[u8]) -> String {
     let json: Value = serde_json::from_slice(json).unwrap_or_default();
     json["title"].as_str().unwrap_or_default().into()

@@ -66,7 +66,8 @@ fn pull(PullColumns { number, branch, url }: PullColumns, watch: &Value) -> Valu
     })
 }
 
-/// Reads a page's address, such as `https://host/owner/name/pull/7`. Its host need not be that of the forge's API.
+/// Takes the repository from a URL such as `https://host/owner/name/pull/7`. The host is left out, because it may
+/// differ from the host of the forge's API.
 fn repository_of(url: Option<&str>) -> Value {
     let parts: Vec<&str> = url.unwrap_or_default().split('/').collect();
     let path = if let [.., owner, name, _, _] = parts[..] { format!("{owner}/{name}") } else { String::new() };

@@ -1,4 +1,4 @@
-//! Drives the pipeline with random directives, results and expiries, and holds it to the promises.
+//! Drives the pipeline with random directives, results and expiries, and checks the promises in the README.
 
 mod forge;
 mod neighbours;
@@ -38,7 +38,7 @@ const PIPELINES: [&str; 9] = [
 
 const DEPENDENCIES: [Dependency; 2] = [Dependency::Task(EARLIER), Dependency::Issue(EARLIER_ISSUE)];
 
-/// What happens with no person there.
+/// Generates the acts that happen without a person.
 fn machine_act() -> impl Strategy<Value = Act> {
     use Outcome::{Failed, Limited, Refused, Stopped, Transient, Unfit};
     let outcome = prop::sample::select(&[Failed, Transient, Limited, Unfit, Refused, Stopped][..]);
@@ -80,7 +80,7 @@ fn any_act() -> impl Strategy<Value = Act> {
 proptest! {
     #![proptest_config(Config { cases: 300, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
 
-    /// `World::act` holds every single step to promises 2 and 3.
+    /// `World::act` checks promises 2 and 3 of the README after every step.
     #[test]
     fn every_history_keeps_the_promises_and_can_still_complete(
         pipeline in prop::sample::select(&PIPELINES[..]),

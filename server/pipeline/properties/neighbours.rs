@@ -17,13 +17,13 @@ pub struct Neighbours {
     pub is_dependant: bool,
     pub was_overridden: bool,
     pub open_pulls: u32,
-    /// What the store was told.
+    /// The waits and file holds that the task's effects have written to the store.
     pub awaits: Vec<Dependency>,
     pub holds_files: bool,
 }
 
 impl Neighbours {
-    /// One that is complete stays so.
+    /// Sets a neighbour's state. A complete task stays complete.
     pub fn set(&mut self, id: TaskId, state: TaskState) {
         if self.state_of(id) == Some(TaskState::Complete) {
             return;
@@ -47,7 +47,7 @@ impl Neighbours {
         }
     }
 
-    /// Whether `EARLIER` waits for the task under test in turn.
+    /// Sets whether `EARLIER` in turn waits for the task under test.
     pub fn set_cycle(&mut self, is_closed: bool) {
         let edge = Edge { task: EARLIER, issue: Some(EARLIER_ISSUE), on: Dependency::Issue(OWN_ISSUE) };
         self.others.edges = Vec::from_iter(is_closed.then_some(edge));

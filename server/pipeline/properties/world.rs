@@ -1,4 +1,5 @@
-//! One task among simulated workers and people. It keeps its own record of what was really checked, and compares.
+//! One task among simulated workers and people. `World` records what was really checked, and compares the task with
+//! that record.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -50,7 +51,7 @@ pub enum Work {
     Objects,
     Nothing,
     WrongCommit,
-    /// Good, but it changes a protected file.
+    /// Good work that changes a protected file.
     Protected,
 }
 
@@ -64,7 +65,7 @@ pub struct World {
     /// The phases that found each commit good, by round.
     vouched: BTreeMap<(i32, String), BTreeSet<String>>,
     /// Replies that no successful job has had in its prompt.
-    unheard: Vec<String>,
+    unhandled_replies: Vec<String>,
     /// Commits with a protected change that no person has approved.
     unapproved: BTreeSet<String>,
     pub serial: i64,
@@ -86,7 +87,7 @@ impl World {
             leases: Vec::new(),
             ended: BTreeSet::new(),
             vouched: BTreeMap::new(),
-            unheard: Vec::new(),
+            unhandled_replies: Vec::new(),
             unapproved: BTreeSet::new(),
             serial: 0,
             forge: Forge::default(),
@@ -147,7 +148,7 @@ impl World {
             (Act::Checkpoint, Some(lease)) => self.checkpoint(&lease),
             (Act::Expire, Some(lease)) => drop(self.apply(Input::Lost { job: id(&lease), why: "silent".into() })),
             (Act::Zombie(pick), _) if !self.ended.is_empty() => {
-                self.haunt(&self.leases[pick % self.ended.len()].clone())
+                self.replay_ended_job(&self.leases[pick % self.ended.len()].clone())
             }
             (Act::Direct(verb, now), _) => self.direct(verb, now),
             (Act::Forge(act), _) => self.act_on_forge(act),
@@ -178,7 +179,7 @@ impl World {
         assert_eq!(self.apply(Input::Directive { directive, author: "ann".into(), issue_is_taken: false }), is_allowed);
         self.neighbours.was_overridden |= is_allowed && verb == Verb::Proceed;
         if is_allowed && verb == Verb::Reply {
-            self.unheard.push(text);
+            self.unhandled_replies.push(text);
         }
         if is_allowed && verb == Verb::Approve {
             self.unapproved.remove(&CommitId::or_empty(self.task.commit()));
@@ -189,7 +190,7 @@ impl World {
         }
     }
 
-    fn haunt(&mut self, lease: &v1::Lease) {
+    fn replay_ended_job(&mut self, lease: &v1::Lease) {
         let before = self.task.clone();
         let artefacts = self.artefacts.clone();
         self.checkpoint(lease);
@@ -234,7 +235,7 @@ impl World {
         if let Some(Action::RunAgent(run)) = &lease.action
             && matches!(kind, PhaseKind::Refine | PhaseKind::Plan | PhaseKind::Implement)
         {
-            self.unheard.retain(|reply| !run.prompt.contains(reply));
+            self.unhandled_replies.retain(|reply| !run.prompt.contains(reply));
         }
         let phase = self.task.current;
         self.apply(Input::Result { job: id(lease), result: Box::new(self.result(lease, work)) });
@@ -294,7 +295,7 @@ impl World {
         let sequences: Vec<i32> = events.iter().map(|event| event.sequence).collect();
         assert_eq!(sequences, (self.task.last_event + 1..=task.last_event).collect::<Vec<_>>());
         assert!(task.spend.cost_usd >= self.task.spend.cost_usd, "spend went down");
-        // Through JSON, as the store does it.
+        // The task goes through JSON, as it does in the store.
         let stored = stored::decode(&serde_json::to_vec(&task).unwrap(), Default::default()).unwrap();
         let before = std::mem::replace(&mut self.task, Task { id: task.id, ..stored });
         assert_eq!(self.task, task);
@@ -323,7 +324,7 @@ impl World {
             assert!(task.reason().unwrap().message.contains("drover "), "a stop that does not say what to do");
         }
         if task.status == Status::Complete {
-            assert_eq!(self.unheard, [""; 0], "complete, though no agent had these replies");
+            assert_eq!(self.unhandled_replies, [""; 0], "complete, though no agent had these replies");
         }
     }
 
@@ -343,14 +344,11 @@ impl World {
                     !self.unapproved.contains(&**self.task.commit().unwrap()),
                     "pushing an unapproved protected change"
                 );
-                let call_limits =
+                let gates =
                     self.task.phases.iter().filter(|it| matches!(it.kind, PhaseKind::Checks | PhaseKind::Review));
                 let vouched = self.vouched.entry((lease.round, lease.source.clone().unwrap().commit)).or_default();
-                assert!(
-                    call_limits.into_iter().all(|gate| vouched.contains(&gate.name)),
-                    "pushing an unchecked commit"
-                );
-                assert_eq!(self.unheard, [""; 0], "pushing, though no agent had these replies");
+                assert!(gates.into_iter().all(|gate| vouched.contains(&gate.name)), "pushing an unchecked commit");
+                assert_eq!(self.unhandled_replies, [""; 0], "pushing, though no agent had these replies");
             }
             _ => {}
         }

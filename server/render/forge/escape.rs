@@ -1,5 +1,5 @@
-//! Makes text from outside safe to post: it shows, but mentions nobody, closes nothing, gives no directive and
-//! loads nothing.
+//! Makes text from outside safe to post. The text stays readable, but mentions nobody, closes nothing, gives no
+//! directive and loads nothing.
 
 use drover::text;
 use pulldown_cmark::{Event, Parser, Tag, TagEnd};
@@ -9,8 +9,8 @@ const BREAK: char = '\u{2060}';
 const LONGEST_INLINE: usize = 2000;
 const LONGEST_BLOCK: usize = 20_000;
 
-/// Breaks mentions, references and directives. It applies in code too, since a squash merge makes a commit
-/// message of the text, where code means nothing.
+/// Breaks mentions, references and directives. Code is not exempt, because a squash merge turns the text into a commit
+/// message, where Markdown's code markup means nothing.
 pub fn defuse(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for (at, c) in text.char_indices() {
@@ -37,17 +37,17 @@ pub fn defuse(text: &str) -> String {
     safe
 }
 
-/// One line, fit for a table's cell.
+/// Escapes Markdown as one line that fits in a table's cell.
 pub fn inline(markdown: &str) -> String {
     rewrite(&text::cut(markdown, LONGEST_INLINE)).split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-/// Paragraphs and list items.
+/// Escapes Markdown, and keeps its paragraphs and list items.
 pub fn prose(markdown: &str) -> String {
     rewrite(&text::cut(markdown, LONGEST_BLOCK))
 }
 
-/// Text such as a path or a command, exactly as it is.
+/// Formats text, such as a path or a command, as inline code.
 pub fn code(text: &str) -> String {
     let text = defuse(&text::printable(&text::cut(text, LONGEST_INLINE))).replace('\n', " ").replace('|', "\\|");
     let ticks = "`".repeat(longest_run_of_ticks(&text) + 1);
@@ -71,7 +71,7 @@ fn rewrite(markdown: &str) -> String {
     for event in Parser::new(&text::printable(markdown)) {
         let markup = match event {
             Event::Text(lines) if in_code_block => lines.lines().map(|line| code(line) + "  \n").collect(),
-            // Gathered first, because "&#64;" and a name arrive as two pieces.
+            // Text is gathered before it is escaped, because "&#64;" and a name arrive as two events.
             Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => {
                 words += &text.replace('\n', " ");
                 continue;

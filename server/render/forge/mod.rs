@@ -10,23 +10,23 @@ pub use status::{status_comment, status_marker};
 
 use crate::server::model::Task;
 
-/// Opens every comment of drover's. That, and not the author, is how drover knows its own: it may share an account.
+/// Opens each of drover's comments. Drover recognises them by this marker, since a person may share its account.
 pub const MARKER: &str = "<!-- drover:";
 
-/// Under GitHub's limit of 65,536, with room for the mark.
+/// Stays under GitHub's limit of 65,536, with room for the note that the text was cut.
 const LONGEST_TEXT: usize = 65_000;
 
-/// The first line of a comment, which tells it from any other of any task.
+/// Returns a comment's first line, which distinguishes it from every other comment of any task.
 fn marker(task: &Task, purpose: &str) -> String {
     format!("{MARKER}{purpose} task={} since={} -->", task.id, task.create_time.as_millisecond())
 }
 
-/// A comment that the task makes once at this point of its history.
+/// Builds a comment whose marker names the task's latest event, so that it is posted only once.
 pub fn comment(task: &Task, purpose: &str, markdown: &str) -> String {
     fit(format!("{}\n{markdown}", marker(task, &format!("{purpose} event={}", task.last_event))))
 }
 
-/// Cuts between lines, since half a line could leave its escaping open.
+/// Cuts text to the forge's limit. The cut falls between lines, since half a line could leave its escaping open.
 fn fit(mut markdown: String) -> String {
     if markdown.len() > LONGEST_TEXT {
         let end = markdown[..markdown.floor_char_boundary(LONGEST_TEXT)].rfind('\n').unwrap_or_default();

@@ -1,4 +1,4 @@
-//! The pull request's body, which is to prove its own case, and the comments on each revision.
+//! The pull request's body, which presents the evidence for the change, and the comments on each revision.
 
 use drover::{
     artefact::{self, CheckRun, Prd, Review},

@@ -18,14 +18,14 @@ use serde_json::{Value, json};
 use super::{Ci, Comment, Forge, Happening, Inline, LABEL, Person, Pull, PullState, Verdict, http_client};
 use crate::harness::{NOBODY, Scratch, read, source, wait::poll};
 
-/// The most that Gitea gives at once.
+/// The most items that Gitea returns on one page.
 const PAGE: usize = 50;
 
 static INSTANCE: LazyLock<Instance> = LazyLock::new(Instance::start);
 
 struct Instance {
     address: String,
-    /// In the order of `Person`, and then the read-only one.
+    /// The tokens in the order of `Person`, followed by the bot's read-only token.
     tokens: Vec<String>,
     _keeper: Child,
 }
@@ -131,7 +131,7 @@ impl Forge for Gitea {
     }
 
     fn settings(&self) -> String {
-        // A look at a pull request costs Gitea about a tenth of a second.
+        // A refresh of a pull request costs Gitea about a tenth of a second.
         format!("kind = 'gitea'\nurl = 'http://{}'\npoll = '400ms'\nlook_spacing = '1s'\n", INSTANCE.address)
     }
 

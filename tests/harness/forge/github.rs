@@ -1,4 +1,4 @@
-//! The fake GitHub of `../fake_github`. A request or reply that breaks GitHub's own description fails the test.
+//! The fake GitHub of `../fake_github`. A request or reply that breaks GitHub's API description fails the test.
 
 use std::{
     fs,
@@ -32,22 +32,22 @@ enum Credential {
     App { id: String, key: String },
 }
 
-/// A call to the API, or one of git's with a credential.
+/// A call to the API, or a git request that carried a credential.
 #[derive(Debug, Deserialize)]
 pub struct Request {
     /// In milliseconds since the epoch.
     pub time: u64,
-    /// Its id in GitHub's description, or "graphql", "git/fetch" or "git/push".
+    /// The operation's id in GitHub's API description, or "graphql", "git/fetch" or "git/push".
     pub operation: String,
     pub path: String,
-    /// The `serial` of its token.
+    /// The `serial` of the request's token.
     pub token: Option<u64>,
     pub is_creation: bool,
     pub status: u16,
 }
 
 impl GitHub {
-    /// With the paths of an Enterprise Server.
+    /// Starts a fake that has the paths of GitHub Enterprise Server.
     pub async fn start_enterprise(scratch: &Scratch) -> Self {
         Self::start_as(scratch, "enterprise", "/api/v3").await
     }
@@ -74,13 +74,13 @@ impl GitHub {
         github.with_token(json!({})).await
     }
 
-    /// Drover's token has the permissions that it needs, but for `differences`, in which null takes one away.
+    /// Gives drover a token with the permissions that it needs, changed by `differences`, where null removes one.
     pub async fn with_token(mut self, differences: Value) -> Self {
         self.credential = Credential::Token(self.token_of(Person::Bot, differences).await);
         self
     }
 
-    /// Drover is an App, with permissions as in `with_token`.
+    /// Makes drover act as an App, with permissions as in `with_token`.
     pub async fn with_app(mut self, differences: Value) -> Self {
         let app: Value = self.ask("installApp", json!([differences])).await;
         self.credential = Credential::App { id: text(&app["id"]), key: text(&app["key"]) };
@@ -112,7 +112,7 @@ impl GitHub {
         SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64
     }
 
-    /// Gives what has broken the description so far, which then no longer fails the test.
+    /// Returns the violations of the API description so far, which then no longer fail the test.
     pub fn take_violations(&self) -> String {
         let violations = read(&self.violations);
         _ = fs::remove_file(&self.violations);
@@ -129,8 +129,8 @@ impl GitHub {
 }
 
 impl Site<GitHub> {
-    /// Has the server watch `count` copies of a task and its pull request, and gives their numbers. They are written
-    /// into the database, since GitHub lets drover open only some hundred an hour. None is due for a look yet.
+    /// Has the server watch `count` copies of a task and its pull request, and returns their numbers. The copies are
+    /// written into the database, since GitHub allows only a few hundred an hour. None is due for a refresh yet.
     pub async fn watch_copies(&self, pull: i32, count: i32) -> Range<i32> {
         let first: i32 = self.forge.ask("copyPull", json!([pull, count])).await;
         let sql = format!(
@@ -149,7 +149,7 @@ impl Site<GitHub> {
         first..first + count
     }
 
-    /// Makes the look at each of these pull requests due, one after the other, within `spread`.
+    /// Makes the refresh of each of these pull requests due, one after the other, within `spread`.
     pub async fn make_due(&self, pulls: &Range<i32>, spread: Duration) {
         let (Range { start, end }, step) = (pulls, spread.as_secs_f64() / pulls.len() as f64);
         let sql = format!(

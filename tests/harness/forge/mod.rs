@@ -1,4 +1,4 @@
-//! A repository on a forge, and people acting on it. The stories in `tests/forges` know a forge only by this.
+//! A repository on a forge, and people acting on it. The tests in `tests/forges` use a forge only through this module.
 
 mod gitea;
 mod github;
@@ -19,7 +19,7 @@ pub const LABEL: &str = "drover";
 pub enum Person {
     /// Owns the repository.
     Maintainer,
-    /// May read it and comment, and no more.
+    /// May only read the repository and comment.
     Outsider,
     /// The account of drover's token, which has write access and is no administrator.
     Bot,
@@ -86,7 +86,6 @@ pub enum Ci {
 /// An entry in a thread's history.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Happening {
-    /// With the comment's text.
     Commented(String),
     Closed,
 }
@@ -129,14 +128,14 @@ pub trait Forge: Sized {
     async fn comments(&self, thread: i32) -> Vec<Comment>;
     async fn history(&self, thread: i32) -> Vec<Happening>;
 
-    /// Open or not.
+    /// Returns all pull requests, whether open or not.
     async fn pulls(&self) -> Vec<Pull>;
     async fn review(&self, by: Person, pull: i32, verdict: Verdict, body: &str, inline: &[Inline]);
     /// What the bot has said in inline threads, each with the place of its thread.
     async fn inline_answers(&self, pull: i32) -> Vec<Inline>;
-    /// Sets one check of a commit. A failed one reports `summary`.
+    /// Sets one check of a commit. A failed check reports `summary`.
     async fn set_ci(&self, commit: &str, check: &str, state: Ci, summary: &str);
-    /// Merges one that is no draft, once the forge allows it.
+    /// Merges a pull request that is not a draft, once the forge allows it.
     async fn merge(&self, pull: i32);
     async fn close_pull(&self, pull: i32);
     /// As on the forge's page, this closes the branch's pull request.

@@ -1,4 +1,4 @@
-//! Stands before a forge, and holds the reply to the first request of one kind.
+//! A proxy in front of a forge, which holds back the reply to the first request of one kind.
 
 use std::{
     io::{Read, Write},
@@ -17,7 +17,7 @@ pub struct Proxy {
     state: Arc<State>,
 }
 
-/// A method, and how a path ends.
+/// An HTTP method, and the end of a path.
 pub type Request = (&'static str, &'static str);
 
 #[derive(Default)]
@@ -44,7 +44,7 @@ impl Proxy {
         proxy
     }
 
-    /// Awaits the moment when the forge has answered, and its caller does not know.
+    /// Waits until the forge has answered, while the proxy still holds the reply back from the caller.
     pub async fn holds_the_reply(&self) {
         eventually("the forge answers", async || self.state.is_holding.load(SeqCst)).await;
     }

@@ -17,12 +17,12 @@ use crate::harness::{
 };
 
 pub const WEBHOOK_SECRET: &str = "the-secret-of-the-webhook";
-/// What a story's keys of `[forge]` are laid over: quick polls, looks and writes, and no wait for CI.
+/// The defaults for `[forge]`, which a test may override: quick polls, refreshes and writes, and no wait for CI.
 const USUAL_KEYS: &str = "poll = '400ms'\nlook_spacing = '600ms'\nwrite_spacing = '0s'\nci_wait = '1ms'
     webhook_secret_env = 'WEBHOOK_SECRET'";
-/// So long that a busy machine expires none.
+/// Long enough that no lease expires on a busy machine.
 const LONG_LEASE: &str = "60s";
-/// For the stories that wait for one to pass.
+/// The lease for tests that wait for a lease to expire.
 const SHORT_LEASE: &str = "5s";
 
 pub struct Site<F> {
@@ -45,14 +45,14 @@ impl<F> DerefMut for Site<F> {
 }
 
 impl<F: Forge> Site<F> {
-    /// `forge_keys` are lines of `[forge]`, and `settings` the rest of `drover.toml`. It has one worker.
+    /// Starts a site with one worker. `forge_keys` are lines of `[forge]`, and `settings` the rest of `drover.toml`.
     pub async fn start(forge_keys: &str, settings: &str) -> Self {
         let scratch = Scratch::new();
         let forge = F::start(&scratch).await;
         Self::on(scratch, forge, forge_keys, settings, &[]).await
     }
 
-    /// On a forge that the test has prepared, with more variables for the server.
+    /// Starts a site on a forge that the test has prepared. `env` holds more variables for the server.
     pub async fn on(scratch: Scratch, forge: F, forge_keys: &str, settings: &str, env: &[(&str, &str)]) -> Self {
         Self::build(scratch, forge, forge_keys, settings, env, LONG_LEASE, str::to_owned).await
     }
@@ -104,14 +104,14 @@ impl<F: Forge> Site<F> {
         Self { world, forge }
     }
 
-    /// Starts the server again as if a lease had passed, after which the calls that it was making are free.
+    /// Restarts the server as if a lease had passed, so that the outbox calls that it held can run again at once.
     pub async fn restart_later(&mut self) {
         self.server.process.kill();
         self.database.sql("UPDATE outbox SET held_until = '-infinity'").await;
         self.server.restart().await;
     }
 
-    /// With a long `poll`, all that follows this can reach drover only by webhook.
+    /// Awaits the first poll. If `poll` is long, later changes can then reach drover only by webhook.
     pub async fn has_polled(&self) {
         eventually("the first poll ends", async || !self.database.sql("SELECT 1 FROM forge_cursors").await.is_empty())
             .await;
@@ -142,7 +142,7 @@ impl<F: Forge> Site<F> {
         self.task(&found(&format!("there are {nth} tasks"), async || ids().await.into_iter().nth(nth - 1)).await)
     }
 
-    /// The maintainer opens an issue and labels it. Gives its number and its task.
+    /// Opens and labels an issue as the maintainer. Returns the issue's number and its task.
     pub async fn hand_over(&self) -> (i32, TaskHandle) {
         let before = self.task_count().await;
         let issue = self.forge.open_issue(Person::Maintainer, "Do the work", "Write work.txt.").await;
@@ -150,7 +150,7 @@ impl<F: Forge> Site<F> {
         (issue, self.nth_task(before + 1).await)
     }
 
-    /// Awaits the task's `nth` delivery at the least, and its wait for the merge. Gives the pull request.
+    /// Waits until the task has delivered at least `nth` times and awaits its merge. Returns the pull request.
     pub async fn published(&self, task: &TaskHandle, nth: usize) -> Pull {
         let what = format!("task {} delivers {nth} times", task.id);
         let delivery = poll(&what, async || {
@@ -179,7 +179,7 @@ impl<F: Forge> Site<F> {
         self.pull_that("is no draft", |it| it.number == pull.number && !it.is_draft).await;
     }
 
-    /// The comments of drover's in a thread that hold `part`.
+    /// Returns drover's comments in a thread that contain `part`.
     pub async fn said(&self, thread: i32, part: &str) -> Vec<Comment> {
         let mut comments = self.forge.comments(thread).await;
         comments.retain(|it| it.author == Person::Bot.login() && it.body.starts_with("<!--") && it.body.contains(part));
@@ -201,8 +201,8 @@ impl<F: Forge> Site<F> {
         self.says(thread, &format!("ack comment={id} ")).await.body
     }
 
-    /// Awaits proof that drover has acted on all that has happened in a thread: the first answer comes from a look
-    /// that began later, and the second shows that this look has ended.
+    /// Awaits proof that drover has acted on all that has happened in a thread: the first answer comes from a refresh
+    /// that began later, and the second shows that this refresh has ended.
     pub async fn catches_up(&self, thread: i32) {
         for _ in 0..2 {
             self.tell(Person::Maintainer, thread, "/drover ping").await;
