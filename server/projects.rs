@@ -69,17 +69,20 @@ impl Projects {
 
     /// Reads the store, for a caller that may have just changed the project through another replica.
     pub async fn load(&self, store: &Store, name: &str) -> Result<Option<ParsedProject>, StoreError> {
-        Ok(store.project(name).await?.map(|record| self.learn(record)))
+        Ok(store.project(name).await?.map(|record| self.parse_and_cache(record)))
     }
 
-    pub fn learn(&self, record: ProjectRecord) -> ParsedProject {
+    pub fn parse_and_cache(&self, record: ProjectRecord) -> ParsedProject {
         let (name, version) = (record.name.clone(), record.version);
         let parsed = Settings::parse(&record.settings)
             .map(|settings| Arc::new(Project { masker: Masker::new(secrets(&settings)), record, settings }))
             .map_err(|error| UnreadableSettings { name: name.clone(), version, cause: error.to_string() })
             .inspect_err(|error| log_once::warn(error));
         let mut known = self.0.write().expect("no holder panics");
-        if known.get(&name).is_none_or(|known| version_of(known) < version || known.is_err()) {
+        if known
+            .get(&name)
+            .is_none_or(|known| version_of(known) < version || (known.is_err() && version_of(known) == version))
+        {
             known.insert(name, parsed.clone());
         }
         parsed

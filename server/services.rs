@@ -53,7 +53,7 @@ impl Services {
     }
 
     /// Applies a request that may be out of date, so a refusal is no error.
-    pub async fn offer(&self, task: TaskId, request: impl Into<Request>) -> Result<(), EngineError> {
+    pub async fn apply_if_current(&self, task: TaskId, request: impl Into<Request>) -> Result<(), EngineError> {
         match self.engine.apply_within(task, request.into(), BACKGROUND_LOCK_WAIT).await {
             Ok(_) | Err(EngineError::Refused(_)) => Ok(()),
             Err(error) => Err(error),
@@ -61,8 +61,9 @@ impl Services {
     }
 
     /// Offers each request to its task, whatever happens to the others. Returns when the loop should come back.
-    pub async fn offer_each(&self, requests: Vec<(TaskId, Request)>) -> Next {
-        let offers = requests.into_iter().map(|(task, request)| self.offer(task, request).map(move |it| (task, it)));
+    pub async fn apply_each(&self, requests: Vec<(TaskId, Request)>) -> Next {
+        let offers =
+            requests.into_iter().map(|(task, request)| self.apply_if_current(task, request).map(move |it| (task, it)));
         let mut next = Next::Poll;
         for (task, outcome) in join_all(offers).await {
             match outcome {

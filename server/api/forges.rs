@@ -24,7 +24,7 @@ pub async fn problems(services: &Services, project: Arc<Project>) -> Vec<String>
 pub async fn credential(services: &Services, task: &Task, for_push: bool) -> Result<v1::Credential, ApiError> {
     let project = load(services, &task.project).await?;
     if !project.settings.forge.as_ref().is_some_and(|forge| forge.provides_credential(&project.record.repo)) {
-        return Err(ApiError::NotFound(format!("the server lends no credential for project {}", task.project)));
+        return Err(ApiError::NotFound(format!("the server has no credential for project {}", task.project)));
     }
     let may_push = task.phase().kind == PhaseKind::Deliver || (for_push && task.position(PhaseKind::Deliver).is_some());
     let credential = ProjectForge::of(services, project)?.forge.git_credential(may_push).await?;
@@ -61,7 +61,7 @@ pub async fn submit_issue(
         }
         _ => return Err(ApiError::invalid("several projects have that issue's repository; name one with --project")),
     };
-    match ProjectForge::of(services, project)?.take_submitted(address.number, submission).await? {
+    match ProjectForge::of(services, project)?.start_from_api(address.number, submission).await? {
         Intake::Started(task) => Ok(*task),
         Intake::Taken(task) => {
             Err(ApiError::AlreadyExists(format!("task {task} is at work on that issue; steer or cancel it")))

@@ -62,7 +62,7 @@ impl Api {
 
     fn announce_project(&self, record: ProjectRecord) -> Response<v1::Project> {
         // A project whose settings cannot be read can still be paused.
-        let _ = self.services.projects.learn(record.clone());
+        let _ = self.services.projects.parse_and_cache(record.clone());
         self.services.runtime.wakeups.announce(Topic::Projects);
         Response::new(view(record))
     }

@@ -50,7 +50,7 @@ impl Renewals {
     async fn renew(&self) -> Result<(), StoreError> {
         let (workers, jobs) = {
             let mut state = self.0.fleet.lock();
-            let heard = mem::take(&mut state.heard);
+            let heard = mem::take(&mut state.workers_with_heartbeat);
             let workers = heard.iter().filter_map(|name| state.workers.get(name)).map(ConnectedWorker::registration);
             (workers.collect::<Vec<_>>(), mem::take(&mut state.renewals))
         };

@@ -104,7 +104,7 @@ impl Sessions {
             heartbeat_interval: Some(convert::duration(services.lease / HEARTBEATS_PER_LEASE)),
         }));
         let tasks: Vec<TaskId> = connected.worktrees.keys().copied().collect();
-        services.fleet.lock().admit(connected);
+        services.fleet.lock().add_worker(connected);
         session.take_heartbeat(heartbeat);
         [Topic::Queues, Topic::Drains].into_iter().for_each(|topic| services.runtime.wakeups.wake(topic));
 
@@ -162,7 +162,7 @@ fn give_up_lost_jobs(services: &Services, worker: &str, live: &[(JobRef, String)
     let lost = live.iter().map(|(job, _)| job).filter(|job| !held.contains(job));
     let lost = lost.map(|job| (job.task, Input::Lost { job: job.id, why: why.clone() }.into())).collect();
     let owned = services.clone();
-    services.runtime.spawn(async move { _ = owned.offer_each(lost).await });
+    services.runtime.spawn(async move { _ = owned.apply_each(lost).await });
 }
 
 #[derive(Clone)]
@@ -207,7 +207,7 @@ impl Session {
         tracing::info!("disconnected");
         let connected = {
             let mut state = self.services.fleet.lock();
-            state.connected(&self.name, self.id).is_some().then(|| state.dismiss(&self.name)).flatten()
+            state.connected(&self.name, self.id).is_some().then(|| state.remove_worker(&self.name)).flatten()
         };
         let was_draining =
             connected.is_some_and(|connected| connected.description.state() == v1::WorkerState::Draining);
@@ -221,7 +221,7 @@ impl Session {
         let mut state = fleet.lock();
         let jobs: Vec<JobRef> = heartbeat.jobs.iter().filter_map(JobRef::parse).collect();
         state.renewals.extend(&jobs);
-        state.heard.insert(self.name.clone());
+        state.workers_with_heartbeat.insert(self.name.clone());
         if let Some(connected) = state.connected(&self.name, self.id) {
             update(&mut connected.description, heartbeat);
             connected.renewed = jobs;

@@ -207,7 +207,7 @@ impl<'a> Batch<'a> {
             None => {
                 let record =
                     self.transaction.project(name).await?.ok_or_else(|| EngineError::NoProject(name.into()))?;
-                cached(record.version).map_or_else(|| self.projects.learn(record), Ok)?
+                cached(record.version).map_or_else(|| self.projects.parse_and_cache(record), Ok)?
             }
         };
         self.read_spend(&project).await?;

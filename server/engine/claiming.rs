@@ -15,7 +15,7 @@ impl Batch<'_> {
         let wanted = claims.queues_to_read(tasks(), &candidates);
         if !wanted.is_empty() {
             let heads = self.transaction.candidates(&wanted, &claims.deferred(), self.now).await?;
-            claims.note_heads(&wanted, &heads);
+            claims.keep_full_queues_dirty(&wanted, &heads);
             // This batch's decisions may not be written yet, so the stored rows of its own tasks are ignored.
             candidates.extend(heads.into_iter().filter(|head| !self.locks.held.contains_key(&head.task)));
         }

@@ -128,7 +128,7 @@ fn commands_of(claims: &Claims) -> Vec<Arc<Command>> {
 
 fn claimed_by(outcome: EngineResult) -> Claimed {
     match outcome {
-        Ok(applied) => applied.lease.map_or(Claimed::Diverted, Claimed::Leased),
+        Ok(applied) => applied.lease.map_or(Claimed::WaitingOrBlocked, Claimed::Leased),
         Err(EngineError::Refused(_)) => Claimed::Refused,
         Err(EngineError::TaskLocked(_)) => Claimed::Locked,
         Err(EngineError::ProjectLocked | EngineError::Store(StoreError::Unavailable(_))) => Claimed::Postponed,

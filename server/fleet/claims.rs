@@ -10,7 +10,7 @@ use drover::v1::{Lease, work_response::Message};
 
 use super::{
     Fleet, State,
-    placement::{Load, Needs, Placed, place},
+    placement::{Load, Placed, WorkerRequirements, place},
 };
 use crate::server::{
     model::{Task, TaskId},
@@ -35,7 +35,7 @@ impl Fleet {
 pub struct Claims<'a> {
     fleet: &'a Fleet,
     projects: &'a Projects,
-    needs: HashMap<Queue, Needs>,
+    needs: HashMap<Queue, WorkerRequirements>,
     /// The queues that were read, each with its number in `dirty_queues` at that time.
     read: HashMap<Queue, u64>,
     offers: Vec<Offer>,
@@ -45,7 +45,7 @@ pub struct Claims<'a> {
 pub enum Claimed {
     Leased(Box<Lease>),
     /// The task was made to wait, or was blocked.
-    Diverted,
+    WaitingOrBlocked,
     /// The task has changed since it was read.
     Refused,
     /// Another transaction holds the task's row.
@@ -77,13 +77,13 @@ impl<'a> Claims<'a> {
     ) -> Vec<(Queue, usize)> {
         let State { workers, dirty_queues, offered, limited_agents, .. } = &mut *self.fleet.lock();
         for task in decided.into_iter().filter(|task| task.live_job().is_none()) {
-            workers.get_mut(&task.worker).into_iter().for_each(|connected| connected.vacate(task.id));
+            workers.get_mut(&task.worker).into_iter().for_each(|connected| connected.free_reported_slot(task.id));
         }
         for queue in own.iter().map(|candidate| &candidate.queue).chain(dirty_queues.keys()) {
             if !self.needs.contains_key(queue)
                 && let Some(project) = self.projects.get(&queue.project).filter(|project| !project.record.paused)
             {
-                self.needs.insert(queue.clone(), Needs::of(project, &queue.phase, limited_agents));
+                self.needs.insert(queue.clone(), WorkerRequirements::of(project, &queue.phase, limited_agents));
             }
         }
         dirty_queues.retain(|queue, _| self.needs.contains_key(queue));
@@ -108,7 +108,7 @@ impl<'a> Claims<'a> {
     }
 
     /// A queue that returned as many tasks as were requested may hold more, so it stays dirty.
-    pub fn note_heads(&mut self, wanted: &[(Queue, usize)], heads: &[Candidate]) {
+    pub fn keep_full_queues_dirty(&mut self, wanted: &[(Queue, usize)], heads: &[Candidate]) {
         for (queue, count) in wanted {
             if heads.iter().filter(|head| head.queue == *queue).count() == *count {
                 self.read.remove(queue);
@@ -165,7 +165,7 @@ impl<'a> Claims<'a> {
         for (offer, claimed) in self.offers.into_iter().zip(claimed) {
             // A postponed claim is left to the next scan of the queues, since trying it at once would spin.
             may_have_room |= !matches!(claimed, Claimed::Postponed);
-            if !matches!(claimed, Claimed::Leased(_) | Claimed::Diverted) {
+            if !matches!(claimed, Claimed::Leased(_) | Claimed::WaitingOrBlocked) {
                 wakeups.announce(Topic::Queues);
             }
             hand_over(&mut state, offer, claimed);
@@ -190,10 +190,10 @@ fn hand_over(state: &mut State, Offer { task, queue, session, claim }: Offer, cl
             if let Some(connected) = state.workers.get_mut(worker) {
                 connected.hold(task, job, queue.project);
                 connected.send(Message::Lease(*lease));
-                state.note_holder(task, &claim.worker);
+                state.add_worktree_worker(task, &claim.worker);
             }
         }
-        Claimed::Diverted => {}
+        Claimed::WaitingOrBlocked => {}
         Claimed::Refused | Claimed::Postponed => state.mark_queue_dirty(queue),
         Claimed::Locked | Claimed::Failed => {
             let pause = if let Claimed::Locked = claimed { DEFER_LOCKED } else { DEFER_FAILED };

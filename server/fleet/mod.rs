@@ -54,7 +54,7 @@ pub struct State {
     pub limited_agents: HashSet<String>,
     /// The jobs that heartbeats have named since the last write to the store. `heard` has those heartbeats' workers.
     pub renewals: Vec<JobRef>,
-    pub heard: BTreeSet<String>,
+    pub workers_with_heartbeat: BTreeSet<String>,
 }
 
 /// Whether this replica's renewals reach the store in time.
@@ -126,16 +126,16 @@ impl State {
     }
 
     /// A worker that reconnects replaces its earlier stream, which may be half open.
-    pub fn admit(&mut self, connected: ConnectedWorker) {
+    pub fn add_worker(&mut self, connected: ConnectedWorker) {
         let name = connected.description.name.clone();
-        if let Some(earlier) = self.dismiss(&name) {
+        if let Some(earlier) = self.remove_worker(&name) {
             earlier.end();
         }
-        connected.worktrees.keys().for_each(|task| self.note_holder(*task, &name));
+        connected.worktrees.keys().for_each(|task| self.add_worktree_worker(*task, &name));
         self.workers.insert(name, connected);
     }
 
-    pub fn dismiss(&mut self, name: &str) -> Option<ConnectedWorker> {
+    pub fn remove_worker(&mut self, name: &str) -> Option<ConnectedWorker> {
         let connected = self.workers.remove(name)?;
         for task in connected.worktrees.keys() {
             self.keep_holders(*task, |_, holder| holder != name);
@@ -143,7 +143,7 @@ impl State {
         Some(connected)
     }
 
-    pub fn note_holder(&mut self, task: TaskId, name: &str) {
+    pub fn add_worktree_worker(&mut self, task: TaskId, name: &str) {
         let holders = self.holders.entry(task).or_default();
         if !holders.iter().any(|holder| holder == name) {
             holders.push(name.into());

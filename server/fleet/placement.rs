@@ -15,7 +15,7 @@ use crate::server::{
 };
 
 /// What a queue's jobs ask of a worker.
-pub struct Needs {
+pub struct WorkerRequirements {
     pub project: Arc<Project>,
     agent: Option<String>,
     fallback: Option<String>,
@@ -38,7 +38,7 @@ pub(super) enum Unavailability<'a> {
 /// How many of a project's jobs each worker of the whole fleet runs. It is read only for a project that has a cap.
 pub type Load = HashMap<String, u32>;
 
-impl Needs {
+impl WorkerRequirements {
     pub fn of(project: Arc<Project>, phase: &str, limited: &HashSet<String>) -> Self {
         let settings = &project.settings;
         let agent = settings.phase_kind(phase).runs_agent().then(|| settings.agent_for(phase).key());
@@ -103,7 +103,7 @@ fn cooldown_of<'a>(worker: &'a v1::Worker, agent: Option<&String>) -> Option<&'a
 /// that has its worktree.
 pub fn place(
     mut candidates: Vec<Candidate>,
-    needs: &HashMap<Queue, Needs>,
+    needs: &HashMap<Queue, WorkerRequirements>,
     mut loads: HashMap<String, Load>,
     workers: &mut HashMap<String, ConnectedWorker>,
 ) -> (Vec<Placed>, Vec<Candidate>) {

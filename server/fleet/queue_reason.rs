@@ -6,7 +6,7 @@ use std::sync::Arc;
 use drover::v1;
 use jiff::Timestamp;
 
-use super::placement::{Load, Needs, Unavailability, limited_agents};
+use super::placement::{Load, Unavailability, WorkerRequirements, limited_agents};
 use crate::server::{
     model::{Status, Task},
     projects::Project,
@@ -50,7 +50,7 @@ pub fn why_queued(
         );
     }
 
-    let needs = Needs::of(project.clone(), &task.phase().name, &limited_agents(workers));
+    let needs = WorkerRequirements::of(project.clone(), &task.phase().name, &limited_agents(workers));
     if needs.is_project_full(load) {
         return reason(
             QueueReason::ProjectBusy,

@@ -75,7 +75,7 @@ impl ConnectedWorker {
     }
 
     /// Frees the slot of a job whose result is being stored, so that the same transaction can fill it.
-    pub fn vacate(&mut self, task: TaskId) {
+    pub fn free_reported_slot(&mut self, task: TaskId) {
         if self.jobs.get(&task).is_some_and(|held| held.stage == Stage::Reported) {
             self.jobs.remove(&task);
         }

@@ -10,6 +10,8 @@ use strum::VariantArray;
 use super::hidden::visible;
 
 pub const PREFIX: &str = "/drover";
+/// A digest has 16 hex digits. No English word has this many.
+const SHORTEST_DIGEST: usize = 10;
 const COMMANDS_PER_COMMENT: usize = 5;
 
 #[derive(Debug, PartialEq)]
@@ -78,11 +80,17 @@ fn command(text: &str) -> Command {
         return if word == "start" { Command::Start } else { Command::Invalid(remedy) };
     };
     let mut directive = Directive::new(verb);
-    if verb == Verb::Approve && rest.len() == 16 && rest.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-        directive.approval_digest = rest.into();
+    if verb == Verb::Approve {
+        // A mistyped digest must be refused as stale, and not approve whatever is pending.
+        let is_digest =
+            |word: &&str| word.len() >= SHORTEST_DIGEST && word.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let first = rest.split(|c: char| !c.is_alphanumeric()).find(|word| !["", "digest"].contains(word));
+        directive.approval_digest = first.filter(is_digest).unwrap_or_default().to_lowercase();
     } else if matches!(verb, Verb::Reply | Verb::Refine | Verb::Replan) {
         // Only these directives take text. Words after any other are conversation, and should cost no revision.
-        let after_flag = rest.strip_prefix("--now").filter(|_| verb == Verb::Reply);
+        let after_flag = rest
+            .strip_prefix("--now")
+            .filter(|after| verb == Verb::Reply && after.chars().next().is_none_or(char::is_whitespace));
         directive.now = after_flag.is_some();
         let said = visible(&format!("{}\n{below}", after_flag.unwrap_or(rest).trim()));
         directive.text = text::cut(&said, limits::REPLY).into();
@@ -109,6 +117,18 @@ mod tests {
         assert_eq!(commands(comment), [reply, direct(Verb::Retry, "")]);
         assert_eq!(commands("/drover start"), [Command::Start]);
         assert!(matches!(commands("/drover replna")[..], [Command::Invalid(_)]));
+    }
+
+    #[test]
+    fn a_digest_counts_however_it_is_set_off_and_a_flag_is_a_whole_word() {
+        let approval = |digest: &str| Directive { approval_digest: digest.into(), ..Directive::new(Verb::Approve) };
+        for said in ["0123abcd0123abcd.", "`0123ABCD0123abcd`", "0123abcd0123abcd thanks", "--digest 0123abcd0123abcd"]
+        {
+            assert_eq!(commands(&format!("/drover approve {said}")), [Command::Direct(approval("0123abcd0123abcd"))]);
+        }
+        assert_eq!(commands("/drover approve 0123abcd0123abc"), [Command::Direct(approval("0123abcd0123abc"))]);
+        assert_eq!(commands("/drover approve, a good plan"), [Command::Direct(approval(""))]);
+        assert_eq!(commands("/drover reply --nowarn is needed"), [direct(Verb::Reply, "--nowarn is needed")]);
     }
 
     #[test]

@@ -58,7 +58,7 @@ impl ProjectForge {
     }
 
     /// Each labelling starts at most one task, however long the label stays.
-    pub(super) async fn take_labelled(
+    pub(super) async fn start_from_label(
         &self,
         issue: &Thread,
         comments: &[Comment],
@@ -74,7 +74,7 @@ impl ProjectForge {
         }
         let is_before = |time: Timestamp| labelling.time.as_second() < time.as_second();
         let was_served = earlier.is_some_and(|task| is_before(task.create_time));
-        if !was_served && self.may_steer(&labelling.actor).await? {
+        if !was_served && self.may_give_directives(&labelling.actor).await? {
             let request_id = format!("drover issue {} label {}", issue.number, labelling.id);
             let asked = Submission { request_id, author: labelling.actor.login, ..Submission::default() };
             let intake = match earlier
@@ -102,7 +102,7 @@ impl ProjectForge {
     }
 
     /// Handles a `/drover start` comment, and returns the answer for the thread.
-    pub(super) async fn take_started(
+    pub(super) async fn start_from_comment(
         &self,
         number: ThreadNumber,
         comments: &[Comment],
@@ -120,7 +120,7 @@ impl ProjectForge {
     }
 
     /// Starts a task for a caller of the API, who vouches for the issue as it is now.
-    pub async fn take_submitted(&self, number: ThreadNumber, asked: Submission) -> Result<Intake> {
+    pub async fn start_from_api(&self, number: ThreadNumber, asked: Submission) -> Result<Intake> {
         let issue = self.forge.thread(number).await?;
         let comments = self.forge.comments(number).await?;
         if self.task_of_thread(number).await?.is_none() {
@@ -145,7 +145,7 @@ impl ProjectForge {
             return Ok(Intake::Refused("a task starts only from an open issue".into()));
         }
         if let Some(seen) = seen
-            && !self.may_steer(&issue.author).await?
+            && !self.may_give_directives(&issue.author).await?
             && self.forge.may_be_edited_since(issue, seen).await?
         {
             return Ok(Intake::Refused(
@@ -191,7 +191,7 @@ impl ProjectForge {
         let mut text = hidden::visible(&issue.body);
         for comment in comments.iter().filter(|comment| !comment.body.starts_with(MARKER)) {
             let said = hidden::visible(&comment.body);
-            if said != format!("{} start", comment::PREFIX) && self.may_steer(&comment.author).await? {
+            if said != format!("{} start", comment::PREFIX) && self.may_give_directives(&comment.author).await? {
                 text += &format!("\n\n---\n{} commented:\n\n{said}", comment.author.login);
             }
         }

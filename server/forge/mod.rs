@@ -66,7 +66,7 @@ impl ProjectForge {
     }
 
     async fn report(&self, task: TaskId, event: ForgeEvent) -> Result<()> {
-        Ok(self.services.offer(task, Input::Forge { repository: self.repository.clone(), event }).await?)
+        Ok(self.services.apply_if_current(task, Input::Forge { repository: self.repository.clone(), event }).await?)
     }
 
     /// Finds the thread's task in the project's repository: the live task, or else the newest.

@@ -51,7 +51,7 @@ impl ProjectForge {
         }
         let comments = self.forge.comments(number).await?;
         match task.as_ref().filter(|task| !task.has_ended()) {
-            None if self.is_labelled(&issue) => self.take_labelled(&issue, &comments, task.as_ref()).await?,
+            None if self.is_labelled(&issue) => self.start_from_label(&issue, &comments, task.as_ref()).await?,
             Some(task) if !issue.is_open => self.report_closed_issue(task, number).await?,
             _ => {}
         }
@@ -65,7 +65,7 @@ impl ProjectForge {
         }
         let history = self.forge.history(number).await?;
         if let Some(closing) = history.into_iter().rfind(|event| event.kind == IssueEventKind::Closed)
-            && self.may_steer(&closing.actor).await?
+            && self.may_give_directives(&closing.actor).await?
         {
             self.report(task.id, ForgeEvent::IssueClosed { by: closing.actor.login, time: closing.time }).await?;
         }
@@ -125,7 +125,7 @@ impl ProjectForge {
     async fn read_reviews(&self, pull: &model::Pull) -> Result<(Vec<NewReview>, Vec<Review>)> {
         let (mut unseen, mut verdicts) = (Vec::new(), HashMap::new());
         for review in self.forge.reviews(pull.number).await? {
-            let counts = self.may_steer(&review.author).await?;
+            let counts = self.may_give_directives(&review.author).await?;
             if counts && review.verdict != ReviewVerdict::Commented {
                 verdicts.insert(review.author.login.clone(), review.clone());
             }
@@ -178,7 +178,7 @@ impl ProjectForge {
     }
 
     /// Whether the user may give directives. People with write access may, and so may the bots that the project lists.
-    pub(super) async fn may_steer(&self, user: &User) -> Result<bool> {
+    pub(super) async fn may_give_directives(&self, user: &User) -> Result<bool> {
         let is_user =
             |bot: &String| bot.trim_end_matches("[bot]").eq_ignore_ascii_case(user.login.trim_end_matches("[bot]"));
         match self.settings.bots.iter().any(is_user) {

@@ -50,7 +50,7 @@ impl ProjectForge {
         commands: Vec<Command>,
     ) -> Result<()> {
         let author = &comment.author;
-        if !self.may_steer(author).await? {
+        if !self.may_give_directives(author).await? {
             let refusal = "Only people with write access to this repository can give drover directives.";
             let once_per_person = format!("user={}", author.login);
             return if author.is_bot { Ok(()) } else { self.answer(thread, comments, &once_per_person, refusal).await };
@@ -59,7 +59,7 @@ impl ProjectForge {
         for (index, command) in commands.into_iter().enumerate() {
             let request_id = format!("comment-{}-{index}", comment.id);
             answers.push(match command {
-                Command::Start if is_issue => self.take_started(thread, comments, comment).await?,
+                Command::Start if is_issue => self.start_from_comment(thread, comments, comment).await?,
                 command => self.run_command(thread, command, &author.login, request_id).await?,
             });
         }
@@ -68,7 +68,7 @@ impl ProjectForge {
         Ok(self.services.store.advance_thread_marks(self.name(), thread, marks).await?)
     }
 
-    /// Carries out the directives in a review. The caller has checked its author with `may_steer`.
+    /// Carries out the directives in a review. The caller has checked its author with `may_give_directives`.
     pub(super) async fn run_review(&self, number: ThreadNumber, review: &Review) -> Result<()> {
         let mut answers = Vec::new();
         for (index, command) in comment::commands(&review.body).into_iter().enumerate() {

@@ -12,7 +12,7 @@ use metric_set::MetricSet;
 use crate::server::{
     runtime::{Loop, Next, Topic},
     services::Services,
-    store::{LANES, Readings, Store, StoreError},
+    store::{LANES, MetricRows, Store, StoreError},
 };
 
 const FOLD_EVERY: Duration = Duration::from_secs(30);
@@ -36,7 +36,7 @@ pub async fn scrape(services: &Services, sees: impl Fn(&str) -> bool) -> Result<
     Ok(metrics.into_text(services.store.call_metrics()))
 }
 
-fn tasks(metrics: &mut MetricSet, Readings { projects, tasks, .. }: &Readings) {
+fn tasks(metrics: &mut MetricSet, MetricRows { projects, tasks, .. }: &MetricRows) {
     for (name, is_paused) in projects {
         let labels = [("project", name.as_str())];
         let own = || tasks.iter().filter(|row| row.project == *name);
@@ -56,7 +56,7 @@ fn tasks(metrics: &mut MetricSet, Readings { projects, tasks, .. }: &Readings) {
     }
 }
 
-fn jobs(metrics: &mut MetricSet, Readings { jobs, .. }: &Readings) {
+fn jobs(metrics: &mut MetricSet, MetricRows { jobs, .. }: &MetricRows) {
     for row in jobs {
         let (project, phase) = (("project", row.project.as_str()), ("phase", row.phase.as_str()));
         let ended = metrics.counter("jobs", "Jobs that have ended");
@@ -74,7 +74,7 @@ fn jobs(metrics: &mut MetricSet, Readings { jobs, .. }: &Readings) {
     }
 }
 
-fn outbox(metrics: &mut MetricSet, Readings { projects, outbox, .. }: &Readings) {
+fn outbox(metrics: &mut MetricSet, MetricRows { projects, outbox, .. }: &MetricRows) {
     for ((name, _), lane) in projects.iter().flat_map(|project| LANES.map(|lane| (project, lane))) {
         let labels = [("project", name.as_str()), ("lane", lane)];
         let row = outbox.iter().find(|row| row.project == *name && row.lane == lane);

@@ -19,7 +19,7 @@ pub enum CallError {
     #[error("the rate limit is reached")]
     Limited { until: Timestamp },
     #[error("{0}")]
-    DatabaseAway(String),
+    DatabaseUnavailable(String),
     #[error("the call's task cannot be read")]
     TaskUnreadable,
     #[error("{0}")]
@@ -31,7 +31,7 @@ pub enum CallError {
 impl CallError {
     pub fn tries_allowed(&self) -> i32 {
         match self {
-            Self::Limited { .. } | Self::DatabaseAway(_) | Self::TaskUnreadable => i32::MAX,
+            Self::Limited { .. } | Self::DatabaseUnavailable(_) | Self::TaskUnreadable => i32::MAX,
             Self::Unavailable(_) => TRIES_WHILE_UNAVAILABLE,
             Self::Refused(_) => TRIES_WHEN_REFUSED,
         }
@@ -49,7 +49,7 @@ impl From<SyncError> for CallError {
             SyncError::Forge(ForgeError::Limited { until }) => Self::Limited { until },
             SyncError::Engine(
                 EngineError::Store(StoreError::Unavailable(_) | StoreError::Locked) | EngineError::TaskLocked(_),
-            ) => Self::DatabaseAway(why),
+            ) => Self::DatabaseUnavailable(why),
             SyncError::Engine(EngineError::Store(StoreError::Unreadable(_))) => Self::TaskUnreadable,
             SyncError::Forge(ForgeError::Unavailable(_)) => Self::Unavailable(why),
             _ => Self::Refused(why),

@@ -28,6 +28,8 @@ use crate::server::{
 };
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
+/// How long a call waits before it reads an unreadable task again.
+const REPAIR_PAUSE: Duration = Duration::from_secs(5);
 /// The limit applies per project and lane, so that one slow forge or receiver delays no other.
 const CALLS_AT_ONCE: usize = 4;
 
@@ -120,7 +122,7 @@ async fn run(services: Services, project: Arc<Project>, held: HeldCall) {
             sleep(services.lease / 3).await;
             // Without the hold, another replica may take the call, so this run stops rather than overlap with it.
             if let Err(error) = services.store.hold_call(&held, services.lease).await {
-                return Err(CallError::DatabaseAway(error.to_string()));
+                return Err(CallError::DatabaseUnavailable(error.to_string()));
             }
         }
     };
@@ -149,11 +151,15 @@ async fn conclude(services: &Services, held: &HeldCall, made: CallResult) -> Res
             let wait = Duration::try_from(until.duration_since(Timestamp::now())).unwrap_or_default();
             return Ok(store.postpone_call(held, wait.max(SHORTEST_PAUSE), held.tries).await?);
         }
+        // Neither of these is the call's fault, so neither counts as a try.
+        Err(CallError::TaskUnreadable) => return Ok(store.postpone_call(held, REPAIR_PAUSE, held.tries).await?),
+        Err(error @ CallError::DatabaseUnavailable(_)) => {
+            tracing::warn!("{error}");
+            return Ok(store.postpone_call(held, SHORTEST_PAUSE, held.tries).await?);
+        }
         Err(error) => error,
     };
-    if !matches!(error, CallError::TaskUnreadable) {
-        tracing::warn!("{error}");
-    }
+    tracing::warn!("{error}");
     let tries = held.tries.saturating_add(1);
     if tries < error.tries_allowed() || outlives_its_tries(services, held, &error, tries).await? {
         return Ok(store.postpone_call(held, backoff(tries), tries).await?);
@@ -163,7 +169,7 @@ async fn conclude(services: &Services, held: &HeldCall, made: CallResult) -> Res
         Call::Notify { notification } => Input::NotificationFailed { occasion: notification.occasion, why },
         Call::Forge(call) => Input::CallFailed { round: held.round, call, why },
     };
-    services.offer(held.task, input).await?;
+    services.apply_if_current(held.task, input).await?;
     Ok(store.finish_call(held).await?)
 }
 
@@ -183,7 +189,7 @@ async fn outlives_its_tries(
                 && let Some(task) = task_of_pull(store, &held.project, *thread).await?
             {
                 let failed = Input::CallFailed { round: task.round, call: call.clone(), why: why.clone() };
-                services.offer(task.id, failed).await?;
+                services.apply_if_current(task.id, failed).await?;
             }
             // Without a forge, only a task that waits for its pull request has any use for the call.
             services.projects.get(&held.project).is_none_or(|project| project.settings.forge.is_some())

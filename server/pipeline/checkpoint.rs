@@ -34,7 +34,7 @@ impl Transition<'_> {
     }
 
     /// Drops the uploads of a task that ended at `end_time`, unless the task has been restarted since.
-    pub(super) fn retire(&mut self, end_time: Timestamp) -> Result<(), Refusal> {
+    pub(super) fn drop_expired_uploads(&mut self, end_time: Timestamp) -> Result<(), Refusal> {
         if self.task.end_time.is_some_and(|ended| ended.as_millisecond() <= end_time.as_millisecond()) {
             self.drop_checkpoint();
             self.drop_conversation();

@@ -123,7 +123,7 @@ pub fn decide(task: &Task, input: &Input, context: Context) -> Result<Decision, 
         Input::Checkpoint { job, checkpoint } => step.keep_checkpoint(*job, checkpoint)?,
         Input::Conversation { job, conversation } => step.keep_conversation(*job, conversation)?,
         Input::Result { job, result } => step.take_result(*job, result)?,
-        Input::Lost { job, why } => step.lose(*job, why)?,
+        Input::Lost { job, why } => step.handle_lost_job(*job, why)?,
         Input::Forge { repository, event } => step.take_forge_event(repository, event)?,
         Input::CallFailed { round, call, why } => step.take_failed_call(*round, call, why)?,
         Input::Dependencies(states) => step.check_wait(states)?,
@@ -132,7 +132,7 @@ pub fn decide(task: &Task, input: &Input, context: Context) -> Result<Decision, 
         Input::Allowance { .. } => return Err(Refusal::NothingNew),
         Input::ScheduleDue { schedule } => step.cancel_if_idle(schedule)?,
         Input::NotificationFailed { occasion, why } => step.note_failed_notification(*occasion, why),
-        Input::RetentionEnded { end_time } => step.retire(*end_time)?,
+        Input::RetentionEnded { end_time } => step.drop_expired_uploads(*end_time)?,
     }
     step.update_status_comment(Some(task));
     step.update_waits_and_held_files(task);

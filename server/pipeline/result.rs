@@ -24,7 +24,7 @@ impl Transition<'_> {
         self.task.live_job().filter(|job| job.id == id).cloned().ok_or(Refusal::Superseded)
     }
 
-    pub(super) fn lose(&mut self, id: JobId, why: &str) -> Result<(), Refusal> {
+    pub(super) fn handle_lost_job(&mut self, id: JobId, why: &str) -> Result<(), Refusal> {
         let job = self.live(id)?;
         self.end_job_without_result(&job, Outcome::Lost, why);
         self.note_stop_error(&job, why);

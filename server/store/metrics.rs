@@ -8,7 +8,7 @@ use super::{Query, Result, Store, statement::Statement};
 /// "totals" in ASCII.
 const FOLD_LOCK: i64 = 0x746f_7461_6c73;
 
-pub struct Readings {
+pub struct MetricRows {
     /// Each project's name, and whether the project is paused.
     pub projects: Vec<(String, bool)>,
     pub tasks: Vec<LiveTasks>,
@@ -52,7 +52,7 @@ pub struct OwedCalls {
 }
 
 impl Store {
-    pub async fn readings(&self) -> Result<Readings> {
+    pub async fn readings(&self) -> Result<MetricRows> {
         let projects = Statement::<(Text, Bool)>::new("SELECT name, paused FROM projects");
         let tasks = Statement::<(Text, Text, Text, Double, Double, Double, Double)>::new(
             "SELECT project, state, reason_code, count(*)::float8, count(job_stopping)::float8,
@@ -73,7 +73,7 @@ impl Store {
              FROM outbox WHERE lane <> 'read' OR due_time <= now() OR tries > 0 GROUP BY 1, 2",
         );
         let call = self.call("readings");
-        Ok(Readings {
+        Ok(MetricRows {
             projects: projects.rows(call).await?,
             tasks: tasks.bind::<Timestamptz, _>(Timestamp::now()).rows(call).await?,
             jobs: jobs.rows(call).await?,

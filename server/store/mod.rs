@@ -44,7 +44,7 @@ pub use error::StoreError;
 pub use jobs::UsageGroup;
 pub use logins::LoginKind;
 pub use logs::JobLog;
-pub use metrics::Readings;
+pub use metrics::MetricRows;
 pub use outbox::{HeldCall, LANES};
 pub use projects::ProjectRecord;
 pub use queue::{Candidate, Queue, TaskSyncState};

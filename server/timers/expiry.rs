@@ -64,7 +64,7 @@ impl Loop for Expiry {
             });
         // A locked task would make this pass look slow, so the jobs are ended in a separate tokio task.
         let (expired, services) = (expired.collect(), self.services.clone());
-        runtime.spawn(async move { _ = services.offer_each(expired).await });
+        runtime.spawn(async move { _ = services.apply_each(expired).await });
         Ok(Next::After(interval.min(RETRY_AFTER)))
     }
 }

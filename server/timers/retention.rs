@@ -45,7 +45,7 @@ impl Loop for Cleanup {
         let store = &services.store;
         for ended in store.checkpoints_past(*keep_checkpoints).await?.chunks(TASKS_AT_ONCE) {
             let requests = ended.iter().map(|&(task, end_time)| (task, Input::RetentionEnded { end_time }.into()));
-            services.offer_each(requests.collect()).await;
+            services.apply_each(requests.collect()).await;
         }
         while store.remove_logs_past(*keep_logs).await? > 0 {}
         store.drop_abandoned_uploads().await?;

@@ -71,11 +71,16 @@ async fn last_in_the_way(
     // Another replica may have created the last task for this same due time, and that task does not count.
     let is_earlier_and_live = async || {
         let task = services.store.task(id).await?;
-        Ok::<_, EngineError>(task.is_some_and(|task| !task.has_ended() && task.request_id != request_id))
+        Ok(task.is_some_and(|task| !task.has_ended() && task.request_id != request_id))
     };
-    if !is_earlier_and_live().await? {
-        return Ok(None);
+    match is_earlier_and_live().await {
+        Err(StoreError::Unreadable(last)) => {
+            let has_ended = matches!(last.state, v1::TaskState::Complete | v1::TaskState::Cancelled);
+            return Ok((!schedule.concurrent && !has_ended).then_some(id));
+        }
+        Ok(false) => return Ok(None),
+        other => _ = other?,
     }
-    services.offer(id, Input::ScheduleDue { schedule: schedule.name.clone() }).await?;
+    services.apply_if_current(id, Input::ScheduleDue { schedule: schedule.name.clone() }).await?;
     Ok((!schedule.concurrent && is_earlier_and_live().await?).then_some(id))
 }

@@ -48,7 +48,7 @@ impl Loop for Waits {
                 requests.push((task, Input::PullCapacity.into()));
             }
         }
-        Ok(self.0.offer_each(requests).await)
+        Ok(self.0.apply_each(requests).await)
     }
 }
 

@@ -4,7 +4,7 @@ use drover::v1::TaskState;
 
 use crate::harness::{
     QUICK, assert_has, eventually,
-    forge::{Forge, Happening, Person::*, Pull, PullState, Site, Verdict, WEBHOOK_SECRET},
+    forge::{Forge, Person::*, Pull, PullState, Site, ThreadEvent, Verdict, WEBHOOK_SECRET},
     is_alive,
 };
 
@@ -12,8 +12,8 @@ use crate::harness::{
 pub(super) async fn is_closed_after<F: Forge>(site: &Site<F>, pull: &Pull, why: &str) {
     site.pull_that("is closed", |it| it.number == pull.number && it.state == PullState::Closed).await;
     let mut history = site.forge.history(pull.number).await;
-    history.retain(|entry| !matches!(entry, Happening::Commented(body) if !body.contains(why)));
-    assert!(matches!(history[..], [Happening::Commented(_), Happening::Closed]), "{history:?}");
+    history.retain(|entry| !matches!(entry, ThreadEvent::Commented(body) if !body.contains(why)));
+    assert!(matches!(history[..], [ThreadEvent::Commented(_), ThreadEvent::Closed]), "{history:?}");
 }
 
 pub async fn a_new_round_supersedes_only_an_open_pull_request<F: Forge>() {

@@ -6,7 +6,7 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Status, Streaming};
 
-use super::{Api, Server, wait::PATIENCE};
+use super::{Api, Server, wait::WAIT_TIMEOUT};
 
 pub struct FakeWorker {
     pub api: Api,
@@ -49,7 +49,7 @@ impl FakeWorker {
             if let Some(place) = self.unread.iter().position(|message| pick(message).is_some()) {
                 return pick(&self.unread.remove(place)).unwrap();
             }
-            let next = tokio::time::timeout(PATIENCE, self.incoming.message()).await;
+            let next = tokio::time::timeout(WAIT_TIMEOUT, self.incoming.message()).await;
             let next = next.unwrap_or_else(|_| panic!("gave up waiting for {what}; unread: {:?}", self.unread));
             self.unread.extend(next.unwrap().expect("the server hung up").message);
         }

@@ -24,12 +24,12 @@ pub type Replicas = Arc<Mutex<Vec<Option<SocketAddr>>>>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum LinkState {
-    Whole,
+    Healthy,
     /// Every reply is held up for this long.
     Slow(Duration),
     /// Connections are closed at once.
     Cut,
-    /// Nothing passes, and neither end is told. Such a connection stays silent when the link is whole again.
+    /// Nothing passes, and neither end is told. Such a connection stays silent when the link is healthy again.
     HalfOpen,
     /// Requests arrive but replies are dropped. The connection is closed when this state ends.
     LosingReplies,
@@ -68,7 +68,7 @@ impl Link {
     async fn open(far_end: impl Fn(usize) -> Option<FarEnd> + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
-        let (state, watched) = watch::channel(LinkState::Whole);
+        let (state, watched) = watch::channel(LinkState::Healthy);
         let accepting = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             for turn in 0.. {
@@ -90,7 +90,7 @@ impl Link {
     pub async fn set_for(&self, state: LinkState, time: Duration) {
         self.set(state);
         sleep(time).await;
-        self.set(LinkState::Whole);
+        self.set(LinkState::Healthy);
     }
 
     /// Silences the open connections for good, like a proxy that has lost its connection table. New connections work.
@@ -98,7 +98,7 @@ impl Link {
         self.set(LinkState::HalfOpen);
         // A test's runtime has one thread, so every connection sees the state before this goes on.
         tokio::task::yield_now().await;
-        self.set(LinkState::Whole);
+        self.set(LinkState::Healthy);
     }
 }
 
@@ -126,11 +126,11 @@ async fn carry(
         async { tokio::try_join!(pass(&mut requests, &mut to_far, || None), pass(&mut replies, &mut to_near, delay)) };
     let fault = tokio::select! {
         biased;
-        fault = reaches(&mut state, |state| !matches!(state, LinkState::Whole | LinkState::Slow(_))) => fault,
+        fault = reaches(&mut state, |state| !matches!(state, LinkState::Healthy | LinkState::Slow(_))) => fault,
         passed = both_ways => return passed.map(drop),
     };
     match fault {
-        LinkState::Whole | LinkState::Slow(_) | LinkState::Cut => {}
+        LinkState::Healthy | LinkState::Slow(_) | LinkState::Cut => {}
         LinkState::HalfOpen => _ = reaches(&mut state, |state| state == LinkState::Cut).await,
         LinkState::LosingReplies => {
             let mut lost = sink();

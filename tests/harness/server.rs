@@ -12,7 +12,7 @@ use drover::{
 use tokio::net::TcpSocket;
 use tonic_health::pb::{HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient};
 
-use super::{Cli, Process, Scratch, read, source, wait::PATIENCE};
+use super::{Cli, Process, Scratch, read, source, wait::WAIT_TIMEOUT};
 
 pub struct Server {
     pub process: Process,
@@ -86,7 +86,7 @@ impl Server {
 
     pub async fn connect(&self, token: &str) -> Connection {
         let servers = Servers::new(&self.url, &TlsArgs::default()).unwrap();
-        servers.connect(Bearer::new(token).unwrap(), PATIENCE).await.unwrap()
+        servers.connect(Bearer::new(token).unwrap(), WAIT_TIMEOUT).await.unwrap()
     }
 
     pub async fn api(&self, token: &str) -> Api {

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-pub const PATIENCE: Duration = Duration::from_secs(45);
+pub const WAIT_TIMEOUT: Duration = Duration::from_secs(45);
 
 /// Calls `probe` until it returns a value. On a timeout, the panic shows the probe's last error.
 pub async fn poll<T>(what: &str, mut probe: impl AsyncFnMut() -> Result<T, String>) -> T {
@@ -11,7 +11,7 @@ pub async fn poll<T>(what: &str, mut probe: impl AsyncFnMut() -> Result<T, Strin
         let asked = Instant::now();
         match probe().await {
             Ok(value) => return value,
-            Err(last) => assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}\n{last}"),
+            Err(last) => assert!(start.elapsed() < WAIT_TIMEOUT, "gave up waiting until {what}\n{last}"),
         }
         // An expensive probe, such as a call to Gitea, must leave processor time for the work that it awaits.
         let rest = (asked.elapsed() * 5).min(Duration::from_millis(200));
@@ -29,5 +29,5 @@ pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
 }
 
 pub async fn within_patience<T>(what: &str, future: impl Future<Output = T>) -> T {
-    tokio::time::timeout(PATIENCE, future).await.unwrap_or_else(|_| panic!("gave up waiting until {what}"))
+    tokio::time::timeout(WAIT_TIMEOUT, future).await.unwrap_or_else(|_| panic!("gave up waiting until {what}"))
 }

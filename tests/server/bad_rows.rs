@@ -172,3 +172,16 @@ async fn one_pass_of_retention_goes_on_past_an_unreadable_task_and_a_locked_one(
     background.tick("retention").await.unwrap();
     assert!(checkpoints().await.is_empty());
 }
+
+#[tokio::test]
+async fn a_schedule_goes_on_past_its_unreadable_last_task() {
+    let world = World::without_workers("").await;
+    let add = ["schedule", "add", "nightly", "--project", "demo", "--cron", "0 3 1 1 *", "Do the work"];
+    world.cli.run(&add).await.ok();
+    world.submit().await.direct("cancel", &[]).await;
+    world.database.set_readable("1", false).await;
+
+    world.database.sql("UPDATE schedules SET last_task_id = 1, next_time = now()").await;
+
+    eventually("it submits", async || world.database.sql("SELECT id FROM tasks").await.len() == 2).await;
+}

@@ -53,7 +53,7 @@ async fn health_says_when_the_database_is_away() {
 
     link.set(LinkState::Cut);
     eventually("it no longer serves", async || !world.server.is_serving().await).await;
-    link.set(LinkState::Whole);
+    link.set(LinkState::Healthy);
     eventually("it serves again", async || world.server.is_serving().await).await;
 
     finishes_its_first_job(&world, &task).await;

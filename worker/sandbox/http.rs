@@ -4,23 +4,30 @@ use std::{
     convert::Infallible,
     io,
     net::{Ipv4Addr, SocketAddr},
-    sync::{Arc, LazyLock},
+    os::fd::AsFd,
+    sync::{
+        Arc, LazyLock,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
 use drover::tls;
-use http::{HeaderMap, Request, Response};
+use http::{HeaderMap, Request, Response, StatusCode};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use reqwest::Body;
 use rustls::{ClientConfig, RootCertStore};
 use tokio::{
-    net::TcpSocket,
+    io::{copy, sink},
+    net::{TcpSocket, TcpStream},
     sync::{OwnedSemaphorePermit, Semaphore},
+    time::timeout,
 };
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
+const LINGER: Duration = Duration::from_secs(2);
 const BACKLOG: u32 = 1024;
 /// These headers describe one connection rather than the message, so they are not forwarded.
 const HOP_HEADERS: [&str; 7] =
@@ -60,16 +67,33 @@ impl Server {
                 // Otherwise Nagle's algorithm would delay a reply's small events.
                 let _ = socket.set_nodelay(true);
                 let connection = Connection { server: address, closed: closed.clone(), place: Arc::new(place) };
-                let (answer, served) = (answer.clone(), connection.clone());
-                let service = service_fn(move |request| {
-                    let response = answer(request, served.clone());
-                    async move { Ok::<_, Infallible>(response.await) }
-                });
-                connection.spawn(http1::Builder::new().serve_connection(TokioIo::new(socket), service).with_upgrades());
+                connection.spawn(serve(socket, connection.clone(), answer.clone()));
             }
         }));
         Ok(Self { address, _serving: serving })
     }
+}
+
+async fn serve<F: Future<Output = Response<Body>>>(
+    socket: TcpStream,
+    connection: Connection,
+    answer: impl Fn(Request<Incoming>, Connection) -> F,
+) -> io::Result<()> {
+    let (twin, was_too_large) = (socket.as_fd().try_clone_to_owned()?, &AtomicBool::new(false));
+    let service = service_fn(move |request| {
+        let response = answer(request, connection.clone());
+        async move {
+            let response = response.await;
+            was_too_large.store(response.status() == StatusCode::PAYLOAD_TOO_LARGE, Ordering::Relaxed);
+            Ok::<_, Infallible>(response)
+        }
+    });
+    let _ = http1::Builder::new().serve_connection(TokioIo::new(socket), service).with_upgrades().await;
+    // Closing with unread bytes resets the connection, and a client that is still sending would never see the refusal.
+    if was_too_large.load(Ordering::Relaxed) {
+        let _ = timeout(LINGER, copy(&mut TcpStream::from_std(twin.into())?, &mut sink())).await;
+    }
+    Ok(())
 }
 
 impl Connection {

@@ -87,7 +87,7 @@ async fn readers(repo: &Repo, teams: &[Team]) -> Result<Vec<wire::User>> {
     for team in teams.iter().filter(|team| team.is_assignable_reader()) {
         readers.extend(team.members(repo).await?.ok_or_else(|| {
             ForgeError::Denied(format!(
-                "{} cannot report the readers in team {} from writers; add its account to that team, \
+                "{} cannot tell the readers in team {} from writers; add its account to that team, \
                  and give it the scope read:organization",
                 repo.http.holder, team.name
             ))

@@ -1,9 +1,10 @@
 //! Gitea, and Forgejo, which shares its API.
 
 mod access;
+mod conflict;
 mod timeline;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use drover::settings::MergeMethod;
@@ -25,10 +26,6 @@ use crate::server::model::{PullNumber, ThreadNumber};
 
 /// Gitea's default title prefixes for a draft. Case does not matter.
 const DRAFT_PREFIXES: [&str; 2] = ["WIP:", "[WIP]"];
-/// Gitea also says "not mergeable" during the two seconds or so in which it checks. A conflict is believed only after
-/// this many readings.
-const CONFLICT_READINGS: usize = 8;
-const CONFLICT_READING_GAP: Duration = Duration::from_millis(500);
 
 pub struct Gitea {
     repo: Repo,
@@ -151,25 +148,7 @@ impl Forge for Gitea {
     }
 
     async fn has_conflict(&self, pull: &Pull) -> Result<Option<bool>> {
-        if pull.is_draft {
-            return Ok(None);
-        }
-        if pull.mergeable == Some(true) {
-            return Ok(Some(false));
-        }
-        for _ in 0..CONFLICT_READINGS {
-            tokio::time::sleep(CONFLICT_READING_GAP).await;
-            let again = self.repo.pull(pull.number).await?;
-            let (holds_its_base, again) = (again.holds_its_base(), Pull::from(again));
-            let has_moved = again.head_commit != pull.head_commit || again.base_commit != pull.base_commit;
-            if has_moved || again.is_draft || again.state != PullState::Open {
-                return Ok(None);
-            }
-            if holds_its_base || again.mergeable == Some(true) {
-                return Ok(Some(false));
-            }
-        }
-        Ok(Some(true))
+        conflict::has_conflict(&self.repo, pull).await
     }
 
     /// Gitea has no thread ids, but groups comments by line. Each comment's own id therefore serves as its thread's.

@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::server::integrations::forge::ForgeError;
 
 /// Extracts the forge's error message. A body that is not JSON, such as a proxy's error page, gives "".
-pub fn complaint(body: &[u8]) -> String {
+pub fn error_message(body: &[u8]) -> String {
     let reply: Value = serde_json::from_slice(body).unwrap_or_default();
     let details = reply["errors"].as_array().into_iter().flatten().map(|error| {
         let words = error.as_str().or(error["message"].as_str());

@@ -152,7 +152,7 @@ impl Http {
         let (status, headers, is_own) = (response.status(), response.headers().clone(), self.is_own(response.url()));
         let body = read(response, request.tail.filter(|_| status.is_success())).await?;
 
-        let complaint = if status.is_success() { String::new() } else { safe(&errors::complaint(&body), token) };
+        let complaint = if status.is_success() { String::new() } else { safe(&errors::error_message(&body), token) };
         if is_own {
             locked(&self.rate_limit).observe(status, &headers, &complaint, Timestamp::now())?;
         }

@@ -9,7 +9,7 @@ use drover::{
     v1::{self, Outcome, TaskState},
 };
 use forge::ForgeAct;
-use neighbours::{EARLIER, EARLIER_ISSUE, RIVAL};
+use neighbours::{EARLIER, EARLIER_ISSUE, OVERLAPPING};
 use proptest::{
     prelude::*,
     test_runner::{Config, RngSeed},
@@ -44,14 +44,14 @@ fn machine_act() -> impl Strategy<Value = Act> {
     let outcome = prop::sample::select(&[Failed, Transient, Limited, Unfit, Refused, Stopped][..]);
     let refusal =
         prop::sample::select(&[v1::Refusal::BranchMoved, v1::Refusal::PushRejected, v1::Refusal::DeliveryUnusable][..]);
-    let work = prop::sample::select(&[Work::Objects, Work::Nothing, Work::WrongCommit, Work::Protected][..]);
+    let work = prop::sample::select(&[Work::RaisesObjection, Work::Nothing, Work::WrongCommit, Work::Protected][..]);
     let forge_act = prop_oneof![
         8 => (0..5usize, any::<bool>(), any::<bool>()).prop_map(|(ci, conflict, review)| ForgeAct::Refresh { ci, conflict, review }),
         1 => Just(ForgeAct::GiveUp),
         1 => Just(ForgeAct::EndOtherPulls),
     ];
     use TaskState::{Blocked, Cancelled, Complete, Paused, Running};
-    let neighbour = prop::sample::select(&[EARLIER, RIVAL][..]);
+    let neighbour = prop::sample::select(&[EARLIER, OVERLAPPING][..]);
     let state = prop::sample::select(&[Running, Running, Blocked, Paused, Complete, Cancelled][..]);
     prop_oneof![
         4 => (neighbour, state).prop_map(|(id, state)| Act::Neighbour(id, state)),
@@ -67,7 +67,7 @@ fn machine_act() -> impl Strategy<Value = Act> {
         3 => forge_act.prop_map(Act::Forge),
         1 => Just(Act::Checkpoint),
         1 => Just(Act::Expire),
-        2 => any::<usize>().prop_map(Act::Zombie),
+        2 => any::<usize>().prop_map(Act::EndedJobReports),
     ]
 }
 
@@ -92,7 +92,7 @@ proptest! {
         acts.into_iter().for_each(|act| world.act(act));
         world.lift_budget();
         [Act::Cycle(false), Act::OpenPulls(0)].into_iter().for_each(|act| world.act(act));
-        [EARLIER, RIVAL].into_iter().for_each(|id| world.act(Act::Neighbour(id, TaskState::Complete)));
+        [EARLIER, OVERLAPPING].into_iter().for_each(|id| world.act(Act::Neighbour(id, TaskState::Complete)));
         for _ in 0..100 {
             if world.task.status != Status::Complete {
                 [Act::Unstick, Act::CheckDependencies, Act::Claim, Act::Succeed(Work::Good)].into_iter().for_each(|act| world.act(act));
@@ -110,7 +110,7 @@ proptest! {
     ) {
         let mut world = World::new(pipeline, with_plan, None);
         // A wait for another task spends no job, and may rightly last.
-        world.act(Act::Neighbour(RIVAL, TaskState::Complete));
+        world.act(Act::Neighbour(OVERLAPPING, TaskState::Complete));
         for _ in 0..2 * world::JOB_CAP {
             cycle.iter().for_each(|act| world.act(*act));
             [Act::Expire, Act::Forge(ForgeAct::Deliver), Act::Claim].into_iter().for_each(|act| world.act(act));

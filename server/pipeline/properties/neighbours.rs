@@ -5,7 +5,7 @@ use drover::v1::{self, TaskState};
 use crate::server::{model::*, pipeline::ClaimFacts};
 
 pub const EARLIER: TaskId = TaskId(2);
-pub const RIVAL: TaskId = TaskId(3);
+pub const OVERLAPPING: TaskId = TaskId(3);
 /// The issues of the task under test and of `EARLIER`.
 pub const OWN_ISSUE: IssueKey = IssueKey(11);
 pub const EARLIER_ISSUE: IssueKey = IssueKey(12);
@@ -41,7 +41,7 @@ impl Neighbours {
             self.others.found.insert(Dependency::Issue(EARLIER_ISSUE), other.clone());
         }
         self.others.found.insert(Dependency::Task(id), other);
-        if id == RIVAL {
+        if id == OVERLAPPING {
             let is_found = matches!(state, TaskState::Running | TaskState::Complete);
             self.conflicts = Vec::from_iter(is_found.then(|| FileConflict { task: id, path: "work".into() }));
         }
@@ -65,7 +65,7 @@ impl Neighbours {
 
     pub fn hold(&mut self, paths: &[String], before: &Task, after: &Task) {
         self.holds_files = !paths.is_empty();
-        let has_its_work = after.work.builds_on.iter().any(|delivery| delivery.task == RIVAL);
+        let has_its_work = after.work.builds_on.iter().any(|delivery| delivery.task == OVERLAPPING);
         let may = self.conflicts.is_empty() || has_its_work || self.was_overridden || before.work.checkpoint.is_some();
         assert!(may || !self.holds_files, "implementing without the work of a task that changes the same file");
     }

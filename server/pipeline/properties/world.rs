@@ -29,7 +29,7 @@ pub enum Act {
     Checkpoint,
     Expire,
     /// A job that has ended sends a checkpoint and a good result, and expires again.
-    Zombie(usize),
+    EndedJobReports(usize),
     Direct(Verb, bool),
     /// The directive that the task's reason suggests.
     Unstick,
@@ -48,7 +48,7 @@ pub enum Act {
 pub enum Work {
     Good,
     /// Open questions, a failed check or an unmet criterion.
-    Objects,
+    RaisesObjection,
     Nothing,
     WrongCommit,
     /// Good work that changes a protected file.
@@ -147,7 +147,7 @@ impl World {
             }
             (Act::Checkpoint, Some(lease)) => self.checkpoint(&lease),
             (Act::Expire, Some(lease)) => drop(self.apply(Input::Lost { job: id(&lease), why: "silent".into() })),
-            (Act::Zombie(pick), _) if !self.ended.is_empty() => {
+            (Act::EndedJobReports(pick), _) if !self.ended.is_empty() => {
                 self.replay_ended_job(&self.leases[pick % self.ended.len()].clone())
             }
             (Act::Direct(verb, now), _) => self.direct(verb, now),
@@ -245,7 +245,7 @@ impl World {
     }
 
     fn result(&self, lease: &v1::Lease, work: Work) -> v1::JobResult {
-        let is_good = work != Work::Objects;
+        let is_good = work != Work::RaisesObjection;
         let commit = if work == Work::WrongCommit { "other".into() } else { lease.source.clone().unwrap().commit };
         let path = if work == Work::Protected { "drover.toml" } else { "work" };
         let questions = if is_good { json!([]) } else { json!(["Which?"]) };
@@ -269,7 +269,7 @@ impl World {
             ..v1::JobResult::default()
         };
         if work != Work::Nothing {
-            let is_written = |name: &&String| *name != artefact::QUESTION || work == Work::Objects;
+            let is_written = |name: &&String| *name != artefact::QUESTION || work == Work::RaisesObjection;
             result.artefacts = lease.outputs.iter().filter(is_written).map(artefact).collect();
             result.committed = Some(v1::Committed {
                 base_commit: BASE.into(),

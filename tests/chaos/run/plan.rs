@@ -15,7 +15,7 @@ pub const LEASE: Duration = Duration::from_secs(2);
 pub const KINDS_OF_FAULT: usize = Fault::VARIANTS.len();
 
 /// A pull request costs Gitea more than ten tasks cost drover.
-const TASKS_PER_PULL: usize = 25;
+const TASKS_PER_PULL: usize = 50;
 
 const MANNERS: [&str; 10] =
     ["plain", "plain", "plain", "slow", "slow", "slow", "loud", "failing", "careless", "forking"];

@@ -15,7 +15,7 @@ use std::{
 use reqwest::{Client, Method};
 use serde_json::{Value, json};
 
-use super::{Ci, Comment, Forge, Happening, Inline, LABEL, Person, Pull, PullState, Verdict, http_client};
+use super::{Ci, Comment, Forge, Inline, LABEL, Person, Pull, PullState, ThreadEvent, Verdict, http_client};
 use crate::harness::{NOBODY, Scratch, read, source, wait::poll};
 
 /// The most items that Gitea returns on one page.
@@ -210,11 +210,11 @@ impl Forge for Gitea {
             .collect()
     }
 
-    async fn history(&self, thread: i32) -> Vec<Happening> {
+    async fn history(&self, thread: i32) -> Vec<ThreadEvent> {
         let entries = self.list(&format!("issues/{thread}/timeline")).await.into_iter();
         let happenings = entries.filter_map(|entry| match entry["type"].as_str()? {
-            "comment" => Some(Happening::Commented(text(&entry["body"]))),
-            "close" => Some(Happening::Closed),
+            "comment" => Some(ThreadEvent::Commented(text(&entry["body"]))),
+            "close" => Some(ThreadEvent::Closed),
             _ => None,
         });
         happenings.collect()

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::{
     super::{Process, Scratch, read, source},
-    Ci, Comment, Forge, Happening, Inline, LABEL, Person, Pull, PullState, Site, Verdict, http_client,
+    Ci, Comment, Forge, Inline, LABEL, Person, Pull, PullState, Site, ThreadEvent, Verdict, http_client,
 };
 
 pub struct GitHub {
@@ -262,10 +262,10 @@ impl Forge for GitHub {
             .collect()
     }
 
-    async fn history(&self, thread: i32) -> Vec<Happening> {
+    async fn history(&self, thread: i32) -> Vec<ThreadEvent> {
         let happening = |entry: Value| match entry["event"].as_str()? {
-            "commented" => Some(Happening::Commented(text(&entry["body"]))),
-            "closed" => Some(Happening::Closed),
+            "commented" => Some(ThreadEvent::Commented(text(&entry["body"]))),
+            "closed" => Some(ThreadEvent::Closed),
             _ => None,
         };
         self.entries(thread).await.into_iter().filter_map(happening).collect()

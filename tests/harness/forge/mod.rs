@@ -85,7 +85,7 @@ pub enum Ci {
 
 /// An entry in a thread's history.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Happening {
+pub enum ThreadEvent {
     Commented(String),
     Closed,
 }
@@ -126,7 +126,7 @@ pub trait Forge: Sized {
     /// Gives the comment's id.
     async fn comment(&self, by: Person, thread: i32, body: &str) -> i64;
     async fn comments(&self, thread: i32) -> Vec<Comment>;
-    async fn history(&self, thread: i32) -> Vec<Happening>;
+    async fn history(&self, thread: i32) -> Vec<ThreadEvent>;
 
     /// Returns all pull requests, whether open or not.
     async fn pulls(&self) -> Vec<Pull>;

@@ -23,6 +23,9 @@ impl Checker {
         self.require(is_merged && task.state() == TaskState::Complete, Rule::OnePullRequest, story, || {
             format!("it is {:?}, with {pulls:?}", task.state())
         });
+        // Each task has a file of its own, and the project has no CI and no reviewer.
+        let revision = story.events.iter().find(|event| event.kind == "revision");
+        self.require(revision.is_none(), Rule::TriesKept, story, || format!("it was sent back: {revision:?}"));
         for Pull { head_commit, .. } in pulls {
             let is_checked = records.checked.contains(&(task.id.clone(), head_commit.clone()));
             self.require(is_checked && *head_commit == task.delivered_commit, Rule::OnlyCheckedCommits, story, || {
