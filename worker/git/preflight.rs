@@ -33,7 +33,8 @@ impl BareClone {
                 access(&folder, Access::WRITE_OK).map_err(unwritable)?;
             }
         }
-        let refs = format!("{commit}:refs/heads/{branch}");
+        // Someone may have created the branch since the last fetch. Forcing a dry run changes nothing.
+        let refs = format!("+{commit}:refs/heads/{branch}");
         let output = self.dry_run(credential_provider, &refs).await?;
         if output.succeeded() { Ok(()) } else { Err(self.explain_push(credential_provider, &refs, output).await?) }
     }

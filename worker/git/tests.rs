@@ -251,6 +251,17 @@ async fn a_merge_leaves_conflicts_until_the_agent_resolves_them() {
 }
 
 #[tokio::test]
+async fn trying_a_push_passes_and_changes_nothing_if_a_person_has_just_created_the_branch() {
+    let world = World::new();
+    let (worktree, work) = world.worktree("w").await;
+    let theirs = world.person("touch theirs", BRANCH);
+
+    worktree.clone.try_push(&OwnAccess, work.base, BRANCH).await.unwrap();
+
+    assert_eq!(sh(&world.path("origin.git"), &format!("git --git-dir=. rev-parse {BRANCH}")), theirs.to_string());
+}
+
+#[tokio::test]
 async fn a_push_is_safe_to_repeat_and_never_overwrites() {
     let world = World::new();
     let (worktree, work) = world.worktree("w").await;
