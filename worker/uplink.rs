@@ -4,7 +4,10 @@ use std::{
     fs::File,
     io::{self, Write},
     os::unix::fs::FileExt,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
     time::Duration,
 };
 
@@ -78,11 +81,13 @@ pub async fn retry_while_unavailable<T, F: Future<Output = Result<T, UplinkError
 pub struct Uplink {
     /// The connection reconnects by itself, and follows the worker's stream when that moves to another replica.
     connection: Connection,
+    /// Numbers the uploads, so that the server can tell which is newer.
+    uploads: AtomicU64,
 }
 
 impl Uplink {
     pub fn new(servers: &Servers, bearer: Bearer) -> Self {
-        Self { connection: servers.connection(bearer, CONNECTION_TIMEOUT) }
+        Self { connection: servers.connection(bearer, CONNECTION_TIMEOUT), uploads: AtomicU64::new(0) }
     }
 
     fn client(&self) -> LeaseServiceClient<Connection> {
@@ -124,6 +129,7 @@ impl Uplink {
     ) -> Result<(), UplinkError> {
         let size = usize::try_from(size).unwrap_or_default();
         first.job = Some(job.clone());
+        first.sequence = self.uploads.fetch_add(1, Ordering::Relaxed);
         // A failed read ends the stream early, and the server then refuses the upload.
         let parts = (0..size.max(1)).step_by(limits::CHECKPOINT_PART).map_while(move |offset| {
             let mut data = vec![0; limits::CHECKPOINT_PART.min(size - offset)];

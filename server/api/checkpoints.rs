@@ -28,19 +28,22 @@ fn commit_id(id: &str) -> Result<CommitId, Status> {
 pub async fn upload(services: &Services, mut parts: Streaming<v1::UploadCheckpointRequest>) -> Result<(), Status> {
     let first = parts.message().await?.ok_or_else(|| invalid("it is empty"))?;
     let job = leases::job(first.job.as_ref())?;
-    let id = rand::random();
+    let (id, sequence) = (rand::random(), first.sequence);
     let (upload, input) = match (first.checkpoint, first.conversation) {
         (Some(v1::Checkpoint { base_commit, commit, size_bytes, sha256 }), None) => {
             let (base_commit, commit) = (commit_id(&base_commit)?, commit_id(&commit)?);
             let pack = Upload { id, size_bytes, sha256 };
-            (pack.clone(), Input::Checkpoint { job: job.id, checkpoint: Checkpoint { pack, base_commit, commit } })
+            (
+                pack.clone(),
+                Input::Checkpoint { job: job.id, sequence, checkpoint: Checkpoint { pack, base_commit, commit } },
+            )
         }
         (None, Some(v1::Conversation { agent, recap, size_bytes, sha256 })) => {
             let transcript = Upload { id, size_bytes, sha256 };
             let (agent, recap) = (text::cut(&agent, limits::TITLE).into(), text::cut(&recap, limits::MESSAGE).into());
             (
                 transcript.clone(),
-                Input::Conversation { job: job.id, conversation: Conversation { transcript, agent, recap } },
+                Input::Conversation { job: job.id, sequence, conversation: Conversation { transcript, agent, recap } },
             )
         }
         _ => return Err(invalid("it must be either a checkpoint or a conversation")),

@@ -146,6 +146,9 @@ pub struct LiveJob {
     pub stopping: bool,
     /// The task has returned to an earlier phase since the job began, so only the job's checkpoint and spend count.
     pub overtaken: bool,
+    /// The highest sequence number among the uploads that were kept.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub last_upload: u64,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]

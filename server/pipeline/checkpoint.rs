@@ -3,11 +3,22 @@
 use jiff::Timestamp;
 
 use super::Transition;
-use crate::server::model::{Checkpoint, Conversation, Effect, JobId, Refusal};
+use crate::server::model::{Checkpoint, Conversation, Effect, JobId, LiveJob, Refusal, Status};
 
 impl Transition<'_> {
-    pub(super) fn keep_checkpoint(&mut self, id: JobId, checkpoint: &Checkpoint) -> Result<(), Refusal> {
+    /// An upload whose call failed for the worker may still arrive, as from a replica that was frozen. It must not
+    /// replace a newer one.
+    fn accept_upload(&mut self, id: JobId, sequence: u64) -> Result<LiveJob, Refusal> {
         let job = self.live(id)?;
+        if sequence < job.last_upload {
+            return Err(Refusal::Superseded);
+        }
+        self.task.status = Status::Running(LiveJob { last_upload: sequence, ..job.clone() });
+        Ok(job)
+    }
+
+    pub(super) fn keep_checkpoint(&mut self, id: JobId, sequence: u64, checkpoint: &Checkpoint) -> Result<(), Refusal> {
+        let job = self.accept_upload(id, sequence)?;
         if !self.task.phases.iter().any(|phase| phase.name == job.phase && phase.kind.commits()) {
             return Err(Refusal::NotAllowed(format!("{} is read-only, and takes no checkpoint", job.phase)));
         }
@@ -16,9 +27,14 @@ impl Transition<'_> {
         Ok(())
     }
 
-    pub(super) fn keep_conversation(&mut self, id: JobId, conversation: &Conversation) -> Result<(), Refusal> {
+    pub(super) fn keep_conversation(
+        &mut self,
+        id: JobId,
+        sequence: u64,
+        conversation: &Conversation,
+    ) -> Result<(), Refusal> {
         // An overtaken job's conversation would be resumed by another phase.
-        if !self.live(id)?.overtaken {
+        if !self.accept_upload(id, sequence)?.overtaken {
             self.drop_conversation();
             self.task.work.conversation = Some(conversation.clone());
         }

@@ -258,6 +258,7 @@ impl Transition<'_> {
             replies_given: task.last_reply(),
             stopping: false,
             overtaken: false,
+            last_upload: 0,
         });
         let uses_fallback = claim.uses_fallback && task.needs_agent();
         let agent = if uses_fallback { ", with the fallback agent" } else { "" };

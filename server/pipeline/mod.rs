@@ -50,10 +50,12 @@ pub enum Input {
     Claim(Claim, ClaimFacts),
     Checkpoint {
         job: JobId,
+        sequence: u64,
         checkpoint: Checkpoint,
     },
     Conversation {
         job: JobId,
+        sequence: u64,
         conversation: Conversation,
     },
     Result {
@@ -120,8 +122,8 @@ pub fn decide(task: &Task, input: &Input, context: Context) -> Result<Decision, 
     match input {
         Input::Directive { directive, author, issue_is_taken } => step.direct(directive, author, *issue_is_taken)?,
         Input::Claim(claim, facts) => step.claim(claim, facts)?,
-        Input::Checkpoint { job, checkpoint } => step.keep_checkpoint(*job, checkpoint)?,
-        Input::Conversation { job, conversation } => step.keep_conversation(*job, conversation)?,
+        Input::Checkpoint { job, sequence, checkpoint } => step.keep_checkpoint(*job, *sequence, checkpoint)?,
+        Input::Conversation { job, sequence, conversation } => step.keep_conversation(*job, *sequence, conversation)?,
         Input::Result { job, result } => step.take_result(*job, result)?,
         Input::Lost { job, why } => step.handle_lost_job(*job, why)?,
         Input::Forge { repository, event } => step.take_forge_event(repository, event)?,

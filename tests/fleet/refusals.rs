@@ -75,7 +75,7 @@ async fn a_corrupt_or_oversized_checkpoint_is_refused_and_the_last_good_one_is_k
     let upload = async |data: &str, size: usize, digest_of: &str| {
         let (base_commit, commit, sha256) = ("1".repeat(40), "2".repeat(40), hex::encode(Sha256::digest(digest_of)));
         let checkpoint = Some(Checkpoint { base_commit, commit, size_bytes: size as i64, sha256 });
-        let part = UploadCheckpointRequest { job: job.clone(), checkpoint, data: data.into(), conversation: None };
+        let part = UploadCheckpointRequest { job: job.clone(), checkpoint, data: data.into(), ..Default::default() };
         worker.api.leases().upload_checkpoint(tokio_stream::iter([part])).await
     };
     upload("good", 4, "good").await.unwrap();

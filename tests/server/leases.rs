@@ -1,6 +1,7 @@
 //! Who may run a job: slots, heartbeats, expiry and fencing.
 
 use drover::{artefact::PRD, v1::*};
+use sha2::{Digest, Sha256};
 use tonic::Code;
 
 use crate::harness::*;
@@ -161,4 +162,26 @@ async fn a_workers_success_needs_its_evidence() {
     worker.report(JobResult { committed: Some(committed), artefacts: Vec::new(), ..success(&lease, "") }).await;
 
     assert_has(&task.blocks("TRIES_SPENT").await, &["checkpoint"]);
+}
+
+#[tokio::test]
+async fn a_checkpoint_that_arrives_late_does_not_replace_a_newer_one() {
+    let world = World::without_workers(IMPLEMENT_ONLY).await;
+    let mut worker = FakeWorker::join(&world.server, "fake").await;
+    world.submit().await;
+    let job = worker.lease().await.job;
+    let upload = async |sequence: u64, data: &str| {
+        let (size_bytes, sha256) = (data.len() as i64, hex::encode(Sha256::digest(data)));
+        let checkpoint = Some(Checkpoint { base_commit: "1".repeat(40), commit: "2".repeat(40), size_bytes, sha256 });
+        let part =
+            UploadCheckpointRequest { job: job.clone(), checkpoint, data: data.into(), sequence, conversation: None };
+        worker.api.leases().upload_checkpoint(tokio_stream::iter([part])).await
+    };
+
+    upload(2, "newer").await.unwrap();
+    refusal(upload(1, "older").await, Code::Aborted, "JOB_SUPERSEDED");
+
+    let request = DownloadCheckpointRequest { job: job.clone(), conversation: false };
+    let mut parts = worker.api.leases().download_checkpoint(request).await.unwrap().into_inner();
+    assert_eq!(parts.message().await.unwrap().unwrap().data, b"newer");
 }

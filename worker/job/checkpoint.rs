@@ -18,7 +18,7 @@ pub const SNAPSHOT_MESSAGE: &str = "Work in progress";
 const LONGEST_SNAPSHOT: Duration = Duration::from_mins(10);
 
 impl Job<'_> {
-    /// Stores the work at intervals, until `done`. An upload is never abandoned, since it could land after a newer one.
+    /// Stores the work at intervals, until `done`.
     pub(super) async fn checkpoint_until(
         &self,
         done: &CancellationToken,

@@ -212,10 +212,11 @@ impl World {
     fn checkpoint(&mut self, lease: &v1::Lease) {
         let (base_commit, commit) = (CommitId::new(BASE).unwrap(), CommitId::new(&self.new_commit()).unwrap());
         let checkpoint = Checkpoint { pack: Upload { id: self.serial, ..Upload::default() }, base_commit, commit };
-        self.apply(Input::Checkpoint { job: id(lease), checkpoint });
+        self.apply(Input::Checkpoint { job: id(lease), sequence: 0, checkpoint });
         let (agent, recap) = (String::new(), format!("{} {}", lease.round, lease.phase));
         self.apply(Input::Conversation {
             job: id(lease),
+            sequence: 0,
             conversation: Conversation { transcript: Upload::default(), agent, recap },
         });
     }

@@ -5,7 +5,7 @@
 //! Keeping a copy avoids `pidfd_getfd`, which containers forbid.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     ffi::OsStr,
     io,
     net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener},
@@ -46,6 +46,8 @@ struct Broker {
     is_open: bool,
     /// The name server of a closed network, and the address at which it listens.
     names: Option<(Arc<Names>, SocketAddr)>,
+    /// The worker's ports that the program may reach, such as the gateway's.
+    listed_ports: BTreeSet<u16>,
     sockets: Mutex<Sockets>,
 }
 
@@ -56,14 +58,22 @@ struct Sockets {
     /// The inodes of the program's listeners, and the abstract names among them.
     listeners: HashSet<u64>,
     abstract_names: HashSet<Vec<u8>>,
+    /// The ports on which the program has listened.
+    ports: HashSet<u16>,
 }
 
 pub fn start(listener: OwnedFd, grants: Grants, network: Network) -> io::Result<()> {
-    let mut broker =
-        Broker { grants, is_open: matches!(network, Network::Open), names: None, sockets: Mutex::default() };
+    let mut broker = Broker {
+        grants,
+        is_open: matches!(network, Network::Open),
+        names: None,
+        listed_ports: BTreeSet::new(),
+        sockets: Mutex::default(),
+    };
     if let Network::Closed(egress) = network {
         let (names, server) = (Arc::new(Names::new(egress.proxy)), TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?);
         broker.names = Some((names.clone(), server.local_addr()?));
+        broker.listed_ports = egress.local.listed;
         thread::spawn(move || names.serve_tcp(&server));
     }
     let (broker, listener) = (Arc::new(broker), Arc::new(listener));
@@ -130,6 +140,7 @@ impl Broker {
         let mut sockets = self.sockets();
         sockets.listeners.insert(inode);
         let address = sockets.unconnected.remove(&inode).and_then(|(socket, _)| net::getsockname(socket).ok());
+        sockets.ports.extend(address.clone().and_then(|address| Some(SocketAddr::try_from(address).ok()?.port())));
         let address = address.and_then(|address| SocketAddrUnix::try_from(address).ok());
         sockets.abstract_names.extend(address.and_then(|address| Some(address.abstract_name()?.to_vec())));
     }
@@ -185,6 +196,10 @@ impl Broker {
             Some((_, server)) if port == DNS_PORT => return connect_locally(socket, *server),
             Some((names, _)) if is_local && port == PORT_INSIDE => return connect_locally(socket, names.proxy),
             Some((names, _)) if !is_local || names.stands_for_a_name(address) => {
+                return connect_through_proxy(socket, names, wanted);
+            }
+            // Reading the kernel's table of listeners would add about 8 ms to each new connection to the gateway.
+            Some((names, _)) if self.listed_ports.contains(&port) && !self.sockets().ports.contains(&port) => {
                 return connect_through_proxy(socket, names, wanted);
             }
             None if !is_local => return Err(Errno::NETUNREACH.into()),
