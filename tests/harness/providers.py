@@ -19,6 +19,7 @@ import sys
 import time
 import zlib
 from pathlib import Path
+from typing import ClassVar
 from urllib.parse import quote
 
 import scripted_model as model
@@ -48,7 +49,7 @@ def aws_frame(event):
 
 
 class Handler(AnswersTunnels, model.Handler):
-    routes = {
+    routes: ClassVar = {
         "v1internal:streamGenerateContent": code_assist_events,
         ":streamRawPredict": model.anthropic_events,
         "/invoke-with-response-stream": model.anthropic_events,

@@ -27,6 +27,7 @@ import time
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from typing import ClassVar
 
 
 def new_id(prefix):
@@ -131,7 +132,11 @@ def gemini_events(turn, _model):
 
 
 class Handler(BaseHTTPRequestHandler):
-    routes = {"/v1/messages": anthropic_events, "/responses": responses_events, ":streamGenerateContent": gemini_events}
+    routes: ClassVar = {
+        "/v1/messages": anthropic_events,
+        "/responses": responses_events,
+        ":streamGenerateContent": gemini_events,
+    }
 
     def log_message(self, *_):
         pass
