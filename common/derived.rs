@@ -70,6 +70,12 @@ impl RunAgent {
     }
 }
 
+impl TaskState {
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::Complete | Self::Cancelled)
+    }
+}
+
 impl Task {
     pub fn reason_code(&self) -> &str {
         self.reason.as_ref().map_or("", |reason| &reason.code)
@@ -86,6 +92,6 @@ impl Task {
 
     /// Whether nothing more happens until a person acts. `WaitTask` and a followed log end here.
     pub fn is_settled(&self) -> bool {
-        self.needs_person() || matches!(self.state(), TaskState::Complete | TaskState::Cancelled)
+        self.needs_person() || self.state().has_ended()
     }
 }

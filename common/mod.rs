@@ -19,6 +19,8 @@ pub mod telemetry;
 pub mod text;
 pub mod tls;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 /// The gRPC API, generated from `proto/drover/v1`.
 #[allow(clippy::large_enum_variant)]
 pub mod v1 {
@@ -33,3 +35,8 @@ pub const PROTOCOL: i32 = 1;
 
 /// This release.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// Locks a mutex even if a holder has panicked, so that one job's or request's panic does not spread to the others.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

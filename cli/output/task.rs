@@ -4,7 +4,7 @@ use drover::{
     artefact::{self, CheckRun, Checks},
     convert::word,
     text,
-    v1::{Change, Ci, Event, PhaseState, Task, TaskState, Verification},
+    v1::{Change, Ci, Event, PhaseState, Task, Verification},
 };
 
 use super::{Table, format};
@@ -16,7 +16,7 @@ pub fn state(task: &Task) -> String {
 
 /// The task's current phase, or "" once the task has ended.
 pub fn phase(task: &Task) -> &str {
-    if matches!(task.state(), TaskState::Complete | TaskState::Cancelled) { "" } else { &task.current_phase }
+    if task.state().has_ended() { "" } else { &task.current_phase }
 }
 
 /// The task's state, phase and reason, in one sentence.
@@ -223,6 +223,8 @@ pub fn event(event: &Event) -> String {
 
 #[cfg(test)]
 mod tests {
+    use drover::v1::TaskState;
+
     use super::*;
 
     #[test]

@@ -2,11 +2,11 @@
 
 use std::{
     collections::VecDeque,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 use async_trait::async_trait;
-use drover::v1::AuditEntry;
+use drover::{lock, v1::AuditEntry};
 use tokio::sync::oneshot;
 
 use crate::server::{
@@ -33,7 +33,7 @@ impl AuditQueue {
     }
 
     fn waiting(&self) -> MutexGuard<'_, Waiting> {
-        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.waiting)
     }
 
     /// Returns once the entry is stored or, if it cannot be stored at once, written to the server's log.

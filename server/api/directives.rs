@@ -56,14 +56,10 @@ fn checked(mut directive: Directive) -> Result<Directive, ApiError> {
     }
 }
 
-/// Whether a bulk directive applies to `task`. Someone who approves many plans has not read any task's changes to CI
-/// files or tests, and someone who restarts many tasks does not mean the ended ones. The filter must select such tasks
-/// explicitly.
+/// Whether a bulk directive applies to `task`. A filter can select a task that would otherwise be left out.
 fn is_meant(task: &Task, verb: Verb, filter: &TaskFilter) -> bool {
-    match verb {
-        Verb::Approve if task.is_blocked_on_protected() || task.awaits_merge_approval() => !filter.reason.is_empty(),
-        _ => !task.has_ended() || !filter.states.is_empty() || !filter.reason.is_empty(),
-    }
+    let is_selected = !filter.reason.is_empty() || (!filter.states.is_empty() && !task.needs_own_approval(verb));
+    task.allows_in_bulk(verb) || (task.allows(verb) && is_selected)
 }
 
 fn describe(filter: &TaskFilter) -> String {
@@ -120,7 +116,7 @@ impl Api {
         let page = Page::<i64>::new(TASKS_PER_CALL, &request.page_token)?;
         let mut matching = self.matching(&caller, &filter, &page).await?;
         let next_page_token = page.finish(&mut matching, |task| id_of(task).to_string());
-        let allowing = matching.iter().flatten().filter(|task| task.allows(verb) && is_meant(task, verb, &filter));
+        let allowing = matching.iter().flatten().filter(|task| is_meant(task, verb, &filter));
         let mut tasks = Vec::new();
         for outcome in join_all(allowing.map(|task| self.apply(task.id, input(task)))).await {
             match outcome {

@@ -97,7 +97,7 @@ pub fn blocks_overlap(state: TaskState) -> bool {
 
 /// Whether a task that waits for the reason `code` stops waiting for another task, which is in `state`.
 pub fn ends_wait(code: Code, state: TaskState, holds_files: bool) -> bool {
-    let has_ended = matches!(state, TaskState::Complete | TaskState::Cancelled);
+    let has_ended = state.has_ended();
     match code {
         Code::AwaitingDependency => has_ended,
         Code::AwaitingOverlap => has_ended || !holds_files || !blocks_overlap(state),

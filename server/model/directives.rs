@@ -31,6 +31,21 @@ impl Task {
         Verb::VARIANTS.iter().filter(|verb| self.allows(**verb)).map(Verb::to_string).collect()
     }
 
+    /// Whether a bulk directive applies only if its filter names the task's reason. Someone who approves many plans has
+    /// not read any task's changes to CI files or tests.
+    pub fn needs_own_approval(&self, verb: Verb) -> bool {
+        verb == Verb::Approve && (self.is_blocked_on_protected() || self.awaits_merge_approval())
+    }
+
+    /// Someone who restarts many tasks does not mean the ended ones.
+    pub fn allows_in_bulk(&self, verb: Verb) -> bool {
+        self.allows(verb) && !self.has_ended() && !self.needs_own_approval(verb)
+    }
+
+    pub fn bulk_directives(&self) -> Vec<String> {
+        Verb::VARIANTS.iter().filter(|verb| self.allows_in_bulk(**verb)).map(Verb::to_string).collect()
+    }
+
     /// Whether only a person's approval keeps drover from merging the pull request.
     pub fn awaits_merge_approval(&self) -> bool {
         let blocker = self.pull.as_ref().and_then(|pull| pull.published.merge_blocker);

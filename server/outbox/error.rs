@@ -8,8 +8,8 @@ use crate::server::{engine::EngineError, forge::SyncError, integrations::ForgeEr
 
 const LONGEST_BACKOFF: Duration = Duration::from_mins(5);
 /// With the backoff, this many tries outlast an outage of about 25 minutes.
-const TRIES_WHILE_UNAVAILABLE: i32 = 13;
-const TRIES_WHEN_REFUSED: i32 = 3;
+pub const TRIES_WHILE_UNAVAILABLE: i32 = 13;
+pub const TRIES_WHEN_REFUSED: i32 = 3;
 /// These tries last about a week, because nothing else would close the pull request of a task that has ended.
 pub const TRIES_TO_CLOSE: i32 = 2000;
 
@@ -26,16 +26,6 @@ pub enum CallError {
     Unavailable(String),
     #[error("{0}")]
     Refused(String),
-}
-
-impl CallError {
-    pub fn tries_allowed(&self) -> i32 {
-        match self {
-            Self::Limited { .. } | Self::DatabaseUnavailable(_) | Self::TaskUnreadable => i32::MAX,
-            Self::Unavailable(_) => TRIES_WHILE_UNAVAILABLE,
-            Self::Refused(_) => TRIES_WHEN_REFUSED,
-        }
-    }
 }
 
 pub fn backoff(tries: i32) -> Duration {

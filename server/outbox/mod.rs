@@ -5,12 +5,13 @@ mod error;
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
 use async_trait::async_trait;
-use error::{CallError, TRIES_TO_CLOSE, backoff};
+use drover::lock;
+use error::{CallError, TRIES_TO_CLOSE, TRIES_WHEN_REFUSED, TRIES_WHILE_UNAVAILABLE, backoff};
 use jiff::Timestamp;
 use tokio::time::sleep;
 use tracing::Instrument;
@@ -50,7 +51,7 @@ struct RunningCall(Running, (String, String), Wakeups);
 
 impl Drop for RunningCall {
     fn drop(&mut self) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(self.1.clone()).and_modify(|count| *count -= 1);
+        lock(&self.0).entry(self.1.clone()).and_modify(|count| *count -= 1);
         self.2.wake(Topic::Outbox);
     }
 }
@@ -77,7 +78,7 @@ impl Outbox {
 
     fn start(&self, project: Arc<Project>, held: HeldCall) {
         let (runtime, lane) = (&self.services.runtime, (held.project.clone(), held.lane.clone()));
-        *self.running.lock().unwrap_or_else(PoisonError::into_inner).entry(lane.clone()).or_default() += 1;
+        *lock(&self.running).entry(lane.clone()).or_default() += 1;
         let span = tracing::info_span!("outbox", project = held.project, task = held.task.0, call = held.call.kind());
         let guard = RunningCall(self.running.clone(), lane, runtime.wakeups.clone());
         let running = run(self.services.clone(), project, held).instrument(span);
@@ -101,7 +102,7 @@ impl Loop for Outbox {
         }
         let mut asked = Vec::new();
         for (name, lane) in projects.iter().flat_map(|project| LANES.map(|lane| (&project.record.name, lane))) {
-            let running = self.running.lock().unwrap_or_else(PoisonError::into_inner);
+            let running = lock(&self.running);
             let count = running.get(&(name.clone(), lane.into())).copied().unwrap_or_default();
             asked.push((name.as_str(), lane, CALLS_AT_ONCE.saturating_sub(count)));
         }
@@ -144,7 +145,7 @@ async fn make(services: &Services, project: Arc<Project>, held: &HeldCall) -> Ca
 
 async fn conclude(services: &Services, held: &HeldCall, made: CallResult) -> Result<(), EngineError> {
     let store = &services.store;
-    let error = match made {
+    let (error, tries_allowed) = match made {
         Ok(None) => return Ok(store.finish_call(held).await?),
         Ok(Some(again)) => return Ok(store.postpone_call(held, again, 0).await?),
         Err(CallError::Limited { until }) => {
@@ -157,11 +158,12 @@ async fn conclude(services: &Services, held: &HeldCall, made: CallResult) -> Res
             tracing::warn!("{error}");
             return Ok(store.postpone_call(held, SHORTEST_PAUSE, held.tries).await?);
         }
-        Err(error) => error,
+        Err(error @ CallError::Unavailable(_)) => (error, TRIES_WHILE_UNAVAILABLE),
+        Err(error @ CallError::Refused(_)) => (error, TRIES_WHEN_REFUSED),
     };
     tracing::warn!("{error}");
     let tries = held.tries.saturating_add(1);
-    if tries < error.tries_allowed() || outlives_its_tries(services, held, &error, tries).await? {
+    if tries < tries_allowed || outlives_its_tries(services, held, &error, tries).await? {
         return Ok(store.postpone_call(held, backoff(tries), tries).await?);
     }
     let why = error.to_string();

@@ -9,7 +9,7 @@ impl Transition<'_> {
     /// An upload whose call failed for the worker may still arrive, as from a replica that was frozen. It must not
     /// replace a newer one.
     fn accept_upload(&mut self, id: JobId, sequence: u64) -> Result<LiveJob, Refusal> {
-        let job = self.live(id)?;
+        let job = self.require_live_job(id)?;
         if sequence < job.last_upload {
             return Err(Refusal::Superseded);
         }

@@ -20,12 +20,12 @@ const LONGEST_BACKOFF: Duration = Duration::from_mins(15);
 
 impl Transition<'_> {
     /// Enforces the fence: returns the job only if it is the task's live job.
-    pub(super) fn live(&self, id: JobId) -> Result<LiveJob, Refusal> {
+    pub(super) fn require_live_job(&self, id: JobId) -> Result<LiveJob, Refusal> {
         self.task.live_job().filter(|job| job.id == id).cloned().ok_or(Refusal::Superseded)
     }
 
     pub(super) fn handle_lost_job(&mut self, id: JobId, why: &str) -> Result<(), Refusal> {
-        let job = self.live(id)?;
+        let job = self.require_live_job(id)?;
         self.end_job_without_result(&job, Outcome::Lost, why);
         self.note_stop_error(&job, why);
         if job.stopping {
@@ -38,7 +38,7 @@ impl Transition<'_> {
 
     pub(super) fn take_result(&mut self, id: JobId, result: &v1::JobResult) -> Result<(), Refusal> {
         let usage = plausible(result.usage.unwrap_or_default());
-        let Ok(job) = self.live(id) else { return self.settle(id, usage) };
+        let Ok(job) = self.require_live_job(id) else { return self.settle(id, usage) };
         if !result.set_aside.is_empty() {
             let (worker, folder) = (self.task.worker.clone(), clean_text(&result.set_aside));
             self.record("work_set_aside", format!("Work that no checkpoint holds is kept on {worker}, in {folder}"));

@@ -33,6 +33,7 @@ pub fn task(task: &Task) -> v1::Task {
         state: task.state().into(),
         reason: task.reason().map(|reason| v1::Reason { code: reason.code.to_string(), message: reason.message }),
         allowed_directives: task.allowed_directives(),
+        bulk_directives: task.bulk_directives(),
         current_phase: task.phase().name.clone(),
         phases: phases
             .map(|(at, phase)| v1::Phase { name: phase.name.clone(), state: task.phase_state(at).into() })

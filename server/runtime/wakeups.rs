@@ -4,12 +4,13 @@
 use std::{
     collections::{BTreeSet, HashMap},
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc, Mutex,
         atomic::{AtomicBool, Ordering},
     },
     time::Duration,
 };
 
+use drover::lock;
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 use tokio::{
@@ -87,10 +88,6 @@ struct Shared {
     unannounced: Mutex<Changes>,
     /// `None` means any task.
     unsynced: Mutex<Option<BTreeSet<TaskId>>>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Wakeups {

@@ -2,7 +2,7 @@
 
 use std::{
     sync::{
-        Arc, Mutex, PoisonError,
+        Arc, Mutex,
         atomic::{AtomicUsize, Ordering},
     },
     time::{Duration, Instant},
@@ -24,6 +24,7 @@ use diesel_async::{
         deadpool::{Object, Pool},
     },
 };
+use drover::lock;
 use futures_util::{FutureExt, TryStreamExt, future::BoxFuture};
 use tokio::time::timeout;
 
@@ -57,11 +58,11 @@ impl Pools {
     }
 
     fn deadline(&self) -> Duration {
-        *self.deadline.lock().unwrap_or_else(PoisonError::into_inner)
+        *lock(&self.deadline)
     }
 
     fn change_deadline(&self, change: impl FnOnce(Duration) -> Duration) {
-        let mut deadline = self.deadline.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut deadline = lock(&self.deadline);
         *deadline = change(*deadline).clamp(self.base_deadline, LONGEST_DEADLINE);
     }
 

@@ -74,10 +74,7 @@ async fn last_in_the_way(
         Ok(task.is_some_and(|task| !task.has_ended() && task.request_id != request_id))
     };
     match is_earlier_and_live().await {
-        Err(StoreError::Unreadable(last)) => {
-            let has_ended = matches!(last.state, v1::TaskState::Complete | v1::TaskState::Cancelled);
-            return Ok((!schedule.concurrent && !has_ended).then_some(id));
-        }
+        Err(StoreError::Unreadable(last)) => return Ok((!schedule.concurrent && !last.state.has_ended()).then_some(id)),
         Ok(false) => return Ok(None),
         other => _ = other?,
     }

@@ -133,14 +133,15 @@ async fn a_project_can_give_its_agent_the_real_key() {
 #[tokio::test]
 async fn calls_that_the_agent_does_not_report_are_counted_and_headroom_is_shown() {
     let headers = json!({"anthropic-ratelimit-unified-5h-utilization": "0.25", "anthropic-ratelimit-unified-7d-utilization": "0.6"});
-    let (world, _model) = standing_in("", &[json!({"text": "Hello.", "usage": [3000, 150], "headers": headers})]).await;
-    let call = r#"curl -sS -H "x-api-key: $ANTHROPIC_API_KEY" -d '{"stream": true}' $ANTHROPIC_BASE_URL/v1/messages >/dev/null"#;
+    let (world, _model) =
+        standing_in("", &[json!({"text": "Hello.", "usage": [0, 200_000], "headers": headers})]).await;
+    let call = r#"curl -sS -H "x-api-key: $ANTHROPIC_API_KEY" -d '{"stream": true, "model": "claude-sonnet-4-6"}' $ANTHROPIC_BASE_URL/v1/messages >/dev/null"#;
     world.agent.on("implement", &format!("{call}; usual; result 1"));
 
     let task = world.submit().await;
 
-    // It has reported a dollar for a third of those tokens.
-    assert_eq!(task.completes().await.cost_usd, Some(3.0));
+    // The agent has reported one dollar, and the call cost three.
+    assert_eq!(task.completes().await.cost_usd.map(f64::round), Some(3.0));
     let listed = async || world.cli.run(&["worker", "list"]).await.ok();
     eventually("the headroom is listed", async || listed().await.contains("40% of 7d")).await;
 }
@@ -162,13 +163,34 @@ async fn codex_is_stopped_within_its_job_at_the_cap_on_tokens_or_on_priced_token
 }
 
 #[tokio::test]
-async fn commands_of_claude_code_cannot_call_the_model_past_the_jobs_allowance() {
-    let (world, model) =
-        standing_in("limits.task_usd = 2.5", &[json!({"text": "Hello.", "usage": [1_000_000, 0]})]).await;
-    let call = r#"curl -fsS -H "x-api-key: $ANTHROPIC_API_KEY" -d '{"stream": true}' $ANTHROPIC_BASE_URL/v1/messages"#;
-    world.agent.on("implement", &format!("while {call} >/dev/null; do :; done; gate never"));
+async fn commands_of_claude_code_cannot_call_any_model_past_the_jobs_allowance() {
+    for (name, calls, spent) in [("claude-haiku-4-5", 11, 11.0), ("claude-opus-4-6", 3, 15.0), ("unheard-of", 2, 20.0)]
+    {
+        let reply = json!({"text": "Hello.", "usage": [0, 200_000]});
+        let (world, model) = standing_in("limits.task_usd = 10.5", &[reply]).await;
+        let body = json!({"stream": true, "model": name});
+        let call =
+            format!(r#"curl -fsS -H "x-api-key: $ANTHROPIC_API_KEY" -d '{body}' $ANTHROPIC_BASE_URL/v1/messages"#);
+        world.agent.on("implement", &format!("while {call} >/dev/null; do :; done; gate never"));
 
-    world.submit().await.blocks("BUDGET_SPENT").await;
+        let task = world.submit().await;
+        task.blocks("BUDGET_SPENT").await;
 
-    assert_eq!(model.keys_and_bodies().len(), 3);
+        assert_eq!((model.keys_and_bodies().len(), task.get().await.cost_usd.map(f64::round)), (calls, Some(spent)));
+    }
+}
+
+#[tokio::test]
+async fn a_reply_counts_although_its_caller_hangs_up_before_the_token_counts() {
+    let reply = json!({"text": "Hello.", "usage": [0, 1_000_000], "ends_after": "hung-up"});
+    let (world, _model) = standing_in("limits.task_usd = 2.5", &[reply, says("Nothing.")]).await;
+    let call = r#"curl -fsSN -H "x-api-key: $ANTHROPIC_API_KEY" $ANTHROPIC_BASE_URL/v1/messages -d"#;
+    let hang_up = format!(
+        r#"{call} '{{"stream": true}}' >reply & until grep -qs Hello reply; do sleep 0.05; done; kill $!; wait; touch {}"#,
+        world.scratch.path("model/hung-up").display()
+    );
+    let cheap = r#"'{"model": "claude-haiku-5-5"}'"#;
+    world.agent.on("implement", &format!("{hang_up}; while {call} {cheap} >/dev/null; do :; done; gate never"));
+
+    assert_has(&world.submit().await.blocks("BUDGET_SPENT").await, &["$50."]);
 }

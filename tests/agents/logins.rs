@@ -206,6 +206,21 @@ async fn claude_code_reaches_bedrock_and_vertex_that_its_settings_switch_on() {
 }
 
 #[tokio::test]
+async fn a_commands_call_to_bedrock_counts_towards_the_allowance() {
+    let call = r#"curl -sS -H "authorization: Bearer $AWS_BEARER_TOKEN_BEDROCK" -d {} -o /dev/null \
+                  $ANTHROPIC_BEDROCK_BASE_URL/model/any/invoke-with-response-stream"#;
+    let turns = [Claude::runs(call), json!({"text": "Hello.", "usage": [1_000_000, 0]}), says("Done.")];
+    let mut place = Place::new::<Claude>("limits.task_usd = 5", &turns).await;
+    let key = "dummy-key-for-the-scripted-model";
+    let variables = json!({"CLAUDE_CODE_USE_BEDROCK": 1, "AWS_REGION": "eu-west-1", "AWS_BEARER_TOKEN_BEDROCK": key,
+                           "ANTHROPIC_MODEL": "eu.anthropic.claude-sonnet-4-6"});
+    place.file(".claude/settings.json", json!({"env": variables}));
+    place.start_worker("first", "bubblewrap").await;
+
+    assert_has(&place.world.submit().await.blocks("BUDGET_SPENT").await, &["$10."]);
+}
+
+#[tokio::test]
 async fn codex_holds_no_stored_key_and_no_chatgpt_login_and_keeps_to_its_accounts_region() {
     let (place, key) = (Place::searching::<Codex>().await, "dummy-key-for-the-scripted-model");
     place.file(".codex/auth.json", json!({"OPENAI_API_KEY": key}));

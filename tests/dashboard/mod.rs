@@ -72,6 +72,16 @@ async fn a_task_goes_through_the_dashboard() {
 }
 
 #[tokio::test]
+async fn an_unreadable_task_is_shown_as_such_beside_the_others() {
+    let world = World::without_workers("").await;
+    let broken = world.submit().await;
+    world.submit().await;
+    world.database.set_readable(&broken.id, false).await;
+
+    world.server.browse("tests/dashboard/unreadable.mjs", &[]).ends().await.ok();
+}
+
+#[tokio::test]
 async fn open_starts_a_browser_with_a_code_and_no_token() {
     let world = World::without_workers("").await;
     let task = world.submit().await;

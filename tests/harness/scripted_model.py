@@ -13,6 +13,7 @@ and the last one repeats for ever. A turn is an object; keys may be combined:
   {"tool": "Bash", "input": {"command": "ls"}}   tool call
   {"usage": [1000, 50]}                          input and output tokens
   {"stall": true}                                open the stream, then go silent
+  {"ends_after": "NAME"}                         hold back the token counts until FOLDER/NAME exists
   {"while": "..."}                               repeat while requests hold these words, then pass on
   {"headers": {"retry-after": "2"}}              more headers
   {"status": 429, "type": "rate_limit_error", "message": "...", "code": "..."}    HTTP error
@@ -189,6 +190,9 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
         for event in events(turn, body.get("model")):
+            if event.get("type") == "message_delta" and "ends_after" in turn:
+                while not (self.server.folder / turn["ends_after"]).exists():
+                    time.sleep(0.02)
             name = f"event: {event['type']}\n" if "type" in event else ""
             self.wfile.write(f"{name}data: {json.dumps(event)}\n\n".encode())
             if turn.get("stall"):

@@ -31,7 +31,8 @@ async fn each_time_fires_once_on_two_replicas_and_waits_for_the_last_task_unless
     assert_eq!(world.database.sql(early).await, [""; 0], "every id names a whole second that has come");
 
     world.cli.run(&["schedule", "remove", "eager"]).await.ok();
-    let first = world.task("1");
+    // The replica that loses the race to create a task uses up an id, so the first task need not be task 1.
+    let first = world.task(&world.database.sql("SELECT min(id) FROM tasks").await[0]);
     assert_eq!(first.get().await.author, "schedule patient");
     first.direct("cancel", &[]).await;
     eventually("it fires again", async || count(&world, "patient").await == 2).await;

@@ -17,6 +17,7 @@ pub mod transcript;
 use std::{io, path::PathBuf, sync::Arc};
 
 use brief::Brief;
+pub use claude::prices::list_price as claude_list_price;
 use drover::{
     hosts::Host,
     v1::{self, AgentKind, RunAgent},

@@ -10,6 +10,7 @@ use uuid::Uuid;
 use crate::worker::{
     failure::{Failure, FailureKind},
     process::Exit,
+    sandbox::gateway::Tokens,
 };
 
 /// The prefixes of notices that a quota is spent. A notice may replace the model's response, with exit code 0.
@@ -119,9 +120,8 @@ impl Report {
     pub fn priced(&self, prices: Option<v1::Prices>) -> Usage {
         let usage = self.usage;
         let estimated = prices.filter(|_| usage.input_tokens.or(usage.output_tokens).is_some()).map(|prices| {
-            let cached = self.cached_tokens.min(usage.input_tokens());
-            let read = (usage.input_tokens() - cached) as f64 * prices.input + cached as f64 * prices.cached_input;
-            (read + usage.output_tokens() as f64 * prices.output) / 1e6
+            let (input, output) = (usage.input_tokens(), usage.output_tokens());
+            Tokens { input, cached: self.cached_tokens, output, ..Tokens::default() }.cost(prices)
         });
         Usage { cost_usd: usage.cost_usd.or(estimated), ..usage }
     }

@@ -18,14 +18,14 @@ const PIPE_CAPACITY: usize = 4096;
 /// Where the credential for one fetch or push comes from.
 pub trait CredentialProvider: Sync {
     /// Returns `None` to leave authentication to the worker's own ssh or credential helper.
-    fn lend(&self) -> impl Future<Output = Result<Option<Credential>>> + Send;
+    fn credential(&self) -> impl Future<Output = Result<Option<Credential>>> + Send;
 }
 
 /// `None` provides no credential.
 impl<L: CredentialProvider> CredentialProvider for Option<&L> {
-    async fn lend(&self) -> Result<Option<Credential>> {
+    async fn credential(&self) -> Result<Option<Credential>> {
         match self {
-            Some(credential_provider) => credential_provider.lend().await,
+            Some(credential_provider) => credential_provider.credential().await,
             None => Ok(None),
         }
     }
@@ -77,18 +77,18 @@ mod tests {
 
     #[tokio::test]
     async fn only_the_repositorys_origin_is_given_the_credential() {
-        let given = ask("fill", &format!("url={URL}\n"), "a-lent-secret").await.unwrap();
+        let given = ask("fill", &format!("url={URL}\n"), "the-servers-secret").await.unwrap();
         assert!(String::from_utf8_lossy(&given.stdout).contains("username=bot\npassword=[masked]\n"));
         for other in ["https://other.test:8443", "https://forge.test", "http://forge.test:8443"] {
-            let refused = ask("fill", &format!("url={other}/ann/shop.git\n"), "a-lent-secret").await.unwrap();
+            let refused = ask("fill", &format!("url={other}/ann/shop.git\n"), "the-servers-secret").await.unwrap();
             assert!(refused.stderr.contains("terminal prompts disabled"), "{other}: {}", refused.stderr);
         }
     }
 
     #[tokio::test]
     async fn a_credential_that_worked_is_not_stored() {
-        let used = format!("url={URL}\nusername=bot\npassword=a-lent-secret\n");
-        assert!(ask("approve", &used, "a-lent-secret").await.unwrap().succeeded());
+        let used = format!("url={URL}\nusername=bot\npassword=the-servers-secret\n");
+        assert!(ask("approve", &used, "the-servers-secret").await.unwrap().succeeded());
     }
 
     #[tokio::test]

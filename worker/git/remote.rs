@@ -54,7 +54,7 @@ impl BareClone {
         arguments: &[&str],
     ) -> Result<Output> {
         let git = with_origin(git, &self.url);
-        match credential_provider.lend().await? {
+        match credential_provider.credential().await? {
             Some(credential) => credential::run_with(git, &self.url, &credential, arguments).await,
             None => git.args(arguments).output().await,
         }

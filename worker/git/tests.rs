@@ -19,7 +19,7 @@ const BRANCH: &str = "drover/1-test";
 struct OwnAccess;
 
 impl CredentialProvider for OwnAccess {
-    async fn lend(&self) -> Result<Option<Credential>> {
+    async fn credential(&self) -> Result<Option<Credential>> {
         Ok(None)
     }
 }

@@ -3,9 +3,10 @@
 use std::{
     fs, io,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
+use drover::lock;
 use git2::Repository;
 use serde::{Deserialize, Serialize};
 
@@ -67,15 +68,15 @@ impl Worktree {
     }
 
     pub(super) fn submodules(&self) -> Vec<Arc<Submodule>> {
-        self.submodules.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        lock(&self.submodules).clone()
     }
 
     pub(super) fn set_submodules(&self, submodules: Vec<Arc<Submodule>>) {
-        *self.submodules.lock().unwrap_or_else(PoisonError::into_inner) = submodules;
+        *lock(&self.submodules) = submodules;
     }
 
     pub(super) fn refs(&self) -> MutexGuard<'_, (String, Option<String>)> {
-        self.refs.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.refs)
     }
 
     /// The worker's own index. Its stat data is what makes resets and snapshots quick.

@@ -1,10 +1,11 @@
 //! A job's time limit, which a part of the job can replace with its own.
 
 use std::{
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Mutex, MutexGuard},
     time::Duration,
 };
 
+use drover::lock;
 use tokio::time::Instant;
 
 use crate::worker::{
@@ -43,7 +44,7 @@ impl Clock {
     }
 
     fn limit(&self) -> MutexGuard<'_, Limit> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     /// Resolves at the deadline that is in force when the future is first polled.

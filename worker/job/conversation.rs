@@ -4,11 +4,11 @@
 use std::{
     fs::File,
     io,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use drover::{
-    limits, text,
+    limits, lock, text,
     v1::{self, RunAgent},
 };
 use tokio::sync::watch;
@@ -126,7 +126,7 @@ impl<'a> Conversation<'a> {
         let (masker, folder) = (self.job.secrets.masker(), self.job.task.state.clone());
         let recap = text::cut(&masker.text(&text::printable(recap.trim())), limits::MESSAGE - 64).into_owned();
         let (agent, source) = (self.agent.clone(), self.transcripts.clone().zip(session));
-        let stored = *self.stored.lock().unwrap_or_else(PoisonError::into_inner);
+        let stored = *lock(&self.stored);
         let draft = blocking(move || -> io::Result<Option<Draft>> {
             let path = source.as_ref().and_then(|(transcripts, session)| transcripts.find(*session));
             let transcript_bytes = path.and_then(|path| path.symlink_metadata().ok()).map_or(0, |found| found.len());
@@ -154,7 +154,7 @@ impl<'a> Conversation<'a> {
         let once =
             || async { self.job.uplink()?.upload_conversation(&self.job.id, &description, transcript.clone()).await };
         self.job.upload("store the conversation", retry, once).await?;
-        *self.stored.lock().unwrap_or_else(PoisonError::into_inner) = extent;
+        *lock(&self.stored) = extent;
         Ok(())
     }
 

@@ -1,11 +1,9 @@
 //! Runs the project's `before_job` and `after_job` commands. Whatever `before_job` starts lives until the job ends, and
 //! no longer.
 
-use std::{
-    sync::{MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{sync::MutexGuard, time::Duration};
 
+use drover::lock;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -28,7 +26,7 @@ pub type Services = Option<Vec<(Option<i32>, AbortOnDropHandle<()>)>>;
 
 impl Job<'_> {
     fn services(&self) -> MutexGuard<'_, Services> {
-        self.services.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.services)
     }
 
     /// Returns the ids of the supervisor processes under which the job's services run.

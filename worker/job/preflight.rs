@@ -17,8 +17,8 @@ use crate::worker::{
 struct ForPush<'a>(&'a Job<'a>);
 
 impl CredentialProvider for ForPush<'_> {
-    async fn lend(&self) -> git::Result<Option<Credential>> {
-        self.0.borrow_credential(true).await
+    async fn credential(&self) -> git::Result<Option<Credential>> {
+        self.0.ask_for_credential(true).await
     }
 }
 

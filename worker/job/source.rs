@@ -43,13 +43,13 @@ pub struct Origin {
 }
 
 impl CredentialProvider for Job<'_> {
-    async fn lend(&self) -> git::Result<Option<Credential>> {
-        self.borrow_credential(false).await
+    async fn credential(&self) -> git::Result<Option<Credential>> {
+        self.ask_for_credential(false).await
     }
 }
 
 impl Job<'_> {
-    pub(super) async fn borrow_credential(&self, for_push: bool) -> git::Result<Option<Credential>> {
+    pub(super) async fn ask_for_credential(&self, for_push: bool) -> git::Result<Option<Credential>> {
         if !self.source.borrow_credential {
             return Ok(None);
         }

@@ -10,10 +10,10 @@ mod spool;
 
 use std::{
     path::Path,
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Mutex, MutexGuard},
 };
 
-use drover::{limits, text};
+use drover::{limits, lock, text};
 use jiff::{Timestamp, tz::TimeZone};
 pub use lines::{Line, Lines};
 pub use raw::RawFile;
@@ -102,7 +102,7 @@ impl JobLog {
     }
 
     fn spool(&self) -> MutexGuard<'_, Spool> {
-        self.spool.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.spool)
     }
 }
 

@@ -2,10 +2,10 @@
 
 use std::{
     collections::BTreeSet,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
-use drover::mask::Masker;
+use drover::{lock, mask::Masker};
 
 /// Clones share one set of secrets.
 #[derive(Clone, Default)]
@@ -19,7 +19,7 @@ impl Secrets {
     }
 
     pub fn add(&self, more: impl IntoIterator<Item = String>) {
-        let (values, masker) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let (values, masker) = &mut *lock(&self.0);
         let known = values.len();
         values.extend(more);
         if values.len() > known {
@@ -32,7 +32,7 @@ impl Secrets {
     pub fn unguessable(&self) -> Masker {
         const LONGEST_WORD: usize = 15;
         let is_word = |value: &String| value.len() <= LONGEST_WORD && value.chars().all(|c| c.is_ascii_lowercase());
-        let (values, masker) = &*self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let (values, masker) = &*lock(&self.0);
         if values.iter().any(is_word) {
             Masker::new(values.iter().filter(|value| !is_word(value)))
         } else {
@@ -42,6 +42,6 @@ impl Secrets {
 
     /// Returns a masker for the secrets that are known now.
     pub fn masker(&self) -> Masker {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).1.clone()
+        lock(&self.0).1.clone()
     }
 }

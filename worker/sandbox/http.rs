@@ -44,7 +44,7 @@ pub struct Server {
 pub struct Connection {
     pub server: SocketAddr,
     closed: CancellationToken,
-    place: Arc<OwnedSemaphorePermit>,
+    permit: Arc<OwnedSemaphorePermit>,
 }
 
 impl Server {
@@ -55,10 +55,10 @@ impl Server {
         let socket = TcpSocket::new_v4()?;
         socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
         let (address, listener) = (socket.local_addr()?, socket.listen(BACKLOG)?);
-        let (closed, places) = (CancellationToken::new(), Arc::new(Semaphore::new(most_connections)));
+        let (closed, permits) = (CancellationToken::new(), Arc::new(Semaphore::new(most_connections)));
         let serving = closed.clone().drop_guard();
         tokio::spawn(closed.clone().run_until_cancelled_owned(async move {
-            while let Ok(place) = places.clone().acquire_owned().await {
+            while let Ok(permit) = permits.clone().acquire_owned().await {
                 let Ok((socket, _)) = listener.accept().await else {
                     // The worker may be out of file descriptors for a while.
                     tokio::time::sleep(PAUSE_AFTER_ERROR).await;
@@ -66,7 +66,7 @@ impl Server {
                 };
                 // Otherwise Nagle's algorithm would delay a reply's small events.
                 let _ = socket.set_nodelay(true);
-                let connection = Connection { server: address, closed: closed.clone(), place: Arc::new(place) };
+                let connection = Connection { server: address, closed: closed.clone(), permit: Arc::new(permit) };
                 connection.spawn(serve(socket, connection.clone(), answer.clone()));
             }
         }));
@@ -99,10 +99,10 @@ async fn serve<F: Future<Output = Response<Body>>>(
 impl Connection {
     /// Runs `work` until it ends or the server is dropped.
     pub fn spawn(&self, work: impl Future + Send + 'static) {
-        let (closed, place) = (self.closed.clone(), self.place.clone());
+        let (closed, permit) = (self.closed.clone(), self.permit.clone());
         tokio::spawn(async move {
             closed.run_until_cancelled(work).await;
-            drop(place);
+            drop(permit);
         });
     }
 }

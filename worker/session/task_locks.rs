@@ -2,9 +2,10 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
+use drover::lock;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 /// A first-in, first-out lock for each task. The map holds a token that is cancelled when the last in the task's queue
@@ -33,7 +34,7 @@ impl TaskLocks {
     }
 
     fn busy(&self) -> MutexGuard<'_, HashMap<String, CancellationToken>> {
-        let mut queues = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut queues = lock(&self.0);
         queues.retain(|_, end| !end.is_cancelled());
         queues
     }

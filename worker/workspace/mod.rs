@@ -19,12 +19,12 @@ mod reuse;
 use std::{
     fs, io,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError, atomic::AtomicBool},
+    sync::{Arc, Mutex, MutexGuard, atomic::AtomicBool},
     time::SystemTime,
 };
 
 pub use bases::{Bases, ProjectBases};
-use drover::paths;
+use drover::{lock, paths};
 pub use prepared::{PreparedBase, SetupRecord};
 pub use results::BaseResults;
 pub use reuse::Reuse;
@@ -89,7 +89,7 @@ impl Workspace {
     }
 
     pub fn clean_commit(&self) -> MutexGuard<'_, Option<Oid>> {
-        self.clean_commit.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.clean_commit)
     }
 
     /// The folder that holds the workspace's home, and the caches that lie outside the home.

@@ -11,10 +11,7 @@ mod report;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, bail};
-use drover::{
-    sandbox::SandboxArgs,
-    v1::{Task, TaskState},
-};
+use drover::{sandbox::SandboxArgs, v1::Task};
 use follow::Interrupts;
 use prepare::Start;
 
@@ -94,7 +91,7 @@ async fn run_task(
     };
     let stopped = followed
         .map_err(|error| anyhow!("{error:#}\nThe work is kept. Go on with: {}", resume_command(data, &task)))?;
-    if matches!(stopped.task.state(), TaskState::Complete | TaskState::Cancelled) {
+    if stopped.task.state().has_ended() {
         tokio::select! {
             () = data.await_release(&stopped.task) => {}
             () = interrupts.next() => {}

@@ -132,7 +132,7 @@ impl Start {
             }
             Self::Resume { id, file } => {
                 let task = api.task(&id).await?;
-                if !matches!(task.state(), TaskState::Complete | TaskState::Cancelled) {
+                if !task.state().has_ended() {
                     refresh_settings(api, data, &task.project, file).await?;
                 }
                 output::note(&format!("Task {}: {}", task.id, task.title));

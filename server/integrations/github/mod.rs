@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::{
     http::rate_limit::Purpose,
-    http::{Request, safe},
+    http::{Request, mask_and_shorten},
     repo::{Credential, Repo, fitted_title},
     wire,
 };
@@ -91,7 +91,7 @@ impl GitHub {
         let request = Request::write(Method::POST, url, json!({ "query": query, "variables": variables }));
         let reply: Value = self.repo.send(&Request { purpose, ..request }).await?.json()?;
         let Some(error) = reply["errors"].get(0) else { return Ok(reply["data"].clone()) };
-        let said = safe(error["message"].as_str().unwrap_or_default(), None);
+        let said = mask_and_shorten(error["message"].as_str().unwrap_or_default(), None);
         Err(match error["type"].as_str() {
             Some("RATE_LIMITED" | "RATE_LIMIT") => {
                 ForgeError::Limited { until: Timestamp::now() + SignedDuration::from_mins(1) }

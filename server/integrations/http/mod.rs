@@ -152,7 +152,8 @@ impl Http {
         let (status, headers, is_own) = (response.status(), response.headers().clone(), self.is_own(response.url()));
         let body = read(response, request.tail.filter(|_| status.is_success())).await?;
 
-        let complaint = if status.is_success() { String::new() } else { safe(&errors::error_message(&body), token) };
+        let complaint =
+            if status.is_success() { String::new() } else { mask_and_shorten(&errors::error_message(&body), token) };
         if is_own {
             locked(&self.rate_limit).observe(status, &headers, &complaint, Timestamp::now())?;
         }
@@ -202,7 +203,7 @@ pub fn segment(name: &str) -> String {
 }
 
 /// Masks the token in a forge's message, and makes the message short and printable enough for an error.
-pub fn safe(words: &str, token: Option<&str>) -> String {
+pub fn mask_and_shorten(words: &str, token: Option<&str>) -> String {
     text::cut(&text::printable(&Masker::new(token).text(words)), LONGEST_COMPLAINT).into_owned()
 }
 

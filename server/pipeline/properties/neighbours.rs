@@ -28,7 +28,7 @@ impl Neighbours {
         if self.state_of(id) == Some(TaskState::Complete) {
             return;
         }
-        let holds_files = !matches!(state, TaskState::Complete | TaskState::Cancelled);
+        let holds_files = !state.has_ended();
         let other = TaskSummary {
             id,
             project: String::new(),

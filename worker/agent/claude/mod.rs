@@ -2,6 +2,7 @@
 
 mod events;
 mod login;
+pub mod prices;
 
 use std::{
     fs, io,

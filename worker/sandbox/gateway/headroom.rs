@@ -2,10 +2,10 @@
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
-use drover::{convert, limits, v1};
+use drover::{convert, limits, lock, v1};
 use http::HeaderMap;
 use jiff::Timestamp;
 
@@ -15,7 +15,7 @@ pub struct Headroom(Arc<Mutex<BTreeMap<(String, String), v1::Headroom>>>);
 
 impl Headroom {
     pub(super) fn note(&self, agent: &str, headers: &HeaderMap) {
-        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = lock(&self.0);
         for (quota, left) in headers.keys().filter_map(|name| share_left(name.as_str(), headers)) {
             let key = (agent.to_owned(), quota.to_owned());
             if quota.len() <= limits::NAME && (known.len() < limits::QUOTAS || known.contains_key(&key)) {
@@ -30,7 +30,7 @@ impl Headroom {
     }
 
     pub fn all(&self) -> Vec<v1::Headroom> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).values().cloned().collect()
+        lock(&self.0).values().cloned().collect()
     }
 }
 

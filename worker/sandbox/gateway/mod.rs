@@ -7,6 +7,7 @@ mod keys;
 mod meter;
 mod provider;
 mod relay;
+mod reply;
 mod subscription;
 
 use std::{io, sync::Arc, time::Duration};
@@ -15,7 +16,7 @@ use drover::hosts::Host;
 pub use headroom::Headroom;
 use keys::Keyring;
 pub use keys::{Key, Secret};
-pub use meter::{Meter, Tokens};
+pub use meter::{Budget, Counted, Meter, Pricing, Tokens};
 pub use provider::Provider;
 use relay::Relay;
 pub use subscription::{Renewal, Subscription};
@@ -68,7 +69,8 @@ impl Gateway {
         let keyring = route.log_in(environment).await?;
         keyring.give_dummies(environment);
         let relay = Arc::new(Relay::new(keyring, route.provider, route.calls, meter)?);
-        let server = Server::start(MOST_CONNECTIONS, move |request, _| relay.clone().answer(request))?;
+        let server =
+            Server::start(MOST_CONNECTIONS, move |request, connection| relay.clone().answer(request, connection))?;
         route.address_override.set(&format!("http://{}", server.address), command, environment);
         // An HTTP proxy that the worker uses could not reach this loopback address.
         let direct = environment.get("no_proxy").or(environment.get("NO_PROXY"));

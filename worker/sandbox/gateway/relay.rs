@@ -4,19 +4,21 @@ use std::{error::Error, io, sync::Arc};
 
 use globset::{GlobBuilder, GlobSet};
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, header, request::Parts};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http_body_util::{BodyExt, LengthLimitError, Limited, StreamBody};
 use hyper::body::{Body as _, Incoming};
 use reqwest::Body;
 use serde_json::json;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio_stream::wrappers::ReceiverStream;
 
 use super::{
-    Meter, Provider, describe_error,
+    Counted, Meter, Provider, describe_error,
     keys::{Entry, Keyring},
+    reply::Reply,
 };
 use crate::worker::{
     failure::{Failure, FailureKind},
-    sandbox::http::end_to_end,
+    sandbox::http::{Connection, end_to_end},
 };
 
 /// Anthropic's API takes 32 MB, and OpenAI's 50 MB of images.
@@ -45,22 +47,44 @@ impl Relay {
 
     /// Relays a call. The provider's errors and rate limits are returned unchanged, and the gateway's own refusals have
     /// the same shape.
-    pub async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Response<Body> {
-        self.pass_on(request).await.unwrap_or_else(|(status, why)| {
-            let error =
-                json!({"type": "api_error", "code": status.as_u16(), "message": format!("drover's gateway: {why}")});
-            let mut response = Response::new(Body::from(json!({"type": "error", "error": error}).to_string()));
-            *response.status_mut() = status;
-            response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
-            response
-        })
+    pub async fn answer(self: Arc<Self>, request: Request<Incoming>, connection: Connection) -> Response<Body> {
+        let (respond, response) = oneshot::channel();
+        let only_counts =
+            ["count_tokens", "count-tokens", "countTokens"].iter().any(|it| request.uri().path().contains(it));
+        // The reply is read to its end even if the caller hangs up, since its token counts come last.
+        connection.spawn(async move {
+            match self.pass_on(request).await {
+                Ok(reply) if !only_counts => self.count(reply, respond).await,
+                other => drop(respond.send(other.unwrap_or_else(refuse))),
+            }
+        });
+        response.await.unwrap_or_else(|_| refuse((StatusCode::SERVICE_UNAVAILABLE, "the job has ended".into())))
+    }
+
+    /// Passes a reply to the caller frame by frame, and adds its tokens to the meter.
+    async fn count(&self, response: Response<Body>, respond: oneshot::Sender<Response<Body>>) {
+        let ((head, mut body), (frames, received)) = (response.into_parts(), mpsc::channel(1));
+        let content_type = head.headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
+        let (mut reply, mut counted) = (Reply::new(content_type.unwrap_or_default()), Counted::default());
+        drop(respond.send(Response::from_parts(head, Body::wrap(StreamBody::new(ReceiverStream::new(received))))));
+        while let Some(frame) = body.frame().await {
+            let is_broken = frame.is_err();
+            if let Some(chunk) = frame.as_ref().ok().and_then(|frame| frame.data_ref()) {
+                reply.push(chunk);
+                let now = self.meter.price(reply.model(), reply.tokens());
+                self.meter.recount(std::mem::replace(&mut counted, now), now);
+            }
+            drop(frames.send(frame).await);
+            if is_broken {
+                break;
+            }
+        }
     }
 
     async fn pass_on(&self, request: Request<Incoming>) -> Result<Response<Body>, Refusal> {
         let (mut head, body) = request.into_parts();
         let (entry, token) = self.put_in_keys(&mut head.headers).await?;
         self.admit(&head, &body)?;
-        let only_counts = ["count_tokens", "count-tokens", "countTokens"].iter().any(|it| head.uri.path().contains(it));
         let reply = self.send(head, body, entry).await?;
         if reply.status() == StatusCode::UNAUTHORIZED && self.keyring.has_newer(entry, &token).await {
             // The gateway cannot retry, since the request's body is consumed. Agents retry after this status.
@@ -68,12 +92,8 @@ impl Relay {
         }
         let (mut head, body) = Response::from(reply).into_parts();
         (head.headers, head.version) = (end_to_end(head.headers), http::Version::HTTP_11);
-        let mut counter = self.meter.read(&head.headers);
-        let body = body.map_frame(move |frame| {
-            frame.data_ref().filter(|_| !only_counts).into_iter().for_each(|chunk| counter.push(chunk));
-            frame
-        });
-        Ok(Response::from_parts(head, Body::wrap(body)))
+        self.meter.note_headroom(&head.headers);
+        Ok(Response::from_parts(head, body))
     }
 
     fn admit(&self, head: &Parts, body: &Incoming) -> Result<(), Refusal> {
@@ -144,6 +164,14 @@ impl Relay {
         let remedy = "if the agent's program has a login of its own, set agent.gateway = false";
         used.ok_or((StatusCode::UNAUTHORIZED, format!("that is not this job's API key; {remedy}")))
     }
+}
+
+fn refuse((status, why): Refusal) -> Response<Body> {
+    let error = json!({"type": "api_error", "code": status.as_u16(), "message": format!("drover's gateway: {why}")});
+    let mut response = Response::new(Body::from(json!({"type": "error", "error": error}).to_string()));
+    *response.status_mut() = status;
+    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
 }
 
 fn too_large() -> Refusal {

@@ -15,10 +15,11 @@ use std::{
         unix::ffi::OsStrExt,
     },
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
     thread,
 };
 
+use drover::lock;
 use rustix::{
     fs::{Mode, OFlags},
     io::Errno,
@@ -87,7 +88,7 @@ pub fn start(listener: OwnedFd, grants: Grants, network: Network) -> io::Result<
 
 impl Broker {
     fn sockets(&self) -> MutexGuard<'_, Sockets> {
-        self.sockets.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.sockets)
     }
 
     fn handle(self: &Arc<Self>, call: Call) {

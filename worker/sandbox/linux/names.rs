@@ -5,11 +5,11 @@
 use std::{
     io::{self, Read, Write},
     net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream, UdpSocket},
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Mutex, MutexGuard},
     thread,
 };
 
-use drover::hosts::Host;
+use drover::{hosts::Host, lock};
 use simple_dns::{CLASS, Packet, PacketFlag, QTYPE, RCODE, ResourceRecord, TYPE, rdata::RData};
 
 use super::tunnel;
@@ -32,7 +32,7 @@ impl Names {
     }
 
     fn known(&self) -> MutexGuard<'_, Vec<String>> {
-        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.known)
     }
 
     /// Gives `name` an address, unless it has one.

@@ -4,13 +4,13 @@ use std::{
     collections::BTreeSet,
     io,
     net::SocketAddr,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
 use drover::{
     hosts::{self, Host},
-    limits,
+    limits, lock,
 };
 use http::{Method, Request, Response, StatusCode, Uri, header};
 use hyper::body::Incoming;
@@ -72,7 +72,7 @@ impl Proxy {
 
     /// The hosts that this program was refused.
     pub fn refused(&self) -> Vec<Host> {
-        self.state.refused.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
+        lock(&self.state.refused).iter().cloned().collect()
     }
 }
 
@@ -141,7 +141,7 @@ impl State {
             return (StatusCode::FORBIDDEN, why);
         }
         self.rules.record.refuse(&entry);
-        let mut refused = self.refused.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut refused = lock(&self.refused);
         if refused.len() < limits::REFUSED_HOSTS {
             refused.insert(entry);
         }

@@ -5,12 +5,12 @@ use std::{
     fs::{self, File},
     io::{self, Write},
     path::PathBuf,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 use drover::{
     hosts::{self, Host},
-    limits,
+    limits, lock,
 };
 
 use super::{addresses::Zone, listeners::LocalPorts};
@@ -90,7 +90,7 @@ impl HostRecord {
     }
 
     fn all_refused(&self) -> MutexGuard<'_, BTreeSet<Host>> {
-        self.refused.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.refused)
     }
 
     pub fn refused(&self) -> Vec<Host> {

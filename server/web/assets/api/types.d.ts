@@ -14,6 +14,7 @@ interface Task {
   state: string;
   reason?: { code: string; message: string };
   allowedDirectives: string[];
+  bulkDirectives: string[];
   currentPhase: string;
   phases: { name: string; state: string }[];
   round: number;

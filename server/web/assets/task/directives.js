@@ -119,10 +119,7 @@ function directAll(campaign, verb, tasks, changed) {
 /** @type {(campaign: string, tasks: Task[], changed: () => void) => HTMLElement[]} */
 export function campaignButtons(campaign, tasks, changed) {
   return Object.keys(DIRECTIVES).flatMap((verb) => {
-    // For a bulk directive, the server skips ended tasks and approves only plans.
-    const isLeftOut = (/** @type {Task} */ task) =>
-      task.endTime || (verb === "approve" && task.reason?.code !== "AWAITING_APPROVAL");
-    const allowing = tasks.filter((task) => task.allowedDirectives.includes(verb) && !isLeftOut(task));
+    const allowing = tasks.filter((task) => task.bulkDirectives.includes(verb));
     return allowing.length
       ? [button(`${capital(verb)} ${allowing.length}`, () => directAll(campaign, verb, allowing, changed))]
       : [];

@@ -45,6 +45,9 @@ function details(task) {
 
 /** @type {import("./page.js").Tab} */
 export const overviewTab = (panel) => async (task) => {
+  if (task.reason?.code === "UNREADABLE") {
+    return render(panel, h("p", "muted", "The details cannot be read. The timeline and the log are still there."));
+  }
   const prd = await artefact(task, "plan/prd.json");
   const criteria = prd?.acceptance ?? [];
   const story = [
