@@ -11,6 +11,14 @@ pub const REPLY: usize = 256 * KIB;
 pub const SETTINGS: usize = 256 * KIB;
 /// An artefact, or a submitted plan.
 pub const ARTEFACT: usize = 2 * MIB;
+/// One attachment of a task.
+pub const ATTACHMENT: usize = 10 * MIB;
+/// The attachments of one submission or one comment together.
+pub const ATTACHMENT_BYTES: usize = 24 * MIB;
+/// How many attachments a task may have.
+pub const ATTACHMENTS: usize = 20;
+/// How many pictures an agent may hand back, each of at most `ARTEFACT` bytes.
+pub const PICTURES: usize = 8;
 pub const DIFF: usize = 4 * MIB;
 pub const CHANGED_FILES: usize = 10_000;
 /// A job's message, or an agent's final message.

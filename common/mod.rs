@@ -1,6 +1,8 @@
 //! What the server, the worker and the CLI agree on: the API, the file formats and their limits.
 
+pub mod agent_setup;
 pub mod artefact;
+pub mod checkpoint;
 pub mod client;
 pub mod convert;
 pub mod derived;
@@ -12,12 +14,14 @@ pub mod mask;
 pub mod paths;
 #[cfg(test)]
 mod properties;
+pub mod references;
 pub mod sandbox;
 pub mod settings;
 pub mod shutdown;
 pub mod telemetry;
 pub mod text;
 pub mod tls;
+pub mod transcript;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

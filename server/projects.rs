@@ -36,7 +36,8 @@ pub type ParsedProject = Result<Arc<Project>, UnreadableSettings>;
 
 impl Project {
     pub fn caps_jobs(&self) -> bool {
-        self.settings.limits.running_jobs.or(self.settings.limits.jobs_per_worker).is_some()
+        let Settings { limits, phase, .. } = &self.settings;
+        limits.running_jobs.or(limits.jobs_per_worker).is_some() || phase.values().any(|it| it.running_jobs.is_some())
     }
 
     /// The project's repository on its forge, if it has a forge.

@@ -146,6 +146,11 @@ impl TaskFolder {
         self.state.join("agent")
     }
 
+    /// The folder that holds the agent's instructions and skills, as the base commit has them.
+    pub fn agent_setup(&self) -> PathBuf {
+        self.state.join("agent-setup")
+    }
+
     /// A file that is locked for as long as any process of the task lives.
     pub fn process_lock(&self) -> PathBuf {
         self.state.join("processes.lock")
@@ -190,10 +195,15 @@ pub fn move_aside(path: &Path) -> io::Result<Option<PathBuf>> {
     if path.symlink_metadata().is_err() {
         return Ok(None);
     }
-    let mut names = (1..u32::MAX).map(|number| path.with_added_extension(format!("aside-{number}")));
-    let aside = names.find(|name| name.symlink_metadata().is_err()).ok_or(io::ErrorKind::AlreadyExists)?;
+    let aside = unused_aside(path)?;
     fs::rename(path, &aside)?;
     Ok(Some(aside))
+}
+
+/// Returns an unused name beside `path`. What has such a name is removed when its retention ends.
+pub fn unused_aside(path: &Path) -> io::Result<PathBuf> {
+    let mut names = (1..u32::MAX).map(|number| path.with_added_extension(format!("aside-{number}")));
+    Ok(names.find(|name| name.symlink_metadata().is_err()).ok_or(io::ErrorKind::AlreadyExists)?)
 }
 
 /// Opens a file that another process may have replaced, without following a link or blocking on a pipe.

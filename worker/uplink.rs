@@ -3,7 +3,6 @@
 use std::{
     fs::File,
     io::{self, Write},
-    os::unix::fs::FileExt,
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering},
@@ -13,11 +12,13 @@ use std::{
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use drover::{
+    checkpoint,
     client::{self, Bearer, Connection, Servers},
     limits,
     v1::{
         AppendLogRequest, Checkpoint, Conversation, Credential, DownloadCheckpointRequest, GetCredentialRequest,
-        JobRef, UploadCheckpointRequest, lease_service_client::LeaseServiceClient,
+        GetFileRequest, JobRef, ReportSettingsRequest, UploadCheckpointRequest,
+        lease_service_client::LeaseServiceClient,
     },
 };
 use tonic::{Code, Status};
@@ -104,8 +105,24 @@ impl Uplink {
         Ok(self.client().get_credential(GetCredentialRequest { job: Some(job.clone()), for_push }).await?.into_inner())
     }
 
-    pub async fn upload(&self, job: &JobRef, checkpoint: &Checkpoint, pack: Arc<File>) -> Result<(), UplinkError> {
-        let first = UploadCheckpointRequest { checkpoint: Some(checkpoint.clone()), ..Default::default() };
+    pub async fn file(&self, job: &JobRef, name: &str) -> Result<Vec<u8>, UplinkError> {
+        let request = GetFileRequest { job: Some(job.clone()), name: name.to_owned() };
+        Ok(self.client().get_file(request).await?.into_inner().content)
+    }
+
+    /// Returns why the project keeps its settings, or "" if it now has others.
+    pub async fn report_settings(&self, request: ReportSettingsRequest) -> Result<String, UplinkError> {
+        Ok(self.client().report_settings(request).await?.into_inner().problem)
+    }
+
+    pub async fn upload(
+        &self,
+        job: &JobRef,
+        checkpoint: &Checkpoint,
+        pack: Arc<File>,
+        is_revoked: bool,
+    ) -> Result<(), UplinkError> {
+        let first = UploadCheckpointRequest { checkpoint: Some(checkpoint.clone()), is_revoked, ..Default::default() };
         self.send_parts(job, first, checkpoint.size_bytes, pack).await
     }
 
@@ -127,15 +144,10 @@ impl Uplink {
         size: i64,
         file: Arc<File>,
     ) -> Result<(), UplinkError> {
-        let size = usize::try_from(size).unwrap_or_default();
         first.job = Some(job.clone());
         first.sequence = self.uploads.fetch_add(1, Ordering::Relaxed);
-        // A failed read ends the stream early, and the server then refuses the upload.
-        let parts = (0..size.max(1)).step_by(limits::CHECKPOINT_PART).map_while(move |offset| {
-            let mut data = vec![0; limits::CHECKPOINT_PART.min(size - offset)];
-            file.read_exact_at(&mut data, offset as u64).ok()?;
-            Some(UploadCheckpointRequest { data, ..std::mem::take(&mut first) })
-        });
+        let parts = checkpoint::parts(file, size)
+            .map(move |data| UploadCheckpointRequest { data, ..std::mem::take(&mut first) });
         self.client().upload_checkpoint(tokio_stream::iter(parts)).await?;
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! Measures the figures of `docs/performance.md` on the real programs. Arguments pick benchmarks by name.
 //! Each figure is one line of JSON.
 
+mod by_hand;
 mod chaos;
 mod dashboard;
 mod forge;
@@ -21,7 +22,8 @@ mod workspaces;
 
 use support::{durable_world, median, report, report_times, round};
 
-const ALL: &str = "chaos dashboard forge laptop recovery monorepo network safety sizes metrics steering workspaces";
+const ALL: &str =
+    "by_hand chaos dashboard forge laptop recovery monorepo network safety sizes metrics steering workspaces";
 
 #[tokio::main]
 async fn main() {
@@ -31,6 +33,7 @@ async fn main() {
     }
     for name in names {
         match name.as_str() {
+            "by_hand" => by_hand::measure().await,
             "chaos" => chaos::measure().await,
             "dashboard" => dashboard::measure().await,
             "forge" => forge::measure().await,

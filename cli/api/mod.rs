@@ -4,6 +4,7 @@
 mod directives;
 mod feeds;
 mod target;
+mod work;
 
 use std::{error::Error, time::Duration};
 

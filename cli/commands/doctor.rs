@@ -115,6 +115,8 @@ impl Doctor {
             let program = agent::check(&one, repo.as_ref().and_then(Repo::checkout));
             findings.push(("agent", program.map(|path| path.display().to_string())));
         }
+        let left_out = agent::left_out(&settings, repo.as_ref().and_then(Repo::checkout));
+        findings.extend(left_out.into_iter().map(|what| ("not loaded", Ok(what))));
         if let Some(trial) = trial.filter(|_| may_try) {
             let verdict = try_settings(&trial, Some(&settings).filter(|_| !is_guessed)).await?;
             findings.extend(

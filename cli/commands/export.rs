@@ -6,17 +6,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use drover::{
     artefact,
     v1::{ListEventsRequest, Task},
 };
-use tempfile::TempDir;
 
 use super::Globals;
 use crate::{
     api::{Api, LogFeed, all_pages},
-    output,
+    output::{self, NewFolder},
 };
 
 /// These logs are never uploaded to the server, so they can only be copied from a worker on this machine.
@@ -31,24 +30,15 @@ pub struct Export {
 
 impl Export {
     pub async fn run(self, globals: &Globals) -> Result<()> {
-        let dir = std::path::absolute(&self.dir)?;
-        let is_free = !dir.exists() || dir.read_dir().is_ok_and(|mut entries| entries.next().is_none());
-        ensure!(is_free, "{} is not an empty folder; name a new one", dir.display());
+        let folder = NewFolder::at(&self.dir)?;
         let api = globals.target.connect().await?;
         let task = api.task(&self.id).await?;
         let on_worker = globals.target.data_behind(&api.url).and_then(|data| data.task_folder(&task));
 
-        let write = async {
-            let nearest = dir.ancestors().find(|path| path.exists()).context("no part of the path exists")?;
-            let draft = TempDir::with_prefix_in(".drover-export-", nearest)?;
-            fill(draft.path(), &api, &task, on_worker).await?;
-            fs::create_dir_all(&dir)?;
-            for entry in draft.path().read_dir()?.collect::<Result<Vec<_>, _>>()? {
-                fs::rename(entry.path(), dir.join(entry.file_name()))?;
-            }
-            anyhow::Ok(())
-        };
-        write.await.with_context(|| format!("cannot export to {}", dir.display()))?;
+        let filled = fill(folder.draft(), &api, &task, on_worker).await;
+        let dir = filled
+            .and_then(|()| folder.finish())
+            .with_context(|| format!("cannot export to {}", self.dir.display()))?;
         globals.print(&task, &format!("Wrote task {} to {}", task.id, dir.display()))
     }
 }
@@ -57,9 +47,14 @@ async fn fill(folder: &Path, api: &Api, task: &Task, on_worker: Option<PathBuf>)
     for name in artefact::FOLDERS.into_iter().chain(["meta"]) {
         fs::create_dir(folder.join(name))?;
     }
-    let names = task.artefacts.iter().map(String::as_str).filter(|name| artefact::is_in_folder(name));
+    let names = task
+        .artefacts
+        .iter()
+        .map(String::as_str)
+        .filter(|name| artefact::is_in_folder(name) || artefact::is_file(name));
     for name in names.chain([artefact::DIFF]) {
         if let Some(content) = api.artefact(task, name).await? {
+            folder.join(name).parent().map_or(Ok(()), fs::create_dir_all)?;
             fs::write(folder.join(name), content)?;
         }
     }

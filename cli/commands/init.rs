@@ -47,9 +47,9 @@ impl Init {
         fs::write(&path, guess.to_toml()).with_context(|| format!("cannot write {shown}"))?;
 
         let (setup, checks) = (&guess.setup, guess.commands());
+        let left_out = agent::left_out(&Settings::parse(&guess.to_toml())?, Some(root));
         if globals.json {
-            let report =
-                serde_json::json!({ "path": shown, "setup": setup, "checks": checks, "proved": proof.is_some() });
+            let report = serde_json::json!({ "path": shown, "setup": setup, "checks": checks, "proved": proof.is_some(), "notLoaded": left_out });
             return output::raw(output::json_line(&report)?);
         }
         if checks.is_empty() {
@@ -63,6 +63,7 @@ impl Init {
             ("Setup", setup.join("\n")),
             ("Checks", checks.join("\n")),
             ("Proved", proof.unwrap_or_default()),
+            ("Not loaded", left_out.join("\n")),
             ("Next", "drover run \"what to change\"".to_owned()),
         ]))
     }

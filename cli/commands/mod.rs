@@ -3,10 +3,12 @@
 mod audit;
 mod campaign;
 mod certs;
+mod checkout;
 mod context;
 mod directive;
 mod doctor;
 mod export;
+mod handback;
 mod help;
 mod history;
 mod init;
@@ -76,7 +78,7 @@ enum Command {
     Init(init::Init),
     /// Say what is missing on this machine, and the remedy
     Doctor(doctor::Doctor),
-    /// Add, change and pause projects
+    /// Add, change, pause and remove projects
     #[command(subcommand)]
     Project(project::Project),
     /// Submit a task, or an issue
@@ -99,6 +101,12 @@ enum Command {
     Prompt(history::Prompt),
     /// Write a task's artefacts and log to a folder
     Export(export::Export),
+    /// Clone the repository with a task's work in it, committed or not
+    Checkout(checkout::Checkout),
+    /// Stop a task, and get its work and its agent's conversation to go on by hand
+    Takeover(checkout::Takeover),
+    /// Give a task your work, which it then checks, reviews and delivers
+    Handback(handback::Handback),
     /// Add up what agents used
     Usage(usage::Usage),
     /// Check and read plans
@@ -173,6 +181,9 @@ impl Command {
             Self::Diff(command) => command.run(globals).await,
             Self::Prompt(command) => command.run(globals).await,
             Self::Export(command) => command.run(globals).await,
+            Self::Checkout(command) => command.run(globals).await,
+            Self::Takeover(command) => command.run(globals).await,
+            Self::Handback(command) => command.run(globals).await,
             Self::Usage(command) => command.run(globals).await,
             Self::Plan(command) => command.run(globals).await,
             Self::Directive(command) => command.run(globals).await,

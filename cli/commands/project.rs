@@ -42,6 +42,12 @@ pub enum Project {
     Pause { name: String },
     /// Start a project's jobs again
     Resume { name: String },
+    /// Take a project's settings from the drover.toml on its base branch, whenever that changes
+    Follow { name: String },
+    /// Keep the settings that a project has now
+    Unfollow { name: String },
+    /// Remove a project whose tasks have all ended. Their history stays
+    Remove { name: String },
 }
 
 impl Project {
@@ -58,6 +64,12 @@ impl Project {
             Self::Resume { name } => {
                 let api = globals.target.connect().await?;
                 (call!(api.projects.resume_project(v1::ResumeProjectRequest { name })).await?, "Resumed")
+            }
+            Self::Follow { name } => (follow(name, true, globals).await?, "Following the drover.toml of"),
+            Self::Unfollow { name } => (follow(name, false, globals).await?, "No longer following the drover.toml of"),
+            Self::Remove { name } => {
+                let api = globals.target.connect().await?;
+                (call!(api.projects.delete_project(v1::DeleteProjectRequest { name })).await?, "Removed")
             }
         };
         globals.print(&project, &format!("{verb} project {} ({})", project.name, project.repo))
@@ -126,6 +138,11 @@ async fn update(name: String, repo: Option<String>, config: Option<PathBuf>, glo
     Ok(project)
 }
 
+async fn follow(name: String, follow: bool, globals: &Globals) -> Result<v1::Project> {
+    let api = globals.target.connect().await?;
+    Ok(call!(api.projects.follow_project_settings(v1::FollowProjectSettingsRequest { name, follow })).await?)
+}
+
 /// Prints the forge's problems as warnings. They are not errors, because the project is stored regardless.
 pub async fn warn_of_forge(api: &Api, project: &str) {
     let problems = api.forge_problems(project).await;
@@ -159,6 +176,7 @@ async fn show(name: String, globals: &Globals) -> Result<()> {
         ("Project", project.name.clone()),
         ("State", state(&project)),
         ("Repository", project.repo),
+        ("Follows", if project.follows_settings { "the drover.toml on its base branch" } else { "" }.into()),
         ("Base uses", project.learned_hosts.join(", ")),
         ("Updated", format::local_time(project.update_time)),
         ("Settings", if project.settings.trim().is_empty() { "the defaults".into() } else { project.settings }),

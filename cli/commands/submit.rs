@@ -1,9 +1,16 @@
 //! `submit`, and the description of a task that it shares with `run`.
 
-use std::path::{Path, PathBuf};
+use std::{
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+};
 
-use anyhow::{Result, ensure};
-use drover::{limits, text, v1::CreateTaskRequest};
+use anyhow::{Context, Result, ensure};
+use drover::{
+    artefact, limits, text,
+    v1::{Artefact, CreateTaskRequest},
+};
 
 use super::{Globals, plan};
 use crate::api::{call, new_request_id};
@@ -22,6 +29,8 @@ pub struct Submit {
     issue: Option<String>,
     #[command(flatten)]
     options: TaskOptions,
+    #[command(flatten)]
+    attachments: Attachments,
     /// Makes the submission safe to repeat: the same key gets the first task
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     key: Option<String>,
@@ -56,6 +65,27 @@ pub struct TaskOptions {
     /// The model for every phase
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Attachments {
+    /// A file for the agents, such as a screenshot or a log. May be repeated
+    #[arg(long, value_name = "FILE")]
+    attach: Vec<PathBuf>,
+}
+
+impl Attachments {
+    pub fn read(&self) -> Result<Vec<Artefact>> {
+        let read = |path: &PathBuf| {
+            let (name, mut content) = (path.file_name().unwrap_or_default().to_string_lossy().into_owned(), Vec::new());
+            let read =
+                File::open(path).and_then(|file| file.take(limits::ATTACHMENT as u64 + 1).read_to_end(&mut content));
+            read.map(|_| Artefact { name, content }).with_context(|| format!("cannot attach {}", path.display()))
+        };
+        let attachments = self.attach.iter().take(limits::ATTACHMENTS + 1).map(read).collect::<Result<Vec<_>>>()?;
+        artefact::check_attachments(&attachments).map_err(anyhow::Error::msg)?;
+        Ok(attachments)
+    }
 }
 
 /// Reads a text file, or stdin for `-`.
@@ -100,6 +130,7 @@ impl Submit {
         };
         request.project = self.project.unwrap_or_default();
         request.priority = self.urgency.priority;
+        request.attachments = self.attachments.read()?;
         request.after = self.after;
         request.request_id = self.key.unwrap_or(request.request_id);
         let api = globals.target.connect().await?;

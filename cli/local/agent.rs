@@ -8,6 +8,7 @@ use std::{
 
 use anyhow::{Result, anyhow, ensure};
 use drover::{
+    agent_setup::{self, Extensions},
     settings::{QUICK_PHASES, Settings},
     v1::{Agent, AgentKind},
 };
@@ -32,6 +33,18 @@ pub fn agents_of(settings: &Settings, quick: bool, has_plan: bool) -> Vec<Agent>
         }
     }
     agents
+}
+
+/// Says what the agents would load in this user's terminal, and do not load under `settings`.
+pub fn left_out(settings: &Settings, checkout: Option<&Path>) -> Vec<String> {
+    let read = |name: &str| drover::text::read_file(&checkout?.join(name), drover::limits::SETTINGS).ok();
+    let repo = checkout.and_then(Path::to_str).unwrap_or_default();
+    let of_agent = |agent: &Agent| {
+        let (user, repository) =
+            (Extensions::of_user(agent.kind(), repo), Extensions::of_repository(agent.kind(), read));
+        agent_setup::left_out(agent, &user, &repository)
+    };
+    agents_of(settings, false, false).iter().flat_map(of_agent).collect()
 }
 
 /// Checks the agent's program and login, and returns the program's path. An agent starts in the worktree, so a relative

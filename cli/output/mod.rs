@@ -1,5 +1,6 @@
 //! Everything that the CLI prints. Results go to stdout and notes to stderr. Terminal escapes in any text are removed.
 
+mod folder;
 pub mod format;
 pub mod prompt;
 mod table;
@@ -13,6 +14,7 @@ use std::{
 use anyhow::{Context, Result};
 use console::style;
 use drover::text::printable;
+pub use folder::NewFolder;
 use prost_reflect::{DescriptorPool, DynamicMessage};
 pub use table::Table;
 

@@ -119,6 +119,7 @@ pub fn details(task: &Task, checks: Option<&Checks>) -> String {
     fields.extend([
         ("Output", outputs.collect::<Vec<_>>().join("\n")),
         ("Artefacts", task.artefacts.join(", ")),
+        ("Not attached", task.missing_attachments.join("\n")),
         ("Submitted", format!("{} by {}", format::local_time(task.create_time), task.author)),
         ("Ended", format::local_time(task.end_time)),
         ("Body", task.body.clone()),

@@ -1,8 +1,9 @@
-//! Access to the user's repository. Drover never changes its working tree, index or HEAD.
+//! Access to the user's repository. Drover never changes its working tree, index or HEAD, except in a `TaskClone`.
 
 pub mod detect;
 mod dirty;
 mod settings;
+pub mod task_clone;
 
 use std::{
     ffi::OsStr,
@@ -12,8 +13,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+pub use drover::settings::FILE_NAME;
 use drover::text;
-pub use settings::{FILE_NAME, SettingsFile};
+pub use settings::SettingsFile;
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
@@ -74,11 +76,18 @@ fn git_with<S: AsRef<OsStr>>(
     variables: &[(&str, &OsStr)],
     arguments: impl IntoIterator<Item = S>,
 ) -> Result<String, GitError> {
+    output_of(git_command().args(arguments).envs(variables.iter().copied()))
+}
+
+fn git_command() -> Command {
     let mut command = Command::new("git");
     // Without optional locks, `status` does not rewrite the index.
-    command.args(arguments).stdin(Stdio::null()).env("GIT_OPTIONAL_LOCKS", "0").env("GIT_TERMINAL_PROMPT", "0");
+    command.stdin(Stdio::null()).env("GIT_OPTIONAL_LOCKS", "0").env("GIT_TERMINAL_PROMPT", "0");
     command.env("LC_ALL", "C").env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
-    command.envs(variables.iter().copied());
+    command
+}
+
+fn output_of(command: &mut Command) -> Result<String, GitError> {
     let output = command.output().map_err(GitError::Missing)?;
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim_end_matches('\n').to_owned();
     if output.status.success() { Ok(text(&output.stdout)) } else { Err(GitError::Failed(text(&output.stderr))) }

@@ -3,11 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use drover::{limits, settings::Settings, text};
+use drover::{
+    limits,
+    settings::{FILE_NAME, Settings},
+    text,
+};
 
 use super::Files;
-
-pub const FILE_NAME: &str = "drover.toml";
 
 pub struct SettingsFile {
     pub text: String,

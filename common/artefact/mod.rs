@@ -1,14 +1,18 @@
 //! The files that one phase passes to the next. Parsing a file reports all its errors at once, each with its location.
 
 mod checks;
+mod description;
 mod evidence;
+mod files;
 mod json;
 mod plan;
 mod prd;
 mod review;
 
 pub use checks::{BaseTrial, CheckRun, CheckStatus, Checks};
+pub use description::Description;
 pub use evidence::{Evidence, NewTests, OldTests, TestCounts};
+pub use files::{ATTACHMENTS, PICTURES, check_attachments, is_file, is_file_name, picture_extension};
 pub use json::{ValidationError, ValidationErrors};
 pub use plan::{Plan, PlanFile, Risk, Step, SubmittedPlan};
 pub use prd::Prd;
@@ -22,6 +26,12 @@ pub const CHECKS: &str = "review/checks.json";
 pub const REVIEW: &str = "review/review.json";
 /// The implement phase writes this file only to hand the task back to a person.
 pub const QUESTION: &str = "plan/question.md";
+/// The implement phase may write the pull request's title and summary here.
+pub const DESCRIPTION: &str = "plan/pull-request.md";
+/// A phase that commits may write its commit's subject here. Only the worker reads it.
+pub const COMMIT_SUBJECT: &str = "plan/commit-subject.txt";
+/// Stands for the agent's subject in a commit's `message_pattern`.
+pub const SUBJECT_MARK: &str = "%subject%";
 /// The server keeps the diff for people to read, and sends it to no worker.
 pub const DIFF: &str = "change.diff";
 /// The last line of a diff that is over its limit.
@@ -46,6 +56,11 @@ pub fn is_in_folder(name: &str) -> bool {
     name.split_once('/').is_some_and(|(folder, file)| {
         FOLDERS.contains(&folder) && !file.is_empty() && !file.starts_with('.') && !file.contains(['/', '\0'])
     })
+}
+
+/// Whether the pipeline's rules may read the artefact. The others can be large, and stay bytes.
+pub fn is_text(name: &str) -> bool {
+    name != DIFF && !is_file(name)
 }
 
 /// JSON without the Markdown fence that models and people put round it.

@@ -15,6 +15,9 @@ pub struct AgentSettings {
     pub env: Vec<String>,
     pub prices: Option<Prices>,
     pub gateway: Option<bool>,
+    pub trust_repository: bool,
+    pub hooks: Option<bool>,
+    pub mcp: Vec<String>,
     /// The agent that takes over on a worker where this agent's quota is spent.
     pub fallback: Option<Box<AgentSettings>>,
 }
@@ -68,6 +71,9 @@ impl AgentSettings {
             model: self.model.clone().unwrap_or_default(),
             env: self.env.clone(),
             holds_key: self.gateway == Some(false),
+            trusts_repository: self.trust_repository,
+            skips_hooks: self.hooks == Some(false),
+            mcp: self.mcp.clone(),
             prices: self.prices.map(|Prices { input, cached_input, output }| v1::Prices {
                 input,
                 cached_input: cached_input.unwrap_or(input),

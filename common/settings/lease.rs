@@ -55,6 +55,7 @@ impl Settings {
             sign_like_checkout: self.commit.sign.is_none(),
             timeout: Some(convert::duration(self.timeout_for(phase))),
             stall_timeout: Some(convert::duration(self.limits.stall_timeout.0)),
+            hook_timeout: self.limits.hook_timeout.map(|timeout| convert::duration(timeout.0)),
             timezone: self.log.timezone.clone(),
             ..v1::Lease::default()
         }

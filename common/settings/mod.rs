@@ -19,7 +19,16 @@ pub use parse::SettingsError;
 pub use phases::{BUILT_IN_PHASES, PhaseKind, PhaseSettings, QUICK_PHASES};
 pub use repository::{CommitSettings, EnvSettings, GitSettings, SandboxSettings};
 use serde::Deserialize;
+use sha2::{Digest, Sha256};
 pub use values::{Check, Span, globs};
+
+/// The name of the settings' file in a repository.
+pub const FILE_NAME: &str = "drover.toml";
+
+/// Identifies the text of a project's settings, for a project that follows its file.
+pub fn digest(text: &str) -> String {
+    hex::encode(Sha256::digest(text))
+}
 
 #[derive(Clone, Debug, Deserialize, PartialEq)]
 #[serde(default, deny_unknown_fields)]
@@ -92,6 +101,8 @@ pub struct Limits {
     pub running_jobs: Option<u32>,
     pub jobs_per_worker: Option<u32>,
     pub retry_backoff: Span,
+    pub max_backoff: Span,
+    pub hook_timeout: Option<Span>,
     pub phase_timeout: Span,
     pub stall_timeout: Span,
     pub progress_timeout: Span,
@@ -117,6 +128,8 @@ impl Default for Limits {
             running_jobs: None,
             jobs_per_worker: None,
             retry_backoff: Span(Duration::from_secs(10)),
+            max_backoff: Span(Duration::from_mins(15)),
+            hook_timeout: None,
             phase_timeout: Span(Duration::from_hours(1)),
             stall_timeout: Span(Duration::from_mins(15)),
             progress_timeout: Span(Duration::from_hours(24)),

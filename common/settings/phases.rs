@@ -16,6 +16,7 @@ pub struct PhaseSettings {
     pub model: Option<String>,
     pub prompt: Option<String>,
     pub timeout: Option<Span>,
+    pub running_jobs: Option<u32>,
     pub commands: Vec<Check>,
     pub edits: bool,
 }

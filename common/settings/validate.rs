@@ -161,6 +161,7 @@ impl Validation<'_> {
             ("running_jobs", limits.running_jobs != Some(0)),
             ("jobs_per_worker", limits.jobs_per_worker != Some(0)),
             ("phase_timeout", !limits.phase_timeout.0.is_zero()),
+            ("hook_timeout", limits.hook_timeout.is_none_or(|timeout| !timeout.0.is_zero())),
             ("stall_timeout", !limits.stall_timeout.0.is_zero()),
             ("progress_timeout", !limits.progress_timeout.0.is_zero()),
             ("task_usd", limits.task_usd > 0.0),
@@ -223,6 +224,7 @@ impl Validation<'_> {
             )?;
             let has_time = phase.timeout.is_none_or(|timeout| !timeout.0.is_zero());
             self.require(has_time, &["phase", name, "timeout"], "make it more than 0")?;
+            self.require(phase.running_jobs != Some(0), &["phase", name, "running_jobs"], "make it more than 0")?;
             if let Some(agent) = &phase.agent {
                 self.agent(agent, &["phase", name, "agent"])?;
             }

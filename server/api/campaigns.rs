@@ -45,12 +45,20 @@ impl CampaignService for Api {
         let Some(first) = projects.first().filter(|_| projects.len() <= limits::CAMPAIGN_PROJECTS) else {
             return Err(ApiError::invalid(format!("name from 1 to {} projects", limits::CAMPAIGN_PROJECTS)).into());
         };
-        if !(task.project.is_empty() && task.request_id.is_empty() && task.issue_url.is_empty()) {
-            return Err(ApiError::invalid("leave project, request_id and issue_url out of a campaign's task").into());
+        if !(task.project.is_empty()
+            && task.request_id.is_empty()
+            && task.issue_url.is_empty()
+            && task.attachments.is_empty())
+        {
+            return Err(ApiError::invalid(
+                "leave project, request_id, issue_url and attachments out of a campaign's task",
+            )
+            .into());
         }
         let asked = self.submission(&caller, v1::CreateTaskRequest { project: first.clone(), ..task }).await?;
         for project in &projects {
-            self.require_project(&caller, project).await?;
+            caller.require(input::name("project", project)?)?;
+            self.project(project).await?;
         }
         let campaign = input::name("campaign", &name)?.into();
         let asked = Submission { request_id: format!("drover campaign {name}"), campaign, ..asked };

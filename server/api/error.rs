@@ -41,6 +41,8 @@ pub enum ApiError {
     Invalid(String),
     #[error("{0}")]
     RepositoryInUse(String),
+    #[error("{0}")]
+    ProjectInUse(String),
     #[error("{what} is over the limit of {}; shorten it", limits::display(*limit))]
     TooLarge { what: &'static str, limit: usize },
     #[error("the settings are invalid: {0}")]
@@ -112,6 +114,7 @@ impl ApiError {
             Self::Engine(TaskLocked(_) | Store(StoreError::Locked)) => (Code::Unavailable, "ROW_LOCKED"),
             Self::Engine(Store(StoreError::Unreadable(_))) => (Code::Internal, "TASK_UNREADABLE"),
             Self::Engine(Settings(_)) => (Code::Internal, "SETTINGS_UNREADABLE"),
+            Self::ProjectInUse(_) => (Code::FailedPrecondition, "PROJECT_IN_USE"),
             Self::RepositoryInUse(_) => (Code::FailedPrecondition, "REPOSITORY_IN_USE"),
             Self::Engine(Refused(Refusal::Cycle(_))) => (Code::FailedPrecondition, "DEPENDENCY_CYCLE"),
             Self::Stopping => (Code::Unavailable, "SERVER_STOPPING"),

@@ -44,6 +44,7 @@ pub async fn submit_issue(
     let mut projects = services.projects.all();
     projects.retain(|project| {
         project.settings.forge.as_ref().is_some_and(|forge| address.is_in(forge, &project.record.repo))
+            && !project.record.is_removed
             && caller.sees(&project.record.name)
             && (submission.project.is_empty() || submission.project == project.record.name)
     });

@@ -1,6 +1,6 @@
 //! Checks what callers send, before anything is stored.
 
-use drover::{limits, text, v1};
+use drover::{artefact, limits, text, v1};
 use strum::VariantNames;
 
 use super::{ApiError, Caller};
@@ -73,6 +73,7 @@ pub fn task(request: v1::CreateTaskRequest) -> Result<v1::CreateTaskRequest, Api
     if request.after.len() > limits::DEPENDENCIES {
         return Err(ApiError::invalid(format!("a task can come after {} others at most", limits::DEPENDENCIES)));
     }
+    artefact::check_attachments(&request.attachments).map_err(ApiError::Invalid)?;
     let request_id = request_id(&request.request_id)?;
     if request_id.starts_with("drover ") {
         return Err(ApiError::invalid("a request id that begins with 'drover ' is drover's own; choose another"));

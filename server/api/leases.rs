@@ -58,6 +58,23 @@ impl LeaseService for Api {
         Ok(Response::new(forges::credential(&self.services, &task, request.get_ref().for_push).await?))
     }
 
+    async fn get_file(&self, request: Request<v1::GetFileRequest>) -> RpcResult<v1::Artefact> {
+        let v1::GetFileRequest { job: asker, name } = request.into_inner();
+        let task = task_of(&self.services, job(asker.as_ref())?).await?;
+        let content = self.services.store.artefact(task.id, &name).await?;
+        let content = content.ok_or_else(|| ApiError::NotFound(format!("the task has no {name:.80}")))?;
+        Ok(Response::new(v1::Artefact { name, content }))
+    }
+
+    async fn report_settings(
+        &self,
+        request: Request<v1::ReportSettingsRequest>,
+    ) -> RpcResult<v1::ReportSettingsResponse> {
+        let task = task_of(&self.services, job(request.get_ref().job.as_ref())?).await?;
+        let problem = self.follow_settings(&task.project, request.get_ref()).await?.unwrap_or_default();
+        Ok(Response::new(v1::ReportSettingsResponse { problem }))
+    }
+
     async fn upload_checkpoint(
         &self,
         request: Request<Streaming<v1::UploadCheckpointRequest>>,

@@ -19,6 +19,7 @@ mod schedules;
 mod streams;
 mod tasks;
 mod tokens;
+mod work;
 mod workers;
 
 use std::sync::Arc;

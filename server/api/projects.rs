@@ -4,15 +4,21 @@ use std::sync::Arc;
 
 use drover::{
     convert, limits,
-    settings::Settings,
-    v1::{self, project_service_server::ProjectService},
+    settings::{self, Settings},
+    v1::{self, TaskState, project_service_server::ProjectService},
 };
 use tonic::{Request, Response};
 
 use super::{Api, ApiError, Caller, RpcResult, auth, forges, input, paging::Page};
 use crate::server::{
-    engine::EngineError, model::Repository, notify, projects::Project, render::check_templates, runtime::Topic,
-    services::Services, store::ProjectRecord,
+    engine::EngineError,
+    model::{Repository, stored::id_of},
+    notify,
+    projects::Project,
+    render::check_templates,
+    runtime::Topic,
+    services::Services,
+    store::{ProjectChange, ProjectRecord, TaskFilter},
 };
 
 const TASKS_NAMED: usize = 20;
@@ -24,6 +30,7 @@ fn view(record: ProjectRecord) -> v1::Project {
         settings: record.settings,
         paused: record.paused,
         learned_hosts: record.learned_hosts,
+        follows_settings: record.follows_settings,
         create_time: Some(convert::timestamp(record.create_time)),
         update_time: Some(convert::timestamp(record.update_time)),
     }
@@ -48,16 +55,47 @@ fn reach<'a, T>(request: &Request<T>, name: &'a str) -> Result<&'a str, ApiError
 }
 
 impl Api {
-    async fn change_project(
-        &self,
-        name: &str,
-        repo: Option<&str>,
-        settings: Option<&str>,
-        paused: Option<bool>,
-    ) -> RpcResult<v1::Project> {
-        let record = self.services.store.update_project(name, repo, settings, paused).await?;
+    /// Finds a project that has not been removed.
+    pub(super) async fn project(&self, name: &str) -> Result<ProjectRecord, ApiError> {
+        let record = self.services.store.project(name).await?.filter(|record| !record.is_removed);
+        Ok(record.ok_or_else(|| EngineError::NoProject(name.into()))?)
+    }
+
+    async fn change_project(&self, name: &str, change: ProjectChange<'_>) -> RpcResult<v1::Project> {
+        let record = self.services.store.update_project(name, change, None).await?;
         let record = record.ok_or_else(|| EngineError::NoProject(name.into()))?;
         Ok(self.announce_project(record))
+    }
+
+    /// Takes the settings that a worker has read on the base branch. Returns why it does not, if the project still has
+    /// those of the worker's lease.
+    pub(super) async fn follow_settings(
+        &self,
+        name: &str,
+        report: &v1::ReportSettingsRequest,
+    ) -> Result<Option<String>, ApiError> {
+        let project = load(&self.services, name).await?;
+        if !project.record.follows_settings || settings::digest(&project.record.settings) != report.replaces_sha256 {
+            return Ok(None);
+        }
+        let text = match valid_settings(&report.settings) {
+            // Taking it would change nothing, so the job would start again for ever.
+            Ok(text) if text == project.record.settings => return Ok(Some("only its encoding differs".into())),
+            Ok(text) => text,
+            Err(error) => return Ok(Some(error.to_string())),
+        };
+        // These settings name the server's secrets, where those are sent, and the branch that is followed.
+        let (new, old) = (Settings::parse(&text)?, &project.settings);
+        if (&new.forge, &new.notify, &new.base) != (&old.forge, &old.notify, &old.base) {
+            let remedy = format!("an admin can take it with `drover project update {name}`");
+            return Ok(Some(format!("it changes `base`, [forge] or [notify]; {remedy}")));
+        }
+        let change = ProjectChange { settings: Some(&text), ..ProjectChange::default() };
+        if let Some(record) = self.services.store.update_project(name, change, Some(project.record.version)).await? {
+            tracing::info!(project = name, "the project follows its drover.toml, and has new settings");
+            self.announce_project(record);
+        }
+        Ok(None)
     }
 
     fn announce_project(&self, record: ProjectRecord) -> Response<v1::Project> {
@@ -94,6 +132,10 @@ impl ProjectService for Api {
     async fn create_project(&self, request: Request<v1::CreateProjectRequest>) -> RpcResult<v1::Project> {
         let (name, request) = (reach(&request, &request.get_ref().name)?, request.get_ref());
         let (repo, settings) = (input::repo(&request.repo)?, valid_settings(&request.settings)?);
+        let was_removed = self.services.store.project(name).await?.is_some_and(|record| record.is_removed);
+        if was_removed && self.check_move(name, Some(&repo), Some(&settings)).await? {
+            self.services.store.forget_threads(name).await?;
+        }
         let record = self.services.store.create_project(name, &repo, &settings).await?;
         if (&record.repo, &record.settings) != (&repo, &settings) {
             let message = format!("project '{name}' exists already; change it with `drover project update {name}`");
@@ -109,13 +151,12 @@ impl ProjectService for Api {
         if self.check_move(name, repo.as_deref(), settings.as_deref()).await? {
             self.services.store.forget_threads(name).await?;
         }
-        self.change_project(name, repo.as_deref(), settings.as_deref(), None).await
+        let change = ProjectChange { repo: repo.as_deref(), settings: settings.as_deref(), ..ProjectChange::default() };
+        self.change_project(name, change).await
     }
 
     async fn get_project(&self, request: Request<v1::GetProjectRequest>) -> RpcResult<v1::Project> {
-        let name = reach(&request, &request.get_ref().name)?;
-        let record = self.services.store.project(name).await?;
-        Ok(Response::new(view(record.ok_or_else(|| EngineError::NoProject(name.into()))?)))
+        Ok(Response::new(view(self.project(reach(&request, &request.get_ref().name)?).await?)))
     }
 
     async fn list_projects(&self, request: Request<v1::ListProjectsRequest>) -> RpcResult<v1::ListProjectsResponse> {
@@ -140,10 +181,38 @@ impl ProjectService for Api {
     }
 
     async fn pause_project(&self, request: Request<v1::PauseProjectRequest>) -> RpcResult<v1::Project> {
-        self.change_project(reach(&request, &request.get_ref().name)?, None, None, Some(true)).await
+        let change = ProjectChange { paused: Some(true), ..ProjectChange::default() };
+        self.change_project(reach(&request, &request.get_ref().name)?, change).await
     }
 
     async fn resume_project(&self, request: Request<v1::ResumeProjectRequest>) -> RpcResult<v1::Project> {
-        self.change_project(reach(&request, &request.get_ref().name)?, None, None, Some(false)).await
+        let change = ProjectChange { paused: Some(false), ..ProjectChange::default() };
+        self.change_project(reach(&request, &request.get_ref().name)?, change).await
+    }
+
+    async fn follow_project_settings(
+        &self,
+        request: Request<v1::FollowProjectSettingsRequest>,
+    ) -> RpcResult<v1::Project> {
+        let change = ProjectChange { follows_settings: Some(request.get_ref().follow), ..ProjectChange::default() };
+        self.change_project(reach(&request, &request.get_ref().name)?, change).await
+    }
+
+    async fn delete_project(&self, request: Request<v1::DeleteProjectRequest>) -> RpcResult<v1::Project> {
+        let (name, store) = (reach(&request, &request.get_ref().name)?, &self.services.store);
+        store.remove_project(name).await?;
+        let record = store.project(name).await?.ok_or_else(|| EngineError::NoProject(name.into()))?;
+        if record.is_removed {
+            return Ok(self.announce_project(record));
+        }
+        use TaskState::{Blocked, Paused, Queued, Running, Waiting};
+        let (projects, states) = (vec![name.into()], vec![Queued, Running, Waiting, Blocked, Paused]);
+        let live =
+            store.tasks(&TaskFilter { projects, states, ..Default::default() }, None, TASKS_NAMED as i64).await?;
+        Err(ApiError::ProjectInUse(format!(
+            "project {name} has tasks that have not ended ({}); let them end, or `drover cancel --all --project {name}`",
+            Vec::from_iter(live.iter().map(|task| id_of(task).to_string())).join(", ")
+        ))
+        .into())
     }
 }

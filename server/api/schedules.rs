@@ -38,11 +38,19 @@ impl ScheduleService for Api {
         let v1::CreateScheduleRequest { name, cron, timezone, task, concurrent } = request.into_inner();
         set_subject(&format!("schedule {name}"));
         let (task, now) = (input::task(task.unwrap_or_default())?, Timestamp::now());
-        if !(task.request_id.is_empty() && task.issue_url.is_empty() && task.after.is_empty()) {
-            return Err(ApiError::invalid("leave request_id, issue_url and after out of a schedule's task").into());
+        if !(task.request_id.is_empty()
+            && task.issue_url.is_empty()
+            && task.after.is_empty()
+            && task.attachments.is_empty())
+        {
+            return Err(ApiError::invalid(
+                "leave request_id, issue_url, after and attachments out of a schedule's task",
+            )
+            .into());
         }
         let project = self.submission(&caller, task.clone()).await?.project;
-        self.require_project(&caller, &project).await?;
+        caller.require(&project)?;
+        self.project(&project).await?;
         let asked = v1::Schedule {
             name: input::name("schedule", &name)?.into(),
             cron: input::line("the cron line", &cron, limits::TITLE)?,

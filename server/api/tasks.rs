@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 
 use drover::{
-    convert,
+    artefact, convert,
     v1::{self, TaskState, task_service_server::TaskService},
 };
 use jiff::{Timestamp, tz::TimeZone};
 use strum::VariantNames;
-use tonic::{Request, Response};
+use tonic::{Request, Response, Streaming};
 
 use super::{
     Api, ApiError, Caller, RpcResult, auth, forges, input,
@@ -68,7 +68,7 @@ impl Api {
         Ok(views)
     }
 
-    async fn whole(&self, task: StoredTask) -> RpcResult<v1::Task> {
+    pub(super) async fn whole(&self, task: StoredTask) -> RpcResult<v1::Task> {
         let body = self.services.store.body(id_of(&task)).await?;
         Ok(Response::new(v1::Task { body, ..self.views(&[task]).await?.swap_remove(0) }))
     }
@@ -149,6 +149,7 @@ impl TaskService for Api {
     type StreamTasksStream = Stream<v1::TaskChange>;
     type StreamEventsStream = Stream<v1::Event>;
     type StreamLogStream = Stream<v1::LogChunk>;
+    type DownloadWorkStream = Stream<v1::DownloadWorkResponse>;
 
     async fn create_task(&self, request: Request<v1::CreateTaskRequest>) -> RpcResult<v1::Task> {
         let (caller, set_subject) = auth::audited(&request)?;
@@ -249,7 +250,8 @@ impl TaskService for Api {
         let v1::GetArtefactRequest { task_id, name } = request.into_inner();
         let task = self.task(&caller, &task_id).await?;
         // People say "plan.md" for "plan/plan.md".
-        let held = task.artefacts.iter().find(|held| **held == name || held.split('/').next_back() == Some(&name));
+        let is_meant = |held: &&String| **held == name || held.split('/').next_back() == Some(&name);
+        let held = task.artefacts.iter().filter(is_meant).min_by_key(|held| artefact::is_file(held));
         if let Some(name) = held
             && let Some(content) = self.services.store.artefact(task.id, name).await?
         {
@@ -329,5 +331,17 @@ impl TaskService for Api {
 
     async fn direct_tasks(&self, request: Request<v1::DirectTasksRequest>) -> RpcResult<v1::DirectTasksResponse> {
         self.direct_many(request).await
+    }
+
+    async fn download_work(&self, request: Request<v1::DownloadWorkRequest>) -> RpcResult<Self::DownloadWorkStream> {
+        self.send_work(request).await
+    }
+
+    async fn take_over_task(&self, request: Request<v1::TakeOverTaskRequest>) -> RpcResult<v1::Task> {
+        self.take_over(request).await
+    }
+
+    async fn hand_back_task(&self, request: Request<Streaming<v1::HandBackTaskRequest>>) -> RpcResult<v1::Task> {
+        self.hand_back(request).await
     }
 }

@@ -115,6 +115,9 @@ impl<'a> Batch<'a> {
     async fn create(&mut self, id: TaskId, submission: &Submission) -> EngineResult {
         let Submission { project: name, after, issue, body, .. } = submission;
         let project = self.project(name, None).await?;
+        if project.record.is_removed {
+            return Err(EngineError::NoProject(name.clone()));
+        }
         let states = self.transaction.dependency_states(id, name, after, issue.is_some()).await?;
         let (artefacts, project_version) = (Artefacts::new(), project.record.version);
         let mut locked = LockedTask { task: Arc::default(), body: body.clone(), artefacts, project_version };
@@ -162,6 +165,8 @@ impl<'a> Batch<'a> {
             now: self.now,
             git_url: &project.record.repo,
             settings: &project.settings,
+            followed_settings: project.record.follows_settings.then_some(&project.record.settings),
+            project_is_removed: project.record.is_removed,
             body: &locked.body,
             artefacts: &locked.artefacts,
             spend: self.spend.get(&project.record.name).copied().unwrap_or_default(),
@@ -178,7 +183,7 @@ impl<'a> Batch<'a> {
         for effect in &effects {
             match effect {
                 Effect::StartJob(start) => lease = Some(start.lease.clone()),
-                Effect::PutArtefact { name, content } if name != artefact::DIFF => {
+                Effect::PutArtefact { name, content } if artefact::is_text(name) => {
                     locked.artefacts.insert(name.clone(), String::from_utf8_lossy(content).into_owned());
                 }
                 Effect::RemoveArtefact(name) => drop(locked.artefacts.remove(name)),

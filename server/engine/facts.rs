@@ -3,14 +3,14 @@
 //! A claim's facts are read under the project's lock, so that two replicas cannot both take the last room under a cap,
 //! the last dollar or the same file.
 
-use std::{borrow::Cow, collections::HashMap};
+use std::borrow::Cow;
 
 use jiff::{civil::Date, tz::TimeZone};
 
 use super::{EngineError, Request, batch::Batch, secrets};
 use crate::server::{
-    model::{Dependency, FileConflict, Task, TaskSummary},
-    pipeline::{Claim, ClaimFacts, Input, JobCounts, ProjectSpend},
+    model::{Dependency, FileConflict, RunningJobs, Task, TaskSummary},
+    pipeline::{ClaimFacts, Input, ProjectSpend},
     projects::Project,
     store::{LockedTask, StoreError},
 };
@@ -18,8 +18,7 @@ use crate::server::{
 /// A project's usage of its caps, including this batch's claims. A count is `None` if no cap applies to it.
 pub(super) struct CapUsage {
     pulls: Option<u32>,
-    /// Running jobs, keyed by worker.
-    jobs: Option<HashMap<String, u32>>,
+    jobs: Option<RunningJobs>,
 }
 
 impl Batch<'_> {
@@ -41,7 +40,7 @@ impl Batch<'_> {
                 };
                 Input::Directive { directive: directive.clone(), author: author.clone(), issue_is_taken }
             }
-            Request::Claim(claim) => Input::Claim(claim.clone(), self.claim_facts(claim, project, locked).await?),
+            Request::Claim(claim) => Input::Claim(claim.clone(), self.claim_facts(project, locked).await?),
             Request::CheckDependencies => {
                 let (awaited, has_issue) = (task.depends_on(), task.issue.is_some());
                 Input::Dependencies(
@@ -52,17 +51,12 @@ impl Batch<'_> {
         }))
     }
 
-    async fn claim_facts(
-        &mut self,
-        claim: &Claim,
-        project: &Project,
-        locked: &LockedTask,
-    ) -> Result<ClaimFacts, EngineError> {
+    async fn claim_facts(&mut self, project: &Project, locked: &LockedTask) -> Result<ClaimFacts, EngineError> {
         let (task, settings) = (&locked.task, &project.settings);
         let mut facts = ClaimFacts { project_is_paused: project.record.paused, ..ClaimFacts::default() };
         let usage = self.cap_usage(project).await?;
         facts.open_pulls = usage.pulls;
-        facts.running_jobs = usage.jobs.as_ref().map(|jobs| JobCounts::of(jobs, &claim.worker));
+        facts.running_jobs.clone_from(&usage.jobs);
         if task.needs_agent() && settings.limits.caps_spend() {
             self.lock_project(&task.project).await?;
             facts.reserved_usd = Some(self.reserved_usd(project).await?);
@@ -101,7 +95,7 @@ impl Batch<'_> {
             *pulls += u32::from(before.work.branch.is_empty() && !after.work.branch.is_empty());
         }
         if let Some(jobs) = jobs {
-            *jobs.entry(after.worker.clone()).or_default() += u32::from(after.live_job().is_some());
+            jobs.add(&after.worker, &after.phase().name, u32::from(after.live_job().is_some()));
         }
     }
 

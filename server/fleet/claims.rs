@@ -10,10 +10,10 @@ use drover::v1::{Lease, work_response::Message};
 
 use super::{
     Fleet, State,
-    placement::{Load, Placed, WorkerRequirements, place},
+    placement::{Placed, WorkerRequirements, place},
 };
 use crate::server::{
-    model::{Task, TaskId},
+    model::{RunningJobs, Task, TaskId},
     pipeline::Claim,
     projects::Projects,
     runtime::Topic,
@@ -116,14 +116,14 @@ impl<'a> Claims<'a> {
         }
     }
 
-    /// The candidates' projects that cap their jobs. `place` needs the `Load` of each.
+    /// The candidates' projects that cap their jobs. `place` needs the `RunningJobs` of each.
     pub fn capped_projects(&self, candidates: &[Candidate]) -> BTreeSet<String> {
         let is_capped =
             |candidate: &&Candidate| self.needs.get(&candidate.queue).is_some_and(|it| it.project.caps_jobs());
         candidates.iter().filter(is_capped).map(|candidate| candidate.queue.project.clone()).collect()
     }
 
-    pub fn place(&mut self, mut candidates: Vec<Candidate>, loads: HashMap<String, Load>) {
+    pub fn place(&mut self, mut candidates: Vec<Candidate>, loads: HashMap<String, RunningJobs>) {
         let state = &mut *self.fleet.lock();
         candidates.retain(|it| self.needs.contains_key(&it.queue) && !state.offered.contains(&it.task));
         let (placed, left) = place(candidates, &self.needs, loads, &mut state.workers);

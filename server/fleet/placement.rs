@@ -9,7 +9,7 @@ use drover::v1::{self, WorkerState};
 
 use super::worker::ConnectedWorker;
 use crate::server::{
-    pipeline::JobCounts,
+    model::RunningJobs,
     projects::Project,
     store::{Candidate, Queue},
 };
@@ -34,9 +34,6 @@ pub(super) enum Unavailability<'a> {
     Unsuited,
     CoolingDown(&'a v1::Bench),
 }
-
-/// How many of a project's jobs each worker of the whole fleet runs. It is read only for a project that has a cap.
-pub type Load = HashMap<String, u32>;
 
 impl WorkerRequirements {
     pub fn of(project: Arc<Project>, phase: &str, limited: &HashSet<String>) -> Self {
@@ -74,15 +71,6 @@ impl WorkerRequirements {
             .filter(|free| *free > 0 && self.unavailability(&connected.description).is_none())
             .unwrap_or_default()
     }
-
-    pub(super) fn is_project_full(&self, load: &Load) -> bool {
-        JobCounts::of(load, "").fills_project(&self.project.settings)
-    }
-
-    pub(super) fn is_worker_full(&self, load: &Load, worker: &str) -> bool {
-        JobCounts { in_project: 0, on_worker: load.get(worker).copied().unwrap_or_default() }
-            .fills_worker(&self.project.settings)
-    }
 }
 
 /// The agents whose quota is spent on any of these workers that is online.
@@ -104,7 +92,7 @@ fn cooldown_of<'a>(worker: &'a v1::Worker, agent: Option<&String>) -> Option<&'a
 pub fn place(
     mut candidates: Vec<Candidate>,
     needs: &HashMap<Queue, WorkerRequirements>,
-    mut loads: HashMap<String, Load>,
+    mut loads: HashMap<String, RunningJobs>,
     workers: &mut HashMap<String, ConnectedWorker>,
 ) -> (Vec<Placed>, Vec<Candidate>) {
     candidates.sort_by_key(|candidate| (candidate.rank, candidate.task));
@@ -126,9 +114,10 @@ pub fn place(
         && let Some(candidate) = line.pop_front()
     {
         let (needs, load) = (&needs[&candidate.queue], loads.entry(candidate.queue.project.clone()).or_default());
-        let is_full = needs.is_project_full(load);
+        let settings = &needs.project.settings;
+        let is_full = load.full_cap(settings, &candidate.queue.phase).is_some();
         let fitting = open.iter_mut().filter(|connected| {
-            !is_full && needs.room_on(connected) > 0 && !needs.is_worker_full(load, &connected.description.name)
+            !is_full && needs.room_on(connected) > 0 && !load.fills_worker(settings, &connected.description.name)
         });
         match fitting.max_by_key(|connected| {
             (
@@ -140,7 +129,7 @@ pub fn place(
             Some(connected) => {
                 connected.reserved += 1;
                 *running += 1;
-                *load.entry(connected.description.name.clone()).or_default() += 1;
+                load.add(&connected.description.name, &candidate.queue.phase, 1);
                 let (worker, uses_fallback) =
                     (connected.description.name.clone(), needs.uses_fallback(&connected.description));
                 placed.push(Placed { candidate, worker, uses_fallback });

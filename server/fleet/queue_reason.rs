@@ -6,9 +6,9 @@ use std::sync::Arc;
 use drover::v1;
 use jiff::Timestamp;
 
-use super::placement::{Load, Unavailability, WorkerRequirements, limited_agents};
+use super::placement::{Unavailability, WorkerRequirements, limited_agents};
 use crate::server::{
-    model::{Status, Task},
+    model::{RunningJobs, Status, Task},
     projects::Project,
 };
 
@@ -29,7 +29,7 @@ enum QueueReason {
 pub fn why_queued(
     task: &Task,
     project: &Arc<Project>,
-    load: &Load,
+    load: &RunningJobs,
     workers: &[v1::Worker],
     now: Timestamp,
 ) -> v1::Reason {
@@ -51,14 +51,15 @@ pub fn why_queued(
     }
 
     let needs = WorkerRequirements::of(project.clone(), &task.phase().name, &limited_agents(workers));
-    if needs.is_project_full(load) {
+    if let Some(cap) = load.full_cap(&project.settings, &task.phase().name) {
         return reason(
             QueueReason::ProjectBusy,
-            "The project runs as many jobs as it may. Wait, or raise `limits.running_jobs`.".into(),
+            format!("The project runs as many jobs as it may. Wait, or raise `{cap}`."),
         );
     }
     let able: Vec<&v1::Worker> = workers.iter().filter(|worker| needs.unavailability(worker).is_none()).collect();
-    if able.iter().any(|worker| worker.job_count < worker.slots && !needs.is_worker_full(load, &worker.name)) {
+    if able.iter().any(|worker| worker.job_count < worker.slots && !load.fills_worker(&project.settings, &worker.name))
+    {
         return reason(QueueReason::Starting, "A worker has room, and will take it shortly.".into());
     }
     if !able.is_empty() {

@@ -7,7 +7,7 @@ use drover::artefact;
 use super::{ProjectForge, Result};
 use crate::server::integrations::{
     ForgeError,
-    forge::{Comment, NewPull, PullState},
+    forge::{Comment, NewPull},
 };
 use crate::server::{
     engine::EngineError,
@@ -25,6 +25,7 @@ impl ProjectForge {
         };
         let is_current = |task: &Task| task.round == round && !task.has_ended();
         match call {
+            ForgeCall::Poll if self.project.record.is_removed => {}
             ForgeCall::Poll => return self.poll().await.map(|()| Some(self.settings.poll.0)),
             ForgeCall::Refresh { thread } => return self.refresh(*thread).await,
             ForgeCall::Status { .. } => self.show_status(&task().await?).await?,
@@ -32,7 +33,7 @@ impl ProjectForge {
                 task().await?;
                 self.comment_once(*thread, body).await?;
             }
-            ForgeCall::ClosePull { branch, comment } => self.close_pull(branch, comment).await?,
+            ForgeCall::ClosePull { branch, comment } => self.close_pulls(branch, comment).await?,
             // The remaining calls are of no use to a round that is over.
             _ if !is_current(&task().await?) => {}
             ForgeCall::Publish { branch, base, commit, title, body } => {
@@ -41,6 +42,7 @@ impl ProjectForge {
                 self.publish(&task().await?, &new, commit).await?;
             }
             ForgeCall::MarkReady { number } => {
+                self.close_duplicates(&task().await?, *number).await?;
                 self.forge.mark_ready(&self.forge.pull(*number).await?).await?;
                 self.report(id, ForgeEvent::MadeReady { number: *number }).await?;
             }
@@ -51,30 +53,38 @@ impl ProjectForge {
         Ok(None)
     }
 
-    async fn publish(&self, task: &Task, new: &NewPull, commit: &CommitId) -> Result<()> {
-        let known = match &task.pull {
-            Some(pull) => Some(self.forge.pull(pull.number).await?),
-            None => self.forge.open_pull_of(&new.branch).await?,
-        };
-        let pull = match known {
-            Some(pull) if pull.state != PullState::Open => return self.report_end(task, &pull).await,
-            Some(pull) => self.forge.set_pull_body(pull.number, &new.body).await.map(|()| pull)?,
-            None => self.forge.create_pull(new).await?,
-        };
-        let (number, branch, url) = (pull.number, new.branch.clone(), pull.url);
-        self.report(task.id, ForgeEvent::Published { round: task.round, commit: commit.clone(), number, branch, url })
-            .await
+    /// Closes the branch's pull request, and its duplicates.
+    async fn close_pulls(&self, branch: &str, comment: &str) -> Result<()> {
+        let pulls = self.forge.open_pulls_of(branch).await?;
+        for (nth, pull) in pulls.iter().enumerate() {
+            if nth == 0 || render::forge::has_own_part(&pull.body) {
+                self.close_pull(pull.number, comment).await?;
+            }
+        }
+        Ok(())
     }
 
-    async fn close_pull(&self, branch: &str, comment: &str) -> Result<()> {
-        let Some(pull) = self.forge.open_pull_of(branch).await? else { return Ok(()) };
-        match self.comment_once(pull.number.into(), comment).await {
+    /// Gitea looks for a branch's pull request and creates one in two steps, so a call that is repeated while the first
+    /// still runs there makes a second pull request.
+    async fn close_duplicates(&self, task: &Task, number: PullNumber) -> Result<()> {
+        let Some(own) = task.pull.as_ref().filter(|own| own.number == number) else { return Ok(()) };
+        let comment = render::forge::duplicate_comment(task, number);
+        for pull in self.forge.open_pulls_of(&own.branch).await? {
+            if pull.number != number && render::forge::has_own_part(&pull.body) {
+                self.close_pull(pull.number, &comment).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn close_pull(&self, number: PullNumber, comment: &str) -> Result<()> {
+        match self.comment_once(number.into(), comment).await {
             Err(super::SyncError::Forge(refusal @ (ForgeError::Rejected(_) | ForgeError::Denied(_)))) => {
                 tracing::warn!("closing without the comment: {refusal}");
             }
             other => other?,
         }
-        Ok(self.forge.close_pull(pull.number).await?)
+        Ok(self.forge.close_pull(number).await?)
     }
 
     async fn merge(&self, task: &Task, number: PullNumber, commit: &CommitId) -> Result<()> {

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use drover::{limits, settings::ForgeSettings, text};
 use jiff::Timestamp;
 
-use super::{ProjectForge, Result, comment, hidden};
-use crate::server::integrations::forge::{Comment, IssueEventKind, Thread};
+use super::{ProjectForge, Result, attachments, comment, hidden};
+use crate::server::integrations::forge::{Comment, IssueEventKind, Thread, Upload};
 use crate::server::{
     engine::EngineError,
     model::{Issue, IssueKey, Task, TaskId, ThreadNumber},
@@ -153,12 +153,19 @@ impl ProjectForge {
             ));
         }
         let title = hidden::without_hidden_characters(&issue.title).replace('\n', " ");
-        let body = text::cut(&self.describe(issue, comments).await?, limits::BODY).into_owned();
+        let (body, mut links) = self.describe(issue, comments).await?;
+        let body = text::cut(&body, limits::BODY).into_owned();
         let after = match self.dependencies(&body).await? {
             Ok(named) => BTreeSet::from_iter(named.into_iter().chain(asked.after.clone())).into_iter().collect(),
             Err(why) => return Ok(Intake::Refused(why)),
         };
+        // A file that an outsider added later is one that nobody has vouched for.
+        let is_trusted = seen.is_none() || issue.uploads.is_empty() || self.may_give_directives(&issue.author).await?;
+        let is_seen = |upload: &&Upload| is_trusted || seen.is_some_and(|seen| upload.create_time <= seen);
+        links.splice(..0, attachments::links(&issue.body, issue.uploads.iter().filter(is_seen)));
+        let attachments = [asked.attachments.clone(), self.fetch_attachments(links).await].concat();
         let submission = Submission {
+            attachments,
             project: self.name().into(),
             title: text::cut(title.trim(), limits::TITLE).into_owned(),
             body,
@@ -186,15 +193,17 @@ impl ProjectForge {
         Ok(task.filter(|task| !task.has_ended()).map(|task| Intake::Taken(task.id)))
     }
 
-    /// Returns the issue's text, followed by the comments of people with write access.
-    async fn describe(&self, issue: &Thread, comments: &[Comment]) -> Result<String> {
-        let mut text = hidden::visible(&issue.body);
+    /// Returns the issue's text, followed by the comments of people with write access, and those comments' links.
+    async fn describe(&self, issue: &Thread, comments: &[Comment]) -> Result<(String, Vec<attachments::Link>)> {
+        let (mut text, mut links) = (hidden::visible(&issue.body), Vec::new());
         for comment in comments.iter().filter(|comment| !comment.body.starts_with(MARKER)) {
             let said = hidden::visible(&comment.body);
-            if said != format!("{} start", comment::PREFIX) && self.may_give_directives(&comment.author).await? {
+            let is_only_start = said == format!("{} start", comment::PREFIX) && comment.uploads.is_empty();
+            if !is_only_start && self.may_give_directives(&comment.author).await? {
+                links.extend(attachments::links(&comment.body, &comment.uploads));
                 text += &format!("\n\n---\n{} commented:\n\n{said}", comment.author.login);
             }
         }
-        Ok(text)
+        Ok((text, links))
     }
 }

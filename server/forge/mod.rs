@@ -3,6 +3,7 @@
 //! The outbox runs the calls that are owed. `calls` writes to the forge; `poll` and `refresh` read it, and report to
 //! the pipeline. A webhook only makes a refresh due sooner.
 
+mod attachments;
 mod calls;
 mod comment;
 mod dependencies;
@@ -12,6 +13,7 @@ pub mod invariants;
 mod poll;
 #[cfg(test)]
 mod properties;
+mod publish;
 mod refresh;
 mod steering;
 

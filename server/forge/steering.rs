@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    ProjectForge, Result, SyncError,
+    ProjectForge, Result, SyncError, attachments,
     comment::{self, Command},
     poll::CLOCK_SKEW,
 };
@@ -54,6 +54,9 @@ impl ProjectForge {
             let refusal = "Only people with write access to this repository can give drover directives.";
             let once_per_person = format!("user={}", author.login);
             return if author.is_bot { Ok(()) } else { self.answer(thread, comments, &once_per_person, refusal).await };
+        }
+        if let Some(task) = self.task_of_thread(thread).await? {
+            self.attach(task.id, attachments::links(&comment.body, &comment.uploads)).await?;
         }
         let mut answers = Vec::new();
         for (index, command) in commands.into_iter().enumerate() {

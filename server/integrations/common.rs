@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use http::Method;
 use jiff::Timestamp;
 use serde_json::json;
+use url::Url;
 
 use super::{
     http::{HttpError, Request},
@@ -73,8 +74,19 @@ impl<F: AsRef<Repo> + Send + Sync> CommonCalls for F {
         Ok(())
     }
 
-    async fn set_pull_body(&self, number: PullNumber, body: &str) -> Result<()> {
-        self.as_ref().edit_pull(number, json!({ "body": body })).await
+    async fn edit_pull(&self, number: PullNumber, title: Option<&str>, body: &str) -> Result<()> {
+        let change = title.map_or(json!({ "body": body }), |title| json!({ "title": title, "body": body }));
+        self.as_ref().edit_pull(number, change).await
+    }
+
+    async fn download(&self, address: &Url, limit: usize) -> Result<Vec<u8>> {
+        let repo = self.as_ref();
+        let token = match &repo.credential {
+            _ if address.origin() != repo.web_root().origin() => None,
+            Credential::Token(token) => Some(token.clone()),
+            Credential::App(app) => Some(app.api_token(&repo.http, None).await?),
+        };
+        repo.http.download(address, token.as_deref(), limit).await
     }
 
     async fn request_reviews(&self, number: PullNumber, reviewers: &[String]) -> Result<()> {

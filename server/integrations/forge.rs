@@ -2,6 +2,7 @@
 
 use async_trait::async_trait;
 use jiff::Timestamp;
+use url::Url;
 
 pub use crate::server::model::ReviewThread;
 use crate::server::model::{PullNumber, ThreadNumber};
@@ -40,11 +41,19 @@ pub trait Forge: CommonCalls {
     /// Whether the issue's title or body has changed since `time`. Returns true if the forge cannot rule that out.
     async fn may_be_edited_since(&self, issue: &Thread, time: Timestamp) -> Result<bool>;
 
-    /// The open pull request from this branch of this repository.
-    async fn open_pull_of(&self, branch: &str) -> Result<Option<Pull>>;
+    /// The full address of `link`, if that names an upload on this forge's own hosts.
+    fn upload_address(&self, link: &str) -> Option<Url>;
+
+    /// The open pull requests from this branch of this repository.
+    async fn open_pulls_of(&self, branch: &str) -> Result<Vec<Pull>>;
     async fn pull(&self, number: PullNumber) -> Result<Pull>;
     /// Opens the pull request as a draft, if the repository supports drafts.
     async fn create_pull(&self, pull: &NewPull) -> Result<Pull>;
+    /// The title without the prefix that marks a draft on this forge, if it has one.
+    fn plain_title<'a>(&self, pull: &'a Pull) -> &'a str;
+    /// Attaches a picture to the pull request, unless it has one of that name. Returns the picture's address, or `None`
+    /// if the forge's API takes no files.
+    async fn attach_picture(&self, number: PullNumber, name: &str, content: Vec<u8>) -> Result<Option<String>>;
     /// Marks a draft as ready for review. A pull request that is not a draft is left alone.
     async fn mark_ready(&self, pull: &Pull) -> Result<()>;
     /// Merges only if the head is `commit`. Returns `Rejected` if it is not, or if the forge's rules forbid it for now.
@@ -77,7 +86,10 @@ pub trait CommonCalls: Send + Sync {
     async fn comments(&self, thread: ThreadNumber) -> Result<Vec<Comment>>;
     async fn create_comment(&self, thread: ThreadNumber, body: &str) -> Result<()>;
     async fn edit_comment(&self, id: i64, body: &str) -> Result<()>;
-    async fn set_pull_body(&self, number: PullNumber, body: &str) -> Result<()>;
+    /// Without a `title`, the pull request keeps its own.
+    async fn edit_pull(&self, number: PullNumber, title: Option<&str>, body: &str) -> Result<()>;
+    /// Reads a file of at most `limit` bytes from an address that `Forge::upload_address` gave.
+    async fn download(&self, address: &Url, limit: usize) -> Result<Vec<u8>>;
     /// Asks people for a review. A name like "org/team" is a team.
     async fn request_reviews(&self, number: PullNumber, reviewers: &[String]) -> Result<()>;
     async fn close_pull(&self, number: PullNumber) -> Result<()>;
@@ -110,6 +122,16 @@ pub struct Thread {
     /// The address of the thread's web page.
     pub url: String,
     pub update_time: Timestamp,
+    pub uploads: Vec<Upload>,
+}
+
+/// A file that is attached to an issue or a comment, whether or not the text links to it.
+#[derive(Clone, Debug)]
+pub struct Upload {
+    pub name: String,
+    /// A link that `Forge::upload_address` understands.
+    pub link: String,
+    pub create_time: Timestamp,
 }
 
 #[derive(Clone, Debug)]
@@ -134,6 +156,7 @@ pub struct Comment {
     pub author: User,
     pub body: String,
     pub create_time: Timestamp,
+    pub uploads: Vec<Upload>,
 }
 
 #[derive(Clone, Debug)]
@@ -150,6 +173,7 @@ pub struct Pull {
     /// The id by which GitHub's GraphQL API names the pull request.
     pub node_id: String,
     pub title: String,
+    pub body: String,
     /// The address of the pull request's web page.
     pub url: String,
     pub state: PullState,

@@ -14,10 +14,13 @@ mod wire;
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard},
+    sync::{Arc, Mutex},
 };
 
-use drover::settings::{ForgeKind, ForgeSettings};
+use drover::{
+    lock,
+    settings::{ForgeKind, ForgeSettings},
+};
 pub use forge::{Forge, ForgeError, Hint};
 pub use webhook::{WebhookError, read_webhook};
 
@@ -34,7 +37,7 @@ pub struct Clients(Arc<Mutex<HashMap<String, Client>>>);
 impl Clients {
     /// `repo` is "owner/name". Making a client sends no request.
     pub fn get(&self, project: &str, settings: &ForgeSettings, repo: &str) -> Result<Arc<dyn Forge>, ForgeError> {
-        let mut clients = locked(&self.0);
+        let mut clients = lock(&self.0);
         if let Some(client) = clients.get(project).filter(|client| client.settings == *settings && client.repo == repo)
         {
             return Ok(client.forge.clone());
@@ -47,8 +50,4 @@ impl Clients {
         clients.insert(project.into(), Client { settings: settings.clone(), repo: repo.into(), forge: forge.clone() });
         Ok(forge)
     }
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().expect("no holder panics")
 }

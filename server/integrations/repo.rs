@@ -88,6 +88,18 @@ impl Repo {
         self.http.url(format!("repos/{}/{}/{path}", self.owner, self.name).trim_end_matches('/'), query)
     }
 
+    /// The root of the forge's pages, ending in a slash.
+    pub fn web_root(&self) -> Url {
+        let mut url = self.http.url("", &[]);
+        if let Some(host) = url.host_str().and_then(|host| host.strip_prefix("api.")).filter(|_| url.path() == "/") {
+            let host = host.to_owned();
+            let _ = url.set_host(Some(&host));
+        }
+        let path = url.path().replace("/api/v1/", "/").replace("/api/v3/", "/");
+        url.set_path(&path);
+        url
+    }
+
     pub async fn send(&self, request: &Request) -> Result<Reply, HttpError> {
         match &self.credential {
             Credential::Token(token) => self.http.send(request, Some(token)).await,
@@ -229,9 +241,9 @@ impl Repo {
         }
     }
 
-    pub async fn open_pull_of(&self, branch: &str, query: &[(&str, &str)]) -> Result<Option<Pull>> {
+    pub async fn open_pulls_of(&self, branch: &str, query: &[(&str, &str)]) -> Result<Vec<Pull>> {
         let pulls: Vec<wire::Pull> = self.list("pulls", &[&[("state", "open")], query].concat()).await?;
-        Ok(pulls.into_iter().find(|pull| pull.is_from(branch)).map(Pull::from))
+        Ok(pulls.into_iter().filter(|pull| pull.is_from(branch)).map(Pull::from).collect())
     }
 
     pub async fn pull(&self, number: PullNumber) -> Result<wire::Pull> {

@@ -59,6 +59,24 @@ pub struct Issue {
     labels: Vec<Label>,
     html_url: String,
     updated_at: Timestamp,
+    #[serde(default, deserialize_with = "or_default")]
+    assets: Vec<Asset>,
+}
+
+/// Only Gitea lists the files of an issue or a comment.
+#[derive(Deserialize)]
+pub struct Asset {
+    pub name: String,
+    uuid: String,
+    created_at: Timestamp,
+    pub browser_download_url: String,
+}
+
+impl From<Asset> for model::Upload {
+    fn from(asset: Asset) -> Self {
+        // The download address has Gitea's public name, under which the server may not reach it.
+        Self { name: asset.name, link: format!("/attachments/{}", asset.uuid), create_time: asset.created_at }
+    }
 }
 
 impl From<Issue> for model::Thread {
@@ -73,6 +91,7 @@ impl From<Issue> for model::Thread {
             labels: issue.labels.into_iter().map(|label| label.name).collect(),
             url: issue.html_url,
             update_time: issue.updated_at,
+            uploads: issue.assets.into_iter().map(Into::into).collect(),
         }
     }
 }
@@ -86,6 +105,8 @@ pub struct Comment {
     pub created_at: Timestamp,
     issue_url: Option<String>,
     pull_request_url: Option<String>,
+    #[serde(default, deserialize_with = "or_default")]
+    assets: Vec<Asset>,
 }
 
 impl Comment {
@@ -98,7 +119,8 @@ impl Comment {
 impl From<Comment> for model::Comment {
     fn from(comment: Comment) -> Self {
         let author = comment.user.unwrap_or_default().into();
-        Self { id: comment.id, author, body: comment.body, create_time: comment.created_at }
+        let uploads = comment.assets.into_iter().map(Into::into).collect();
+        Self { id: comment.id, author, body: comment.body, create_time: comment.created_at, uploads }
     }
 }
 
@@ -108,6 +130,7 @@ pub struct Pull {
     #[serde(default)]
     node_id: String,
     title: String,
+    body: Option<String>,
     html_url: String,
     state: String,
     merged_at: Option<Timestamp>,
@@ -156,6 +179,7 @@ impl From<Pull> for model::Pull {
             number: pull.number,
             node_id: pull.node_id,
             title: pull.title,
+            body: pull.body.unwrap_or_default(),
             url: pull.html_url,
             is_draft: pull.draft,
             head_commit: pull.head.sha,

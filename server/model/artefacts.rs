@@ -9,7 +9,7 @@ use drover::{
 
 use super::{Phase, Task};
 
-/// The text of a task's artefacts, by name. The diff is not among them: it may be in any encoding, and stays bytes.
+/// The text of a task's artefacts, by name. Those that are not `artefact::is_text` are left out.
 pub type Artefacts = BTreeMap<String, String>;
 
 /// The artefacts that a phase must hand on.
@@ -26,8 +26,8 @@ pub fn outputs(phase: &Phase) -> Vec<String> {
 
 /// The artefacts that a job of the phase may hand on.
 pub fn possible_outputs(phase: &Phase) -> Vec<String> {
-    let question = (phase.kind == PhaseKind::Implement).then(|| artefact::QUESTION.to_owned());
-    outputs(phase).into_iter().chain(question).collect()
+    let optional = [artefact::QUESTION, artefact::DESCRIPTION].map(String::from);
+    outputs(phase).into_iter().chain(optional.into_iter().filter(|_| phase.kind == PhaseKind::Implement)).collect()
 }
 
 /// Returns the acceptance criteria, on each of which the review must give a verdict.

@@ -79,6 +79,8 @@ pub enum Effect {
     },
     RemoveArtefact(String),
     DropUpload(i64),
+    /// Protects an upload that is not the round's checkpoint or conversation from being removed as abandoned.
+    KeepUpload(i64),
     /// Replaces the list of dependencies that the task waits for.
     Await(Vec<Dependency>),
     /// Replaces the list of files that the task holds.

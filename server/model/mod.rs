@@ -2,6 +2,7 @@
 //! task or does I/O.
 
 pub mod artefacts;
+mod attachment;
 mod call;
 mod dependency;
 mod directives;
@@ -10,10 +11,12 @@ mod ids;
 mod pull;
 mod reason;
 mod round;
+mod running_jobs;
 pub mod stored;
 mod task;
 
 pub use artefacts::Artefacts;
+pub use attachment::Attachment;
 pub use call::{Call, ForgeCall, Notification};
 pub use dependency::{
     Delivery, Dependency, DependencyStates, Edge, FileConflict, TaskSummary, blocks_overlap, ends_wait,
@@ -22,9 +25,13 @@ pub use effect::{Decision, Effect, Event, JobEnd, JobStart, Refusal};
 pub use ids::{CommitId, IssueKey, JobId, JobRef, PullNumber, Repository, TaskId, ThreadNumber};
 pub use pull::{Ci, Issue, MergeBlocker, OwedAnswer, PublishedCommit, Pull, ReviewThread};
 pub use reason::{Block, Code};
-pub use round::{Cause, Change, Checkpoint, Conversation, Feedback, Protected, RoundState, Upload, Verification};
+pub use round::{
+    Cause, Change, Checkpoint, Conversation, EarlierRound, Feedback, HandBack, HandedBack, Protected, RoundState,
+    Upload, Verification,
+};
+pub use running_jobs::RunningJobs;
 pub use stored::{StoredTask, UnreadableTask};
-pub use task::{Counts, LiveJob, Options, Phase, Reply, Status, Task, Wait};
+pub use task::{Counts, LiveJob, Options, Phase, Reply, RevokedJob, Status, Task, Wait};
 
 /// Fields at their default are left out of the JSON, which keeps a row small enough to be stored uncompressed.
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

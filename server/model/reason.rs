@@ -53,6 +53,7 @@ pub enum Code {
     JobsSpent,
     NoProgress,
     SettingsInvalid,
+    HandBackRefused,
     Paused,
     Cancelled,
 }
@@ -107,7 +108,7 @@ impl Code {
             Self::TriesSpent | Self::JobsSpent | Self::NoProgress => then_retry(&format!("See `drover logs {id}`")),
             Self::ChecksFailed | Self::ReviewUnmet | Self::CiFailed | Self::RevisionsSpent => format!(
                 "Guide the agent with `drover reply {id} TEXT`, give it more tries with `drover retry {id}`, \
-                 or start over with `drover replan {id}`."
+                 finish it yourself with `drover takeover {id} DIR`, or start over with `drover replan {id}`."
             ),
             Self::SetupFailed | Self::CheckCannotStart => then_retry(
                 "Install what is missing on the worker, or fix `setup` or `checks` (`drover doctor` tries them)",
@@ -124,6 +125,10 @@ impl Code {
                 format!("Restore it and `drover retry {id}`, or submit the task again with another `--base`.")
             }
             Self::SettingsInvalid => then_retry("Fix the project's settings"),
+            Self::HandBackRefused => format!(
+                "The task keeps its earlier work. Correct the folder and `drover handback {id} DIR` again, or go on \
+                 without it with `drover retry {id}`."
+            ),
             Self::Paused => format!("Go on with `drover resume {id}`."),
             Self::Cancelled => format!("Begin again with `drover restart {id}`."),
         }

@@ -1,6 +1,6 @@
 //! What one round of a task has produced. A replan or a restart begins a new round, which starts with none of it.
 
-use drover::artefact::Evidence;
+use drover::{artefact::Evidence, v1};
 use serde::{Deserialize, Serialize};
 
 use super::{CommitId, Delivery, Dependency, FileConflict, is_default};
@@ -14,6 +14,23 @@ pub struct RoundState {
     pub checkpoint: Option<Checkpoint>,
     #[serde(skip_serializing_if = "is_default")]
     pub conversation: Option<Conversation>,
+    /// The conversation of the last try at implement that has ended, which a person can open.
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_conversation: Option<Conversation>,
+    /// That try succeeded, so a revision goes on in its conversation.
+    #[serde(skip_serializing_if = "is_default")]
+    pub revises_in_conversation: bool,
+    /// A person's work that no worker has examined yet. The task's next job does that, whatever its phase.
+    #[serde(skip_serializing_if = "is_default")]
+    pub hand_back: Option<HandBack>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub handed_back: Option<HandedBack>,
+    /// The implement agent's first and latest final messages.
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_words: Vec<String>,
+    /// Retention has removed the round's checkpoint.
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_expired: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub change: Option<Change>,
     #[serde(skip_serializing_if = "is_default")]
@@ -131,6 +148,55 @@ pub struct Conversation {
     pub transcript: Upload,
     pub agent: String,
     pub recap: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_of_implement: bool,
+}
+
+impl Checkpoint {
+    pub fn to_proto(&self) -> v1::Checkpoint {
+        let (size_bytes, sha256) = (self.pack.size_bytes, self.pack.sha256.clone());
+        v1::Checkpoint {
+            base_commit: self.base_commit.to_string(),
+            commit: self.commit.to_string(),
+            size_bytes,
+            sha256,
+        }
+    }
+}
+
+impl Conversation {
+    pub fn to_proto(&self) -> v1::Conversation {
+        let Self { transcript: Upload { size_bytes, sha256, .. }, agent, recap, .. } = self.clone();
+        v1::Conversation { agent, recap, size_bytes, sha256, has_finished: false }
+    }
+}
+
+/// What is kept of a round that a replan or a restart has ended.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct EarlierRound {
+    pub round: i32,
+    pub branch: String,
+    pub base: String,
+    pub commit: Option<CommitId>,
+    pub checkpoint: Option<Checkpoint>,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct HandBack {
+    pub checkpoint: Checkpoint,
+    pub author: String,
+    /// The position of the phase that the task returns to if the work is refused.
+    pub earlier_phase: usize,
+}
+
+/// The newest hand-back that became the round's work.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct HandedBack {
+    pub author: String,
+    pub commit: CommitId,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]

@@ -10,8 +10,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Block, Cause, CommitId, Dependency, ForgeCall, Issue, JobId, Pull, Repository, RoundState, TaskId, ThreadNumber,
-    Verification, is_default, stored::Version,
+    Block, Cause, Checkpoint, CommitId, Conversation, Dependency, EarlierRound, ForgeCall, Issue, JobId, Pull,
+    Repository, RoundState, TaskId, ThreadNumber, Verification, is_default, stored::Version,
 };
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -55,6 +55,10 @@ pub struct Task {
     #[serde(skip_serializing_if = "is_default")]
     pub paused: bool,
     pub work: RoundState,
+    #[serde(skip_serializing_if = "is_default")]
+    pub earlier_rounds: Vec<EarlierRound>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub revoked_job: Option<RevokedJob>,
     /// The pull request of the current round.
     #[serde(skip_serializing_if = "is_default")]
     pub pull: Option<Pull>,
@@ -63,6 +67,12 @@ pub struct Task {
     pub failed_calls: Vec<ForgeCall>,
 
     pub artefacts: BTreeSet<String>,
+    /// The addresses of the attachments that were fetched.
+    #[serde(skip_serializing_if = "is_default")]
+    pub attachment_sources: BTreeSet<String>,
+    /// Why each attachment could not be had, by its name.
+    #[serde(skip_serializing_if = "is_default")]
+    pub missing_attachments: BTreeMap<String, String>,
     /// The plan came with the task, and no agent has made another.
     #[serde(skip_serializing_if = "is_default")]
     pub plan_given: bool,
@@ -149,6 +159,15 @@ pub struct LiveJob {
     /// The highest sequence number among the uploads that were kept.
     #[serde(default, skip_serializing_if = "is_default")]
     pub last_upload: u64,
+}
+
+/// A job that was revoked while its agent wrote files. It may still upload them once, for people to check out.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct RevokedJob {
+    pub id: JobId,
+    pub round: i32,
+    pub time: Timestamp,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
@@ -285,6 +304,43 @@ impl Task {
     }
 
     pub fn needs_agent(&self) -> bool {
-        self.phase().kind.runs_agent() && !self.phase().reuse
+        self.phase().kind.runs_agent() && !self.phase().reuse && self.work.hand_back.is_none()
+    }
+
+    /// Whether the job runs an agent whose files are committed.
+    pub fn writes_files(&self, job: &LiveJob) -> bool {
+        job.runs_agent && self.phases.iter().any(|phase| phase.name == job.phase && phase.kind.commits())
+    }
+
+    /// The work that the next job starts from.
+    pub fn newest_checkpoint(&self) -> Option<&Checkpoint> {
+        self.work.hand_back.as_ref().map(|hand_back| &hand_back.checkpoint).or(self.work.checkpoint.as_ref())
+    }
+
+    /// The commit that `newest_checkpoint` holds as finished work.
+    pub fn newest_commit(&self) -> Option<&CommitId> {
+        self.work.hand_back.as_ref().map(|hand_back| &hand_back.checkpoint.commit).or(self.commit())
+    }
+
+    /// The conversation that the current phase's agent goes on in.
+    pub fn conversation_to_resume(&self) -> Option<&Conversation> {
+        let is_revision = self.work.revises_in_conversation && self.phase().kind == PhaseKind::Implement;
+        self.work.conversation.as_ref().or(self.work.last_conversation.as_ref().filter(|_| is_revision))
+    }
+
+    /// The conversation that a person who takes over most likely wants: the one in which the files were written.
+    pub fn conversation_to_open(&self) -> Option<&Conversation> {
+        let live = self.work.conversation.as_ref().filter(|live| live.transcript.size_bytes > 0);
+        live.filter(|live| live.is_of_implement).or(self.work.last_conversation.as_ref()).or(live)
+    }
+
+    /// The names of the attachments or of the pictures, with their `prefix`.
+    pub fn files<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = &'a String> {
+        self.artefacts.iter().filter(move |name| name.starts_with(prefix))
+    }
+
+    /// Each attachment that could not be had, with the cause.
+    pub fn describe_missing_attachments(&self) -> Vec<String> {
+        self.missing_attachments.iter().map(|(name, why)| format!("{name}: {why}")).collect()
     }
 }

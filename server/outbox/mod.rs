@@ -68,7 +68,7 @@ impl Outbox {
             let is_unused =
                 |lane: &&str| if *lane == "notify" { settings.notify.is_none() } else { settings.forge.is_none() };
             store.drop_calls(record, &Vec::from_iter(LANES.into_iter().filter(is_unused))).await?;
-            if settings.forge.is_some() {
+            if settings.forge.is_some() && !record.is_removed {
                 store.enqueue(&record.name, ForgeCall::Poll).await?;
             }
             self.versions.insert(record.name.clone(), record.version);

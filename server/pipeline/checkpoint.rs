@@ -1,9 +1,10 @@
 //! What a task keeps so that another worker can go on: its files, and its agent's conversation.
 
+use drover::settings::PhaseKind;
 use jiff::Timestamp;
 
 use super::Transition;
-use crate::server::model::{Checkpoint, Conversation, Effect, JobId, LiveJob, Refusal, Status};
+use crate::server::model::{Checkpoint, Conversation, EarlierRound, Effect, JobId, LiveJob, Refusal, Status};
 
 impl Transition<'_> {
     /// An upload whose call failed for the worker may still arrive, as from a replica that was frozen. It must not
@@ -19,12 +20,40 @@ impl Transition<'_> {
 
     pub(super) fn keep_checkpoint(&mut self, id: JobId, sequence: u64, checkpoint: &Checkpoint) -> Result<(), Refusal> {
         let job = self.accept_upload(id, sequence)?;
-        if !self.task.phases.iter().any(|phase| phase.name == job.phase && phase.kind.commits()) {
+        if !self.task.writes_files(&job) {
             return Err(Refusal::NotAllowed(format!("{} is read-only, and takes no checkpoint", job.phase)));
         }
         self.drop_checkpoint();
         self.task.work.checkpoint = Some(checkpoint.clone());
         Ok(())
+    }
+
+    /// No job goes on from this work, since its round is over.
+    pub(super) fn keep_revoked_checkpoint(&mut self, id: JobId, checkpoint: &Checkpoint) -> Result<(), Refusal> {
+        let task = &mut self.task;
+        let job = task.revoked_job.take_if(|job| job.id == id).ok_or(Refusal::Superseded)?;
+        let is_over = task.has_ended();
+        let stored = match task.earlier_rounds.iter_mut().find(|earlier| earlier.round == job.round) {
+            Some(earlier) => &mut earlier.checkpoint,
+            None if job.round == task.round && is_over => &mut task.work.checkpoint,
+            None => return Err(Refusal::Superseded),
+        };
+        self.effects.extend(stored.replace(checkpoint.clone()).map(|old| Effect::DropUpload(old.pack.id)));
+        self.effects.push(Effect::KeepUpload(checkpoint.pack.id));
+        Ok(())
+    }
+
+    /// Moves the round's work to the earlier rounds, and discards its conversations.
+    pub(super) fn shelve_round(&mut self) {
+        self.drop_hand_back();
+        self.drop_conversations();
+        let (round, commit) = (self.task.round, self.task.commit().cloned());
+        let work = &mut self.task.work;
+        if !work.has_expired {
+            let (branch, base, checkpoint) = (work.branch.clone(), work.base.clone(), work.checkpoint.take());
+            self.effects.extend(checkpoint.iter().map(|kept| Effect::KeepUpload(kept.pack.id)));
+            self.task.earlier_rounds.push(EarlierRound { round, branch, base, commit, checkpoint });
+        }
     }
 
     pub(super) fn keep_conversation(
@@ -34,9 +63,11 @@ impl Transition<'_> {
         conversation: &Conversation,
     ) -> Result<(), Refusal> {
         // An overtaken job's conversation would be resumed by another phase.
-        if !self.accept_upload(id, sequence)?.overtaken {
-            self.drop_conversation();
-            self.task.work.conversation = Some(conversation.clone());
+        let job = self.accept_upload(id, sequence)?;
+        if job.runs_agent && !job.overtaken {
+            let is_of_implement = self.task.phase().kind == PhaseKind::Implement;
+            self.effects.extend(self.task.work.conversation.take().map(|old| Effect::DropUpload(old.transcript.id)));
+            self.task.work.conversation = Some(Conversation { is_of_implement, ..conversation.clone() });
         }
         Ok(())
     }
@@ -45,15 +76,32 @@ impl Transition<'_> {
         self.effects.extend(self.task.work.checkpoint.take().map(|old| Effect::DropUpload(old.pack.id)));
     }
 
-    pub(super) fn drop_conversation(&mut self) {
-        self.effects.extend(self.task.work.conversation.take().map(|old| Effect::DropUpload(old.transcript.id)));
+    /// Ends the current try's conversation. That of implement is kept, for a revision or for a person.
+    pub(super) fn end_conversation(&mut self) {
+        let Some(ended) = self.task.work.conversation.take() else { return };
+        let dropped = if ended.is_of_implement && ended.transcript.size_bytes > 0 {
+            self.effects.push(Effect::KeepUpload(ended.transcript.id));
+            self.task.work.last_conversation.replace(ended)
+        } else {
+            Some(ended)
+        };
+        self.effects.extend(dropped.map(|old| Effect::DropUpload(old.transcript.id)));
+    }
+
+    fn drop_conversations(&mut self) {
+        let both = [self.task.work.conversation.take(), self.task.work.last_conversation.take()];
+        self.effects.extend(both.into_iter().flatten().map(|old| Effect::DropUpload(old.transcript.id)));
     }
 
     /// Drops the uploads of a task that ended at `end_time`, unless the task has been restarted since.
     pub(super) fn drop_expired_uploads(&mut self, end_time: Timestamp) -> Result<(), Refusal> {
         if self.task.end_time.is_some_and(|ended| ended.as_millisecond() <= end_time.as_millisecond()) {
             self.drop_checkpoint();
-            self.drop_conversation();
+            self.drop_hand_back();
+            self.drop_conversations();
+            let earlier = self.task.earlier_rounds.drain(..).filter_map(|earlier| earlier.checkpoint);
+            self.effects.extend(earlier.map(|old| Effect::DropUpload(old.pack.id)));
+            (self.task.work.has_expired, self.task.revoked_job) = (true, None);
         }
         if self.effects.is_empty() { Err(Refusal::NothingNew) } else { Ok(()) }
     }

@@ -7,7 +7,7 @@ use drover::{
 };
 
 use super::{Transition, evidence};
-use crate::server::model::{Code, Refusal, Reply, Status, Wait};
+use crate::server::model::{Code, Refusal, Reply, Status, Task, Wait};
 
 /// Older replies are dropped when all replies together exceed this many bytes. Pending replies are never dropped.
 const REPLIES_KEPT: usize = 4 * limits::REPLY;
@@ -23,6 +23,12 @@ impl Transition<'_> {
         if verb == Verb::Restart && issue_is_taken {
             let id = self.task.id;
             return Err(Refusal::NotAllowed(format!("cannot restart task {id}: its issue has another live task")));
+        }
+        if verb == Verb::Restart && self.context.project_is_removed {
+            let Task { id, project, .. } = &self.task;
+            return Err(Refusal::NotAllowed(format!(
+                "cannot restart task {id}: add its project {project} again first"
+            )));
         }
         if !directive.approval_digest.is_empty() && directive.approval_digest != self.task.approval_digest() {
             return Err(Refusal::ApprovalStale);
@@ -103,6 +109,7 @@ impl Transition<'_> {
     fn refine(&mut self) {
         self.task.paused = false;
         self.task.counts.revisions.clear();
+        self.task.work.revises_in_conversation = false;
         self.task.phases.iter_mut().for_each(|phase| (phase.reuse, phase.skipped) = (false, false));
         self.go_to(0);
         match &mut self.task.status {
@@ -134,6 +141,7 @@ impl Transition<'_> {
     fn next_round(&mut self, why: &str) {
         self.revoke(why);
         self.close_pull(&format!("This pull request is superseded: {why}. The new round will open another."));
+        self.shelve_round();
         self.begin_round();
         self.record("round_started", format!("Round {} begins: {why}", self.task.round));
         self.enqueue();

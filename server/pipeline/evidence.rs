@@ -51,13 +51,14 @@ pub enum Finding {
 /// Validates a successful job's result. The error is shown to people, and to the agent on its next try.
 pub fn judge(task: &Task, context: Context, result: &v1::JobResult) -> Result<Verdict, String> {
     let (phase, stored) = (task.phase(), context.artefacts);
-    if phase.reuse {
+    let is_hand_back = task.work.hand_back.is_some();
+    if phase.reuse && !is_hand_back {
         return Ok(Verdict { artefacts: Artefacts::new(), diff: None, finding: Finding::Nothing });
     }
-    let names = outputs(phase);
+    let (kind, names) = if is_hand_back { (PhaseKind::Implement, Vec::new()) } else { (phase.kind, outputs(phase)) };
     let mut artefacts = read_outputs(&names, &result.artefacts)?;
     let mut diff = None;
-    let finding = match phase.kind {
+    let finding = match kind {
         PhaseKind::Refine | PhaseKind::Plan | PhaseKind::Notes => match open_questions(phase, &artefacts)? {
             questions if questions.is_empty() => Finding::Nothing,
             questions => Finding::Questions(questions),
@@ -150,8 +151,7 @@ fn require_commit(task: &Task, commit: &str) -> Result<(), String> {
 fn measure(task: &Task, stored: &Artefacts, committed: &v1::Committed) -> Result<Change, String> {
     let commits = CommitId::new(&committed.base_commit).zip(CommitId::new(&committed.commit));
     let (base_commit, commit) = commits.ok_or("the worker reported no commit")?;
-    let is_stored =
-        task.work.checkpoint.as_ref().is_some_and(|it| it.commit == commit && it.base_commit == base_commit);
+    let is_stored = task.newest_checkpoint().is_some_and(|it| it.commit == commit && it.base_commit == base_commit);
     let is_empty = commit == base_commit && committed.files.is_empty();
     if !is_stored && !is_empty {
         return Err("the commit's checkpoint was not stored, so no other worker could go on from it".into());

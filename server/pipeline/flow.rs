@@ -11,8 +11,8 @@ use drover::{
 use super::Transition;
 use crate::server::{
     model::{
-        Block, Cause, Code, Counts, Effect, Event, Feedback, ForgeCall, JobEnd, LiveJob, Phase, Repository, RoundState,
-        Status, Wait,
+        Block, Cause, Code, Counts, Effect, Event, Feedback, ForgeCall, JobEnd, LiveJob, Phase, Repository, RevokedJob,
+        RoundState, Status, Wait,
     },
     render,
 };
@@ -29,8 +29,6 @@ impl Transition<'_> {
         };
         let phase =
             |name: &str| Phase { name: name.into(), kind: settings.phase_kind(name), reuse: false, skipped: false };
-        self.drop_checkpoint();
-        self.drop_conversation();
         let task = &mut self.task;
         task.phases = names.into_iter().map(phase).collect();
         task.current = 0;
@@ -46,7 +44,8 @@ impl Transition<'_> {
         task.counts = Counts::default();
         task.work =
             RoundState { base: task.options.base.clone(), awaited: task.after.clone(), ..RoundState::default() };
-        self.remove_artefacts(|name| name.starts_with("review/") || name == artefact::DIFF);
+        let of_the_work = ["review/", artefact::DIFF, artefact::DESCRIPTION, artefact::PICTURES];
+        self.remove_artefacts(|name| of_the_work.iter().any(|start| name.starts_with(start)));
     }
 
     /// Hands the round's branch to the outbox, which finds out whether it has an open pull request.
@@ -67,7 +66,7 @@ impl Transition<'_> {
     }
 
     pub(super) fn reset_tries(&mut self) {
-        self.drop_conversation();
+        self.end_conversation();
         let counts = &mut self.task.counts;
         (counts.tries, counts.backoffs, counts.interrupted) = (0, 0, false);
         counts.failure.clear();
@@ -184,6 +183,9 @@ impl Transition<'_> {
     /// Ends the live job, if any, without waiting for its worker. The caller sets the next status.
     pub(super) fn revoke(&mut self, why: &str) {
         if let Some(job) = self.task.live_job().cloned() {
+            if self.task.writes_files(&job) {
+                self.task.revoked_job = Some(RevokedJob { id: job.id, round: self.task.round, time: self.context.now });
+            }
             self.end_job_without_result(&job, v1::Outcome::Revoked, why);
         }
     }

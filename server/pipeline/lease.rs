@@ -1,16 +1,15 @@
 //! Starts a job: decides whether it may run, and writes all that its worker needs into the lease.
 
-use std::collections::HashMap;
-
 use drover::{
-    settings::{Check, PhaseKind, Settings},
+    artefact,
+    settings::{self, Check, PhaseKind},
     v1::{self, lease::Action},
 };
 
 use super::Transition;
 use crate::server::{
     model::{
-        Cause, Checkpoint, Code, CommitId, Conversation, Effect, FileConflict, JobId, JobStart, LiveJob, Refusal,
+        Cause, Checkpoint, Code, CommitId, Effect, FileConflict, JobId, JobStart, LiveJob, Refusal, RunningJobs,
         Status, TaskSummary, Wait, artefacts,
     },
     render::{naming, prompt},
@@ -32,7 +31,7 @@ pub struct Claim {
 #[derive(Clone, Debug, Default)]
 pub struct ClaimFacts {
     pub project_is_paused: bool,
-    pub running_jobs: Option<JobCounts>,
+    pub running_jobs: Option<RunningJobs>,
     /// The tasks that have an open pull request, or are on their way to one.
     pub open_pulls: Option<u32>,
     /// The sum of the allowances of the project's running jobs.
@@ -41,34 +40,13 @@ pub struct ClaimFacts {
     pub conflicts: Vec<(FileConflict, TaskSummary)>,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct JobCounts {
-    pub in_project: u32,
-    /// The project's jobs on the worker that claims.
-    pub on_worker: u32,
-}
-
-impl JobCounts {
-    /// `by_worker` says how many of the project's jobs each worker runs.
-    pub fn of(by_worker: &HashMap<String, u32>, worker: &str) -> Self {
-        Self { in_project: by_worker.values().sum(), on_worker: by_worker.get(worker).copied().unwrap_or_default() }
-    }
-
-    pub fn fills_project(self, settings: &Settings) -> bool {
-        settings.limits.running_jobs.is_some_and(|cap| self.in_project >= cap)
-    }
-
-    pub fn fills_worker(self, settings: &Settings) -> bool {
-        settings.limits.jobs_per_worker.is_some_and(|cap| self.on_worker >= cap)
-    }
-}
-
 impl Transition<'_> {
     pub(super) fn claim(&mut self, claim: &Claim, facts: &ClaimFacts) -> Result<(), Refusal> {
         let is_due = matches!(self.task.status, Status::Queued { not_before } if not_before <= self.context.now);
         let settings = self.context.settings;
-        let is_full =
-            facts.running_jobs.is_some_and(|jobs| jobs.fills_project(settings) || jobs.fills_worker(settings));
+        let is_full = facts.running_jobs.as_ref().is_some_and(|jobs| {
+            jobs.full_cap(settings, &claim.phase).is_some() || jobs.fills_worker(settings, &claim.worker)
+        });
         if !is_due || is_full || self.task.paused || facts.project_is_paused || self.task.phase().name != claim.phase {
             return Err(Refusal::NotClaimable);
         }
@@ -124,6 +102,10 @@ impl Transition<'_> {
     fn action(&self, claim: &Claim) -> Result<Action, String> {
         let (settings, phase) = (self.context.settings, self.task.phase());
         Ok(match phase.kind {
+            _ if self.task.work.hand_back.is_some() => Action::TakeHandBack(v1::TakeHandBack {
+                earlier_base: CommitId::or_empty(self.task.work.checkpoint.as_ref().map(|it| &it.base_commit)),
+                max_file_bytes: self.max_file_bytes(),
+            }),
             _ if phase.reuse => Action::Reuse(format!("Keeping what {} made earlier; no agent runs", phase.name)),
             PhaseKind::Deliver => Action::Push(v1::Push {}),
             PhaseKind::Checks => Action::RunChecks(v1::RunChecks {
@@ -138,8 +120,9 @@ impl Transition<'_> {
             }),
             _ => Action::RunAgent(v1::RunAgent {
                 agent: Some(self.agent(claim)),
-                conversation: self.task.work.conversation.clone().map(|Conversation { transcript, agent, recap }| {
-                    v1::Conversation { agent, recap, size_bytes: transcript.size_bytes, sha256: transcript.sha256 }
+                conversation: (self.task.conversation_to_resume()).map(|it| v1::Conversation {
+                    has_finished: self.task.work.conversation.is_none(),
+                    ..it.to_proto()
                 }),
                 prompt: prompt::render(
                     &self.task,
@@ -176,15 +159,22 @@ impl Transition<'_> {
         let (name, email) = settings.commit.author().unwrap_or_default();
         Ok(v1::Commit {
             message: naming::commit_message(&self.task, settings)?,
+            message_pattern: naming::commit_message_pattern(&self.task, settings)?,
+            is_for_forge: settings.forge.is_some(),
+            kept_commit: CommitId::or_empty(self.task.work.handed_back.as_ref().map(|it| &it.commit)),
             merge_base: self.task.work.merge_base,
             author_name: name.into(),
             author_email: email.into(),
             sign: settings.commit.sign == Some(true),
-            max_file_bytes: i64::from(settings.git.max_file_mib) << 20,
+            max_file_bytes: self.max_file_bytes(),
             squash_unpushed: self.task.work.push_was_rejected,
             fix: settings.fix.clone(),
             check: settings.commit.check.clone().unwrap_or_default(),
         })
+    }
+
+    fn max_file_bytes(&self) -> i64 {
+        i64::from(self.context.settings.git.max_file_mib) << 20
     }
 
     fn main_check_phase(&self) -> Option<&str> {
@@ -197,7 +187,7 @@ impl Transition<'_> {
         v1::Source {
             base: if work.base.is_empty() { project.base.clone() } else { work.base.clone() },
             branch: work.branch.clone(),
-            commit: CommitId::or_empty(self.task.commit()),
+            commit: CommitId::or_empty(self.task.newest_commit()),
             builds_on: (work.builds_on.iter())
                 .map(|delivery| v1::Delivery {
                     task_id: delivery.task.to_string(),
@@ -211,12 +201,7 @@ impl Transition<'_> {
                 .forge
                 .as_ref()
                 .is_some_and(|it| it.provides_credential(self.context.git_url)),
-            checkpoint: work.checkpoint.clone().map(|Checkpoint { base_commit, commit, pack }| v1::Checkpoint {
-                base_commit: base_commit.to_string(),
-                commit: commit.to_string(),
-                size_bytes: pack.size_bytes,
-                sha256: pack.sha256,
-            }),
+            checkpoint: self.task.newest_checkpoint().map(Checkpoint::to_proto),
             ..project
         }
     }
@@ -225,8 +210,9 @@ impl Transition<'_> {
         let (settings, phase) = (self.context.settings, self.task.phase().clone());
         let id = JobId { number: self.task.jobs + 1, key: claim.key };
         let outputs = if phase.reuse { Vec::new() } else { artefacts::possible_outputs(&phase) };
-        // A phase is never given its own earlier output, which could pass for new evidence.
-        let inputs = self.context.artefacts.iter().filter(|(name, _)| !outputs.contains(name));
+        // A phase is never given its own earlier output, which could pass for new evidence. The description is none.
+        let is_input = |name: &String| !outputs.contains(name) || name == artefact::DESCRIPTION;
+        let inputs = self.context.artefacts.iter().filter(|(name, _)| is_input(name));
         let mut common = settings.lease(&self.task.project, self.context.git_url, &phase.name, self.main_check_phase());
         let preflight = v1::Preflight {
             push: self.task.position(PhaseKind::Deliver).is_some(),
@@ -241,6 +227,11 @@ impl Transition<'_> {
                 .map(|(name, text)| v1::Artefact { name: name.clone(), content: text.clone().into() })
                 .collect(),
             outputs,
+            files: self.task.artefacts.iter().filter(|name| artefact::is_file(name)).cloned().collect(),
+            followed_settings: self.context.followed_settings.map(|text| v1::FollowedSettings {
+                branch: settings.base.clone().unwrap_or_default(),
+                sha256: settings::digest(text),
+            }),
             action: Some(action),
             ..common
         };

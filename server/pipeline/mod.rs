@@ -1,6 +1,8 @@
 //! The rules: what an input does to a task. They do no I/O and read no clock. Each input carries the facts that it
 //! needs, and the result is a `Decision` for the engine to commit.
 
+mod account;
+mod attachment;
 mod budget;
 mod checkpoint;
 mod dependency;
@@ -8,6 +10,7 @@ mod directive;
 mod evidence;
 mod flow;
 mod forge_event;
+mod hand_back;
 mod lease;
 mod notification;
 mod overlap;
@@ -29,13 +32,14 @@ use drover::{
     text, v1,
 };
 pub use forge_event::{CiReport, ForgeEvent, NewReview, PullSnapshot};
+pub use hand_back::HandBackOffer;
 use jiff::Timestamp;
-pub use lease::{Claim, ClaimFacts, JobCounts};
+pub use lease::{Claim, ClaimFacts};
 pub use submit::{Submission, submit};
 
 use crate::server::model::{
-    Artefacts, Call, Checkpoint, Conversation, Decision, Dependency, DependencyStates, Effect, Event, ForgeCall, JobId,
-    Pull, Refusal, Repository, Status, Task, Wait,
+    Artefacts, Attachment, Call, Checkpoint, Conversation, Decision, Dependency, DependencyStates, Effect, Event,
+    ForgeCall, JobId, Pull, Refusal, Repository, Status, Task, Wait,
 };
 
 #[derive(Clone, Debug)]
@@ -53,6 +57,14 @@ pub enum Input {
         sequence: u64,
         checkpoint: Checkpoint,
     },
+    /// The last work of a job that was revoked.
+    RevokedCheckpoint {
+        job: JobId,
+        checkpoint: Checkpoint,
+    },
+    HandBack(Box<HandBackOffer>),
+    /// Files that came with a comment.
+    Attach(Vec<Attachment>),
     Conversation {
         job: JobId,
         sequence: u64,
@@ -105,6 +117,9 @@ pub struct Context<'a> {
     pub now: Timestamp,
     pub git_url: &'a str,
     pub settings: &'a Settings,
+    /// The text of the settings, if the project follows the file on its base branch.
+    pub followed_settings: Option<&'a str>,
+    pub project_is_removed: bool,
     pub body: &'a str,
     pub artefacts: &'a Artefacts,
     pub spend: ProjectSpend,
@@ -123,6 +138,9 @@ pub fn decide(task: &Task, input: &Input, context: Context) -> Result<Decision, 
         Input::Directive { directive, author, issue_is_taken } => step.direct(directive, author, *issue_is_taken)?,
         Input::Claim(claim, facts) => step.claim(claim, facts)?,
         Input::Checkpoint { job, sequence, checkpoint } => step.keep_checkpoint(*job, *sequence, checkpoint)?,
+        Input::RevokedCheckpoint { job, checkpoint } => step.keep_revoked_checkpoint(*job, checkpoint)?,
+        Input::HandBack(offer) => step.hand_back(offer)?,
+        Input::Attach(attachments) => step.attach(attachments),
         Input::Conversation { job, sequence, conversation } => step.keep_conversation(*job, *sequence, conversation)?,
         Input::Result { job, result } => step.take_result(*job, result)?,
         Input::Lost { job, why } => step.handle_lost_job(*job, why)?,
@@ -189,7 +207,10 @@ impl<'a> Transition<'a> {
             let code = task.reason().map(|reason| reason.code);
             (task.round, code, task.has_ended(), task.pull.as_ref().and_then(Pull::why_unmerged))
         };
-        let progress = |task: &Task| (task.current, task.pull.as_ref().map(|pull| pull.published.ci), task.awaits());
+        let progress = |task: &Task| {
+            let ci = task.pull.as_ref().map(|pull| pull.published.ci);
+            (task.current, ci, task.awaits(), task.missing_attachments.len())
+        };
         let is_urgent = before.map(headline) != Some(headline(&self.task));
         let has_thread = self.task.status_thread().is_some() && self.context.settings.forge.is_some();
         if has_thread && (is_urgent || before.map(progress) != Some(progress(&self.task))) {

@@ -35,7 +35,7 @@ pub(super) fn find(settings: &Settings, committed: &v1::Committed) -> Option<Pro
 impl Transition<'_> {
     /// Blocks a push that a person has yet to approve. Returns whether it did.
     pub(super) fn block_if_protected(&mut self) -> bool {
-        let is_due = self.task.phase().kind == PhaseKind::Deliver;
+        let is_due = self.task.phase().kind == PhaseKind::Deliver && self.task.work.hand_back.is_none();
         let Some(unapproved) = self.task.protected().filter(|it| is_due && it.digest != self.task.work.approved_digest)
         else {
             return false;

@@ -21,7 +21,7 @@ impl Transition<'_> {
             branch: work.branch.clone(),
             base: work.base.clone(),
             commit: change.commit.clone(),
-            title: render::forge::defuse(&self.task.title),
+            title: render::forge::pull_title(&self.task, self.context.artefacts),
             body: render::forge::pull_body(&self.task, &change, self.context.artefacts, self.context.body),
         });
         self.comment_on_revision(&change.commit);

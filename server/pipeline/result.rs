@@ -16,8 +16,6 @@ use super::{
 };
 use crate::server::model::{Cause, Code, CommitId, Effect, Feedback, JobEnd, JobId, LiveJob, Refusal, Verification};
 
-const LONGEST_BACKOFF: Duration = Duration::from_mins(15);
-
 impl Transition<'_> {
     /// Enforces the fence: returns the job only if it is the task's live job.
     pub(super) fn require_live_job(&self, id: JobId) -> Result<LiveJob, Refusal> {
@@ -38,7 +36,11 @@ impl Transition<'_> {
 
     pub(super) fn take_result(&mut self, id: JobId, result: &v1::JobResult) -> Result<(), Refusal> {
         let usage = plausible(result.usage.unwrap_or_default());
-        let Ok(job) = self.require_live_job(id) else { return self.settle(id, usage) };
+        let Ok(job) = self.require_live_job(id) else {
+            // A job reports its result last, so nothing need wait for its files any more.
+            let was_awaited = self.task.revoked_job.take_if(|job| job.id == id).is_some();
+            return self.settle(id, usage).or_else(|refusal| if was_awaited { Ok(()) } else { Err(refusal) });
+        };
         if !result.set_aside.is_empty() {
             let (worker, folder) = (self.task.worker.clone(), clean_text(&result.set_aside));
             self.record("work_set_aside", format!("Work that no checkpoint holds is kept on {worker}, in {folder}"));
@@ -117,8 +119,12 @@ impl Transition<'_> {
     }
 
     fn fail(&mut self, why: String) {
+        if self.refuse_hand_back(&why) {
+            return;
+        }
         // The next try starts a new conversation, since whatever misled the agent would do so again.
-        self.drop_conversation();
+        self.end_conversation();
+        self.task.work.revises_in_conversation &= self.task.phase().kind != PhaseKind::Implement;
         let counts = &mut self.task.counts;
         counts.tries += 1;
         counts.failure.clone_from(&why);
@@ -132,8 +138,9 @@ impl Transition<'_> {
     }
 
     fn back_off(&mut self, why: &str) {
-        let first = self.context.settings.limits.retry_backoff.0;
-        let delay = first.saturating_mul(1 << self.task.counts.backoffs.min(20)).min(LONGEST_BACKOFF.max(first));
+        let limits = &self.context.settings.limits;
+        let (first, longest) = (limits.retry_backoff.0, limits.max_backoff.0);
+        let delay = first.saturating_mul(1 << self.task.counts.backoffs.min(20)).min(longest.max(first));
         self.task.counts.backoffs += 1;
         self.try_again(delay, why);
     }
@@ -151,8 +158,9 @@ impl Transition<'_> {
     }
 
     fn take_refusal(&mut self, refusal: v1::Refusal, why: &str, usage: v1::Usage) {
-        self.task.counts.interrupted = true;
+        self.task.counts.interrupted |= refusal != v1::Refusal::SettingsChanged;
         match refusal {
+            v1::Refusal::SettingsChanged => self.enqueue(),
             v1::Refusal::BranchMoved if self.task.phase().kind == PhaseKind::Deliver => {
                 let text = "Someone else pushed to the branch, and their commits are merged into your files. \
                             Keep their work, and make sure that the whole still does what the task asks.";
@@ -182,6 +190,11 @@ impl Transition<'_> {
     fn accept(&mut self, job: &LiveJob, verdict: Verdict, result: &v1::JobResult) {
         let kind = self.task.phase().kind;
         self.task.counts.stuck_since = None;
+        if job.runs_agent && kind == PhaseKind::Implement {
+            let work = &mut self.task.work;
+            work.revises_in_conversation = work.conversation.as_ref().is_some_and(|it| it.transcript.size_bytes > 0);
+            self.keep_account(result);
+        }
         self.reset_tries();
         if self.task.work.base.is_empty() && text::is_branch(&result.base) {
             self.task.work.base.clone_from(&result.base);
@@ -215,7 +228,8 @@ impl Transition<'_> {
             Finding::Questions(_) if self.task.pending_replies() > 0 => self.enqueue(),
             Finding::Questions(questions) => self.block_on_questions(questions),
             Finding::Committed(change, question) => {
-                let is_empty = change.files_changed == 0;
+                let (is_empty, was_handed_back) = (change.files_changed == 0, self.accept_hand_back());
+                let is_last_phase = self.task.current + 1 == self.task.phases.len();
                 if Some(&change.commit) != self.task.commit() {
                     self.remove_artefacts(|name| name.starts_with("review/"));
                 }
@@ -226,6 +240,8 @@ impl Transition<'_> {
                 self.task.work.change = Some(change).filter(|change| change.commit != change.base_commit);
                 match question {
                     Some(question) => self.act_on(Finding::Questions(vec![question]), result),
+                    // The hand-back's job only borrowed the current phase, which has yet to run.
+                    None if was_handed_back && !(is_last_phase && self.task.phase().kind.commits()) => self.enqueue(),
                     None => self.go_on_from_commit(is_empty, result),
                 }
             }

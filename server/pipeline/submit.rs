@@ -7,7 +7,7 @@ use drover::{
 
 use super::{Context, Transition, evidence};
 use crate::server::model::{
-    Artefacts, Decision, Dependency, DependencyStates, Issue, Options, Refusal, Status, Task, TaskId, Wait,
+    Artefacts, Attachment, Decision, Dependency, DependencyStates, Issue, Options, Refusal, Status, Task, TaskId, Wait,
 };
 
 /// A new task, whose text has been checked against the limits.
@@ -25,6 +25,7 @@ pub struct Submission {
     pub quick: bool,
     pub base: String,
     pub model: String,
+    pub attachments: Vec<Attachment>,
     /// The parsed plan, and its original text.
     pub plan: Option<(SubmittedPlan, String)>,
 }
@@ -55,6 +56,7 @@ pub fn submit(
     }
     step.begin_round();
     step.record("task_created", &submission.title).by(&submission.author);
+    step.attach(&submission.attachments);
     match &submission.plan {
         Some((plan, text)) => step.adopt_plan(plan, text),
         None => step.enqueue(),

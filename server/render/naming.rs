@@ -1,6 +1,7 @@
 //! The names that drover writes into a repository: branches and commit messages. A project may give templates.
 
 use drover::{
+    artefact, references,
     settings::{PhaseKind, Settings, SettingsError},
     text,
 };
@@ -8,7 +9,7 @@ use minijinja::value::Serde;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use super::{forge, templates};
+use super::templates;
 use crate::server::model::{Cause, Task};
 
 const BRANCH: &str = "drover/{{ id }}{{ '-' ~ slug if slug else '' }}-{{ suffix }}";
@@ -26,13 +27,14 @@ struct Variables {
     slug: String,
     /// Differs between rounds, and between servers that share a repository and so reuse task ids.
     suffix: String,
-    /// The task's title for a round's first commit. For a later commit, the reason for that commit.
+    /// The agent's subject. If the agent writes none, a round's first commit has the task's title, and a later commit
+    /// the reason for it.
     subject: String,
 }
 
 fn variables(task: &Task, settings: &Settings) -> Variables {
     // On a forge, "Fixes #5" in a commit's message would close that issue.
-    let title = if settings.forge.is_some() { forge::defuse(&task.title) } else { task.title.clone() };
+    let title = if settings.forge.is_some() { references::defuse(&task.title) } else { task.title.clone() };
     let subject = match task.work.feedback.as_ref().map(|feedback| feedback.cause) {
         _ if task.work.change.is_none() => title.clone(),
         _ if task.phase().kind == PhaseKind::Edit => format!("{}: {title}", task.phase().name),
@@ -75,9 +77,19 @@ pub fn branch(task: &Task, settings: &Settings) -> Result<String, String> {
     }
 }
 
+/// The message of a commit for which the agent writes no subject.
 pub fn commit_message(task: &Task, settings: &Settings) -> Result<String, String> {
+    message(settings, variables(task, settings))
+}
+
+/// The message with a mark in the place of the subject that the agent writes.
+pub fn commit_message_pattern(task: &Task, settings: &Settings) -> Result<String, String> {
+    message(settings, Variables { subject: artefact::SUBJECT_MARK.into(), ..variables(task, settings) })
+}
+
+fn message(settings: &Settings, variables: Variables) -> Result<String, String> {
     let template = settings.commit.message.as_deref().unwrap_or(MESSAGE);
-    match templates::render("commit.message", template, Serde(variables(task, settings)))?.trim() {
+    match templates::render("commit.message", template, Serde(variables))?.trim() {
         "" => Err("`commit.message` gives an empty message".into()),
         message => Ok(format!("{}\n", text::printable(message))),
     }

@@ -65,6 +65,23 @@ struct Variables<'a> {
     unplanned_files: &'a [String],
     edited_tests: &'a [String],
     ignored_files: &'a [String],
+    /// The absolute paths of the task's attachments.
+    attachments: Vec<String>,
+    missing_attachments: Vec<String>,
+    /// Where an agent that commits writes the commit's subject.
+    subject_file: String,
+    /// The project's own `commit.message`, into which that subject goes.
+    commit_template: &'a str,
+    /// Where implement writes the pull request's title and summary. Empty without a forge.
+    description_file: String,
+    /// What implement has written there.
+    description: &'a str,
+    last_words: &'a [String],
+    pictures_dir: String,
+    /// The absolute paths of the pictures that implement has handed back.
+    pictures: Vec<String>,
+    /// Who last handed the task back, if anyone has.
+    handed_back_by: &'a str,
 }
 
 #[derive(Serialize)]
@@ -103,7 +120,18 @@ fn variables<'a>(task: &'a Task, sources: Sources<'a>) -> Variables<'a> {
         questions: &reply.questions,
         new: reply.number > task.replies_handled,
     });
+    let files = |prefix| task.files(prefix).map(|name| format!("{task_dir}/plan/{name}")).collect();
     Variables {
+        attachments: files(artefact::ATTACHMENTS),
+        missing_attachments: task.describe_missing_attachments(),
+        subject_file: format!("{task_dir}/{}", artefact::COMMIT_SUBJECT),
+        commit_template: sources.settings.commit.message.as_deref().unwrap_or_default(),
+        description_file: sources.settings.forge.iter().map(|_| path(&artefact::DESCRIPTION.into())).collect(),
+        description: input(artefact::DESCRIPTION).map_or("", String::as_str),
+        last_words: &task.work.last_words,
+        pictures_dir: format!("{task_dir}/plan/{}", artefact::PICTURES),
+        pictures: files(artefact::PICTURES),
+        handed_back_by: task.work.handed_back.as_ref().map_or("", |handed_back| &handed_back.author),
         id: task.id.to_string(),
         title: &task.title,
         body: sources.body,

@@ -80,6 +80,7 @@ pub fn task(task: &Task) -> v1::Task {
         after_issues: task.after.iter().filter_map(|dependency| Some(dependency.issue()?.0)).collect(),
         waits_for: task_ids(&task.awaits()),
         builds_on: work.builds_on.iter().map(|delivery| delivery.task.to_string()).collect(),
+        missing_attachments: task.describe_missing_attachments(),
         campaign: task.campaign.clone(),
         refused_hosts: work.refused_hosts.clone(),
         evidence: work.evidence.as_ref().map(evidence),

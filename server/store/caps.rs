@@ -1,7 +1,5 @@
 //! What counts towards a project's caps.
 
-use std::collections::HashMap;
-
 use diesel::{
     dsl::sum,
     prelude::*,
@@ -14,7 +12,7 @@ use super::{
     schema::{jobs, tasks},
     statement::{Statement, column},
 };
-use crate::server::model::{Code, TaskId};
+use crate::server::model::{Code, RunningJobs, TaskId};
 
 impl Store {
     /// The tasks that wait for one of these reasons, in the queue's order, each with its project and its reason.
@@ -59,7 +57,7 @@ impl Transaction {
         Ok(reserved.flatten().unwrap_or_default())
     }
 
-    pub async fn running_jobs(&self, project: &str) -> Result<HashMap<String, u32>> {
+    pub async fn running_jobs(&self, project: &str) -> Result<RunningJobs> {
         super::jobs::running_jobs(self.call("running_jobs"), project).await
     }
 }

@@ -1,6 +1,6 @@
 //! Jobs: their history, their leases and what their agents used.
 
-use std::{collections::HashMap, time::Duration};
+use std::time::Duration;
 
 use diesel::{
     prelude::*,
@@ -14,7 +14,7 @@ use super::{
     schema::jobs,
     statement::{Statement, column},
 };
-use crate::server::model::{JobId, JobRef, TaskId};
+use crate::server::model::{JobId, JobRef, RunningJobs, TaskId};
 
 fn job_ref((task, number, key): (i64, i32, i64)) -> JobRef {
     JobRef { task: TaskId(task), id: JobId { number, key } }
@@ -96,8 +96,7 @@ impl Store {
         Ok(rows.into_iter().map(|(job, project)| (job_ref(job), project)).collect())
     }
 
-    /// How many of the project's jobs each worker runs.
-    pub async fn running_jobs(&self, project: &str) -> Result<HashMap<String, u32>> {
+    pub async fn running_jobs(&self, project: &str) -> Result<RunningJobs> {
         running_jobs(self.call("running_jobs"), project).await
     }
 
@@ -172,8 +171,13 @@ impl Store {
     }
 }
 
-pub(super) async fn running_jobs(call: Call<'_>, project: &str) -> Result<HashMap<String, u32>> {
-    let live = jobs::table.filter(jobs::end_time.is_null().and(jobs::project.eq(project))).group_by(jobs::worker);
-    let rows: Vec<(String, i64)> = live.select((jobs::worker, diesel::dsl::count_star())).rows(call).await?;
-    Ok(rows.into_iter().map(|(worker, count)| (worker, count as u32)).collect())
+pub(super) async fn running_jobs(call: Call<'_>, project: &str) -> Result<RunningJobs> {
+    let live = jobs::table
+        .filter(jobs::end_time.is_null().and(jobs::project.eq(project)))
+        .group_by((jobs::worker, jobs::phase));
+    let rows: Vec<(String, String, i64)> =
+        live.select((jobs::worker, jobs::phase, diesel::dsl::count_star())).rows(call).await?;
+    let mut running = RunningJobs::default();
+    rows.iter().for_each(|(worker, phase, count)| running.add(worker, phase, *count as u32));
+    Ok(running)
 }

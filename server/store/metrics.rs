@@ -53,7 +53,7 @@ pub struct OwedCalls {
 
 impl Store {
     pub async fn readings(&self) -> Result<MetricRows> {
-        let projects = Statement::<(Text, Bool)>::new("SELECT name, paused FROM projects");
+        let projects = Statement::<(Text, Bool)>::new("SELECT name, paused FROM projects WHERE NOT is_removed");
         let tasks = Statement::<(Text, Text, Text, Double, Double, Double, Double)>::new(
             "SELECT project, state, reason_code, count(*)::float8, count(job_stopping)::float8,
                 count(*) FILTER (WHERE state = 'queued' AND not_before <= now)::float8,

@@ -46,7 +46,7 @@ pub use logins::LoginKind;
 pub use logs::JobLog;
 pub use metrics::MetricRows;
 pub use outbox::{HeldCall, LANES};
-pub use projects::ProjectRecord;
+pub use projects::{ProjectChange, ProjectRecord};
 pub use queue::{Candidate, Queue, TaskSyncState};
 pub use tasks::TaskFilter;
 pub use threads::{Cursor, ThreadMarks};

@@ -43,7 +43,7 @@ impl Store {
             "DELETE FROM upload_parts WHERE (task_id, upload) IN (
                 SELECT task_id, upload FROM upload_parts JOIN tasks ON tasks.id = task_id
                 WHERE upload IS DISTINCT FROM checkpoint_upload AND upload IS DISTINCT FROM conversation_upload
-                GROUP BY task_id, upload HAVING max(create_time) < now() - interval '1 hour')",
+                GROUP BY task_id, upload HAVING max(create_time) < now() - interval '1 hour' AND NOT bool_or(is_kept))",
         );
         query.run(self.long_call("drop_abandoned_uploads")).await
     }

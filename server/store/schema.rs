@@ -10,6 +10,8 @@ diesel::table! {
         create_time -> Timestamptz,
         update_time -> Timestamptz,
         learned_hosts -> Array<Text>,
+        is_removed -> Bool,
+        follows_settings -> Bool,
     }
 }
 
@@ -118,6 +120,7 @@ diesel::table! {
         part -> Integer,
         data -> Binary,
         create_time -> Timestamptz,
+        is_kept -> Bool,
     }
 }
 

@@ -1,6 +1,9 @@
 //! The engine's transaction: lock tasks, read what the rules need, write the decisions, commit.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use diesel::{
     prelude::*,
@@ -109,12 +112,16 @@ impl Transaction {
     }
 
     async fn load_artefacts(&self, locked: &mut HashMap<TaskId, LockedTask>) -> Result<()> {
-        let holders = locked.values().filter(|locked| locked.task.artefacts.iter().any(|name| name != artefact::DIFF));
-        let ids: Vec<i64> = holders.map(|locked| locked.task.id.0).collect();
+        let texts = |locked: &LockedTask| {
+            Vec::from_iter(locked.task.artefacts.iter().filter(|name| artefact::is_text(name)).cloned())
+        };
+        let holders = locked.values().map(|locked| (locked.task.id.0, texts(locked))).filter(|(_, it)| !it.is_empty());
+        let (ids, names): (Vec<i64>, Vec<_>) = holders.unzip();
         if ids.is_empty() {
             return Ok(());
         }
-        let query = artefacts::table.filter(artefacts::task_id.eq_any(ids).and(artefacts::name.ne(artefact::DIFF)));
+        let names = BTreeSet::from_iter(names.into_iter().flatten());
+        let query = artefacts::table.filter(artefacts::task_id.eq_any(ids).and(artefacts::name.eq_any(names)));
         for (id, name, content) in query.rows::<(i64, String, Vec<u8>)>(self.call("load_artefacts")).await? {
             let content = String::from_utf8_lossy(&content).into_owned();
             locked.entry(TaskId(id)).and_modify(|locked| drop(locked.artefacts.insert(name, content)));

@@ -29,6 +29,7 @@ pub struct Writes {
     /// Each artefact's final content, or `None` if it was removed.
     artefacts: BTreeMap<(TaskId, String), Option<Vec<u8>>>,
     dropped_uploads: Vec<(TaskId, i64)>,
+    kept_uploads: Vec<(TaskId, i64)>,
     waits: BTreeMap<TaskId, Vec<Dependency>>,
     held_files: BTreeMap<TaskId, Vec<String>>,
     calls: Vec<(TaskId, i32, Call)>,
@@ -48,6 +49,7 @@ impl Writes {
                 Effect::PutArtefact { name, content } => drop(self.artefacts.insert((id, name), Some(content))),
                 Effect::RemoveArtefact(name) => drop(self.artefacts.insert((id, name), None)),
                 Effect::DropUpload(upload) => self.dropped_uploads.push((id, upload)),
+                Effect::KeepUpload(upload) => self.kept_uploads.push((id, upload)),
                 Effect::Await(awaited) => drop(self.waits.insert(id, awaited)),
                 Effect::HoldFiles(paths) => drop(self.held_files.insert(id, paths)),
                 Effect::Call { round, call } => self.calls.push((id, round, call)),
@@ -82,6 +84,11 @@ impl Writes {
             let parts =
                 upload_parts::table.filter(upload_parts::task_id.eq(task.0).and(upload_parts::upload.eq(upload)));
             pending.push(diesel::delete(parts).run(transaction.call("drop_upload")).map_ok(drop).boxed());
+        }
+        for (task, upload) in &self.kept_uploads {
+            let keep =
+                diesel::update(upload_parts::table.find((task.0, upload, 0))).set(upload_parts::is_kept.eq(true));
+            pending.push(keep.run(transaction.call("keep_upload")).map_ok(drop).boxed());
         }
         for (task, request_id, StoredResponse { directive, outcome }) in &self.answers {
             let row = (

@@ -31,6 +31,7 @@ const ASSETS: &[(&str, &str)] = built_in![
     "task/checks.js",
     "task/diff.js",
     "task/directives.js",
+    "task/files.js",
     "task/log-rows.js",
     "task/log-view.js",
     "task/log.js",

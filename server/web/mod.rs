@@ -22,7 +22,7 @@ use crate::server::{
 };
 
 /// The page loads nothing from elsewhere, and no text can become markup or script.
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
 
 /// The body limit for unauthenticated requests. The bridge and webhooks read their bodies later, with their own limits.

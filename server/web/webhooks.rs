@@ -51,7 +51,7 @@ async fn accept(services: &Services, name: &str, headers: &HeaderMap, body: Body
         }
         known => known,
     };
-    let settings = project.as_ref().and_then(|project| project.settings.forge.as_ref());
+    let settings = project.as_ref().filter(|it| !it.record.is_removed).and_then(|it| it.settings.forge.as_ref());
     let (kind, secret) = settings.and_then(|forge| Some((forge.kind, forge::webhook_secret(forge)?))).ok_or((
         StatusCode::NOT_FOUND,
         "no project of this name takes webhooks; set forge.webhook_secret_env, and that variable on the server".into(),

@@ -6,3 +6,4 @@ mod fallback;
 mod gateway;
 mod logins;
 mod programs;
+mod setup;

@@ -3,7 +3,7 @@
 use super::rounds::is_closed_after;
 use crate::harness::{
     QUICK, TaskHandle,
-    forge::{Forge, Proxy, Pull, Site},
+    forge::{Forge, Gitea, Proxy, Pull, PullState, Site},
 };
 
 async fn up_to_the_reply<F: Forge>() -> (Site<F>, Proxy, TaskHandle, Pull) {
@@ -37,4 +37,18 @@ pub async fn a_replan_closes_a_pull_request_whose_reply_was_lost<F: Forge>() {
     is_closed_after(&site, &pull, "superseded").await;
     assert_ne!(site.published(&task, 2).await.branch, pull.branch);
     assert_eq!(site.forge.pulls().await.len(), 2);
+}
+
+#[tokio::test]
+async fn a_second_pull_request_that_gitea_makes_is_closed() {
+    let (site, proxy, task, first) = up_to_the_reply::<Gitea>().await;
+    let second = site.forge.duplicate(&first).await;
+    proxy.hang_up();
+
+    let kept = task.until("awaits its merge", |task| task.reason_code() == "AWAITING_MERGE").await.pr_number;
+
+    let closed = site.pull_that("is closed", |pull| pull.state == PullState::Closed).await.number;
+    assert_eq!(closed, if kept == second { first.number } else { second });
+    site.says(closed, &format!("a duplicate of #{kept}")).await;
+    site.is_made_ready(&site.pull(kept).await).await;
 }

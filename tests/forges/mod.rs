@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod dependencies;
+mod descriptions;
 mod faults;
 mod github;
 mod intake;
@@ -33,6 +34,8 @@ macro_rules! stories {
             watching::the_cap_on_open_pull_requests_holds_tasks_back,
             rounds::a_new_round_supersedes_only_an_open_pull_request,
             rounds::a_merge_or_a_close_ends_a_revision,
+            descriptions::attachments_reach_the_agent_or_are_named,
+            descriptions::the_agent_describes_its_change_and_people_have_the_last_word,
             faults::a_lost_reply_makes_no_second_pull_request,
             faults::a_server_that_dies_makes_no_second_pull_request,
             faults::a_replan_closes_a_pull_request_whose_reply_was_lost,

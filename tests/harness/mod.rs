@@ -36,6 +36,10 @@ pub use wait::{eventually, found, within_patience};
 pub use worker::Worker;
 pub use world::{IMPLEMENT_ONLY, QUICK, SANDBOX_MODES, SANDBOXES, World};
 
+/// A PNG of one black pixel.
+pub const PICTURE: &[u8] = b"\x89PNG\x0d\x0a\x1a\x0a\0\0\0\x0dIHDR\0\0\0\x01\0\0\0\x01\x08\0\0\0\0\x3a\x7e\x9bU\
+    \0\0\0\x0aIDATx\x9cc\x60\0\0\0\x02\0\x01H\xaf\xa4q\0\0\0\0IEND\xaeB\x60\x82";
+
 /// Asserts that `text` holds each of `parts`.
 #[track_caller]
 pub fn assert_has(text: &str, parts: &[&str]) {

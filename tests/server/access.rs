@@ -19,10 +19,10 @@ const ALLOWED: [(&str, &str); 4] = [
         "operator admin",
         "CreateTask ApproveTask ReplyTask RetryTask RefineTask ReplanTask RestartTask PauseTask ResumeTask CancelTask
          ProceedTask DirectTasks CreateCampaign CreateSchedule ResumeSchedule DeleteSchedule CheckProject PauseProject
-         ResumeProject DrainWorker",
+         ResumeProject DrainWorker DownloadWork TakeOverTask HandBackTask",
     ),
-    ("admin", "CreateProject UpdateProject CreateToken ListTokens RevokeToken ListAuditEntries"),
-    ("worker", "Work AppendLog UploadCheckpoint DownloadCheckpoint GetCredential"),
+    ("admin", "CreateProject UpdateProject FollowProjectSettings DeleteProject CreateToken ListTokens RevokeToken ListAuditEntries"),
+    ("worker", "Work AppendLog UploadCheckpoint DownloadCheckpoint GetCredential GetFile ReportSettings"),
 ];
 
 async fn token(world: &World, name: &str, args: &[&str]) -> String {
@@ -76,6 +76,9 @@ async fn a_token_limited_to_a_project_meets_no_other() {
 
     for command in ["show", "events", "jobs", "logs", "diff", "wait", "cancel"] {
         cli.run(&[command, &hidden.id]).await.refused(&["there is no task"]);
+    }
+    for command in ["checkout", "takeover", "handback"] {
+        cli.run(&[command, &hidden.id, "folder"]).await.refused(&["there is no task"]);
     }
     for args in
         [&["submit", "--project", "demo", "Theirs"][..], &["project", "pause", "demo"], &["usage", "--project", "demo"]]

@@ -173,8 +173,14 @@ async fn a_checkpoint_that_arrives_late_does_not_replace_a_newer_one() {
     let upload = async |sequence: u64, data: &str| {
         let (size_bytes, sha256) = (data.len() as i64, hex::encode(Sha256::digest(data)));
         let checkpoint = Some(Checkpoint { base_commit: "1".repeat(40), commit: "2".repeat(40), size_bytes, sha256 });
-        let part =
-            UploadCheckpointRequest { job: job.clone(), checkpoint, data: data.into(), sequence, conversation: None };
+        let part = UploadCheckpointRequest {
+            job: job.clone(),
+            checkpoint,
+            data: data.into(),
+            sequence,
+            is_revoked: false,
+            conversation: None,
+        };
         worker.api.leases().upload_checkpoint(tokio_stream::iter([part])).await
     };
 

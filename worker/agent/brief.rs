@@ -1,15 +1,10 @@
 //! A job's settings and permissions for its agent, common to all kinds of agent.
 
-use std::{
-    env,
-    path::{Path, PathBuf},
-};
+use std::{env, path::PathBuf};
 
-use drover::{
-    limits, text,
-    v1::{self, RunAgent},
-};
+use drover::v1::{self, RunAgent};
 
+use super::Setup;
 use crate::worker::{data::TaskFolder, environment::Environment};
 
 /// The git commands that any agent may run. `grep` is left out, since it can start a program.
@@ -18,12 +13,11 @@ pub const READING_GIT: [&str; 9] =
 /// The options that make the `READING_GIT` commands write a file, or compare files outside the worktree.
 pub const DENIED_GIT_OPTIONS: [&str; 2] = ["--output", "--no-index"];
 
-const INSTRUCTION_FILES: [&str; 3] = ["CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md"];
-
 #[derive(Clone)]
 pub struct Brief {
     pub settings: v1::Agent,
     pub task: TaskFolder,
+    pub setup: Setup,
     pub sandboxed: bool,
     tree: PathBuf,
     pub may_edit: bool,
@@ -33,10 +27,11 @@ pub struct Brief {
 
 impl Brief {
     /// `in_sandbox` is the worktree's path inside the sandbox, or `None` without a sandbox.
-    pub fn new(run: &RunAgent, task: &TaskFolder, in_sandbox: Option<PathBuf>) -> Self {
+    pub fn new(run: &RunAgent, task: &TaskFolder, in_sandbox: Option<PathBuf>, setup: Setup) -> Self {
         Self {
             settings: run.agent.clone().unwrap_or_default(),
             task: task.clone(),
+            setup,
             sandboxed: in_sandbox.is_some(),
             tree: in_sandbox.unwrap_or(task.tree()),
             may_edit: run.commit.is_some(),
@@ -88,55 +83,17 @@ impl Brief {
     pub fn kept_in(&self, home: PathBuf) -> PathBuf {
         if self.sandboxed { self.task.agent_folder() } else { home }
     }
-
-    /// Returns the repository's instruction files. An agent that is denied the repository's settings does not read them
-    /// by itself.
-    pub fn instructions(&self) -> String {
-        instructions(&self.task.tree())
-    }
-}
-
-/// Follows a symlink only if its target is inside the worktree.
-fn instructions(tree: &Path) -> String {
-    let mut read = Vec::new();
-    let mut all = String::new();
-    for name in INSTRUCTION_FILES {
-        let Ok(path) = tree.join(name).canonicalize() else { continue };
-        if path.starts_with(tree)
-            && path.is_file()
-            && !read.contains(&path)
-            && let Ok(content) = text::read_file(&path, limits::BODY)
-        {
-            all.push_str(&format!("# The repository's {name}\n\n{content}\n\n"));
-            read.push(path);
-        }
-    }
-    all
 }
 
 #[cfg(test)]
 impl Brief {
     /// Makes a brief for a task whose folders are in `root`.
-    pub fn example(root: &Path, run: &RunAgent) -> Self {
-        Self::new(run, &TaskFolder { id: "1".into(), root: root.into(), state: root.join("state") }, None)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::{fs, os::unix::fs::symlink};
-
-    use super::*;
-
-    #[test]
-    fn instructions_are_read_once_and_never_from_outside_the_worktree() {
-        let folder = tempfile::tempdir().unwrap();
-        let tree = folder.path().canonicalize().unwrap().join("tree");
-        fs::create_dir_all(tree.join(".claude")).unwrap();
-        fs::write(folder.path().join("token"), "outside").unwrap();
-        fs::write(tree.join("AGENTS.md"), "Use tabs.").unwrap();
-        symlink("AGENTS.md", tree.join("CLAUDE.md")).unwrap();
-        symlink("../../token", tree.join(".claude/CLAUDE.md")).unwrap();
-        assert_eq!(instructions(&tree), "# The repository's CLAUDE.md\n\nUse tabs.\n\n");
+    pub fn example(root: &std::path::Path, run: &RunAgent) -> Self {
+        Self::new(
+            run,
+            &TaskFolder { id: "1".into(), root: root.into(), state: root.join("state") },
+            None,
+            Setup::default(),
+        )
     }
 }

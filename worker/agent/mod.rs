@@ -11,6 +11,7 @@ mod progress;
 mod properties;
 mod report;
 mod run;
+mod setup;
 mod stream;
 pub mod transcript;
 
@@ -25,6 +26,7 @@ use drover::{
 pub use progress::Progress;
 pub use report::Report;
 pub use run::{Run, RunOutcome};
+pub use setup::{Setup, Sources};
 use stream::Format;
 pub use transcript::Transcripts;
 use uuid::Uuid;
@@ -87,8 +89,8 @@ pub struct Invocation {
 
 /// Returns `None` for a kind that this release does not know. In a sandbox, an agent runs without its own permission
 /// rules.
-pub fn for_job(run: &RunAgent, task: &TaskFolder, sandbox: &Sandbox) -> Option<Box<dyn Agent>> {
-    let brief = Brief::new(run, task, sandbox.method.is_on().then(|| sandbox.tree_of(task)));
+pub fn for_job(run: &RunAgent, task: &TaskFolder, sandbox: &Sandbox, setup: Setup) -> Option<Box<dyn Agent>> {
+    let brief = Brief::new(run, task, sandbox.method.is_on().then(|| sandbox.tree_of(task)), setup);
     match brief.settings.kind() {
         AgentKind::Claude => Some(Box::new(claude::Claude(brief))),
         AgentKind::Codex => Some(Box::new(codex::Codex(brief))),
@@ -104,7 +106,7 @@ pub fn secret_files(task: &TaskFolder, sandbox: &Sandbox) -> Vec<PathBuf> {
     let known = [(AgentKind::Claude, "claude"), (AgentKind::Codex, "codex"), (AgentKind::Acp, acp::gemini::PROGRAM)];
     let agents = known.into_iter().filter_map(|(kind, program)| {
         let agent = v1::Agent { kind: kind.into(), command: vec![program.into()], ..v1::Agent::default() };
-        for_job(&RunAgent { agent: Some(agent), ..RunAgent::default() }, task, sandbox)
+        for_job(&RunAgent { agent: Some(agent), ..RunAgent::default() }, task, sandbox, Setup::default())
     });
     agents.flat_map(|agent| agent.secret_files()).collect()
 }

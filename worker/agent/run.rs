@@ -166,6 +166,10 @@ impl<'a> OutputSink<'a> {
             self.reader.finish();
         }
         let entries = mem::take(&mut self.reader.parsed.entries);
+        let known = self.progress.borrow().session;
+        if let Some(session) = self.reader.parsed.report.session.filter(|session| known != Some(*session)) {
+            self.log.write(&format!("The agent's conversation is {session}"));
+        }
         self.progress.send_modify(|progress| progress.note(&self.reader.parsed.report, &entries));
         self.log.write_all(&entries);
     }

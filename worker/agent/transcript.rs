@@ -1,22 +1,14 @@
 //! Copies an agent's transcript of a conversation so that it can be restored elsewhere. A copy has its secrets masked,
 //! and holds only whole lines.
-//!
-//! A copy is one line of JSON that names the session, then the transcript's lines. It is restored as a new session, so
-//! that it cannot be confused with a longer transcript of the old session, or with one that an agent still writes.
 
 use std::{
-    fs::{self, DirBuilder, File},
-    io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write},
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    fs::File,
+    io::{self, BufRead, BufReader, BufWriter, Read, Write},
     path::PathBuf,
 };
 
-use drover::{limits, mask::Masker};
-use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
+use drover::{limits, mask::Masker, transcript};
 use uuid::Uuid;
-
-const FORMAT: u32 = 1;
 
 /// Where and how an agent keeps its transcripts, each a file of JSON lines.
 pub trait Transcripts: Send + Sync {
@@ -28,12 +20,6 @@ pub trait Transcripts: Send + Sync {
 
     /// Whether a line is part of the copy. Running totals are not, since each job reports only what it spent itself.
     fn is_copied(&self, line: &[u8]) -> bool;
-}
-
-#[derive(Deserialize, Serialize)]
-struct Header {
-    format: u32,
-    session: String,
 }
 
 /// Writes the copy of a session's transcript to `copy`. The agent may be running.
@@ -49,8 +35,7 @@ pub fn copy(transcripts: &dyn Transcripts, session: Uuid, masker: &Masker, copy:
         return Err(io::Error::other(format!("it is over the limit of {}", limits::display(limits::TRANSCRIPT))));
     }
     let mut copy = BufWriter::new(copy);
-    serde_json::to_writer(&mut copy, &Header { format: FORMAT, session: session.to_string() })?;
-    copy.write_all(b"\n")?;
+    transcript::write_header(session, &mut copy)?;
     let (mut lines, mut line) = (BufReader::new(file.take(found.len())), Vec::new());
     while lines.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
         if transcripts.is_copied(&line) {
@@ -62,41 +47,14 @@ pub fn copy(transcripts: &dyn Transcripts, session: Uuid, masker: &Masker, copy:
 }
 
 /// Puts a copy where the agent finds it, and returns the session to resume.
-pub fn restore(transcripts: &dyn Transcripts, mut copy: &File) -> io::Result<Uuid> {
-    copy.rewind()?;
-    let mut lines = BufReader::new(copy).split(b'\n');
-    let header = serde_json::from_slice::<Header>(&lines.next().transpose()?.unwrap_or_default()).ok();
-    let old = header.filter(|header| header.format == FORMAT).and_then(|header| Uuid::parse_str(&header.session).ok());
-    let old = old.ok_or_else(|| io::Error::other("this worker does not know its format"))?.to_string();
-
-    let session = Uuid::new_v4();
-    let (path, new) = (transcripts.place(session), session.to_string());
-    if let Some(folder) = path.parent() {
-        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    }
-    let mut file = BufWriter::new(File::options().write(true).create_new(true).mode(0o600).open(&path)?);
-    let written = lines.try_for_each(|line| writeln!(file, "{}", String::from_utf8_lossy(&line?).replace(&old, &new)));
-    written.and_then(|()| file.flush()).inspect_err(|_| drop(fs::remove_file(&path)))?;
-    Ok(session)
-}
-
-/// Returns a file's size and SHA-256, in the form that the server expects.
-pub fn measure(mut file: &File) -> io::Result<(i64, String)> {
-    file.rewind()?;
-    let (mut digest, mut size, mut buffer) = (Sha256::new(), 0, vec![0; 64 * 1024]);
-    loop {
-        match file.read(&mut buffer)? {
-            0 => return Ok((size, hex::encode(digest.finalize()))),
-            read => {
-                digest.update(&buffer[..read]);
-                size += read as i64;
-            }
-        }
-    }
+pub fn restore(transcripts: &dyn Transcripts, copy: &File) -> io::Result<Uuid> {
+    transcript::restore(copy, |session| transcripts.place(session))
 }
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     struct Folder(tempfile::TempDir);

@@ -11,6 +11,8 @@ pub struct Change {
     /// The old and new blobs. Each is `None` where there is no file, or a submodule.
     pub old: Option<Oid>,
     pub new: Option<Oid>,
+    /// Git's mode of the new file, or 0.
+    pub mode: i32,
 }
 
 pub struct ChangedPath {
@@ -96,7 +98,7 @@ pub fn between(repo: &Repository, from: Option<Oid>, to: Oid) -> Result<Vec<Chan
             }
             if sides.iter().flatten().any(|entry| entry.kind != Some(ObjectType::Tree)) {
                 let [old, new] = ids(ObjectType::Blob);
-                changes.push(Change { path, old, new });
+                changes.push(Change { path, old, new, mode: sides[1].map_or(0, |entry| entry.mode) });
             }
         }
     }

@@ -1,6 +1,6 @@
 //! Runs the git program: on a named git directory, with no terminal, and never outliving its caller.
 
-use std::{ffi::OsStr, os::fd::OwnedFd, path::Path, process::Stdio};
+use std::{ffi::OsStr, fs::File, os::fd::OwnedFd, path::Path, process::Stdio};
 
 use drover::{limits, text};
 use rustix::{
@@ -29,6 +29,7 @@ pub struct Git {
     command: Command,
     name: String,
     input: Option<Vec<u8>>,
+    stdout: Option<File>,
 }
 
 pub struct Output {
@@ -49,7 +50,7 @@ impl Git {
         command.env("GIT_TERMINAL_PROMPT", "0").env("GCM_INTERACTIVE", "never");
         command.env_remove("SSH_ASKPASS").env("SSH_ASKPASS_REQUIRE", "never");
         process::detach(command.as_std_mut(), Signal::TERM);
-        Self { command, name: String::new(), input: None }
+        Self { command, name: String::new(), input: None, stdout: None }
     }
 
     pub fn in_tree(mut self, tree: &Path, index: &Path) -> Self {
@@ -90,10 +91,22 @@ impl Git {
         self
     }
 
+    /// Sends what git prints to `file`, and not to memory.
+    pub fn stdout(mut self, file: File) -> Self {
+        self.stdout = Some(file);
+        self
+    }
+
+    /// Makes git stream large files, which it would otherwise read whole.
+    pub fn streaming(self) -> Self {
+        self.setting("core.bigFileThreshold", "16m")
+    }
+
     /// Runs git to completion. A non-zero exit code is not an error.
     pub async fn output(self) -> Result<Output> {
         let stdin = if self.input.is_some() { Stdio::piped() } else { Stdio::null() };
-        let child = confined::wrap(self.command)?.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        let stdout = self.stdout.map_or_else(Stdio::piped, Stdio::from);
+        let child = confined::wrap(self.command)?.stdin(stdin).stdout(stdout).stderr(Stdio::piped()).spawn();
         let mut child = child.map_err(GitError::NotStarted)?;
         let mut running = EndOnDrop(child.id().and_then(|id| Pid::from_raw(id.cast_signed())));
         let stdin = child.stdin.take();

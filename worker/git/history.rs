@@ -66,10 +66,26 @@ impl BareClone {
         self.with(move |repo| Ok(repo.merge_base(one, other)?)).await
     }
 
+    /// Returns the commits that `commit` has and `base` lacks, each with its message.
+    pub async fn log(&self, base: Oid, commit: Oid) -> Result<Vec<(Oid, Vec<u8>)>> {
+        self.with(move |repo| {
+            let mut commits = repo.revwalk()?;
+            commits.push(commit)?;
+            commits.hide(base)?;
+            commits
+                .map(|id| Ok(repo.find_commit(id?).map(|found| (found.id(), found.message_bytes().into()))?))
+                .collect()
+        })
+        .await
+    }
+
+    pub async fn parents(&self, commit: Oid) -> Result<Vec<Oid>> {
+        self.with(move |repo| Ok(repo.find_commit(commit)?.parent_ids().collect())).await
+    }
+
     /// The work in progress that `snapshot` recorded.
     pub async fn resume(&self, base: Oid, snapshot: Oid) -> Result<TreePosition> {
-        let parents = self.with(move |repo| Ok(repo.find_commit(snapshot)?.parent_ids().collect())).await?;
-        Ok(TreePosition { base, parents, files: snapshot })
+        Ok(TreePosition { base, parents: self.parents(snapshot).await?, files: snapshot })
     }
 
     pub async fn tree_of(&self, commit: Oid) -> Result<Oid> {

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, path::Path};
 use git2::{Commit, Oid, Repository};
 
 use super::{
-    BareClone, CredentialProvider, Result, TreePosition, Worktree,
+    BareClone, CredentialProvider, Result, TreePosition, Worktree, changes,
     command::entries,
     diff::{between, path_of},
     history::find_commits,
@@ -111,6 +111,22 @@ impl BareClone {
                 }
             }
             Ok(unresolved)
+        })
+        .await
+    }
+
+    /// The files that have more conflicts marked in `commit` than in `base`, whatever the markers' labels.
+    pub async fn with_conflict_markers(&self, base: Oid, commit: Oid) -> Result<Vec<String>> {
+        self.with(move |repo| {
+            let conflicts = |blob: Option<Oid>| {
+                let Some(blob) = blob.and_then(|blob| repo.find_blob(blob).ok()) else { return 0 };
+                let count =
+                    |marker| blob.content().split(|byte| *byte == b'\n').filter(|it| it.starts_with(marker)).count();
+                count(b"<<<<<<< ").min(count(b">>>>>>> "))
+            };
+            let changes = changes::between(repo, Some(base), commit)?.into_iter();
+            let marked = changes.filter(|change| conflicts(change.new) > conflicts(change.old));
+            Ok(marked.map(|change| String::from_utf8_lossy(&change.path).into_owned()).collect())
         })
         .await
     }

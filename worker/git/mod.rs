@@ -4,21 +4,24 @@
 //! folder of its own that borrows those objects. What a program does to HEAD, index, refs, hooks or settings lands in
 //! that folder, which the worker's own git never uses.
 //!
-//! The git program does transport and all that touches a worktree's files, since git2 skips filters and sparse
-//! checkouts. git2 does refs, commits, diffs and packs, with no process to start.
+//! The git program does transport, writes packs, and does all that touches a worktree's files, since git2 skips filters
+//! and sparse checkouts. git2 does refs, commits and diffs, and reads packs, with no process to start.
 
 mod attributes;
 mod changes;
 mod checkout;
 mod clone;
 mod command;
+mod commit_files;
 mod confined;
 mod credential;
 mod damage;
 mod deliveries;
 mod diff;
 mod dot_git;
+mod hand_edits;
 mod history;
+mod large;
 mod leaks;
 mod lfs;
 mod merge;
@@ -46,12 +49,13 @@ use std::{io, path::Path};
 pub use changes::ChangedPath;
 pub use checkout::Checkout;
 pub use clone::{BareClone, Clones};
+pub use commit_files::CommitFiles;
 pub use confined::confined;
 pub use credential::CredentialProvider;
 pub use diff::{FileChange, FileVersion};
 pub use git2::Oid;
 pub use history::TreePosition;
-pub use pack::PackFile;
+pub use large::LargeFile;
 pub use snapshot::Snapshot;
 pub use sparse::Sparse;
 pub use worktree::Worktree;

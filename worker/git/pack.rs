@@ -3,56 +3,13 @@
 
 use std::{
     fs::File,
-    io::{self, BufReader, BufWriter, Seek, Write},
+    io::{self, BufReader, Seek},
 };
 
-use drover::{limits, v1::Checkpoint};
+use drover::{checkpoint, limits, v1::Checkpoint};
 use git2::{Oid, Repository};
-use sha2::{Digest, Sha256};
 
 use super::{BareClone, GitError, Result, lfs, oid};
-
-/// A pack in an unnamed temporary file, whose size and digest are computed as it is written.
-pub struct PackFile {
-    file: BufWriter<File>,
-    size: usize,
-    digest: Sha256,
-}
-
-impl PackFile {
-    /// Creates the file on the clone's disk, since the system's temporary folder may be in memory.
-    pub fn new(clone: &BareClone) -> io::Result<Self> {
-        Ok(Self { file: BufWriter::new(tempfile::tempfile_in(&clone.path)?), size: 0, digest: Sha256::new() })
-    }
-
-    fn finish(self, base: Oid, commit: Oid) -> io::Result<(Checkpoint, File)> {
-        let mut file = self.file.into_inner()?;
-        file.rewind()?;
-        let checkpoint = Checkpoint {
-            base_commit: base.to_string(),
-            commit: commit.to_string(),
-            size_bytes: self.size as i64,
-            sha256: hex::encode(self.digest.finalize()),
-        };
-        Ok((checkpoint, file))
-    }
-}
-
-impl Write for PackFile {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.size + bytes.len() > limits::CHECKPOINT {
-            return Err(io::ErrorKind::FileTooLarge.into());
-        }
-        self.file.write_all(bytes)?;
-        self.size += bytes.len();
-        self.digest.update(bytes);
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.file.flush()
-    }
-}
 
 /// The ref that marks the task's newest checkpoint as complete, and protects it from git's garbage collection.
 pub(super) fn checkpoint_ref(task: &str) -> String {
@@ -70,42 +27,49 @@ impl BareClone {
         self.with(move |repo| Ok(repo.refname_to_id(&name) == Ok(commit) && repo.find_commit(commit).is_ok())).await
     }
 
+    /// Creates an unnamed file on the clone's disk, since the system's temporary folder may be in memory.
+    pub fn pack_file(&self) -> io::Result<File> {
+        tempfile::tempfile_in(&self.path)
+    }
+
+    /// The git program writes the pack, since git2 would hold each file whole in the worker's memory.
     pub async fn pack(&self, task: &str, base: Oid, commit: Oid) -> Result<(Checkpoint, File)> {
-        let (name, mut pack) = (checkpoint_ref(task), PackFile::new(self)?);
+        let (name, mut file) = (checkpoint_ref(task), self.pack_file()?);
+        let with_lfs = self.with(move |repo| {
+            for (sha256, path) in lfs::objects_since(repo, base, commit)? {
+                checkpoint::write_lfs_object(&sha256, &path, &mut file)?;
+            }
+            Ok(file)
+        });
+        let mut file = with_lfs.await?;
+        let git = self.git().streaming().args(checkpoint::PACK_COMMAND).stdout(file.try_clone()?);
+        git.input(format!("{commit}\n^{base}\n").into()).run().await?;
+        if file.metadata()?.len() > limits::CHECKPOINT as u64 {
+            return Err(GitError::TooLarge(limits::display(limits::CHECKPOINT)));
+        }
         self.with(move |repo| {
-            let mut commits = repo.revwalk()?;
-            commits.push(commit)?;
-            commits.hide(base)?;
-            let mut builder = repo.packbuilder()?;
-            builder.insert_walk(&mut commits)?;
-            let mut written = lfs::pack(repo, base, commit, &mut pack)?;
-            let built = builder.foreach(|bytes| {
-                if written.is_ok() {
-                    written = pack.write_all(bytes);
-                }
-                written.is_ok()
-            });
-            written.map_err(|error| match error.kind() {
-                io::ErrorKind::FileTooLarge => GitError::TooLarge(limits::display(limits::CHECKPOINT)),
-                _ => error.into(),
-            })?;
-            built?;
+            let (size_bytes, sha256) = checkpoint::measure(&file)?;
+            file.rewind()?;
             keep(repo, &name, commit)?;
-            Ok(pack.finish(base, commit)?)
+            Ok((Checkpoint { base_commit: base.to_string(), commit: commit.to_string(), size_bytes, sha256 }, file))
         })
         .await
     }
 
     /// Adds a downloaded pack to the clone, which must have its base.
-    pub async fn unpack(&self, task: &str, expected: &Checkpoint, pack: PackFile) -> Result<()> {
-        let (base, commit) = (oid(&expected.base_commit)?, oid(&expected.commit)?);
-        let (found, file) = pack.finish(base, commit)?;
-        if found != *expected {
-            return Err(GitError::BadCheckpoint("its size or SHA-256 is not what the lease says".to_owned()));
-        }
+    pub async fn unpack(&self, task: &str, expected: &Checkpoint, mut file: File) -> Result<()> {
+        let (_, commit) = (oid(&expected.base_commit)?, oid(&expected.commit)?);
+        let size_and_digest = (expected.size_bytes, expected.sha256.clone());
         self.with(move |repo| {
+            if checkpoint::measure(&file)? != size_and_digest {
+                return Err(GitError::BadCheckpoint("its size or SHA-256 is not what the lease says".to_owned()));
+            }
+            file.rewind()?;
             let mut file = BufReader::new(file);
-            lfs::unpack(repo.path(), &mut file)?;
+            checkpoint::read_lfs_objects(repo.path(), &mut file).map_err(|error| match error.kind() {
+                io::ErrorKind::InvalidData => GitError::BadCheckpoint(error.to_string()),
+                _ => error.into(),
+            })?;
             let objects = repo.odb()?;
             let mut writer = objects.packwriter()?;
             // git2 says only "Write error", which would hide a full disk.

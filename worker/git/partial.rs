@@ -41,7 +41,7 @@ impl BareClone {
         .await
     }
 
-    async fn fetch_blobs(
+    pub(super) async fn fetch_blobs(
         &self,
         credential_provider: &impl CredentialProvider,
         wanted: impl FnOnce(&Repository) -> Result<BTreeSet<Oid>> + Send + 'static,

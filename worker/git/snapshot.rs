@@ -11,7 +11,7 @@ use std::{
 use git2::Oid;
 
 use super::{
-    Result, TreePosition, Worktree,
+    LargeFile, Result, TreePosition, Worktree,
     changes::blob_at,
     command::{Git, Output, entries},
     dot_git::copy_index,
@@ -28,6 +28,8 @@ pub struct Snapshot {
     pub tree: Oid,
     /// Folders that are repositories of their own. The tree leaves them out.
     pub nested: Vec<String>,
+    /// Changed files that no checkpoint could hold. The tree has them as they were before.
+    pub too_large: Vec<LargeFile>,
 }
 
 impl Worktree {
@@ -44,6 +46,10 @@ impl Worktree {
         gone.retain(|link| self.sparse.shows(link.path.as_os_str().as_bytes()));
         let mut left_out: Vec<Vec<u8>> =
             submodules.iter().map(|link| link.path.as_os_str().as_bytes().into()).collect();
+        let mut staged = self.staged(start).await?;
+        let too_large = self.too_large(&staged.added).await?;
+        left_out.extend(too_large.iter().map(|file| file.path.as_os_str().as_bytes().into()));
+        staged.added.retain(|path| too_large.iter().all(|file| file.path.as_os_str().as_bytes() != path));
         let mut added = self.add_all(&left_out, &gone).await?.output().await?;
         let mut nested = Vec::new();
         if SIGNS_OF_NESTING.iter().any(|sign| added.stderr.contains(sign)) {
@@ -62,13 +68,12 @@ impl Worktree {
         if !start.is_clean() {
             self.drop_newly_ignored(&draft, start).await?;
         }
-        let staged = self.staged(start).await?;
         self.apply_staged(&draft, start.files, &staged).await?;
         let mut tree = self.write_tree(&draft).await?;
         if self.restore_untouched(&draft, start.files, tree, &staged).await? {
             tree = self.write_tree(&draft).await?;
         }
-        Ok(Snapshot { tree, nested })
+        Ok(Snapshot { tree, nested, too_large })
     }
 
     async fn write_tree(&self, index: &Path) -> Result<Oid> {
@@ -94,20 +99,20 @@ impl Worktree {
         self.note_index(self.sparse.is_whole().then_some(last.tree))
     }
 
-    /// Returns the command that adds everything except `folders` to a new draft index. The command sees no submodule,
+    /// Returns the command that adds everything except `left_out` to a new draft index. The command sees no submodule,
     /// and so enters none.
-    async fn add_all(&self, folders: &[Vec<u8>], gone: &[Gitlink]) -> Result<Git> {
+    async fn add_all(&self, left_out: &[Vec<u8>], gone: &[Gitlink]) -> Result<Git> {
         copy_index(&self.index(), &self.draft_index())?;
         if !gone.is_empty() {
             let remove = self.git(&self.draft_index())?.args(["update-index", "--force-remove", "--"]);
             remove.args(gone.iter().map(|link| &link.path)).run().await?;
         }
-        let add = self.git(&self.draft_index())?.args(["add", "--all"]);
+        let add = self.git(&self.draft_index())?.streaming().args(["add", "--all"]);
         let add = add.args((!self.sparse.is_whole()).then_some("--sparse"));
-        if folders.is_empty() {
+        if left_out.is_empty() {
             return Ok(add);
         }
-        let exclusions = folders.iter().flat_map(|path| [b":(exclude,literal)", &path[..], b"\0"].concat());
+        let exclusions = left_out.iter().flat_map(|path| [b":(exclude,literal)", &path[..], b"\0"].concat());
         let paths = b".\0".iter().copied().chain(exclusions).collect();
         Ok(add.args(["--pathspec-from-file=-", "--pathspec-file-nul"]).input(paths))
     }

@@ -26,7 +26,7 @@ const LARGEST_INDEX: u64 = 512 << 20;
 /// How the agent's index differs from the commit that it began with.
 #[derive(Default)]
 pub(super) struct Staged {
-    added: Vec<Vec<u8>>,
+    pub added: Vec<Vec<u8>>,
     removed: BTreeSet<Vec<u8>>,
     /// The files whose mode changed, each with whether it is now executable.
     modes: Vec<(Vec<u8>, bool)>,

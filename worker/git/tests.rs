@@ -206,7 +206,7 @@ async fn a_checkpoint_moves_work_to_another_worker_only_when_whole() {
     let transfer = async |from, claimed_base: Oid, extra: &[u8]| {
         let (mut checkpoint, mut file) = first.clone.pack("1", from, commit).await.unwrap();
         checkpoint.base_commit = claimed_base.to_string();
-        let mut pack = PackFile::new(&second.clone).unwrap();
+        let mut pack = second.clone.pack_file().unwrap();
         io::copy(&mut file, &mut pack).and_then(|_| pack.write_all(extra)).unwrap();
         second.clone.unpack("1", &checkpoint, pack).await
     };

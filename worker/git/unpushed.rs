@@ -17,9 +17,16 @@ pub struct Squash {
 impl BareClone {
     /// Plans a squash of the commits up to `commit` that neither `base` nor the remote's `branch` has. Unless `always`
     /// is set, a squash is planned only if an earlier commit holds a file that was later removed, or a large file that
-    /// was later changed.
-    pub async fn plan_squash(&self, commit: Oid, base: Oid, branch: &str, always: bool) -> Result<Option<Squash>> {
-        let parents = match self.remote_tip(branch).await? {
+    /// was later changed. Such a squash also spares the history of `kept`, which a person wrote.
+    pub async fn plan_squash(
+        &self,
+        commit: Oid,
+        base: Oid,
+        kept: Option<Oid>,
+        branch: &str,
+        always: bool,
+    ) -> Result<Option<Squash>> {
+        let mut parents = match self.remote_tip(branch).await? {
             None => vec![base],
             // A commit on top of that tip would undo what somebody has just pushed.
             Some(pushed) if !self.holds(commit, pushed).await? => return Ok(None),
@@ -28,6 +35,12 @@ impl BareClone {
             Some(pushed) => vec![pushed, base],
         };
         self.with(move |repo| {
+            let holds = |newer: Oid, older: Oid| newer == older || repo.graph_descendant_of(newer, older) == Ok(true);
+            let is_at_risk = |kept: &Oid| holds(commit, *kept) && !parents.iter().any(|parent| holds(*parent, *kept));
+            if let Some(kept) = kept.filter(|kept| !always && is_at_risk(kept)) {
+                parents.retain(|parent| !holds(kept, *parent));
+                parents.insert(0, kept);
+            }
             let mut walk = repo.revwalk()?;
             walk.set_sorting(Sort::TOPOLOGICAL)?;
             walk.push(commit)?;

@@ -147,8 +147,18 @@ impl Worktree {
         states.filter_map(|state| Some(HostRecord::read(&state)?.clone)).collect()
     }
 
-    /// Removes the task's worktree and its checkpoint's ref. Its artefacts and logs stay.
+    /// Removes the task's worktree and its checkpoint's ref. Its artefacts and logs stay. A worktree with work that no
+    /// checkpoint holds is moved aside.
     pub async fn release(task: &TaskFolder) -> Result<()> {
+        if let Some(HostRecord { clone, sparse }) = HostRecord::read(&task.state) {
+            let clone = Arc::new(BareClone { path: clone, ..BareClone::default() });
+            let worktree = Self::new(clone, task.tree(), task.state.clone(), "").limited_to(sparse);
+            if (task.unsaved_mark().exists() || !worktree.edited_by_hand().await.is_empty())
+                && let Some(aside) = data::move_aside(&task.tree())?
+            {
+                tracing::warn!(task = task.id, "work that no checkpoint holds is kept in {}", aside.display());
+            }
+        }
         let task = task.clone();
         let clone = blocking(move || -> Result<Option<PathBuf>> {
             data::remove(&task.tree())?;

@@ -3,36 +3,45 @@
 
 use std::{sync::Arc, time::SystemTime};
 
-use drover::v1::{self, Commit, RunAgent};
+use drover::v1::{self, AgentKind, Commit, RunAgent};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use super::{
-    Findings, Job, checkpoint::Checkpoints, conversation::Conversation, limit, merge::conflict_notice, source::Purpose,
+    Findings, Job,
+    checkpoint::Checkpoints,
+    conversation::Conversation,
+    limit,
+    merge::conflict_notice,
+    source::{Origin, Purpose},
     spend,
 };
 use crate::worker::{
-    agent::{self, Agent, Invocation, Run, RunOutcome},
+    agent::{self, Agent, Invocation, Run, RunOutcome, Setup},
     data,
     failure::{Failure, FailureKind},
+    git::{CommitFiles, TreePosition},
     process::Program,
     sandbox::gateway::Meter,
     workspace::Workspace,
 };
 
 /// An agent, with its conversation and the workspace that it runs in.
-struct AgentContext<'a> {
-    agent: &'a dyn Agent,
+pub(super) struct AgentContext<'a> {
+    pub agent: &'a dyn Agent,
     conversation: Conversation<'a>,
-    workspace: Workspace,
-    settings: v1::Agent,
-    meter: Arc<Meter>,
+    pub workspace: Workspace,
+    pub settings: v1::Agent,
+    pub setup: Setup,
+    pub meter: Arc<Meter>,
 }
 
 impl Job<'_> {
     pub(super) async fn run_agent(&self, run: &RunAgent, findings: &mut Findings) -> Result<(), Failure> {
         let unknown = || FailureKind::AgentUnfit.because("this worker does not know that kind of agent; upgrade it");
-        let agent = agent::for_job(run, &self.task, &self.worker.sandbox).ok_or_else(unknown)?;
+        let settings = run.agent.clone().filter(|agent| agent.kind() != AgentKind::Unspecified).ok_or_else(unknown)?;
+        self.follow_settings(findings).await?;
+        self.download_files().await?;
         self.warn_of_withheld("agent.env", run.agent.iter().flat_map(|agent| &agent.env));
         let purpose = match &run.commit {
             None => Purpose::Read,
@@ -43,11 +52,14 @@ impl Job<'_> {
         self.preflight(&origin).await?;
         let mut work = leased.clone();
         let workspace = self.open_task_workspace(&origin, &mut work, purpose, findings).await?;
+        let (setup, template) = self.read_base(run, &settings, &origin, &work).await?;
+        let agent = agent::for_job(run, &self.task, &self.worker.sandbox, setup.clone()).ok_or_else(unknown)?;
         let context = AgentContext {
             agent: agent.as_ref(),
             conversation: Conversation::new(self, agent.as_ref(), run),
             workspace,
-            settings: run.agent.clone().unwrap_or_default(),
+            settings,
+            setup,
             meter: Arc::new(spend::meter(run, self.worker.headroom.clone())),
         };
         let Some(commit) = &run.commit else {
@@ -63,14 +75,51 @@ impl Job<'_> {
         if self.task.unsaved_mark().exists() {
             self.mark_unsaved(&leased, &work)?;
         }
-        let prompt = [run.prompt.clone(), self.check_base(&origin).await?, conflict_notice(&conflicts)].concat();
+        let prompt =
+            [run.prompt.clone(), template, self.check_base(&origin).await?, conflict_notice(&conflicts)].concat();
         self.set_up_task(&context.workspace, &origin, &work).await?;
         self.add_build_caches(&context.workspace, &origin, &work).await?;
         // Release the prepared base, which can be evicted only while no job holds it.
         self.last_base.lock().await.take();
         self.mark_unsaved(&leased, &work)?;
-        let checkpoints = Checkpoints::new(self, &context.workspace.worktree, &leased, &work, origin.commit);
-        self.run_and_commit(&context, checkpoints, &prompt, commit, findings).await
+        let mut checkpoints = Checkpoints::new(self, &context.workspace.worktree, &leased, &work, origin.commit);
+        let verdict = self.run_and_commit(&context, &mut checkpoints, &prompt, commit, findings).await;
+        let is_revoked =
+            verdict.as_ref().is_err_and(|it| it.kind == FailureKind::Revoked || self.cancellation.is_revoked());
+        if is_revoked && self.task.unsaved_mark().exists() {
+            checkpoints.store_after_revocation().await;
+        }
+        verdict
+    }
+
+    /// Reads the agent's setup, and a notice of the pull request's template. Both come from the base commit, so that a
+    /// change cannot instruct its own reviewer.
+    async fn read_base(
+        &self,
+        run: &RunAgent,
+        settings: &v1::Agent,
+        origin: &Origin,
+        work: &TreePosition,
+    ) -> Result<(Setup, String), Failure> {
+        let wants_template = self.is_implement() && run.commit.as_ref().is_some_and(|commit| commit.is_for_forge);
+        let (mut setup, mut template) = (Setup::default(), String::new());
+        if settings.kind() == AgentKind::Command && !wants_template {
+            return Ok((setup, template));
+        }
+        let base = self.unless_interrupted(CommitFiles::open(&origin.clone, self, origin.commit)).await?;
+        if wants_template {
+            template = self.template_notice(&base).await?;
+        }
+        if settings.kind() != AgentKind::Command {
+            let (changed, copies) =
+                (origin.clone.changed_paths(origin.commit, work.files).await?, self.copies().await?);
+            let sources =
+                agent::Sources { base: &base, changed: &changed, copies: copies.sources(), repo: &self.source.repo };
+            setup = self.unless_interrupted(Setup::gather(settings, sources, &self.task.agent_setup())).await?;
+            self.secrets.add(setup.secrets.clone());
+            setup.left_out.iter().for_each(|what| self.log.write(&format!("Not loaded: {what}")));
+        }
+        Ok((setup, template))
     }
 
     async fn run_read_only(
@@ -81,7 +130,7 @@ impl Job<'_> {
     ) -> Result<(), Failure> {
         let verdict = self.run_conversation(context, prompt, None, findings).await;
         if let Err(failure) = &verdict {
-            context.conversation.store_for_next_job(failure).await;
+            context.conversation.store_at_end(Some(failure)).await;
         }
         verdict?;
         self.collect_artefacts(findings)
@@ -90,14 +139,14 @@ impl Job<'_> {
     async fn run_and_commit(
         &self,
         context: &AgentContext<'_>,
-        mut checkpoints: Checkpoints<'_>,
+        checkpoints: &mut Checkpoints<'_>,
         prompt: &str,
         commit: &Commit,
         findings: &mut Findings,
     ) -> Result<(), Failure> {
         let (AgentContext { conversation, workspace, .. }, work) = (context, checkpoints.start);
         let (worktree, began) = (&workspace.worktree, SystemTime::now());
-        let mut verdict = self.run_conversation(context, prompt, Some(&mut checkpoints), findings).await;
+        let mut verdict = self.run_conversation(context, prompt, Some(checkpoints), findings).await;
         if let Some(left_in_stash) = self.restore_stash(workspace).await? {
             verdict = verdict.and(Err(left_in_stash));
         }
@@ -110,9 +159,15 @@ impl Job<'_> {
             Err(cause) => return Err(self.work_not_kept(verdict.err(), cause)),
         };
         worktree.adopt(&snapshot)?;
+        if let Some(message) = self.keep_large_files(worktree, &snapshot)? {
+            verdict = verdict.inspect_err(|_| self.log.warn(&message)).and(Err(FailureKind::Failed.because(&message)));
+        }
         let finished = async {
             verdict?;
             self.collect_artefacts(findings)?;
+            if self.is_implement() {
+                findings.result.artefacts.extend(self.pictures());
+            }
             self.commit(workspace, work, &snapshot, commit).await
         };
         match finished.await {
@@ -121,6 +176,7 @@ impl Job<'_> {
                     tokio::join!(checkpoints.store(made, true), worktree.clone.describe(work.base, made));
                 stored?;
                 data::remove(&self.task.unsaved_mark())?;
+                conversation.store_at_end(None).await;
                 let mut committed = described?;
                 committed.diff = self.secrets.masker().bytes(&committed.diff);
                 committed.ignored_files = workspace.ignored_sources(began).await.unwrap_or_default();
@@ -131,7 +187,7 @@ impl Job<'_> {
             Err(failure) => match checkpoints.store_unfinished(snapshot.tree, true).await {
                 Ok(()) => {
                     data::remove(&self.task.unsaved_mark())?;
-                    conversation.store_for_next_job(&failure).await;
+                    conversation.store_at_end(Some(&failure)).await;
                     Err(failure)
                 }
                 Err(cause) => Err(self.work_not_kept(Some(failure), cause)),
@@ -194,8 +250,7 @@ impl Job<'_> {
         self.ensure_not_interrupted().await?;
         let Invocation { command, input, format } = agent.invocation(prompt, resume)?;
         let is_dialogue = format.as_ref().is_some_and(|format| format.is_dialogue());
-        let (program, _gateway) =
-            self.agent_program(&context.workspace, agent, &context.settings, context.meter.clone(), command).await?;
+        let (program, _gateway) = self.agent_program(context, command).await?;
         let program = Program { input, is_dialogue, ..program };
         let (masker, progress) = (&self.secrets.masker(), &conversation.progress);
         let stall_timeout = limit(self.lease.stall_timeout);

@@ -8,7 +8,7 @@ use drover::v1::Commit;
 use super::{Job, programs::Role, short_list};
 use crate::worker::{
     failure::{Failure, FailureKind},
-    git::{Oid, Snapshot, TreePosition},
+    git::{self, BareClone, Oid, Snapshot, TreePosition},
     workspace::Workspace,
 };
 
@@ -29,8 +29,9 @@ impl Job<'_> {
         snapshot: &Snapshot,
         request: &Commit,
     ) -> Result<Oid, Failure> {
-        let (worktree, request) =
-            (&workspace.worktree, &Commit { sign: self.signs(request.sign).await, ..request.clone() });
+        let (worktree, written) = (&workspace.worktree, self.agents_message(request));
+        let message = written.clone().unwrap_or_else(|| request.message.clone());
+        let request = &Commit { sign: self.signs(request.sign).await, message, ..request.clone() };
         refuse(
             "a nested git repository cannot be committed, and was left out:",
             &snapshot.nested,
@@ -47,15 +48,23 @@ impl Job<'_> {
             "leave its files as they are, or check out another of its commits",
         )?;
         let clone = &worktree.clone;
-        let commit = self.unless_interrupted(clone.commit_as(snapshot.tree, &work.parents, request)).await?;
+        let kept = Some(&request.kept_commit).filter(|kept| !kept.is_empty()).map(|kept| git::oid(kept)).transpose()?;
+        let mut commit = self.unless_interrupted(clone.commit_as(snapshot.tree, &work.parents, request)).await?;
         if work.parents == [commit] {
-            return Ok(commit);
+            if written.is_none() || kept == Some(commit) || !self.may_reword(clone, work, &request.message).await? {
+                return Ok(commit);
+            }
+            self.log.write("No file has changed, so the newest commit gets the agent's new subject");
+            let parents = clone.parents(commit).await?;
+            commit = self.unless_interrupted(clone.commit_as(snapshot.tree, &parents, request)).await?;
         }
         self.unless_interrupted(clone.fetch_changes(self, work.base, commit)).await?;
         if work.parents.len() > 1 {
             let unresolved = Vec::from_iter(clone.unresolved(commit).await?);
             refuse("a merge conflict is unresolved in", &unresolved, "resolve it and remove the markers")?;
         }
+        // The sizes come first, since the search for secrets reads each file whole.
+        self.refuse_what_cannot_be_stored(workspace, work, commit, request).await?;
         refuse(
             "the change holds one of the worker's secrets, in",
             &clone.leaks(commit, self.secrets.unguessable()).await?,
@@ -66,19 +75,29 @@ impl Job<'_> {
             &self.copies_in(workspace, work.base, commit).await?,
             "delete them, and keep them in .gitignore",
         )?;
-        self.refuse_what_cannot_be_stored(workspace, work, commit, request).await?;
         if !request.check.is_empty() {
             // Tools that were made for git's hooks look at what is staged.
             worktree.show(work.head()).await?;
             self.run_for_commit(workspace, "commit.check", &request.check, request).await?;
         }
-        let Some(squash) = clone.plan_squash(commit, work.base, &self.source.branch, request.squash_unpushed).await?
+        let Some(squash) =
+            clone.plan_squash(commit, work.base, kept, &self.source.branch, request.squash_unpushed).await?
         else {
             return Ok(commit);
         };
         self.log.write("Squashing the unpushed commits, since an earlier one could make the remote reject the push");
         let request = Commit { message: squash.message, ..request.clone() };
         self.unless_interrupted(clone.commit_as(snapshot.tree, &squash.parents, &request)).await
+    }
+
+    /// Whether the newest commit is the task's own, is not yet pushed, and has another message.
+    async fn may_reword(&self, clone: &BareClone, work: &TreePosition, message: &str) -> Result<bool, Failure> {
+        let (head, pushed) = (work.head(), clone.remote_tip(&self.source.branch).await?);
+        if !self.is_implement() || clone.holds(pushed.unwrap_or(work.base), head).await? {
+            return Ok(false);
+        }
+        let own = clone.log(work.base, head).await?;
+        Ok(own.iter().any(|(id, old)| *id == head && old.trim_ascii() != message.trim().as_bytes()))
     }
 
     async fn refuse_what_cannot_be_stored(
@@ -89,15 +108,7 @@ impl Job<'_> {
         request: &Commit,
     ) -> Result<(), Failure> {
         let files = workspace.worktree.clone.new_files(commit).await?;
-        let limit = u64::try_from(request.max_file_bytes).ok().filter(|limit| *limit > 0).unwrap_or(u64::MAX);
-        let large = files.iter().filter(|(_, size)| *size > limit);
-        refuse(
-            &format!("the remote takes no file over {} (git.max_file_mib), such as", ByteSize(limit)),
-            &large
-                .map(|(path, size)| format!("{} ({})", String::from_utf8_lossy(path), ByteSize(*size)))
-                .collect::<Vec<_>>(),
-            "delete it, or add it to .gitignore",
-        )?;
+        refuse_large(&files, request.max_file_bytes, "delete it, or add it to .gitignore")?;
         let paths: Vec<&[u8]> = files.iter().map(|(path, _)| &path[..]).collect();
         refuse(
             "this worker lacks a filter that .gitattributes names, so git would store in the clear:",
@@ -120,7 +131,15 @@ impl Job<'_> {
     }
 }
 
-fn refuse(what: &str, paths: &[String], remedy: &str) -> Result<(), Failure> {
+pub fn refuse_large(files: &[(Vec<u8>, u64)], max_file_bytes: i64, remedy: &str) -> Result<(), Failure> {
+    let limit = u64::try_from(max_file_bytes).ok().filter(|limit| *limit > 0).unwrap_or(u64::MAX);
+    let large = files.iter().filter(|(_, size)| *size > limit);
+    let named = large.map(|(path, size)| format!("{} ({})", String::from_utf8_lossy(path), ByteSize(*size)));
+    let what = format!("the remote takes no file over {} (git.max_file_mib), such as", ByteSize(limit));
+    refuse(&what, &Vec::from_iter(named), remedy)
+}
+
+pub fn refuse(what: &str, paths: &[String], remedy: &str) -> Result<(), Failure> {
     if paths.is_empty() {
         return Ok(());
     }

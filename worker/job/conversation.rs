@@ -8,7 +8,7 @@ use std::{
 };
 
 use drover::{
-    limits, lock, text,
+    checkpoint, limits, lock, text,
     v1::{self, RunAgent},
 };
 use tokio::sync::watch;
@@ -70,7 +70,8 @@ impl<'a> Conversation<'a> {
         let restored = async { Ok::<_, Failure>(self.download(earlier, transcripts).await) };
         match self.job.unless_interrupted(restored).await? {
             Ok(session) => {
-                self.job.log.write("Resuming the conversation of the interrupted job");
+                let whose = if earlier.has_finished { "last implement" } else { "interrupted" };
+                self.job.log.write(&format!("Resuming the conversation of the {whose} job"));
                 Ok(Some(session))
             }
             Err(failure) if failure.kind == FailureKind::Revoked => Err(failure),
@@ -94,7 +95,7 @@ impl<'a> Conversation<'a> {
         let copy = download.await.map_err(|error| error.into_failure("download it"))?;
         let expected = (earlier.size_bytes, earlier.sha256.clone());
         let restore = blocking(move || {
-            if transcript::measure(&copy)? != expected {
+            if checkpoint::measure(&copy)? != expected {
                 return Err(io::Error::other("its size or SHA-256 is not what the lease says"));
             }
             transcript::restore(transcripts.as_ref(), &copy)
@@ -104,15 +105,13 @@ impl<'a> Conversation<'a> {
 
     /// Returns a notice for the prompt, since a resumed agent may remember work that was not kept.
     pub fn notice(&self) -> String {
-        if self.earlier.is_none() {
-            return String::new();
-        }
+        let Some(earlier) = self.earlier else { return String::new() };
         let mut notice = format!(
             "\n\n## What was kept\n\nYour working tree is now {}. Use the paths of this message, not earlier ones. \
              Processes that you started have ended, and files that git ignores may be gone.",
             self.job.worker.sandbox.tree_of(&self.job.task).display()
         );
-        if !self.job.lease.outputs.is_empty() {
+        if !earlier.has_finished && !self.job.lease.outputs.is_empty() {
             let names = self.job.lease.outputs.join(", ");
             notice
                 .push_str(&format!(" Whatever you wrote to {names} before the interruption is lost: write it again."));
@@ -141,8 +140,8 @@ impl<'a> Conversation<'a> {
                 tracing::warn!(%cause, "cannot copy the agent's transcript; only its recap is kept");
                 copy.set_len(0)?;
             }
-            let (size_bytes, sha256) = transcript::measure(&copy)?;
-            let description = v1::Conversation { agent, recap, size_bytes, sha256 };
+            let (size_bytes, sha256) = checkpoint::measure(&copy)?;
+            let description = v1::Conversation { agent, recap, size_bytes, sha256, has_finished: false };
             Ok(Some(Draft { description, transcript: Arc::new(copy), extent }))
         });
         draft.await.inspect_err(|cause| tracing::warn!(%cause, "cannot copy the agent's conversation")).ok()?
@@ -158,12 +157,15 @@ impl<'a> Conversation<'a> {
         Ok(())
     }
 
-    /// Stores the conversation of an agent that has ended, if another job will resume it. The agent's files must have
-    /// been stored first.
-    pub async fn store_for_next_job(&self, failure: &Failure) {
-        if !matches!(failure.kind, FailureKind::Failed | FailureKind::Revoked)
-            && let Err(cause) = self.store(self.draft().await, true).await
-        {
+    /// Stores the conversation of an agent that has ended, if a job or a person may resume it. The agent's files must
+    /// have been stored first.
+    pub async fn store_at_end(&self, failure: Option<&Failure>) {
+        let is_wanted = match failure.map(|failure| failure.kind) {
+            Some(FailureKind::Revoked) => false,
+            None | Some(FailureKind::Failed) => self.job.is_implement() && self.transcripts.is_some(),
+            Some(_) => true,
+        };
+        if is_wanted && let Err(cause) = self.store(self.draft().await, true).await {
             self.job.log.warn(&cause.message);
         }
     }

@@ -57,6 +57,11 @@ impl Copies {
         self.files.iter().map(|(path, _)| path.to_string_lossy().into_owned()).collect()
     }
 
+    /// Returns each file's name, and where the file is.
+    pub fn sources(&self) -> Vec<(String, PathBuf)> {
+        self.names().into_iter().map(|name| (name.clone(), self.root.join(name))).collect()
+    }
+
     pub async fn copy_into(self, tree: PathBuf) -> io::Result<()> {
         blocking(move || self.files.iter().try_for_each(|(path, _)| copy(&self.root.join(path), &tree, path))).await
     }

@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    Findings, Job,
+    Findings, Job, limit,
     source::{Origin, Purpose},
 };
 use crate::worker::{
@@ -17,12 +17,18 @@ use crate::worker::{
     process::{self, Program},
 };
 
-/// The time limit of each `after_job` command. These commands run even when the job is cancelled or out of time.
+/// The default time limit of each `after_job` command. These commands run even when the job is cancelled or out of time.
 const AFTER_LIMIT: Duration = Duration::from_mins(1);
 
 /// One entry for each `before_job` command, or `None` until those have begun. An entry has the process id of the
 /// command's supervisor, and dropping it kills what the command started.
 pub type Services = Option<Vec<(Option<i32>, AbortOnDropHandle<()>)>>;
+
+async fn timeout(limit: Option<Duration>) -> Failure {
+    let Some(limit) = limit else { return std::future::pending().await };
+    sleep(limit).await;
+    FailureKind::Failed.because(format!("it took over {} (limits.hook_timeout)", humantime::format_duration(limit)))
+}
 
 impl Job<'_> {
     fn services(&self) -> MutexGuard<'_, Services> {
@@ -54,7 +60,13 @@ impl Job<'_> {
             self.ensure_not_interrupted().await?;
             self.log.write(&format!("[before_job] {command}"));
             let program = Program { lingers: true, ..self.hook_program(command) };
-            let (run, process) = self.follow(&program, self.interrupted()).await?;
+            let interrupted = async {
+                tokio::select! {
+                    failure = self.interrupted() => failure,
+                    failure = timeout(limit(self.lease.hook_timeout)) => failure,
+                }
+            };
+            let (run, process) = self.follow(&program, interrupted).await?;
             let service = (process.supervisor, AbortOnDropHandle::new(tokio::spawn(process.linger())));
             self.services().get_or_insert_default().push(service);
             run.require("before_job", command)?;
@@ -68,10 +80,7 @@ impl Job<'_> {
         let Some(services) = self.services().take() else { return };
         for command in &self.lease.after_job {
             self.log.write(&format!("[after_job] {command}"));
-            let timeout = async {
-                sleep(AFTER_LIMIT).await;
-                FailureKind::Failed.because(format!("it took over {}", humantime::format_duration(AFTER_LIMIT)))
-            };
+            let timeout = timeout(limit(self.lease.hook_timeout).or(Some(AFTER_LIMIT)));
             let run = self.follow(&self.hook_program(command), timeout).await;
             if let Err(failure) = run.and_then(|(run, _)| run.require("after_job", command)) {
                 self.log.warn(&failure.message);

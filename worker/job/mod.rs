@@ -1,7 +1,9 @@
 //! Runs one lease to its result. However the job ends, its log is closed and stored before the result is returned.
 
+mod account;
 mod agent;
 mod artefacts;
+mod attachments;
 mod base_checks;
 mod cancellation;
 mod check_workspace;
@@ -13,6 +15,8 @@ mod conversation;
 mod copy;
 mod deliveries;
 mod evidence;
+mod followed_settings;
+mod hand_back;
 mod hooks;
 mod merge;
 mod network;
@@ -200,6 +204,7 @@ impl Job<'_> {
         findings.result.base.clone_from(&self.source.base);
         let failure = self.act_and_repair(&mut findings).await.err();
         self.run_after().await;
+        Worktree::note_idle(&self.task);
         self.conclude(findings, failure)
     }
 
@@ -211,6 +216,7 @@ impl Job<'_> {
             Some(Action::RunChecks(_)) => "Starting checks".to_owned(),
             Some(Action::Push(_)) => format!("Starting push to {}", self.source.branch),
             Some(Action::TryBase(_)) => "Trying the settings on the base".to_owned(),
+            Some(Action::TakeHandBack(_)) => "Examining the work that was handed back".to_owned(),
             Some(Action::Reuse(line)) => line.clone(),
             None => "Starting".to_owned(),
         }
@@ -233,6 +239,7 @@ impl Job<'_> {
             Some(Action::RunChecks(run)) => self.run_checks(run, findings).await,
             Some(Action::Push(_)) => self.push(findings).await,
             Some(Action::TryBase(_)) => self.try_base(findings).await,
+            Some(Action::TakeHandBack(request)) => self.take_hand_back(request, findings).await,
             Some(Action::Reuse(_)) => {
                 findings.result.commit.clone_from(&self.source.commit);
                 findings.footer = Some("Completed without an agent".to_owned());

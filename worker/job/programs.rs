@@ -1,20 +1,14 @@
 //! Builds the programs that a job runs: their environment variables, and what their sandbox shows.
 
-use std::{fs, io, path::PathBuf, sync::Arc};
+use std::{fs, io, path::PathBuf};
 
-use drover::v1;
-
-use super::Job;
+use super::{Job, agent::AgentContext};
 use crate::worker::{
-    agent::{Agent, Login},
+    agent::Login,
     environment::{Environment, is_withheld},
     failure::Failure,
     process::Program,
-    sandbox::{
-        Permissions,
-        gateway::{Gateway, Meter},
-        network::Access,
-    },
+    sandbox::{Permissions, gateway::Gateway, network::Access},
     workspace::Workspace,
 };
 
@@ -34,15 +28,15 @@ impl Job<'_> {
     /// dropped.
     pub(super) async fn agent_program(
         &self,
-        workspace: &Workspace,
-        agent: &dyn Agent,
-        settings: &v1::Agent,
-        meter: Arc<Meter>,
+        context: &AgentContext<'_>,
         mut command: Vec<String>,
     ) -> Result<(Program, Option<Gateway>), Failure> {
+        let AgentContext { agent, workspace, settings, setup, meter, .. } = context;
         let (mut environment, mut gateway) = (agent.environment(), None);
         environment.withhold_credentials(self.lease.setup_env.iter().chain(&self.lease.checks_env));
-        let Login { files, route, mut hosts, unneeded } = agent.take_login(&mut environment, &mut command);
+        let Login { mut files, route, mut hosts, unneeded } = agent.take_login(&mut environment, &mut command);
+        files.shown.extend_from_slice(&setup.users_files);
+        hosts.extend_from_slice(&setup.hosts);
         match route {
             Some(route) if route.is_direct || settings.holds_key => {
                 hosts.extend(
@@ -51,8 +45,9 @@ impl Job<'_> {
                 );
             }
             Some(route) => {
-                let opened =
-                    self.unless_interrupted(Gateway::open(route, meter, &mut command, &mut environment)).await?;
+                let opened = self
+                    .unless_interrupted(Gateway::open(route, meter.clone(), &mut command, &mut environment))
+                    .await?;
                 hosts.push(gateway.insert(opened).host());
             }
             None => {}
@@ -63,7 +58,7 @@ impl Job<'_> {
             self.confined_program(
                 workspace,
                 program,
-                Permissions { read: Vec::new(), write, agent: Some(files), network },
+                Permissions { read: vec![self.task.agent_setup()], write, agent: Some(files), network },
             )?,
             gateway,
         ))

@@ -7,7 +7,7 @@ use drover::v1::{Checkpoint, Credential};
 use super::{Findings, Job};
 use crate::worker::{
     failure::Failure,
-    git::{self, BareClone, Checkout, CredentialProvider, GitError, Oid, PackFile, Sparse, TreePosition, Worktree},
+    git::{self, BareClone, Checkout, CredentialProvider, GitError, Oid, Sparse, TreePosition, Worktree},
     uplink::{UplinkError, retry_while_unavailable},
     workspace::Workspace,
 };
@@ -156,7 +156,7 @@ impl Job<'_> {
             return Ok(());
         }
         let download = retry_while_unavailable(|| async {
-            let mut pack = PackFile::new(clone)?;
+            let mut pack = clone.pack_file()?;
             self.uplink()?.download(&self.id, &mut pack).await?;
             Ok(pack)
         });

@@ -53,6 +53,7 @@ impl Job<'_> {
                 .iter()
                 .try_for_each(|it| data::remove(it))?;
         }
+        workspace.worktree.note_in_use()?;
         findings.result.set_aside.extend(aside.map(|folder| folder.display().to_string()));
         workspace.worktree.read_refs(Some((&origin.branch, origin.commit))).await?;
         self.reset(&workspace, work).await?;

@@ -1,4 +1,4 @@
-//! Keeps a reset from destroying work that no checkpoint holds, as after a crash or on a full disk.
+//! Keeps a reset from destroying work that no checkpoint holds, as after a crash or a person's edit.
 //!
 //! The task's `unsaved` marker file exists while an agent may be writing. Its first line is a `Start`. Each further
 //! line is the commit of a checkpoint that the job began to store.
@@ -11,11 +11,11 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Job, checkpoint::SNAPSHOT_MESSAGE, source::Purpose};
+use super::{Job, checkpoint::SNAPSHOT_MESSAGE, short_list, source::Purpose};
 use crate::worker::{
     data,
     failure::{Failure, FailureKind},
-    git::{self, BareClone, Oid, TreePosition},
+    git::{self, BareClone, Oid, TreePosition, Worktree},
     workspace::Workspace,
 };
 
@@ -73,13 +73,16 @@ impl Job<'_> {
         work: &mut TreePosition,
         purpose: Purpose,
     ) -> Result<Option<PathBuf>, Failure> {
-        let Ok(mark) = fs::read_to_string(self.task.unsaved_mark()) else { return Ok(None) };
+        let Ok(mark) = fs::read_to_string(self.task.unsaved_mark()) else {
+            return self.keep_hand_edits(&workspace.worktree).await;
+        };
         let (worktree, clone) = (&workspace.worktree, &workspace.worktree.clone);
         let start: Start = mark.lines().next().and_then(|line| serde_json::from_str(line).ok()).unwrap_or_default();
         let earlier = start.work(clone).await;
         self.restore_stash(workspace).await?;
         match self.reading_files(worktree.snapshot(earlier.as_ref().unwrap_or(work))).await {
             Ok(snapshot) => {
+                self.keep_large_files(worktree, &snapshot)?.inspect(|message| self.log.warn(message));
                 for stored in [Ok(work.files), git::oid(&start.leased)].into_iter().flatten() {
                     if clone.tree_of(stored).await.is_ok_and(|tree| tree == snapshot.tree) {
                         return Ok(data::remove(&self.task.unsaved_mark()).map(|()| None)?);
@@ -102,6 +105,17 @@ impl Job<'_> {
         let aside = worktree.start_again()?;
         if let Some(aside) = &aside {
             self.log.warn(&format!("the worktree had work that no checkpoint holds; it is now {}", aside.display()));
+        }
+        Ok(aside)
+    }
+
+    /// Moves the worktree aside if a person has changed it since the last job, and returns its new path.
+    async fn keep_hand_edits(&self, worktree: &Worktree) -> Result<Option<PathBuf>, Failure> {
+        let edited = short_list(worktree.edited_by_hand().await.iter().map(|path| path.to_string_lossy()));
+        let aside = if edited.is_empty() { None } else { worktree.start_again()? };
+        if let Some(aside) = &aside {
+            let (aside, remedy) = (aside.display(), "`drover takeover` and `handback` give a task such changes");
+            self.log.warn(&format!("somebody changed {edited} in the worktree, which is now {aside}; {remedy}"));
         }
         Ok(aside)
     }

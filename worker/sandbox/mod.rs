@@ -81,6 +81,8 @@ pub struct AgentFiles {
     pub made: Vec<(&'static str, String)>,
     /// The user's files that the agent may read.
     pub shown: Vec<PathBuf>,
+    /// The folders at the top of the workspace's home in which an earlier program could have left instructions.
+    pub cleared: &'static [&'static str],
 }
 
 impl Sandbox {
@@ -228,6 +230,9 @@ impl Sandbox {
                 Some(_) => mounts.set(&path, Mount::File(self.folder.join(bubblewrap::EMPTY))),
                 None => {}
             }
+        }
+        if let Some(home) = mounts.behind(&self.home) {
+            files.cleared.iter().try_for_each(|name| data::remove(&home.join(name)))?;
         }
         let programs = command.iter().map(PathBuf::from).filter(|path| path.is_absolute());
         for path in programs.flat_map(|file| tools::program(file, &self.home)) {

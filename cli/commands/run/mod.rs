@@ -15,7 +15,10 @@ use drover::{sandbox::SandboxArgs, v1::Task};
 use follow::Interrupts;
 use prepare::Start;
 
-use super::{Database, Globals, submit::TaskOptions};
+use super::{
+    Database, Globals,
+    submit::{Attachments, TaskOptions},
+};
 use crate::{
     api::Api,
     exit::Exit,
@@ -39,11 +42,13 @@ pub struct Run {
     config: Option<PathBuf>,
     #[command(flatten)]
     options: TaskOptions,
+    #[command(flatten)]
+    attachments: Attachments,
     /// Start from your uncommitted changes too, which become a commit on a new branch
     #[arg(long, conflicts_with = "base")]
     dirty: bool,
     /// Go on with a paused or blocked task
-    #[arg(long, value_name = "ID", conflicts_with_all = ["title", "repo", "dirty", "TaskOptions"])]
+    #[arg(long, value_name = "ID", conflicts_with_all = ["title", "repo", "dirty", "TaskOptions", "attach"])]
     resume: Option<String>,
     #[command(flatten)]
     database: Database,
@@ -57,7 +62,8 @@ impl Run {
         let start = match self.resume {
             Some(id) => Start::resume(id, self.config.as_deref(), &data, self.sandbox.sandbox)?,
             None => {
-                let request = self.options.request(&self.title.unwrap_or_default())?;
+                let mut request = self.options.request(&self.title.unwrap_or_default())?;
+                request.attachments = self.attachments.read()?;
                 let job = OneJob { data: &data, sandbox: self.sandbox.sandbox, keeps_base: true };
                 Start::new(request, self.repo.as_deref().unwrap_or("."), self.config.as_deref(), self.dirty, job)
                     .await?

@@ -3,6 +3,7 @@
 mod access;
 mod conflict;
 mod timeline;
+mod uploads;
 
 use std::collections::BTreeMap;
 
@@ -12,6 +13,7 @@ use http::{Method, StatusCode};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::json;
+use url::Url;
 
 use super::{
     http::{HttpError, segment},
@@ -112,8 +114,20 @@ impl Forge for Gitea {
         timeline::may_be_edited_since(&self.repo, issue, time).await
     }
 
-    async fn open_pull_of(&self, branch: &str) -> Result<Option<Pull>> {
-        self.repo.open_pull_of(branch, &[]).await
+    fn upload_address(&self, link: &str) -> Option<Url> {
+        uploads::address(&self.repo.web_root(), link)
+    }
+
+    fn plain_title<'a>(&self, pull: &'a Pull) -> &'a str {
+        without_draft_prefixes(&pull.title)
+    }
+
+    async fn attach_picture(&self, number: PullNumber, name: &str, content: Vec<u8>) -> Result<Option<String>> {
+        uploads::attach(&self.repo, number, name, content).await.map(Some)
+    }
+
+    async fn open_pulls_of(&self, branch: &str) -> Result<Vec<Pull>> {
+        self.repo.open_pulls_of(branch, &[]).await
     }
 
     async fn create_pull(&self, pull: &NewPull) -> Result<Pull> {
@@ -122,7 +136,7 @@ impl Forge for Gitea {
         match self.repo.write(Method::POST, "pulls", body).await {
             Ok(reply) => reply.json::<wire::Pull>().map(Pull::from),
             Err(HttpError { status: Some(StatusCode::CONFLICT), error }) => {
-                self.open_pull_of(&pull.branch).await?.ok_or(error)
+                self.open_pulls_of(&pull.branch).await?.into_iter().next().ok_or(error)
             }
             Err(HttpError { error: ForgeError::NotFound(_), .. }) => Err(ForgeError::NotFound(format!(
                 "branch {} or {}, or takes no pull requests from {}",

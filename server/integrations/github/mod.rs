@@ -2,6 +2,7 @@
 
 mod app;
 mod checks;
+mod uploads;
 
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use http::Method;
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use url::Url;
 
 use super::{
     http::rate_limit::Purpose,
@@ -144,6 +146,18 @@ impl Forge for GitHub {
         self.repo.can_write(login, self.repo.has_write_role(login)).await
     }
 
+    fn upload_address(&self, link: &str) -> Option<Url> {
+        uploads::address(&self.repo.web_root(), &format!("{}/{}", self.repo.owner, self.repo.name), link)
+    }
+
+    fn plain_title<'a>(&self, pull: &'a Pull) -> &'a str {
+        &pull.title
+    }
+
+    async fn attach_picture(&self, _: PullNumber, _: &str, _: Vec<u8>) -> Result<Option<String>> {
+        Ok(None)
+    }
+
     async fn history(&self, number: ThreadNumber) -> Result<Vec<IssueEvent>> {
         let events = self.events(number).await?.into_iter().filter_map(|event| {
             let kind = match event.event.as_str() {
@@ -174,8 +188,8 @@ impl Forge for GitHub {
         Ok(is_body_edited || self.events(issue.number).await?.iter().any(is_renaming))
     }
 
-    async fn open_pull_of(&self, branch: &str) -> Result<Option<Pull>> {
-        self.repo.open_pull_of(branch, &[("head", &format!("{}:{branch}", self.repo.owner))]).await
+    async fn open_pulls_of(&self, branch: &str) -> Result<Vec<Pull>> {
+        self.repo.open_pulls_of(branch, &[("head", &format!("{}:{branch}", self.repo.owner))]).await
     }
 
     async fn create_pull(&self, pull: &NewPull) -> Result<Pull> {
@@ -191,7 +205,7 @@ impl Forge for GitHub {
         };
         match created {
             Err(ForgeError::Rejected(why)) if why.contains("already exists") => {
-                self.open_pull_of(&pull.branch).await?.ok_or(ForgeError::Unavailable(why))
+                self.open_pulls_of(&pull.branch).await?.into_iter().next().ok_or(ForgeError::Unavailable(why))
             }
             created => created,
         }

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use drover::{mask::Masker, text};
+use drover::{limits, lock, mask::Masker, text};
 use http::{HeaderMap, Method, StatusCode, header};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
@@ -18,10 +18,7 @@ use url::Url;
 use quick_cache::{Weighter, sync::Cache};
 use rate_limit::{Purpose, RateLimit};
 
-use super::{
-    forge::{ForgeError, Result},
-    locked,
-};
+use super::forge::{ForgeError, Result};
 use crate::server::http_client;
 
 const MOST_REDIRECTS: usize = 5;
@@ -38,18 +35,20 @@ pub struct Request {
     pub url: Url,
     pub purpose: Purpose,
     pub body: Option<Value>,
+    /// The content type and bytes of a body that is not JSON.
+    pub raw_body: Option<(String, Vec<u8>)>,
     /// If set, only this many bytes from the end of the reply are kept.
     pub tail: Option<usize>,
 }
 
 impl Request {
     pub fn get(url: Url) -> Self {
-        Self { method: Method::GET, url, purpose: Purpose::Read, body: None, tail: None }
+        Self { method: Method::GET, url, purpose: Purpose::Read, body: None, raw_body: None, tail: None }
     }
 
     pub fn write(method: Method, url: Url, body: Value) -> Self {
         let purpose = if method == Method::POST { Purpose::Create } else { Purpose::Change };
-        Self { method, url, purpose, body: Some(body), tail: None }
+        Self { method, url, purpose, body: Some(body), raw_body: None, tail: None }
     }
 }
 
@@ -141,10 +140,10 @@ impl Http {
     }
 
     pub async fn send(&self, request: &Request, token: Option<&str>) -> Result<Reply, HttpError> {
-        let wait = locked(&self.rate_limit).book(request.purpose, self.write_spacing, Timestamp::now())?;
+        let wait = lock(&self.rate_limit).book(request.purpose, self.write_spacing, Timestamp::now())?;
         if !wait.is_zero() {
             tokio::time::sleep(wait).await;
-            locked(&self.rate_limit).check(request.purpose, Timestamp::now())?;
+            lock(&self.rate_limit).check(request.purpose, Timestamp::now())?;
         }
         let is_cacheable = request.method == Method::GET && request.purpose == Purpose::Read && request.tail.is_none();
         let cached = is_cacheable.then(|| self.by_etag.get(request.url.as_str())).flatten();
@@ -155,7 +154,7 @@ impl Http {
         let complaint =
             if status.is_success() { String::new() } else { mask_and_shorten(&errors::error_message(&body), token) };
         if is_own {
-            locked(&self.rate_limit).observe(status, &headers, &complaint, Timestamp::now())?;
+            lock(&self.rate_limit).observe(status, &headers, &complaint, Timestamp::now())?;
         }
         if let Some((_, reply)) = cached.filter(|_| status == StatusCode::NOT_MODIFIED) {
             return Ok(reply);
@@ -171,6 +170,35 @@ impl Http {
         Ok(reply)
     }
 
+    /// Reads an upload. The forge may redirect to its storage, which never gets the token.
+    pub async fn download(&self, address: &Url, token: Option<&str>, limit: usize) -> Result<Vec<u8>> {
+        let mut url = address.clone();
+        for _ in 0..=MOST_REDIRECTS {
+            let token = token.filter(|_| url.origin() == address.origin());
+            let request = token.into_iter().fold(self.client.get(url.clone()), reqwest::RequestBuilder::bearer_auth);
+            let mut response = request.send().await.map_err(|error| broken(&url, error))?;
+            let location = response.headers().get(header::LOCATION).and_then(|to| url.join(to.to_str().ok()?).ok());
+            let may_go =
+                |to: &Url| ["https", address.scheme()].contains(&to.scheme()) && !to.path().ends_with("/login");
+            if let Some(to) = location.filter(|to| response.status().is_redirection() && may_go(to)) {
+                url = to;
+                continue;
+            }
+            if !response.status().is_success() {
+                return Err(ForgeError::Denied(format!("the forge answered {} to {}", response.status(), self.holder)));
+            }
+            let mut content = Vec::new();
+            while let Some(chunk) = response.chunk().await.map_err(|error| broken(&url, error))? {
+                if content.len() + chunk.len() > limit {
+                    return Err(ForgeError::Denied(format!("it is over the limit of {}", limits::display(limit))));
+                }
+                content.extend_from_slice(&chunk);
+            }
+            return Ok(content);
+        }
+        Err(ForgeError::Unavailable(format!("it redirects more than {MOST_REDIRECTS} times")))
+    }
+
     async fn follow(&self, request: &Request, token: Option<&str>, etag: Option<&str>) -> Result<reqwest::Response> {
         let mut url = request.url.clone();
         for _ in 0..=MOST_REDIRECTS {
@@ -179,6 +207,9 @@ impl Http {
                 builder = builder.header(header::ACCEPT, "application/vnd.github+json, application/json");
                 builder = token.into_iter().fold(builder, reqwest::RequestBuilder::bearer_auth);
                 builder = etag.into_iter().fold(builder, |it, etag| it.header(header::IF_NONE_MATCH, etag));
+            }
+            if let Some((content_type, bytes)) = &request.raw_body {
+                builder = builder.header(header::CONTENT_TYPE, content_type).body(bytes.clone());
             }
             let response = request.body.iter().fold(builder, reqwest::RequestBuilder::json).send().await;
             let response = response.map_err(|error| broken(&url, error))?;

@@ -10,7 +10,6 @@ use http::{HeaderMap, StatusCode};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::server::integrations::forge::{ForgeError, Result};
-use crate::server::integrations::locked;
 
 const SECOND: SignedDuration = SignedDuration::from_secs(1);
 const HOUR: SignedDuration = SignedDuration::from_hours(1);
@@ -45,7 +44,7 @@ impl RateLimit {
     pub fn of(account: String, caps_creations: bool) -> Arc<Mutex<Self>> {
         static ACCOUNTS: LazyLock<Mutex<HashMap<String, Arc<Mutex<RateLimit>>>>> = LazyLock::new(Mutex::default);
         let new = || Arc::new(Mutex::new(Self { caps_creations, ..Self::default() }));
-        locked(&ACCOUNTS).entry(account).or_insert_with(new).clone()
+        drover::lock(&ACCOUNTS).entry(account).or_insert_with(new).clone()
     }
 
     pub fn check(&self, purpose: Purpose, now: Timestamp) -> Result<()> {

@@ -74,7 +74,8 @@ fn machine_act() -> impl Strategy<Value = Act> {
 fn any_act() -> impl Strategy<Value = Act> {
     let directive =
         (prop::sample::select(Verb::VARIANTS), any::<bool>()).prop_map(|(verb, now)| Act::Direct(verb, now));
-    prop_oneof![7 => machine_act(), 1 => directive, 1 => Just(Act::Unstick)]
+    let hand_back = prop::bool::weighted(0.8).prop_map(Act::HandBack);
+    prop_oneof![21 => machine_act(), 3 => directive, 3 => Just(Act::Unstick), 1 => hand_back]
 }
 
 proptest! {

@@ -31,6 +31,8 @@ pub enum Act {
     /// A job that has ended sends a checkpoint and a good result, and expires again.
     EndedJobReports(usize),
     Direct(Verb, bool),
+    /// A person hands back work that is based on the newest checkpoint, or else on an older one.
+    HandBack(bool),
     /// The directive that the task's reason suggests.
     Unstick,
     Forge(ForgeAct),
@@ -112,7 +114,16 @@ impl World {
     fn context(&self) -> Context<'_> {
         let (settings, artefacts) = (&self.settings, &self.artefacts);
         let git_url = "https://github.com/o/r.git";
-        Context { now: self.now, git_url, settings, body: "", artefacts, spend: ProjectSpend::default() }
+        Context {
+            now: self.now,
+            git_url,
+            settings,
+            followed_settings: None,
+            project_is_removed: false,
+            body: "",
+            artefacts,
+            spend: ProjectSpend::default(),
+        }
     }
 
     fn live(&self) -> Option<v1::Lease> {
@@ -142,7 +153,8 @@ impl World {
                 let result =
                     v1::JobResult { outcome: outcome.into(), refusal: refusal.into(), ..v1::JobResult::default() };
                 self.apply(Input::Result { job: id(&lease), result: Box::new(result) });
-                assert!(self.task.current <= phase, "{outcome:?} advanced the task");
+                let is_hand_back = matches!(lease.action, Some(Action::TakeHandBack(_)));
+                assert!(self.task.current <= phase || is_hand_back, "{outcome:?} advanced the task");
                 assert!(outcome == Outcome::Failed || self.task.counts.tries <= tries, "{outcome:?} spent a try");
             }
             (Act::Checkpoint, Some(lease)) => self.checkpoint(&lease),
@@ -151,6 +163,7 @@ impl World {
                 self.replay_ended_job(&self.leases[pick % self.ended.len()].clone())
             }
             (Act::Direct(verb, now), _) => self.direct(verb, now),
+            (Act::HandBack(is_current), _) => self.hand_back(is_current),
             (Act::Forge(act), _) => self.act_on_forge(act),
             (Act::Neighbour(id, state), _) => self.neighbours.set(id, state),
             (Act::CheckDependencies, _) => drop(self.apply(Input::Dependencies(self.neighbours.others.clone()))),
@@ -190,15 +203,35 @@ impl World {
         }
     }
 
+    fn hand_back(&mut self, is_current: bool) {
+        let newest = CommitId::or_empty(self.task.newest_checkpoint().map(|it| &it.commit));
+        let is_taken = self.apply(Input::HandBack(Box::new(HandBackOffer {
+            author: "ann".into(),
+            text: String::new(),
+            round: self.task.round,
+            replaces: if is_current { newest } else { "older".into() },
+            checkpoint: self.new_checkpoint(),
+        })));
+        assert!(is_current || !is_taken, "a hand-back overwrote newer work");
+        if is_taken {
+            self.unhandled_replies.clear();
+        }
+    }
+
+    fn new_checkpoint(&self) -> Checkpoint {
+        let (base_commit, commit) = (CommitId::new(BASE).unwrap(), CommitId::new(&self.new_commit()).unwrap());
+        Checkpoint { pack: Upload { id: self.serial, ..Upload::default() }, base_commit, commit }
+    }
+
     fn replay_ended_job(&mut self, lease: &v1::Lease) {
         let before = self.task.clone();
         let artefacts = self.artefacts.clone();
         self.checkpoint(lease);
         self.apply(Input::Result { job: id(lease), result: Box::new(self.result(lease, Work::Good)) });
         self.apply(Input::Lost { job: id(lease), why: "again".into() });
-        let Task { spend, update_time, last_event, .. } = before.clone();
+        let Task { spend, update_time, last_event, revoked_job, .. } = before.clone();
         assert_eq!(
-            Task { spend, update_time, last_event, ..self.task.clone() },
+            Task { spend, update_time, last_event, revoked_job, ..self.task.clone() },
             before,
             "a superseded job changed the task"
         );
@@ -210,18 +243,25 @@ impl World {
     }
 
     fn checkpoint(&mut self, lease: &v1::Lease) {
-        let (base_commit, commit) = (CommitId::new(BASE).unwrap(), CommitId::new(&self.new_commit()).unwrap());
-        let checkpoint = Checkpoint { pack: Upload { id: self.serial, ..Upload::default() }, base_commit, commit };
+        let checkpoint = self.new_checkpoint();
         self.apply(Input::Checkpoint { job: id(lease), sequence: 0, checkpoint });
         let (agent, recap) = (String::new(), format!("{} {}", lease.round, lease.phase));
         self.apply(Input::Conversation {
             job: id(lease),
             sequence: 0,
-            conversation: Conversation { transcript: Upload::default(), agent, recap },
+            conversation: Conversation {
+                transcript: Upload { size_bytes: 1, ..Upload::default() },
+                agent,
+                recap,
+                is_of_implement: false,
+            },
         });
     }
 
     fn succeed(&mut self, lease: &v1::Lease, work: Work) {
+        if matches!(lease.action, Some(Action::TakeHandBack(_))) {
+            return self.examine_hand_back(lease, work);
+        }
         let kind = self.settings.phase_kind(&lease.phase);
         if kind.commits() && work != Work::WrongCommit {
             self.checkpoint(lease);
@@ -243,6 +283,17 @@ impl World {
         if work == Work::Nothing && !matches!(lease.action, Some(Action::Reuse(_))) {
             assert!(self.task.current <= phase && !self.task.has_ended(), "{} advanced without evidence", lease.phase);
         }
+    }
+
+    /// The job vouches for nothing, although it runs under the name of a phase that would.
+    fn examine_hand_back(&mut self, lease: &v1::Lease, work: Work) {
+        let (commit, mut result) = (lease.source.clone().unwrap().commit, self.result(lease, work));
+        if let Some(committed) = result.committed.as_mut().filter(|_| work != Work::WrongCommit) {
+            committed.commit.clone_from(&commit);
+        }
+        self.unapproved.extend((work == Work::Protected).then_some(commit));
+        result.artefacts.clear();
+        self.apply(Input::Result { job: id(lease), result: Box::new(result) });
     }
 
     fn result(&self, lease: &v1::Lease, work: Work) -> v1::JobResult {
@@ -305,7 +356,7 @@ impl World {
             match effect {
                 Effect::StartJob(start) => self.start(*start.lease, &before),
                 Effect::EndJob(end) => assert!(self.ended.insert(end.number), "job {} ended twice", end.number),
-                Effect::PutArtefact { name, content } if name != artefact::DIFF => {
+                Effect::PutArtefact { name, content } if artefact::is_text(&name) => {
                     drop(self.artefacts.insert(name, String::from_utf8(content).unwrap()))
                 }
                 Effect::Call { round, call: Call::Forge(call) } => self.forge.queue(&task, round, call),

@@ -1,50 +1,25 @@
 //! Makes text from outside safe to post. The text stays readable, but mentions nobody, closes nothing, gives no
 //! directive and loads nothing.
 
-use drover::text;
-use pulldown_cmark::{Event, Parser, Tag, TagEnd};
+use drover::{references::defuse, text};
+use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
-/// The word joiner: it has no width, and keeps a forge from seeing the two sides as one word.
-const BREAK: char = '\u{2060}';
 const LONGEST_INLINE: usize = 2000;
 const LONGEST_BLOCK: usize = 20_000;
 
-/// Breaks mentions, references and directives. Code is not exempt, because a squash merge turns the text into a commit
-/// message, where Markdown's code markup means nothing.
-pub fn defuse(text: &str) -> String {
-    let mut safe = String::with_capacity(text.len());
-    for (at, c) in text.char_indices() {
-        safe.push(c);
-        let (before, after) = (&text[..at], &text[at + c.len_utf8()..]);
-        let ends_with =
-            |word: &str| before.get(at.saturating_sub(word.len())..).is_some_and(|end| end.eq_ignore_ascii_case(word));
-        let before_digit = after.starts_with(|next: char| next.is_ascii_digit());
-        let is_live = match c {
-            '@' => {
-                after.starts_with(char::is_alphanumeric) && !before.ends_with(|last: char| last.is_ascii_alphanumeric())
-            }
-            '#' | '!' => before_digit,
-            '-' => before_digit && ends_with("gh"),
-            '/' => {
-                after.starts_with("drover") || (before_digit && ["issues", "pull", "pulls"].into_iter().any(ends_with))
-            }
-            _ => false,
-        };
-        if is_live {
-            safe.push(BREAK);
-        }
-    }
-    safe
-}
-
 /// Escapes Markdown as one line that fits in a table's cell.
 pub fn inline(markdown: &str) -> String {
-    rewrite(&text::cut(markdown, LONGEST_INLINE)).split_whitespace().collect::<Vec<_>>().join(" ")
+    rewrite(&text::cut(markdown, LONGEST_INLINE), false).split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 /// Escapes Markdown, and keeps its paragraphs and list items.
 pub fn prose(markdown: &str) -> String {
-    rewrite(&text::cut(markdown, LONGEST_BLOCK))
+    rewrite(&text::cut(markdown, LONGEST_BLOCK), false)
+}
+
+/// Like `prose`, but also keeps the headings and tick boxes of a filled-in template, and drops its comments.
+pub fn document(markdown: &str) -> String {
+    rewrite(&text::cut(markdown, LONGEST_BLOCK / 2), true)
 }
 
 /// Formats text, such as a path or a command, as inline code.
@@ -66,10 +41,22 @@ fn longest_run_of_ticks(text: &str) -> usize {
 }
 
 /// Parses Markdown and writes back only its words, code and breaks. Links, images and HTML become plain text.
-fn rewrite(markdown: &str) -> String {
+fn rewrite(markdown: &str, is_document: bool) -> String {
     let (mut out, mut words, mut in_code_block) = (String::new(), String::new(), false);
-    for event in Parser::new(&text::printable(markdown)) {
+    let options = if is_document { Options::ENABLE_TASKLISTS } else { Options::empty() };
+    let markdown = text::printable(markdown);
+    let mut events = Parser::new_ext(&markdown, options).into_offset_iter();
+    while let Some((event, range)) = events.next() {
+        let is_comment = is_document && markdown[range].trim_start().starts_with("<!--");
         let markup = match event {
+            Event::Start(Tag::HtmlBlock) if is_comment => {
+                events.find(|(event, _)| *event == Event::End(TagEnd::HtmlBlock));
+                continue;
+            }
+            Event::InlineHtml(_) if is_comment => continue,
+            // Every heading ranks below drover's own, so that none can pass for a section of its evidence.
+            Event::Start(Tag::Heading { .. }) if is_document => "#### ".into(),
+            Event::TaskListMarker(is_ticked) => if is_ticked { "[x] " } else { "[ ] " }.into(),
             Event::Text(lines) if in_code_block => lines.lines().map(|line| code(line) + "  \n").collect(),
             // Text is gathered before it is escaped, because "&#64;" and a name arrive as two events.
             Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => {

@@ -1,14 +1,16 @@
 //! What drover writes on a forge. Text from an agent or an issue passes through `escape`, and nothing else does.
 
+mod description;
 mod escape;
 mod pull;
 mod status;
 
-pub use escape::{defuse, inline};
-pub use pull::{pull_body, revision_comment, thread_answer};
+pub use description::{has_own_part, has_own_title, with_own_part};
+pub use escape::inline;
+pub use pull::{picture_item, pull_body, pull_title, revision_comment, thread_answer};
 pub use status::{status_comment, status_marker};
 
-use crate::server::model::Task;
+use crate::server::model::{PullNumber, Task};
 
 /// Opens each of drover's comments. Drover recognises them by this marker, since a person may share its account.
 pub const MARKER: &str = "<!-- drover:";
@@ -26,10 +28,18 @@ pub fn comment(task: &Task, purpose: &str, markdown: &str) -> String {
     fit(format!("{}\n{markdown}", marker(task, &format!("{purpose} event={}", task.last_event))))
 }
 
+pub fn duplicate_comment(task: &Task, of: PullNumber) -> String {
+    format!("{}\nClosed as a duplicate of #{of}.", marker(task, "duplicate"))
+}
+
 /// Cuts text to the forge's limit. The cut falls between lines, since half a line could leave its escaping open.
-fn fit(mut markdown: String) -> String {
-    if markdown.len() > LONGEST_TEXT {
-        let end = markdown[..markdown.floor_char_boundary(LONGEST_TEXT)].rfind('\n').unwrap_or_default();
+fn fit(markdown: String) -> String {
+    fit_within(markdown, LONGEST_TEXT)
+}
+
+fn fit_within(mut markdown: String, longest: usize) -> String {
+    if markdown.len() > longest {
+        let end = markdown[..markdown.floor_char_boundary(longest)].rfind('\n').unwrap_or_default();
         markdown.truncate(end);
         markdown += "\n\n… cut to fit the forge. `drover export` gives the whole.";
     }

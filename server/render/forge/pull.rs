@@ -1,18 +1,26 @@
-//! The pull request's body, which presents the evidence for the change, and the comments on each revision.
+//! The pull request's title and body, and the comments on each revision. The body leads with what a reviewer must look
+//! at, and keeps the agent's claims apart from drover's evidence.
 
 use drover::{
-    artefact::{self, CheckRun, Prd, Review},
+    artefact::{self, CheckRun, Description, Plan, Prd, Review},
+    references::defuse,
     settings::PhaseKind,
 };
 
 use super::{
     comment, cost,
-    escape::{code, fenced, inline, prose},
+    escape::{code, document, fenced, inline, prose},
     fit, marker,
 };
-use crate::server::model::{Artefacts, Change, CommitId, Pull, Task, artefacts};
+use crate::server::model::{Artefacts, Change, CommitId, HandedBack, Pull, Task, artefacts};
 
 const LAST_WORDS_SHOWN: usize = 4000;
+const RISKS_SHOWN: usize = 10;
+
+pub fn pull_title(task: &Task, artefacts: &Artefacts) -> String {
+    let written = artefacts.get(artefact::DESCRIPTION).and_then(|text| Description::parse(text).title);
+    defuse(written.as_ref().unwrap_or(&task.title))
+}
 
 pub fn pull_body(task: &Task, change: &Change, artefacts: &Artefacts, task_body: &str) -> String {
     let reviews = task.phases.iter().filter(|phase| phase.kind == PhaseKind::Review).flat_map(artefacts::outputs);
@@ -36,15 +44,22 @@ pub fn pull_body(task: &Task, change: &Change, artefacts: &Artefacts, task_body:
         task.round,
         cost(task),
     );
+    if let Some(HandedBack { author, commit }) = &task.work.handed_back {
+        body += &format!("\n{} took the task over, and handed back {commit}.\n", code(author));
+    }
+    let pictures = task.files(artefact::PICTURES).map(|name| picture_item(name, None));
     let sections = [
         ("⚠️ Tests may have been weakened", sentences(artefact::Evidence::concerns)),
+        ("Existing tests that were edited or removed", paths(&change.edited_tests)),
+        ("Protected files, as a person approved them", change.protected.iter().map(|it| paths(&it.files)).collect()),
+        ("Changed outside the plan", paths(&change.unplanned_files)),
+        ("Risks that the plan names", risks_section(artefacts)),
+        ("What changed, in the agent's words", account_section(task, artefacts)),
+        ("Pictures from the agent", pictures.collect()),
         ("Problem", prose(problem)),
         ("Checks", checks_section(&checks, &change.commit)),
         ("Evidence", sentences(artefact::Evidence::findings)),
         ("Acceptance criteria", criteria_section(&reviews, &artefacts::criteria(artefacts))),
-        ("Existing tests that were edited or removed", paths(&change.edited_tests)),
-        ("Protected files, as a person approved them", change.protected.iter().map(|it| paths(&it.files)).collect()),
-        ("Changed outside the plan", paths(&change.unplanned_files)),
         ("Notes from review", findings.collect()),
         ("Output of the checks", checks.iter().filter_map(folded_output).collect()),
     ];
@@ -52,6 +67,33 @@ pub fn pull_body(task: &Task, change: &Change, artefacts: &Artefacts, task_body:
         body += &format!("\n## {title}\n\n{}\n", content.trim_end());
     }
     fit(body)
+}
+
+/// A picture's line in the body. The line gets its link once the pull request exists.
+pub fn picture_item(artefact_name: &str, url: Option<&str>) -> String {
+    let name = code(artefact_name);
+    url.map_or_else(|| format!("- {name}\n"), |url| format!("- [{name}](<{url}>)\n"))
+}
+
+fn risks_section(artefacts: &Artefacts) -> String {
+    let risks = artefacts::parse(artefact::CONTEXT, artefacts, Plan::parse).map(|plan| plan.risks).unwrap_or_default();
+    let item = |it: &artefact::Risk| match it.mitigation.as_str() {
+        "" => format!("- {}\n", inline(&it.risk)),
+        mitigation => format!("- {} Mitigation: {}\n", inline(&it.risk), inline(mitigation)),
+    };
+    risks.iter().take(RISKS_SHOWN).map(item).collect()
+}
+
+/// The whole account is a quotation, so that none of it can pass for drover's own words.
+fn account_section(task: &Task, artefacts: &Artefacts) -> String {
+    let summary = artefacts.get(artefact::DESCRIPTION).map(|text| document(Description::parse(text).summary));
+    let summary: String = summary.iter().flat_map(|text| text.lines()).map(|line| format!("> {line}\n")).collect();
+    let account = match (summary.as_str(), quoted(&task.work.last_words).as_str()) {
+        ("", "") => return String::new(),
+        (only, "") | ("", only) => only.to_owned(),
+        (summary, last_words) => format!("{summary}\nIts last words:\n\n{last_words}"),
+    };
+    format!("These are the agent's claims. What drover saw itself is under Checks and Evidence.\n\n{account}")
 }
 
 fn criteria_section(reviews: &[Review], criteria: &[String]) -> String {

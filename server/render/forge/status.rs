@@ -41,6 +41,10 @@ pub fn status_comment(task: &Task, plan: Option<&str>, context: Option<&str>) ->
     ];
     parts.extend(task.pull.as_ref().map(|pull| format!("Pull request: #{}. {}", pull.number, pull_state(task, pull))));
     parts.extend(next_step(task));
+    let missing: String = task.describe_missing_attachments().iter().map(|it| format!("- {}\n", inline(it))).collect();
+    parts.extend(
+        (!missing.is_empty()).then(|| format!("**Attachments that the agent lacks**\n\n{}", missing.trim_end())),
+    );
 
     if let Some(plan) = context.and_then(|context| Plan::parse(context).ok()) {
         let steps = plan.steps.iter().map(|step| format!("- {}: {}\n", inline(&step.id), inline(&step.summary)));

@@ -7,7 +7,7 @@ use tokio::sync::Mutex;
 use super::checker::ForgeState;
 use crate::harness::{
     Link, LinkState, Repo, Scratch,
-    forge::{Forge, Gitea},
+    forge::{Forge, Gitea, PullState},
 };
 
 pub const PROJECT: &str = "on-gitea";
@@ -41,6 +41,11 @@ impl RemoteForge {
     pub async fn state(&self, seed: &Repo) -> ForgeState {
         seed.git(&["fetch", &self.gitea.maintainer_remote(), "main"]);
         let work = seed.files("FETCH_HEAD").into_iter().map(|path| (seed.show("FETCH_HEAD", &path), path));
-        ForgeState { pulls: self.gitea.pulls().await, main: work.map(|(text, path)| (path, text)).collect() }
+        let (pulls, mut duplicates) = (self.gitea.pulls().await, Vec::new());
+        for pull in pulls.iter().filter(|pull| pull.state == PullState::Closed) {
+            let comments = self.gitea.comments(pull.number).await;
+            duplicates.extend(comments.iter().any(|it| it.body.contains("as a duplicate of")).then_some(pull.number));
+        }
+        ForgeState { pulls, duplicates, main: work.map(|(text, path)| (path, text)).collect() }
     }
 }

@@ -34,7 +34,8 @@ export const controls = {
     for (const it of threads()) it.labels = it.labels.filter((label) => label !== name);
   },
   openIssue: (by, title, body) => changes.openThread(by, title, body).number,
-  editIssue: (by, number, body) => changes.edit(thread(number), by, { body }),
+  editIssue: (by, number, body, title) => changes.edit(thread(number), by, { body, title }),
+  upload: (name, hex) => `${state.origin}/user-attachments/files/${state.uploads.push(hex) - 1}/${name}`,
   setLabel: (number, name, isOn) => changes.setLabel(thread(number), OWNER, name, isOn),
   close: (number) => changes.close(thread(number), OWNER),
   deleteIssue: (number) => {
@@ -48,7 +49,7 @@ export const controls = {
       .sort((a, b) => a.id - b.id)
       .map(({ id, event = "commented", author, body }) => ({ id, event, author, body })),
 
-  pulls: () => pulls().map(({ number, body, closed, pull }) => ({ number, body, closed, ...pull })),
+  pulls: () => pulls().map(({ number, title, body, closed, pull }) => ({ number, title, body, closed, ...pull })),
   review: (by, number, verdict, body, inline) => changes.addReview(pull(number), by, verdict, body, inline),
   setCheckRuns: (checks) => checks.forEach(changes.setCheckRun),
   setStatuses: (statuses) => statuses.forEach(changes.setStatus),

@@ -16,6 +16,11 @@ import { OWNER, REPO, state } from "./state.mjs";
 const GIT_PATH = new RegExp(`^/${OWNER}/${REPO}(?:\\.git)?(/info/refs|/git-upload-pack|/git-receive-pack)$`);
 
 async function serveGitHub(request, url, body) {
+  const upload = /^\/user-attachments\/files\/(\d+)\//.exec(url.pathname)?.[1];
+  if (upload) {
+    const mayRead = liveToken(request.headers.authorization?.split(" ")[1]) && state.uploads[upload];
+    return mayRead ? { status: 302, headers: { location: `${state.storage}/uploads/${upload}` } } : { status: 404 };
+  }
   const path = GIT_PATH.exec(url.pathname)?.[1];
   if (!path) return serveApi(request, url, body);
 
@@ -47,6 +52,7 @@ function serveStorage(request, url, body) {
     violation("the token followed a redirect to another origin");
     return { status: 401 };
   }
+  if (area === "uploads") return { status: 200, body: Buffer.from(state.uploads[name], "hex") };
   const log = state.checkRuns.find((it) => it.id === Number(name))?.log;
   return log && Number(url.searchParams.get("expires")) > Date.now() ? { status: 200, body: log } : { status: 403 };
 }

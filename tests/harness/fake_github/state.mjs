@@ -10,8 +10,10 @@ export const state = {
   /** An Enterprise Server has its API under /api/v3. */
   isEnterprise: process.argv[3] === "enterprise",
   origin: "",
-  /** Another origin, from which job logs are fetched. */
+  /** Another origin, from which job logs and uploads are fetched. */
   storage: "",
+  /** The content of each upload, in hex. */
+  uploads: [],
   roles: { maintainer: "admin", drover: "write", outsider: "read", colleague: "write" },
   labels: ["drover"],
   /** Issues and pull requests, by number. */

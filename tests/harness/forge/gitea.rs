@@ -84,6 +84,15 @@ impl Gitea {
         self.call(Person::Maintainer, method, path, body).await
     }
 
+    /// Gives a branch a second open pull request, as two calls at once can. Gitea checks for one only as it creates it.
+    pub async fn duplicate(&self, pull: &Pull) -> i32 {
+        self.close_pull(pull.number).await;
+        let copy = json!({"title": pull.title, "body": pull.body, "head": pull.branch, "base": "main"});
+        let copy = self.call(Person::Bot, Method::POST, "pulls", copy).await;
+        self.act(Method::PATCH, &format!("pulls/{}", pull.number), json!({"state": "open"})).await;
+        copy["number"].as_i64().unwrap() as i32
+    }
+
     async fn list(&self, path: &str) -> Vec<Value> {
         items(&self.act(Method::GET, path, Value::Null).await).to_vec()
     }
@@ -174,6 +183,15 @@ impl Forge for Gitea {
         self.call(by, Method::PATCH, &format!("issues/{issue}"), json!({"body": body})).await;
     }
 
+    async fn upload(&self, issue: i32, name: &str, content: &[u8]) -> String {
+        let url = format!("http://{}/api/v1/repos/{}/issues/{issue}/assets", INSTANCE.address, self.repo);
+        let head = format!("--end\r\ncontent-disposition: form-data; name=\"attachment\"; filename=\"{name}\"\r\n\r\n");
+        let request = self.client.post(url).bearer_auth(&INSTANCE.tokens[Person::Maintainer as usize]);
+        let request = request.header("content-type", "multipart/form-data; boundary=end");
+        let reply = request.body([head.as_bytes(), content, b"\r\n--end--\r\n"].concat()).send().await.unwrap();
+        format!("/attachments/{}", text(&reply.error_for_status().unwrap().json::<Value>().await.unwrap()["uuid"]))
+    }
+
     async fn label(&self, issue: i32) {
         self.act(Method::POST, &format!("issues/{issue}/labels"), json!({"labels": [self.label]})).await;
     }
@@ -230,6 +248,7 @@ impl Forge for Gitea {
         }
         let pulls = all.into_iter().map(|pull| Pull {
             number: pull["number"].as_i64().unwrap() as i32,
+            title: text(&pull["title"]),
             body: text(&pull["body"]),
             branch: text(&pull["head"]["label"]),
             head_commit: text(&pull["head"]["sha"]),
@@ -244,6 +263,10 @@ impl Forge for Gitea {
         let mut pulls: Vec<_> = pulls.collect();
         pulls.sort_by_key(|pull| pull.number);
         pulls
+    }
+
+    async fn edit_pull(&self, pull: i32, title: &str, body: &str) {
+        self.act(Method::PATCH, &format!("pulls/{pull}"), json!({"title": title, "body": body})).await;
     }
 
     async fn review(&self, by: Person, pull: i32, verdict: Verdict, body: &str, inline: &[Inline]) {

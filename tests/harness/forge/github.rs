@@ -231,6 +231,10 @@ impl Forge for GitHub {
         self.act("editIssue", json!([by.login(), issue, body])).await;
     }
 
+    async fn upload(&self, _: i32, name: &str, content: &[u8]) -> String {
+        self.ask("upload", json!([name, hex::encode(content)])).await
+    }
+
     async fn label(&self, issue: i32) {
         self.act("setLabel", json!([issue, LABEL, true])).await;
     }
@@ -274,6 +278,7 @@ impl Forge for GitHub {
     async fn pulls(&self) -> Vec<Pull> {
         let pull = |it: Value| Pull {
             number: it["number"].as_i64().unwrap() as i32,
+            title: text(&it["title"]),
             body: text(&it["body"]),
             branch: text(&it["head"]["ref"]),
             head_commit: text(&it["head"]["sha"]),
@@ -286,6 +291,10 @@ impl Forge for GitHub {
             reviewers: it["reviewers"].as_array().unwrap().iter().map(text).collect(),
         };
         self.raw_pulls().await.into_iter().map(pull).collect()
+    }
+
+    async fn edit_pull(&self, pull: i32, title: &str, body: &str) {
+        self.act("editIssue", json!([Person::Maintainer.login(), pull, body, title])).await;
     }
 
     async fn review(&self, by: Person, pull: i32, verdict: Verdict, body: &str, inline: &[Inline]) {

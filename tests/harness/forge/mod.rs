@@ -52,6 +52,7 @@ pub enum PullState {
 #[derive(Clone, Debug)]
 pub struct Pull {
     pub number: i32,
+    pub title: String,
     pub body: String,
     pub branch: String,
     pub head_commit: String,
@@ -117,6 +118,8 @@ pub trait Forge: Sized {
 
     async fn open_issue(&self, by: Person, title: &str, body: &str) -> i32;
     async fn edit_issue(&self, by: Person, issue: i32, body: &str);
+    /// Drops a file into an issue, and gives the link that the forge's editor would write.
+    async fn upload(&self, issue: i32, name: &str, content: &[u8]) -> String;
     async fn label(&self, issue: i32);
     async fn unlabel(&self, issue: i32);
     async fn close_issue(&self, issue: i32);
@@ -130,6 +133,7 @@ pub trait Forge: Sized {
 
     /// Returns all pull requests, whether open or not.
     async fn pulls(&self) -> Vec<Pull>;
+    async fn edit_pull(&self, pull: i32, title: &str, body: &str);
     async fn review(&self, by: Person, pull: i32, verdict: Verdict, body: &str, inline: &[Inline]);
     /// What the bot has said in inline threads, each with the place of its thread.
     async fn inline_answers(&self, pull: i32) -> Vec<Inline>;

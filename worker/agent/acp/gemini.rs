@@ -62,7 +62,8 @@ pub fn take(program: &str, folder: PathBuf, environment: &mut Environment) -> Lo
         let calls = &["POST /v1*/models/*:{generateContent,streamGenerateContent,countTokens,batchEmbedContents}"];
         login.route = Some(route("GOOGLE_GEMINI_BASE_URL", "https://generativelanguage.googleapis.com", key, calls));
     }
-    login.files = AgentFiles { shown: vec![folder.join("settings.json")], folder: Some(folder), made: Vec::new() };
+    login.files =
+        AgentFiles { shown: vec![folder.join("settings.json")], folder: Some(folder), ..AgentFiles::default() };
     login
 }
 

@@ -44,7 +44,7 @@ impl Agent for Acp {
     }
 
     fn invocation(&self, prompt: &str, _resume: Option<Uuid>) -> io::Result<Invocation> {
-        let (client, input) = Client::new(self.0.clone(), self.0.instructions() + prompt);
+        let (client, input) = Client::new(self.0.clone(), self.0.setup.instructions.clone() + prompt);
         Ok(Invocation { command: self.0.command(), input, format: Some(Box::new(client)) })
     }
 

@@ -44,7 +44,16 @@ impl Format for Events {
                 let reset = event["rate_limit_info"]["resetsAt"].as_i64();
                 parsed.report.reset = reset.and_then(|second| Timestamp::from_second(second).ok());
             }
-            "system" if event["subtype"] == "init" => parsed.report.session = string(&event["session_id"]).parse().ok(),
+            "system" if event["subtype"] == "init" => {
+                parsed.report.session = string(&event["session_id"]).parse().ok();
+                for server in event["mcp_servers"].as_array().into_iter().flatten() {
+                    let (name, status) = (string(&server["name"]), string(&server["status"]));
+                    if status != "connected" {
+                        let remedy = "try it with `claude mcp list` on the worker";
+                        parsed.warn(&format!("the agent starts without the MCP server {name} ({status}); {remedy}"));
+                    }
+                }
+            }
             "system" if event["subtype"] == "api_retry" => {
                 let status = event["error_status"].as_i64().map_or("no answer".to_owned(), |code| code.to_string());
                 parsed.warn(&format!("a call to the model failed ({status}), and the agent tries again"));

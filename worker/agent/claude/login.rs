@@ -79,9 +79,8 @@ pub fn take(folder: PathBuf, environment: &mut Environment, brief: &Brief) -> Lo
     account.retain(|key, _| key == "oauthAccount");
     let made =
         [("settings.json", settings), (".claude.json", account)].map(|(name, it)| (name, Value::from(it).to_string()));
-    let shown =
-        CLIENT_FILES.iter().filter_map(|name| Some(environment.get(name)?.into())).chain([folder.join("CLAUDE.md")]);
-    login.files = AgentFiles { made: made.into(), shown: shown.collect(), folder: Some(folder) };
+    let shown = CLIENT_FILES.iter().filter_map(|name| Some(environment.get(name)?.into()));
+    login.files = AgentFiles { made: made.into(), shown: shown.collect(), folder: Some(folder), cleared: &[] };
     login
 }
 

@@ -1,4 +1,4 @@
-//! Runs Claude Code headless. The repository's settings never configure it.
+//! Runs Claude Code headless. The worktree's settings never configure it.
 
 mod events;
 mod login;
@@ -35,7 +35,7 @@ const LOGIN: [&str; 6] = [
     "CLAUDE_CODE_SKIP_*",
 ];
 
-const SWITCHES: [(&str, &str); 4] = [
+const SWITCHES: [(&str, &str); 6] = [
     ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
     // A background command would keep Claude Code alive for ten minutes after its result.
     ("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1"),
@@ -43,7 +43,16 @@ const SWITCHES: [(&str, &str); 4] = [
     ("CLAUDE_CODE_DISABLE_FILE_MENTIONS", "1"),
     // Claude Code's default of ten retries takes three minutes, even with a wrong key.
     ("CLAUDE_CODE_MAX_RETRIES", "2"),
+    // The base's instructions are in a folder of their own. Unlike a system prompt, they also reach subagents.
+    ("CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD", "1"),
+    // By default, a call to an MCP server that hangs outlasts the job.
+    ("MCP_TOOL_TIMEOUT", "300000"),
 ];
+
+/// Naming Grep and Glob turns them on. Without a path, the rule would let them read every file of the user's.
+const ALLOWED_TOOLS: &str = "Grep(./**),Glob(./**),Skill,Agent";
+/// These tools leave the worktree, or wait for a later turn that never comes.
+const DENIED_TOOLS: &str = "CronCreate,CronDelete,CronList,EnterWorktree,ExitWorktree,ScheduleWakeup,Monitor";
 
 /// Claude Code's tools cannot remove or rename a file. It confines these commands to its working folders by itself.
 const FILE_COMMANDS: [&str; 4] = ["mkdir", "cp", "mv", "rm"];
@@ -63,10 +72,23 @@ impl Claude {
         for command in self.0.allowed_commands().map(|command| drover::text::escape(command, "\\()")) {
             allow.extend([format!("Bash({command})"), format!("Bash({command} *)")]);
         }
+        allow.extend(self.0.setup.servers.keys().map(|name| format!("mcp__{name}")));
         allow.sort();
         allow.dedup();
         let deny = DENIED_GIT_OPTIONS.map(|option| format!("Bash(git *{option}*)"));
-        json!({ "permissions": { "allow": allow, "deny": deny } })
+        json!({ "allow": allow, "deny": deny })
+    }
+
+    /// Returns the settings that go on top of the user's.
+    fn settings(&self) -> serde_json::Value {
+        let mut settings = json!({ "hooks": self.0.setup.repository_hooks });
+        if self.0.settings.skips_hooks {
+            settings["disableAllHooks"] = true.into();
+        }
+        if !self.0.sandboxed {
+            settings["permissions"] = self.permissions();
+        }
+        settings
     }
 
     fn home(&self) -> Option<PathBuf> {
@@ -107,13 +129,15 @@ impl Agent for Claude {
         let mut add = |arguments: &[&str]| command.extend(arguments.iter().map(|&argument| argument.to_owned()));
         add(&["-p", "--output-format", "stream-json", "--verbose"]);
         add(&["--setting-sources", "user", "--strict-mcp-config"]);
-        add(&["--tools", "Bash,Read,Edit,Write,Grep,Glob"]);
+        add(&["--allowedTools", ALLOWED_TOOLS, "--disallowedTools", DENIED_TOOLS]);
+        add(&["--settings", &self.settings().to_string()]);
         if brief.sandboxed {
             add(&["--dangerously-skip-permissions"]);
         } else {
-            add(&["--permission-mode", "dontAsk", "--settings", &self.permissions().to_string()]);
+            add(&["--permission-mode", "dontAsk"]);
         }
-        for folder in brief.task.artefact_folders() {
+        let setup = brief.task.agent_setup();
+        for folder in brief.task.artefact_folders().iter().chain([&setup]) {
             add(&["--add-dir", &folder.to_string_lossy()]);
         }
         if let Some(session) = resume {
@@ -126,11 +150,17 @@ impl Agent for Claude {
         if let Some(dollars) = brief.max_cost_usd {
             add(&["--max-budget-usd", &format!("{:.4}", dollars.max(0.0001))]);
         }
-        let instructions = brief.instructions();
-        if !instructions.is_empty() {
-            let path = brief.task.state.join("instructions.md");
-            fs::write(&path, instructions)?;
-            add(&["--append-system-prompt-file", &path.to_string_lossy()]);
+        if !brief.setup.instructions.is_empty() {
+            fs::write(setup.join("CLAUDE.md"), &brief.setup.instructions)?;
+        }
+        if let Some(plugin) = &brief.setup.plugin {
+            add(&["--plugin-dir", &plugin.to_string_lossy()]);
+        }
+        if !brief.setup.servers.is_empty() {
+            // Other users could read the servers' tokens on a command line.
+            let path = setup.join("mcp.json");
+            fs::write(&path, json!({ "mcpServers": brief.setup.servers }).to_string())?;
+            add(&["--mcp-config", &path.to_string_lossy()]);
         }
         Ok(Invocation { command, input: prompt.to_owned(), format: Some(Box::new(Events::default())) })
     }

@@ -49,8 +49,15 @@ impl Settings {
     }
 }
 
-/// `folder` holds the user's Codex settings. Extra settings are inserted into `command` at index `at`.
-pub fn take(folder: PathBuf, environment: &mut Environment, command: &mut Vec<String>, at: usize) -> Login {
+/// `folder` holds the user's Codex settings. Extra settings are inserted into `command` at index `at`. `mcp`
+/// names the MCP servers that a sandbox may see.
+pub fn take(
+    folder: PathBuf,
+    environment: &mut Environment,
+    command: &mut Vec<String>,
+    at: usize,
+    mcp: &[String],
+) -> Login {
     let read = |file: &Path| text::read_file(file, limits::SETTINGS).unwrap_or_default();
     let own = read(&folder.join("config.toml"));
     let settings = Settings(
@@ -114,16 +121,18 @@ pub fn take(folder: PathBuf, environment: &mut Environment, command: &mut Vec<St
         let with_token = environment.get("CODEX_ACCESS_TOKEN").map(|_| [BACKEND, TOKEN_URL]).unwrap_or_default();
         login.hosts = with_token.into_iter().chain([address.as_str()]).flat_map(named::in_text).collect();
     }
-    let made = vec![("config.toml", without_keys(own))];
-    login.files = AgentFiles { made, shown: vec![folder.join("AGENTS.md")], folder: Some(folder) };
+    let made = vec![("config.toml", without_keys(own, mcp))];
+    login.files = AgentFiles { made, shown: Vec::new(), folder: Some(folder), cleared: &[".agents"] };
     login
 }
 
-/// Removes API keys from `settings`. Text that cannot be parsed is kept, so that Codex reports what is wrong with it.
-fn without_keys(settings: String) -> String {
-    let Some(mut table) = settings.parse::<Table>().ok().filter(|_| settings.contains(WRITTEN_KEY)) else {
-        return settings;
-    };
+/// Removes API keys from `settings`, and the MCP servers other than `mcp`, which may hold tokens. Text that cannot be
+/// parsed is kept, so that Codex reports what is wrong with it.
+fn without_keys(settings: String, mcp: &[String]) -> String {
+    let Ok(mut table) = settings.parse::<Table>() else { return settings };
+    if let Some(servers) = table.get_mut("mcp_servers").and_then(Value::as_table_mut) {
+        servers.retain(|name, _| mcp.iter().any(|named| named == name));
+    }
     let providers =
         table.get_mut("model_providers").and_then(Value::as_table_mut).into_iter().flat_map(Table::iter_mut);
     providers

@@ -1,12 +1,12 @@
-//! Runs Codex through `codex exec`. The repository's settings never configure it.
+//! Runs Codex through `codex exec`. The worktree's settings never configure it.
 
 mod events;
+mod extensions;
 mod login;
 
 use std::{fs, io, path::PathBuf, sync::Arc};
 
 pub use events::Events;
-use jiff::ZonedDateTime;
 use uuid::Uuid;
 
 use super::{Agent, Brief, Invocation, Login, Report, Transcripts, report::require_start};
@@ -52,7 +52,7 @@ impl Agent for Codex {
     fn take_login(&self, environment: &mut Environment, command: &mut Vec<String>) -> Login {
         let Some(home) = self.home().filter(|_| !self.0.logs_in_itself()) else { return Login::default() };
         // Settings go after `exec` in the command.
-        let login = login::take(home, environment, command, self.0.command().len() + 1);
+        let login = login::take(home, environment, command, self.0.command().len() + 1, &self.0.settings.mcp);
         // The route sets its own key again. Any other OpenAI key would only be exposed to the agent's commands.
         let is_spare = |name: &&str| login.route.is_some() && !self.0.settings.env.iter().any(|listed| listed == name);
         KEYS.into_iter().filter(is_spare).for_each(|name| environment.remove(name));
@@ -78,6 +78,7 @@ impl Agent for Codex {
         }
         // The user may have marked a folder above the worktree as trusted.
         add(&["--config", &format!("projects={{{}={{trust_level=\"untrusted\"}}}}", serde_json::Value::from(tree))]);
+        extensions::arguments(brief)?.iter().for_each(|argument| add(&[argument]));
         if let Some(folder) = self.temporary_folder() {
             fs::create_dir_all(folder)?;
             add(&["--sandbox", "workspace-write", "--config", "sandbox_workspace_write.exclude_slash_tmp=true"]);
@@ -94,7 +95,7 @@ impl Agent for Codex {
             add(&["resume", &session.to_string()]);
         }
         add(&["-"]);
-        Ok(Invocation { command, input: brief.instructions() + prompt, format: Some(Box::new(Events)) })
+        Ok(Invocation { command, input: brief.setup.instructions.clone() + prompt, format: Some(Box::new(Events)) })
     }
 
     fn judge(&self, exit: &Exit, report: &Report) -> Result<(), Failure> {
@@ -116,7 +117,7 @@ impl Transcripts for Rollouts {
     }
 
     fn place(&self, session: Uuid) -> PathBuf {
-        self.0.join(format!("{}-{session}.jsonl", ZonedDateTime::now().strftime("%Y/%m/%d/rollout-%Y-%m-%dT%H-%M-%S")))
+        drover::transcript::codex_path(&self.0, session)
     }
 
     /// The patterns cannot match inside a JSON string, where their quotes would be escaped.

@@ -85,10 +85,20 @@ export const listProjects = () => listAll("ProjectService/ListProjects", {}, (pa
  * @param {string} name
  */
 export async function artefactText(task, name) {
+  const content = await artefactBase64(task, name);
+  if (content === undefined) return undefined;
+  const bytes = atob(content);
+  return new TextDecoder().decode(new Uint8Array(bytes.length).map((_, at) => bytes.charCodeAt(at)));
+}
+
+/**
+ * @param {Task} task
+ * @param {string} name
+ */
+export async function artefactBase64(task, name) {
   if (!task.artefacts.includes(name)) return undefined;
   try {
-    const bytes = atob((await call("TaskService/GetArtefact", { taskId: task.id, name })).content);
-    return new TextDecoder().decode(new Uint8Array(bytes.length).map((_, at) => bytes.charCodeAt(at)));
+    return (await call("TaskService/GetArtefact", { taskId: task.id, name })).content;
   } catch (error) {
     // A new round has just cleared the artefact.
     if (error instanceof ApiError && error.reason === "NOT_FOUND") return undefined;

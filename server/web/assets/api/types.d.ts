@@ -15,6 +15,7 @@ interface Task {
   reason?: { code: string; message: string };
   allowedDirectives: string[];
   bulkDirectives: string[];
+  missingAttachments: string[];
   currentPhase: string;
   phases: { name: string; state: string }[];
   round: number;

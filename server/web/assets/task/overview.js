@@ -6,6 +6,7 @@ import { capital, count, duration, money, secondsBetween, word } from "../ui/for
 import { inline, markdown } from "../ui/markdown.js";
 import { diffstat, taskLinks } from "../ui/status.js";
 import { badge, card, facts, outsideLink, when } from "../ui/widgets.js";
+import { fileCards } from "./files.js";
 
 /** @param {string} value A `Verification` or a `Ci`. */
 function verdict(value) {
@@ -44,7 +45,17 @@ function details(task) {
 }
 
 /** @type {import("./page.js").Tab} */
-export const overviewTab = (panel) => async (task) => {
+export const overviewTab = (panel) => {
+  const files = fileCards();
+  return (task) => show(panel, task, files);
+};
+
+/**
+ * @param {HTMLElement} panel
+ * @param {Task} task
+ * @param {ReturnType<typeof fileCards>} files
+ */
+async function show(panel, task, files) {
   if (task.reason?.code === "UNREADABLE") {
     return render(panel, h("p", "muted", "The details cannot be read. The timeline and the log are still there."));
   }
@@ -52,6 +63,7 @@ export const overviewTab = (panel) => async (task) => {
   const criteria = prd?.acceptance ?? [];
   const story = [
     card("Description", task.body ? markdown(task.body) : h("p", "muted", "The title is all that was given.")),
+    ...(await files(task)),
     prd && card("Problem, as the agent understands it", markdown(prd.problem)),
     criteria.length > 0 &&
       card(
@@ -64,4 +76,4 @@ export const overviewTab = (panel) => async (task) => {
       ),
   ];
   render(panel, h("div", "split", h("div", "stack", story), card("Details", details(task))));
-};
+}

@@ -9,6 +9,8 @@ use crate::harness::forge::{Pull, PullState};
 
 pub struct ForgeState {
     pub pulls: Vec<Pull>,
+    /// The numbers of the pull requests that drover closed as duplicates.
+    pub duplicates: Vec<i32>,
     /// The text of each file on the base branch.
     pub main: HashMap<String, String>,
 }
@@ -16,8 +18,12 @@ pub struct ForgeState {
 impl Checker {
     pub(super) fn pull_request(&mut self, story: &Story, runs: &Runs, records: &Records, forge: &ForgeState) {
         let task = &story.task;
-        let pulls =
+        let mut pulls =
             Vec::from_iter(forge.pulls.iter().filter(|pull| pull.branch.starts_with(&format!("drover/{}-", task.id))));
+        // Gitea can make a second pull request of a repeated call, which drover must then close.
+        let opened = pulls.len();
+        pulls.retain(|pull| !forge.duplicates.contains(&pull.number));
+        self.count("duplicate_pull_requests", opened - pulls.len());
         self.count("pull_requests", pulls.len());
         let is_merged = matches!(pulls[..], [pull] if pull.state == PullState::Merged);
         self.require(is_merged && task.state() == TaskState::Complete, Rule::OnePullRequest, story, || {

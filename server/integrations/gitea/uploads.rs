@@ -1,0 +1,54 @@
+//! The files that are attached to issues, pull requests and comments.
+
+use http::Method;
+use serde_json::Value;
+use url::Url;
+use uuid::Uuid;
+
+use crate::server::{
+    integrations::{forge::Result, http::Request, repo::Repo, wire::Asset},
+    model::PullNumber,
+};
+
+/// Gitea writes a link to an upload as `attachments/UUID`, below its root or below the repository.
+pub fn address(root: &Url, link: &str) -> Option<Url> {
+    let url = root.join(link).ok().filter(|url| url.origin() == root.origin())?;
+    let id = Uuid::parse_str(url.path().rsplit_once("/attachments/")?.1).ok()?;
+    root.join(&format!("attachments/{id}")).ok()
+}
+
+/// Returns the address of the pull request's file with this name, and uploads `content` if it has none.
+pub async fn attach(repo: &Repo, number: PullNumber, name: &str, content: Vec<u8>) -> Result<String> {
+    let path = format!("issues/{number}/assets");
+    let known: Option<Vec<Asset>> = repo.get(&path, &[]).await?;
+    if let Some(asset) = known.into_iter().flatten().find(|asset| asset.name == name) {
+        return Ok(asset.browser_download_url);
+    }
+    let boundary = Uuid::new_v4().simple().to_string();
+    let head =
+        format!("--{boundary}\r\ncontent-disposition: form-data; name=\"attachment\"; filename=\"file\"\r\n\r\n");
+    let form = [head.into_bytes(), content, format!("\r\n--{boundary}--\r\n").into_bytes()].concat();
+    let raw_body = Some((format!("multipart/form-data; boundary={boundary}"), form));
+    let post = Request::write(Method::POST, repo.url(&path, &[("name", name)]), Value::Null);
+    Ok(repo.send(&Request { body: None, raw_body, ..post }).await?.json::<Asset>()?.browser_download_url)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_uploads_on_the_forge_have_an_address() {
+        let (root, id) = (Url::parse("https://forge.test/git/").unwrap(), Uuid::nil());
+        for start in ["", "/", "/git/ann/shop/", "https://forge.test/git/"] {
+            assert_eq!(
+                address(&root, &format!("{start}attachments/{id}")),
+                root.join(&format!("attachments/{id}")).ok()
+            );
+        }
+        for link in [format!("//other.test/attachments/{id}"), "/attachments/../api/v1/user".into(), "/ann/shop".into()]
+        {
+            assert_eq!(address(&root, &link), None, "{link}");
+        }
+    }
+}

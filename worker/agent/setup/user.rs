@@ -1,0 +1,80 @@
+//! Finds the files of the worker's user that an agent loads by itself, so that a sandbox can show them.
+
+use std::{
+    env,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
+
+use drover::{agent_setup::user_folder, limits, text, v1::AgentKind};
+use serde_json::{Map, Value};
+
+use super::{instructions::imports, scripts};
+use crate::worker::{data, environment::Environment};
+
+const CLAUDE_FOLDERS: [&str; 6] = ["rules", "skills", "agents", "commands", "hooks", "output-styles"];
+const CODEX_FOLDERS: [&str; 4] = ["rules", "skills", "agents", "hooks"];
+const CODEX_FILES: [&str; 3] = ["AGENTS.md", "AGENTS.override.md", "hooks.json"];
+
+pub fn files(kind: AgentKind, hooks: &Map<String, Value>, servers: &Map<String, Value>) -> Vec<PathBuf> {
+    let (Some(folder), Some(home)) = (user_folder(kind), env::home_dir()) else { return Vec::new() };
+    let (folders, mut files) = match kind {
+        AgentKind::Claude => (CLAUDE_FOLDERS.map(|name| folder.join(name)).to_vec(), with_imports(&folder, &home)),
+        _ => {
+            let folders = CODEX_FOLDERS.map(|name| folder.join(name)).into_iter().chain([home.join(".agents/skills")]);
+            (folders.collect(), CODEX_FILES.map(|name| folder.join(name)).into())
+        }
+    };
+    // Each entry is shown by itself, since it may be a link, and since Codex adds hidden entries of its own.
+    let is_hidden = |path: &PathBuf| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    files.extend(folders.iter().flat_map(|folder| data::entries(folder)).filter(|path| !is_hidden(path)));
+
+    // A file that is no script stays hidden, since it may hold a key.
+    let is_script = |path: &PathBuf| {
+        let found = path.metadata().ok().filter(|found| path.is_absolute() && found.is_file());
+        found.is_some_and(|found| found.permissions().mode() & 0o100 != 0 || scripts::has_script_extension(path))
+    };
+    scripts::visit_strings(&mut vec![hooks.clone(), servers.clone()].into(), &mut |command| {
+        let command = command.replace(['"', '\''], "").replace("${HOME}", "~").replace("$HOME", "~");
+        files.extend(command.split(scripts::ends_word).map(|word| expand(word, &home)).filter(is_script));
+    });
+    files
+}
+
+fn expand(path: &str, home: &Path) -> PathBuf {
+    path.strip_prefix("~/").map_or_else(|| path.into(), |rest| home.join(rest))
+}
+
+/// Returns the user's CLAUDE.md, and the Markdown and text files in `folder` that it imports.
+fn with_imports(folder: &Path, home: &Path) -> Vec<PathBuf> {
+    let (mut files, mut next) = (vec![folder.join("CLAUDE.md")], 0);
+    while let Some(file) = files.get(next).cloned() {
+        for import in imports(&text::read_file(&file, limits::BODY).unwrap_or_default()) {
+            let path: PathBuf = file.with_file_name("").join(expand(&import, home)).components().collect();
+            // The folder also holds the user's login.
+            let is_text = path.extension().is_some_and(|extension| extension == "md" || extension == "txt");
+            let is_within = path.starts_with(folder) && path.iter().all(|part| part != "..");
+            if is_text && is_within && path.is_file() && !files.contains(&path) {
+                files.push(path);
+            }
+        }
+        next += 1;
+    }
+    files
+}
+
+/// Returns the values of the servers' variables and headers that are named like secrets.
+pub fn secrets(servers: &Map<String, Value>) -> Vec<String> {
+    let mut secrets = Vec::new();
+    for server in servers.values() {
+        let tables = ["env", "headers", "http_headers"].into_iter().filter_map(|key| server[key].as_object());
+        let mut variables = Environment::default();
+        for (name, value) in tables.flatten() {
+            let name = name.to_uppercase().replace("AUTHORIZATION", "AUTH").replace('-', "_");
+            variables.set(&name, value.as_str().unwrap_or_default().trim_start_matches("Bearer "));
+        }
+        // A value such as "${TOKEN}" only names a variable.
+        secrets.extend(variables.secrets().filter(|value| !value.starts_with('$')));
+    }
+    secrets
+}

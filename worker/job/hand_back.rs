@@ -1,0 +1,67 @@
+//! A job that examines the commits which a person has handed back, before they become the task's work.
+
+use drover::v1::TakeHandBack;
+
+use super::{Findings, Job, commit::refuse};
+use crate::worker::{
+    failure::{Failure, FailureKind},
+    git::{self, BareClone, Oid},
+};
+
+impl Job<'_> {
+    pub(super) async fn take_hand_back(&self, request: &TakeHandBack, findings: &mut Findings) -> Result<(), Failure> {
+        let failed = |why: &str| FailureKind::Failed.because(why);
+        let checkpoint = self.source.checkpoint.as_ref().ok_or_else(|| failed("the lease names no checkpoint"))?;
+        let (base, commit) = (git::oid(&checkpoint.base_commit)?, git::oid(&checkpoint.commit)?);
+        let clone = self.clone_of_project().await?;
+        clone.follow(self.checkout().await).await?;
+        self.fetch(&clone, &mut findings.result.base, false).await?;
+        let branch = &findings.result.base;
+
+        // Review sees only what differs from the base, so a base of the person's own choosing could hide a change.
+        let is_of_branch = clone.has(base).await? && clone.holds(clone.base_tip(branch).await?, base).await?;
+        if !is_of_branch && checkpoint.base_commit != request.earlier_base {
+            return Err(failed(&format!("its base, {base:.12}, is not on the branch '{branch}'; rebase it onto that")));
+        }
+        self.download(&clone, checkpoint).await?;
+        if !clone.holds(commit, base).await? {
+            return Err(failed(&format!("it does not build on its base, {base:.12}; rebase it onto '{branch}'")));
+        }
+        self.unless_interrupted(clone.fetch_changes(self, base, commit)).await?;
+        self.unless_interrupted(self.examine_commits(&clone, base, commit, request)).await?;
+
+        let mut committed = clone.describe(base, commit).await?;
+        if committed.files.is_empty() {
+            return Err(failed("it changes no file; make the change, or cancel the task"));
+        }
+        committed.diff = self.secrets.masker().bytes(&committed.diff);
+        findings.result.commit.clone_from(&committed.commit);
+        findings.result.committed = Some(committed);
+        findings.footer = Some(format!("Completed, with {commit} as the task's work"));
+        Ok(())
+    }
+
+    /// Looks at every commit, since a push publishes them all.
+    async fn examine_commits(
+        &self,
+        clone: &BareClone,
+        base: Oid,
+        commit: Oid,
+        request: &TakeHandBack,
+    ) -> Result<(), Failure> {
+        let secrets = self.secrets.unguessable();
+        for (id, message) in clone.log(base, commit).await? {
+            super::commit::refuse_large(
+                &clone.new_files(id).await?,
+                request.max_file_bytes,
+                "take it out of every commit",
+            )?;
+            let mut leaks = clone.leaks(id, secrets.clone()).await?;
+            leaks.extend((!secrets.found(&message).is_empty()).then(|| "its message".to_owned()));
+            let what = format!("commit {id:.12} holds one of the worker's secrets, in");
+            refuse(&what, &leaks, "take it out of every commit, and let the code read it from the environment")?;
+        }
+        let marked = clone.with_conflict_markers(base, commit).await?;
+        refuse("conflict markers are left in", &marked, "resolve each conflict and remove its markers")
+    }
+}
