@@ -54,7 +54,7 @@ pub fn main() -> ExitCode {
     }
     let args = Args::parse();
     args.telemetry.clone().run("drover-worker", || {
-        let runtime = tokio::runtime::Runtime::new().context("cannot start threads")?;
+        let runtime = job::runtime().context("cannot start threads")?;
         let outcome = runtime.block_on(run(args));
         runtime.shutdown_timeout(Duration::from_secs(1));
         outcome

@@ -66,7 +66,7 @@ fn in_own_folder(args: &Args) -> anyhow::Result<()> {
             .for_each(|it| drop(data::remove(&it)));
     }
     let folder = parent.join(format!("drover-{}", uuid::Uuid::new_v4().simple()));
-    let outcome = tokio::runtime::Runtime::new()?.block_on(run(args, DataFolder::open(&folder)?));
+    let outcome = crate::worker::job::runtime()?.block_on(run(args, DataFolder::open(&folder)?));
     data::remove(&folder)?;
     outcome
 }

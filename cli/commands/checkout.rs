@@ -79,12 +79,14 @@ impl Takeover {
         }
         let folder = format::shell_word(&dir.to_string_lossy());
         let (hand_back, data) = (format!("handback {} {folder}", task.id), globals.target.data_behind(&api.url));
-        let none = || "none that a program of yours can open".to_owned();
+        let pending = format!("{} not yet acted on; `drover events` has their text", task.pending_replies);
+        let none = || "the agent left no conversation that can be opened".to_owned();
         output::raw(format::fields(&[
             ("Task", format!("{}: {}", task.id, task.title)),
             ("State", output::task::state(&task)),
             ("Folder", dir.display().to_string()),
-            ("Conversation", resume.map_or_else(none, |resume| format!("cd {folder} && {resume}"))),
+            ("Resume", resume.map_or_else(none, |resume| format!("cd {folder} && {resume}"))),
+            ("Replies", if task.pending_replies > 0 { pending } else { String::new() }),
             ("When done", data.map_or(format!("drover {hand_back}"), |data| data.command(&hand_back))),
         ]))
     }
@@ -105,7 +107,7 @@ async fn restore_conversation(api: &Api, task: &Task, work: &Work, dir: &Path) -
         return Ok(Some(format!("codex resume --cd . {session}")));
     }
     // Claude Code names a project's folder after its path, and cuts a long name.
-    let project = dir.canonicalize()?.to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    let project = dir.to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
     let session =
         transcript::restore(&copy, |session| folder.join(format!("projects/{project:.200}/{session}.jsonl")))?;
     // With the snapshot on, Claude Code would keep the worker's system prompt, which names the worker's folder.

@@ -22,6 +22,9 @@ pub struct Handback {
     dir: PathBuf,
     /// What you did, for later agents. It is also the message of the commit that takes what you left uncommitted
     text: Option<String>,
+    /// Your work settles the task's pending replies, so no agent need act on them
+    #[arg(long)]
+    settles_replies: bool,
 }
 
 impl Handback {
@@ -30,11 +33,13 @@ impl Handback {
         let task = api.task(&self.id).await?;
         let mut clone = TaskClone::open(&self.dir, &task)?;
         let text = self.text.as_deref().map(str::trim).filter(|text| !text.is_empty());
-        let has_committed = clone.commit_all(&text.map_or(drover::references::defuse(&task.title), String::from))?;
-        let sent = send(&api, &task, &mut clone, text.unwrap_or_default(), globals).await;
+        let staged = clone.commit_all(&text.map_or(drover::references::defuse(&task.title), String::from))?;
+        let (id, text, settles_replies) = (task.id.clone(), text.unwrap_or_default().into(), self.settles_replies);
+        let request = HandBackTaskRequest { id, round: clone.round(), text, settles_replies, ..Default::default() };
+        let sent = send(&api, &task, &mut clone, request, globals).await;
         // What is refused must not stay in the history, from which the person would then have to remove it.
-        if has_committed && sent.as_ref().is_err_and(|error| !error.is::<Moved>()) {
-            clone.uncommit()?;
+        if let Some(staged) = staged.filter(|_| sent.as_ref().is_err_and(|error| !error.is::<Moved>())) {
+            clone.uncommit(&staged)?;
         }
         let task = sent?;
         globals.print(&task, &output::task::status(&task))
@@ -48,21 +53,26 @@ impl Handback {
 )]
 struct Moved;
 
-async fn send(api: &Api, task: &Task, clone: &mut TaskClone, text: &str, globals: &Globals) -> Result<Task> {
+async fn send(
+    api: &Api,
+    task: &Task,
+    clone: &mut TaskClone,
+    request: HandBackTaskRequest,
+    globals: &Globals,
+) -> Result<Task> {
+    clone.fetch();
     let mut work = api.work(task, 0).await?;
     if work.round == clone.round() && !clone.is_up_to_date(&work) {
         let mut pack = clone.temporary_file()?;
         work = api.download_work(task, 0, false, &mut pack).await?;
         if let Some(checkpoint) = &work.checkpoint {
-            clone.fetch()?;
             clone.add_newer_work(checkpoint, pack)?;
             bail!(Moved);
         }
     }
     let (checkpoint, pack) = clone.pack(&work)?;
     let (commit, replaces) = (checkpoint.commit.clone(), work.checkpoint.map(|it| it.commit).unwrap_or_default());
-    let (id, round, text) = (task.id.clone(), clone.round(), text.to_owned());
-    let first = HandBackTaskRequest { id, round, replaces, text, checkpoint: Some(checkpoint), data: Vec::new() };
+    let first = HandBackTaskRequest { replaces, checkpoint: Some(checkpoint), ..request };
     let mut task = api.hand_back(first, pack).await?;
     if !globals.warn_if_no_worker(&task).await.unwrap_or_default() {
         match tokio::time::timeout(VERDICT_WAIT, verdict(api, &task, &commit)).await {

@@ -34,6 +34,6 @@ impl NewFolder {
         for entry in self.draft().read_dir()?.collect::<Result<Vec<_>, _>>()? {
             fs::rename(entry.path(), self.path.join(entry.file_name()))?;
         }
-        Ok(self.path)
+        Ok(self.path.canonicalize()?)
     }
 }

@@ -146,8 +146,9 @@ impl TaskClone {
         Ok(fs::write(self.git_dir.join(RECORD_FILE), serde_json::to_vec(&self.record)?)?)
     }
 
-    /// Commits whatever is uncommitted, as the person. Returns whether an ordinary commit was made.
-    pub fn commit_all(&self, message: &str) -> Result<bool> {
+    /// Commits whatever is uncommitted, as the person. If that makes an ordinary commit, returns the tree that was
+    /// staged before.
+    pub fn commit_all(&self, message: &str) -> Result<Option<String>> {
         let has = |name: &str| self.git_dir.join(name).exists();
         let unmerged = self.git(&["diff", "--name-only", "--diff-filter=U"])?.replace('\n', ", ");
         ensure!(unmerged.is_empty(), "conflicts are unresolved in {unmerged}; resolve them, and `git add` the files");
@@ -159,17 +160,19 @@ impl TaskClone {
                 "{nested} is a git repository of its own; remove its .git folder, or have git ignore it"
             ));
         }
+        let staged = self.git(&["write-tree"])?;
         self.git(&["add", "--all"])?;
         if !is_merge && self.git(&["diff", "--cached", "--quiet"]).is_ok() {
-            return Ok(false);
+            return Ok(None);
         }
         self.git(&["commit", "--quiet", "--no-verify", "--message", message]).context("cannot commit your changes")?;
-        Ok(!is_merge)
+        Ok((!is_merge).then_some(staged))
     }
 
     /// Undoes `commit_all`, and keeps the files.
-    pub fn uncommit(&self) -> Result<()> {
-        Ok(self.git(&["reset", "--quiet", "--soft", "HEAD^"]).map(drop)?)
+    pub fn uncommit(&self, staged: &str) -> Result<()> {
+        self.git(&["reset", "--quiet", "--soft", "HEAD^"])?;
+        Ok(self.git(&["read-tree", "--reset", staged]).map(drop)?)
     }
 
     /// Whether the clone's work takes the task's newest into account.
@@ -177,8 +180,9 @@ impl TaskClone {
         ["", &self.record.checkpoint].contains(&newest(work)) || self.holds("HEAD", newest(work))
     }
 
-    pub fn fetch(&self) -> Result<()> {
-        Ok(self.git(&["fetch", "--quiet", "origin"]).map(drop)?)
+    /// A failure matters only if a later step lacks a commit, and that step says so.
+    pub fn fetch(&self) {
+        drop(self.git(&["fetch", "--quiet", "origin"]));
     }
 
     pub fn add_newer_work(&self, checkpoint: &Checkpoint, pack: File) -> Result<()> {
@@ -200,8 +204,11 @@ impl TaskClone {
         if self.git_dir.join("lfs").exists() {
             let range = format!("{start}..{commit}");
             let log =
-                self.git(&["log", "--format=", "--patch", "--text", "--no-textconv", "-G^oid sha256:", &range])?;
-            for sha256 in BTreeSet::from_iter(log.lines().filter_map(|line| line.strip_prefix("+oid sha256:"))) {
+                self.git(&["log", "--format=", "--patch", "-c", "--text", "--no-textconv", "-G^oid sha256:", &range])?;
+            for sha256 in BTreeSet::from_iter(
+                log.lines()
+                    .filter_map(|line| line.strip_prefix('+')?.trim_start_matches('+').strip_prefix("oid sha256:")),
+            ) {
                 if let Some(path) = checkpoint::lfs_object_path(&self.git_dir, sha256).filter(|path| path.is_file()) {
                     checkpoint::write_lfs_object(sha256, &path, &mut file)?;
                 }

@@ -52,7 +52,7 @@ fn rule(path: &str) -> Option<Rule> {
         // Settings name the server's variables and run commands on any worker, so they too are global.
         _ => (Role::Admin, true),
     };
-    Some(Rule { role, is_global, is_audited: !reads && role != Role::Worker })
+    Some(Rule { role, is_global, is_audited: !reads && (role != Role::Worker || method == "ReportSettings") })
 }
 
 fn authorize(caller: &Caller, rule: &Rule) -> Result<(), ApiError> {

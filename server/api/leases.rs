@@ -71,6 +71,8 @@ impl LeaseService for Api {
         request: Request<v1::ReportSettingsRequest>,
     ) -> RpcResult<v1::ReportSettingsResponse> {
         let task = task_of(&self.services, job(request.get_ref().job.as_ref())?).await?;
+        let (_, set_subject) = super::auth::audited(&request)?;
+        set_subject(&format!("project {}", task.project));
         let problem = self.follow_settings(&task.project, request.get_ref()).await?.unwrap_or_default();
         Ok(Response::new(v1::ReportSettingsResponse { problem }))
     }

@@ -93,6 +93,7 @@ impl Api {
             text: input::document("the text", first.text.trim(), limits::REPLY)?,
             round: first.round,
             replaces: first.replaces,
+            settles_replies: first.settles_replies,
             checkpoint: checkpoints::checkpoint(first.checkpoint.unwrap_or_default())?,
         };
         let rest = parts.map(|part| part.map(|part| part.data));

@@ -2,6 +2,7 @@
 
 use drover::{artefact, limits};
 use pulldown_cmark::{Event, Parser, Tag, TagEnd, TextMergeStream};
+use url::Url;
 
 use super::{ProjectForge, Result};
 use crate::server::{
@@ -56,7 +57,7 @@ pub(super) fn links<'a>(markdown: &str, uploads: impl IntoIterator<Item = &'a Up
 }
 
 impl ProjectForge {
-    /// Gives a task the files of a later comment.
+    /// Gives a task the files of a later comment or review.
     pub(super) async fn attach(&self, task: TaskId, links: Vec<Link>) -> Result<()> {
         let attachments = self.fetch_attachments(links).await;
         if !attachments.is_empty() {
@@ -70,7 +71,7 @@ impl ProjectForge {
         let (mut attachments, mut room) = (Vec::<Attachment>::new(), limits::ATTACHMENT_BYTES);
         for link in links {
             let address = self.forge.upload_address(&link.address);
-            let source = address.as_ref().map_or(link.address.clone(), ToString::to_string);
+            let source = format!("{:.1000}", address.as_ref().map_or(&*link.address, Url::as_str));
             let is_known = attachments.iter().any(|known| known.source == source);
             if is_known || (address.is_none() && !link.is_file) || attachments.len() >= 2 * limits::ATTACHMENTS {
                 continue;

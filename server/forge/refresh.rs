@@ -90,7 +90,7 @@ impl ProjectForge {
             return Ok(None);
         }
 
-        let (reviews, verdicts) = self.read_reviews(known).await?;
+        let (reviews, verdicts) = self.read_reviews(task, known).await?;
         let is_objected_to = verdicts.iter().any(|review| review.verdict == ReviewVerdict::ChangesRequested);
         let is_approved =
             (verdicts.iter()).any(|review| review.verdict == ReviewVerdict::Approved && review.commit == *commit);
@@ -122,7 +122,7 @@ impl ProjectForge {
     }
 
     /// Returns the reviews that are new to the task, and the latest verdict of each reviewer who may steer.
-    async fn read_reviews(&self, pull: &model::Pull) -> Result<(Vec<NewReview>, Vec<Review>)> {
+    async fn read_reviews(&self, task: &Task, pull: &model::Pull) -> Result<(Vec<NewReview>, Vec<Review>)> {
         let (mut unseen, mut verdicts) = (Vec::new(), HashMap::new());
         for review in self.forge.reviews(pull.number).await? {
             let counts = self.may_give_directives(&review.author).await?;
@@ -132,16 +132,19 @@ impl ProjectForge {
             if !pull.reviews_seen.contains(&review.id) {
                 let should_read = counts && review.verdict != ReviewVerdict::Dismissed;
                 let ignored = NewReview { id: review.id, ..NewReview::default() };
-                unseen.push(if should_read { self.read_review(pull.number, review).await? } else { ignored });
+                unseen.push(if should_read { self.read_review(task, pull.number, review).await? } else { ignored });
             }
         }
         Ok((unseen, verdicts.into_values().collect()))
     }
 
-    async fn read_review(&self, number: PullNumber, review: Review) -> Result<NewReview> {
+    async fn read_review(&self, task: &Task, number: PullNumber, review: Review) -> Result<NewReview> {
+        let mut comments = self.forge.review_comments(number, review.id).await?;
+        comments.retain(|comment| !comment.body.starts_with(MARKER));
+        let texts = comments.iter().map(|comment| &comment.body).chain([&review.body]);
+        self.attach(task.id, texts.flat_map(|text| super::attachments::links(text, [])).collect()).await?;
         self.run_review(number.into(), &review).await?;
-        let comments = self.forge.review_comments(number, review.id).await?.into_iter();
-        let threads = comments.filter(|comment| !comment.body.starts_with(MARKER)).map(|comment| {
+        let threads = comments.into_iter().map(|comment| {
             let path = text::printable(&comment.thread.path).into_owned();
             (ReviewThread { path, ..comment.thread }, hidden::visible(&comment.body))
         });

@@ -70,7 +70,7 @@ pub struct Task {
     /// The addresses of the attachments that were fetched.
     #[serde(skip_serializing_if = "is_default")]
     pub attachment_sources: BTreeSet<String>,
-    /// Why each attachment could not be had, by its name.
+    /// The name of each attachment that could not be had and the cause, by its address.
     #[serde(skip_serializing_if = "is_default")]
     pub missing_attachments: BTreeMap<String, String>,
     /// The plan came with the task, and no agent has made another.
@@ -341,6 +341,6 @@ impl Task {
 
     /// Each attachment that could not be had, with the cause.
     pub fn describe_missing_attachments(&self) -> Vec<String> {
-        self.missing_attachments.iter().map(|(name, why)| format!("{name}: {why}")).collect()
+        self.missing_attachments.values().cloned().collect()
     }
 }

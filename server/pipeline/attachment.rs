@@ -13,21 +13,21 @@ impl Transition<'_> {
             }
             match content {
                 Ok(_) if self.task.files(ATTACHMENTS).count() >= limits::ATTACHMENTS => {
-                    self.note_missing(name, &format!("a task may have {} attachments", limits::ATTACHMENTS));
+                    self.note_missing(source, name, &format!("a task may have {} attachments", limits::ATTACHMENTS));
                 }
                 Ok(content) => {
                     self.put_artefact(&self.unused_name(name), content.clone());
-                    self.task.missing_attachments.remove(name);
+                    self.task.missing_attachments.remove(source);
                     self.task.attachment_sources.extend(Some(source.clone()).filter(|source| !source.is_empty()));
                 }
-                Err(why) => self.note_missing(name, why),
+                Err(why) => self.note_missing(source, name, why),
             }
         }
     }
 
-    fn note_missing(&mut self, name: &str, why: &str) {
+    fn note_missing(&mut self, source: &str, name: &str, why: &str) {
         if self.task.missing_attachments.len() < 2 * limits::ATTACHMENTS {
-            self.task.missing_attachments.insert(name.into(), clean_text(why));
+            self.task.missing_attachments.insert(source.into(), clean_text(&format!("{name}: {why}")));
         }
     }
 

@@ -45,9 +45,12 @@ impl Transition<'_> {
 
     /// Moves the round's work to the earlier rounds, and discards its conversations.
     pub(super) fn shelve_round(&mut self) {
-        self.drop_hand_back();
         self.drop_conversations();
-        let (round, commit) = (self.task.round, self.task.commit().cloned());
+        let (round, commit) = (self.task.round, self.task.newest_commit().cloned());
+        if let Some(hand_back) = self.task.work.hand_back.take() {
+            self.drop_checkpoint();
+            self.task.work.checkpoint = Some(hand_back.checkpoint);
+        }
         let work = &mut self.task.work;
         if !work.has_expired {
             let (branch, base, checkpoint) = (work.branch.clone(), work.base.clone(), work.checkpoint.take());

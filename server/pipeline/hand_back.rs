@@ -13,6 +13,7 @@ pub struct HandBackOffer {
     pub round: i32,
     /// The commit of the checkpoint that the person's work takes into account, or "" for none.
     pub replaces: String,
+    pub settles_replies: bool,
     pub checkpoint: Checkpoint,
 }
 
@@ -24,9 +25,12 @@ impl Transition<'_> {
         let HandBackOffer { author, text, checkpoint, .. } = offer;
         let message = format!("handback of {:.12} {}", &*checkpoint.commit, text::cut(text, limits::MESSAGE));
         self.record("directive", message.trim_end()).by(author).with("directive", "handback");
-        // The person has had the last word, so no reply sends the work back to the agent.
+        // The person's own text asks nothing of the agent, but the person may never have seen other people's replies.
+        let is_settled = offer.settles_replies || self.task.pending_replies() == 0;
         self.add_reply(text, author)?;
-        self.task.replies_handled = self.task.last_reply();
+        if is_settled {
+            self.task.replies_handled = self.task.last_reply();
+        }
         self.revoke(&format!("{author} handed the task back"));
 
         let earlier_phase = self.drop_hand_back().unwrap_or(self.task.current);

@@ -244,7 +244,8 @@ async fn a_revision_and_a_person_go_on_in_the_conversation<P: Program>(resume: i
     as_user::<P>(&world, "person", &model, &world.scratch.path("by hand"), &Vec::from_iter(command.split(' '))).await;
 
     assert_has(&model.request(5).await, &["First words", "Second words", "Where-were-we"]);
-    assert_has(&task.log().await, &["The agent's conversation is ", "conversation of the last implement job"]);
+    assert_has(&task.log().await, &["conversation of the last implement job"]);
+    assert_eq!(task.log().await.matches("The agent's conversation is ").count(), 2);
 }
 
 #[tokio::test]

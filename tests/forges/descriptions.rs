@@ -2,7 +2,7 @@
 
 use crate::harness::{
     PICTURE, QUICK, assert_has, assert_lacks,
-    forge::{Forge, Person::*, Site},
+    forge::{Forge, Person::*, Site, Verdict},
 };
 
 pub async fn attachments_reach_the_agent_or_are_named<F: Forge>() {
@@ -32,6 +32,10 @@ pub async fn attachments_reach_the_agent_or_are_named<F: Forge>() {
         [site.origin.show(&commit, "trace.txt"), site.origin.show(&commit, "log.txt")],
         ["At line 7", "It crashed"]
     );
+    let review = format!("See [page.txt]({})", forge.upload(issue, "page.txt", b"It is blank").await);
+    site.agent.on_try("implement", 3, "cp ../plan/attachments/page.txt .");
+    forge.review(Maintainer, site.forge.pulls().await[0].number, Verdict::RequestChanges, &review, &[]).await;
+    assert_eq!(site.origin.show(&site.fetch(&site.published(&task, 2).await.branch), "page.txt"), "It is blank");
     elsewhere.set_nonblocking(true).unwrap();
     assert!(elsewhere.accept().is_err(), "drover called a host that is not the forge's");
 }

@@ -82,8 +82,9 @@ async fn a_hand_back_keeps_its_commits_and_goes_through_verify_and_review() {
 
 #[tokio::test]
 async fn a_bad_hand_back_is_refused_and_nothing_is_lost() {
-    let mut world = World::without_workers(&format!("{REVIEWED}git.max_file_mib = 1")).await;
+    let mut world = World::without_workers(&format!("{REVIEWED}git.max_file_mib = 1\ncopy = ['.env']")).await;
     world.add_worker("first", &[("DEPLOY_TOKEN", "a-secret-of-the-worker-1")]).await;
+    world.scratch.file("first/files/demo/.env", "Private");
     let (task, clone) = stuck(&world).await;
     let (other, agents) = (world.submit().await, task.get().await.change.unwrap().commit);
 
@@ -99,6 +100,10 @@ async fn a_bad_hand_back_is_refused_and_nothing_is_lost() {
         assert_eq!((read(clone.path.join("bad.txt")).as_str(), clone.tip("HEAD")), (content, agents.clone()));
         assert_eq!(task.get().await.change.unwrap().commit, agents);
     }
+    assert_eq!(clone.git(&["status", "--short"]), "?? bad.txt");
+    clone.commit(&[(".env", "Private"), ("bad.txt", "Fine")]);
+    task.drover("handback", &["mine"]).await.refused(&["private files", ".env"]);
+    clone.git(&["reset", "--hard", &agents]);
     clone.commit(&[("bad.txt", "a-secret-of-the-worker-1")]);
     clone.commit(&[("bad.txt", "Fine")]);
     task.drover("handback", &["mine"]).await.refused(&["secrets", "every commit"]);
@@ -135,15 +140,19 @@ async fn a_hand_back_never_overwrites_work_that_has_moved() {
 async fn a_hand_back_cannot_hide_a_change_in_its_base_nor_be_made_by_a_viewer() {
     let world = World::start(REVIEWED).await;
     let (task, clone) = stuck(&world).await;
+    let (old_base, newer) = (world.origin.tip("main"), world.origin.commit(&[("newer.txt", "To be undone")]));
     let (replaces, hidden) = (clone.tip("HEAD"), clone.commit(&[("hidden.txt", "Unseen")]));
-    let commit = clone.commit(&[("shown.txt", "Seen")]);
+    clone.commit(&[("shown.txt", "Seen")]);
+    clone.git(&["fetch", "origin"]);
+    clone.git(&["merge", "--no-edit", "--strategy=ours", &newer]);
+    let commit = clone.tip("HEAD");
     let mut pack = world.scratch.command("sh");
     pack.args(["-c", "printf 'HEAD\\n^origin/main\\n' | git pack-objects --revs --stdout"]).current_dir(&clone.path);
     let data = pack.output().unwrap().stdout;
     let sha256 = hex::encode(<sha2::Sha256 as sha2::Digest>::digest(&data));
     let checkpoint = Some(Checkpoint { base_commit: hidden, commit, size_bytes: data.len() as i64, sha256 });
     let request =
-        HandBackTaskRequest { id: task.id.clone(), round: 1, replaces, checkpoint, data, text: String::new() };
+        HandBackTaskRequest { id: task.id.clone(), round: 1, replaces, checkpoint, data, ..Default::default() };
     let send = async |api: &harness::Api, request| api.tasks().hand_back_task(tokio_stream::iter([request])).await;
 
     let token = world.cli.run(&["token", "create", "ann", "--role", "viewer"]).await.ok();
@@ -154,8 +163,11 @@ async fn a_hand_back_cannot_hide_a_change_in_its_base_nor_be_made_by_a_viewer() 
     let stale = send(&world.api, HandBackTaskRequest { replaces: String::new(), ..request.clone() }).await;
     assert_has(stale.unwrap_err().message(), &["changed meanwhile"]);
 
-    send(&world.api, request).await.unwrap();
+    send(&world.api, request.clone()).await.unwrap();
     assert_has(&task.blocks("HAND_BACK_REFUSED").await, &["is not on the branch 'main'"]);
+    let checkpoint = request.checkpoint.clone().map(|it| Checkpoint { base_commit: old_base, ..it });
+    send(&world.api, HandBackTaskRequest { checkpoint, ..request }).await.unwrap();
+    assert_has(&task.blocks("HAND_BACK_REFUSED").await, &["holds commits of 'main' that its base"]);
 }
 
 #[tokio::test]
@@ -165,6 +177,8 @@ async fn files_in_lfs_go_out_and_come_back() {
     world.origin.commit(&[(".gitattributes", "*.txt filter=lfs diff=lfs merge=lfs -text\n")]);
     let (task, clone) = stuck(&world).await;
     assert_eq!(read(clone.path.join("work.txt")), "try 1\n");
+    world.origin.commit(&[("base.md", "Newer")]);
+    clone.git(&["pull", "--no-rebase", "--no-commit", "origin", "main"]);
     write(clone.path.join("own.txt"), "Mine");
 
     task.drover("handback", &["mine"]).await.ok();
@@ -172,4 +186,31 @@ async fn files_in_lfs_go_out_and_come_back() {
     world.origin.git(&["checkout", &task.completes().await.branch]);
     assert_eq!(read(world.origin.path.join("own.txt")), "Mine");
     assert_has(&world.origin.show("HEAD", "own.txt"), &["oid sha256:"]);
+}
+
+#[tokio::test]
+async fn a_hand_back_swallows_no_reply_and_drops_no_pushed_commit() {
+    let world = World::start(QUICK).await;
+    world.agent.on_try("implement", 1, "usual; gate working");
+    for (flags, work) in [(&[][..], "try 1\ntry 2"), (&["--settles-replies"], "try 1")] {
+        let task = world.submit().await;
+        let has_written = async || world.workers[0].path(&task, "tree/work.txt").exists();
+        eventually("the agent writes", has_written).await;
+        let clone = get(&world, &task, "takeover", &task.id, &[]).await;
+        task.direct("reply", &["Keep the column."]).await;
+        world.origin.git(&["switch", "--create", &task.get().await.branch]);
+        world.origin.commit(&[("theirs.txt", "Pushed")]);
+        world.origin.git(&["switch", "main"]);
+        let mut arguments = [&[task.id.as_str()], flags].concat();
+        clone.commit(&[("own.txt", "Mine")]);
+        if !flags.is_empty() {
+            task.drover("handback", &arguments).await.refused(&["never overwritten", "git pull --no-rebase"]);
+        }
+        clone.git(&["pull", "--no-rebase", "--no-edit", "origin", &task.get().await.branch]);
+        arguments.push("Done by hand");
+
+        task.drover("handback", &arguments).await.ok();
+
+        assert_eq!((&*task.delivers("work.txt").await, &*task.delivers("theirs.txt").await), (work, "Pushed"));
+    }
 }

@@ -44,6 +44,7 @@ async fn a_project_follows_the_file_on_its_base_branch_only_if_an_admin_says_so(
 
     world.cli.run(&["project", "follow", "demo"]).await.ok();
     assert_has(&checks_of_a_task().await.0, &["of-the-base"]);
+    assert_has(&world.cli.run(&["audit"]).await.ok(), &["ReportSettings"]);
 
     let notify = format!("{}\n[notify]\nurl_env = 'ANY_SECRET'", with_check("echo unwanted"));
     for (file, why) in [("chekcs = []", "chekcs"), (&notify, "[notify]")] {

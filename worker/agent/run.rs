@@ -139,6 +139,7 @@ struct OutputSink<'a> {
     log: &'a JobLog,
     progress: &'a watch::Sender<Progress>,
     reader: Reader,
+    logged_session: Option<uuid::Uuid>,
     stdout: Output,
     stderr: Output,
 }
@@ -156,6 +157,7 @@ impl<'a> OutputSink<'a> {
             progress: run.progress,
             stdout: output("ai-output.jsonl", reader.longest_line()),
             reader,
+            logged_session: None,
             stderr: output("ai-stderr.log", limits::LOG_LINE),
         }
     }
@@ -166,8 +168,9 @@ impl<'a> OutputSink<'a> {
             self.reader.finish();
         }
         let entries = mem::take(&mut self.reader.parsed.entries);
-        let known = self.progress.borrow().session;
-        if let Some(session) = self.reader.parsed.report.session.filter(|session| known != Some(*session)) {
+        if let Some(session) = self.reader.parsed.report.session
+            && self.logged_session.replace(session) != Some(session)
+        {
             self.log.write(&format!("The agent's conversation is {session}"));
         }
         self.progress.send_modify(|progress| progress.note(&self.reader.parsed.report, &entries));

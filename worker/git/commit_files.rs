@@ -71,6 +71,10 @@ impl<'a, C: CredentialProvider> CommitFiles<'a, C> {
         self.entry(path).is_some()
     }
 
+    pub fn is_executable(&self, path: &str) -> bool {
+        self.entry(path).is_some_and(|(_, mode)| mode == EXECUTABLE_MODE)
+    }
+
     /// Lists the files below `folder`, by their paths through it.
     pub fn below(&self, folder: &str) -> Vec<String> {
         let (mut folders, mut seen, mut files) = (vec![folder.to_owned()], BTreeSet::new(), Vec::new());

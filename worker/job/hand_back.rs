@@ -2,8 +2,12 @@
 
 use drover::v1::TakeHandBack;
 
-use super::{Findings, Job, commit::refuse};
+use super::{
+    Findings, Job,
+    commit::{refuse, refuse_large},
+};
 use crate::worker::{
+    agent::Setup,
     failure::{Failure, FailureKind},
     git::{self, BareClone, Oid},
 };
@@ -19,13 +23,25 @@ impl Job<'_> {
         let branch = &findings.result.base;
 
         // Review sees only what differs from the base, so a base of the person's own choosing could hide a change.
-        let is_of_branch = clone.has(base).await? && clone.holds(clone.base_tip(branch).await?, base).await?;
+        let tip = clone.base_tip(branch).await?;
+        let is_of_branch = clone.has(base).await? && clone.holds(tip, base).await?;
         if !is_of_branch && checkpoint.base_commit != request.earlier_base {
             return Err(failed(&format!("its base, {base:.12}, is not on the branch '{branch}'; rebase it onto that")));
         }
         self.download(&clone, checkpoint).await?;
         if !clone.holds(commit, base).await? {
             return Err(failed(&format!("it does not build on its base, {base:.12}; rebase it onto '{branch}'")));
+        }
+        if !clone.holds(base, clone.common_ancestor(commit, tip).await?).await? {
+            return Err(failed(&format!(
+                "it holds commits of '{branch}' that its base, {base:.12}, lacks; `git fetch origin`"
+            )));
+        }
+        if let Some(pushed) = clone.remote_tip(&self.source.branch).await?
+            && !clone.holds(commit, pushed).await?
+        {
+            let remedy = format!("`git pull --no-rebase origin {}`", self.source.branch);
+            return Err(failed(&format!("it lacks {pushed:.12}, which is pushed and is never overwritten; {remedy}")));
         }
         self.unless_interrupted(clone.fetch_changes(self, base, commit)).await?;
         self.unless_interrupted(self.examine_commits(&clone, base, commit, request)).await?;
@@ -49,13 +65,15 @@ impl Job<'_> {
         commit: Oid,
         request: &TakeHandBack,
     ) -> Result<(), Failure> {
-        let secrets = self.secrets.unguessable();
+        // The work may hold files of an agent's whose own commit was refused.
+        self.secrets.add(Setup::users_secrets(&self.source.repo));
+        let (secrets, copies) = (self.secrets.unguessable(), self.copies().await?.names());
         for (id, message) in clone.log(base, commit).await? {
-            super::commit::refuse_large(
-                &clone.new_files(id).await?,
-                request.max_file_bytes,
-                "take it out of every commit",
-            )?;
+            let files = clone.new_files(id).await?;
+            refuse_large(&files, request.max_file_bytes, "take it out of every commit")?;
+            let is_new = |name: &&String| files.iter().any(|(path, _)| path == name.as_bytes());
+            let private = Vec::from_iter(copies.iter().filter(is_new).cloned());
+            refuse("it would publish private files that `copy` brings:", &private, "take them out of every commit")?;
             let mut leaks = clone.leaks(id, secrets.clone()).await?;
             leaks.extend((!secrets.found(&message).is_empty()).then(|| "its message".to_owned()));
             let what = format!("commit {id:.12} holds one of the worker's secrets, in");

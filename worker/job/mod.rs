@@ -134,10 +134,10 @@ impl Worker {
             },
             _ = cancellation.requested() => None,
         };
-        let runs_agent = matches!(lease.action, Some(Action::RunAgent(_)));
+        let meets_agents_files = matches!(lease.action, Some(Action::RunAgent(_) | Action::TakeHandBack(_)));
         let secrets = self.secrets(
             &source,
-            if runs_agent { crate::worker::agent::secret_files(&task, &self.sandbox) } else { Vec::new() },
+            if meets_agents_files { crate::worker::agent::secret_files(&task, &self.sandbox) } else { Vec::new() },
         );
         let log = Arc::new(JobLog::open(&task.meta(text::RUNNER_LOG), &lease.phase, &lease.timezone, secrets.clone()));
         let hosts = Arc::new(HostRecord::new(self.bases.hosts_file(&source.project), log.clone()));
@@ -171,6 +171,11 @@ impl Finished {
         let result = JobResult { job: Some(job), outcome, message: message.to_owned(), ..JobResult::default() };
         Self { result, failure: Some(FailureKind::Failed) }
     }
+}
+
+/// Builds the runtime for jobs. Their futures nest deeply, and an unoptimised build needs more than tokio's 2 MiB of stack.
+pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(16 << 20).build()
 }
 
 /// Removes an ended task's worktree. The caller must hold the task's lock in `TaskLocks`.

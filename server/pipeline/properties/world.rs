@@ -210,6 +210,7 @@ impl World {
             text: String::new(),
             round: self.task.round,
             replaces: if is_current { newest } else { "older".into() },
+            settles_replies: false,
             checkpoint: self.new_checkpoint(),
         })));
         assert!(is_current || !is_taken, "a hand-back overwrote newer work");

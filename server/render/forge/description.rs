@@ -38,6 +38,7 @@ pub fn with_own_part(description: &str, own: &str, title: &str) -> String {
         // Without the second mark, drover cannot tell where a person's text begins.
         Some(Parts { before, own, end: None }) => {
             let earlier = own.split_once("-->").map_or(own, |(_, earlier)| earlier).trim();
+            let earlier = fit_within(earlier.into(), LONGEST_TEXT / 2);
             (
                 before.to_owned(),
                 format!("\n\n<details><summary>The earlier description</summary>\n\n{earlier}\n\n</details>"),

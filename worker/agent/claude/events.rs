@@ -13,7 +13,8 @@ use crate::worker::{
 };
 
 /// The tool inputs that describe a call best, in order of preference.
-const DESCRIPTIVE_INPUTS: [&str; 7] = ["file_path", "command", "pattern", "path", "url", "query", "description"];
+const DESCRIPTIVE_INPUTS: [&str; 8] =
+    ["file_path", "command", "pattern", "path", "url", "query", "skill", "description"];
 pub const LOG_IN: &str = "run `claude` there and log in, or give the worker a valid ANTHROPIC_API_KEY";
 
 #[derive(Default)]

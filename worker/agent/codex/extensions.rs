@@ -11,7 +11,7 @@ use crate::worker::agent::{Brief, setup::CODEX_SKILLS};
 /// Codex looks no deeper for skills.
 const DEEPEST_SKILL: usize = 7;
 /// Bounds the search, which follows an agent's links.
-const MOST_ENTRIES: usize = 20_000;
+const MOST_ENTRIES: usize = 200_000;
 
 pub fn arguments(brief: &Brief) -> io::Result<Vec<String>> {
     let (setup, mut arguments) = (&brief.setup, Vec::new());
@@ -23,7 +23,7 @@ pub fn arguments(brief: &Brief) -> io::Result<Vec<String>> {
     let tables = [("mcp_servers", &servers), ("hooks", &setup.repository_hooks), ("agents", &setup.subagents)];
     let mut settings =
         Vec::from_iter(tables.into_iter().filter(|(_, it)| !it.is_empty()).map(|(key, it)| (key, json!(it))));
-    settings.extend(skill_switches(brief).map(|switches| ("skills.config", switches)));
+    settings.extend(skill_switches(brief)?.map(|switches| ("skills.config", switches)));
     if brief.settings.skips_hooks {
         settings.push(("features.hooks", false.into()));
     } else if !setup.repository_hooks.is_empty() || (brief.sandboxed && !setup.user.hooks.is_empty()) {
@@ -38,18 +38,22 @@ pub fn arguments(brief: &Brief) -> io::Result<Vec<String>> {
 }
 
 /// Turns the worktree's skills off, which Codex would load even from a folder that it does not trust.
-fn skill_switches(brief: &Brief) -> Option<Value> {
+fn skill_switches(brief: &Brief) -> io::Result<Option<Value>> {
     let tree = brief.task.tree();
     let walk = |folder| WalkDir::new(tree.join(folder)).follow_links(true).max_depth(DEEPEST_SKILL).into_iter();
-    let found = CODEX_SKILLS.into_iter().flat_map(|folder| walk(folder).take(MOST_ENTRIES).flatten());
+    let mut entries = CODEX_SKILLS.into_iter().flat_map(walk);
     let switch = |skill: walkdir::DirEntry| {
         Some(json!({ "path": brief.tree().join(skill.path().strip_prefix(&tree).ok()?).to_str()?, "enabled": false }))
     };
-    let off = Vec::from_iter(found.filter(|entry| entry.file_name() == "SKILL.md").filter_map(switch));
+    let found = entries.by_ref().take(MOST_ENTRIES).flatten().filter(|entry| entry.file_name() == "SKILL.md");
+    let off = Vec::from_iter(found.filter_map(switch));
+    if entries.next().is_some() {
+        return Err(io::Error::other(format!("{CODEX_SKILLS:?} hold over {MOST_ENTRIES} files; remove some")));
+    }
     // The list replaces the user's own.
     let users = || {
         let settings = text::read_file(&user_folder(AgentKind::Codex)?.join("config.toml"), limits::SETTINGS).ok()?;
         toml::from_str::<Value>(&settings).ok()?["skills"]["config"].as_array().cloned()
     };
-    (!off.is_empty()).then(|| [users().unwrap_or_default(), off].concat().into())
+    Ok((!off.is_empty()).then(|| [users().unwrap_or_default(), off].concat().into()))
 }

@@ -58,6 +58,12 @@ pub struct Setup {
 }
 
 impl Setup {
+    /// Returns the tokens of all the MCP servers that the worker's user has.
+    pub fn users_secrets(repo: &str) -> Vec<String> {
+        let of_kind = |kind| user::secrets(&Extensions::of_user(kind, repo).servers);
+        [v1::AgentKind::Claude, v1::AgentKind::Codex].map(of_kind).concat()
+    }
+
     /// Replaces `folder` with copies of the files that the agent must be able to open.
     pub async fn gather(
         agent: &v1::Agent,
@@ -73,7 +79,8 @@ impl Setup {
         let left_out = agent_setup::left_out(agent, &user, &repository);
         let mut servers = user.servers.clone();
         servers.retain(|name, _| agent.mcp.contains(name));
-        let (users_files, secrets) = (user::files(kind, &user.hooks, &servers), user::secrets(&servers));
+        let (users_files, secrets) =
+            (user::files(kind, Some(&user.hooks).filter(|_| !agent.skips_hooks), &servers), user::secrets(&servers));
         let mut setup = Self { servers, user, users_files, secrets, left_out, ..Self::default() };
 
         if agent.trusts_repository {

@@ -1,7 +1,7 @@
 //! Makes the repository's hooks and MCP servers run the base's version of a script that the task has changed. Other
 //! scripts run in place, where they find the project's dependencies.
 
-use std::path::Path;
+use std::{collections::BTreeSet, path::Path};
 
 use serde_json::{Map, Value};
 
@@ -10,7 +10,7 @@ use crate::worker::git::{self, CredentialProvider};
 
 /// The ways in which a command names the top of the worktree.
 const ROOTS: [&str; 3] = ["$CLAUDE_PROJECT_DIR", "${CLAUDE_PROJECT_DIR}", "$(git rev-parse --show-toplevel)"];
-const EXTENSIONS: [&str; 10] = ["sh", "bash", "py", "js", "mjs", "cjs", "ts", "rb", "pl", "ps1"];
+const EXTENSIONS: &str = "sh bash zsh fish py js mjs cjs ts mts cts rb pl php lua go ps1";
 const AGENT_FOLDERS: [&str; 2] = [".claude/", ".codex/"];
 
 pub fn ends_word(c: char) -> bool {
@@ -18,7 +18,7 @@ pub fn ends_word(c: char) -> bool {
 }
 
 pub fn has_script_extension(path: &Path) -> bool {
-    path.extension().is_some_and(|found| EXTENSIONS.iter().any(|extension| found == *extension))
+    path.extension().is_some_and(|found| EXTENSIONS.split(' ').any(|extension| found == extension))
 }
 
 /// Calls `each` with every string in `value`.
@@ -37,23 +37,37 @@ pub async fn of_base(
     sources: &Sources<'_, impl CredentialProvider>,
     copy: &Path,
 ) -> git::Result<Map<String, Value>> {
-    let (base, all) = (sources.base, Value::from(settings.clone()).to_string());
-    let is_agents = |path: &str| AGENT_FOLDERS.iter().any(|folder| path.starts_with(folder));
-    // Any file in an agent's own folder may be a part of a script there.
-    let has_changed_agents = sources.changed.iter().any(|change| is_agents(&change.path));
-    let beside = base.paths().filter(|path| has_changed_agents && is_agents(path));
-    let is_script = |path: &&String| {
-        is_agents(path) || has_script_extension(path.as_ref()) || (path.contains('/') && !path.contains('.'))
+    let (base, mut scripts) = (sources.base, BTreeSet::new());
+    let mut collect = |text: &mut String| {
+        let text = ROOTS.into_iter().fold(text.replace('"', ""), |text, root| text.replace(root, "."));
+        // A word with neither a slash nor a dot is a program on the PATH, or an argument such as "lint".
+        let paths =
+            text.split(ends_word).filter(|word| word.contains(['/', '.'])).map(|word| word.trim_start_matches("./"));
+        scripts.extend(paths.filter(|path| is_changed_script(path, sources)).map(String::from));
     };
-    let changed = sources.changed.iter().map(|change| &change.path).filter(is_script);
-    let scripts = Vec::from_iter(changed.chain(beside).filter(|path| all.contains(*path)));
+    settings.values_mut().for_each(|value| visit_strings(value, &mut collect));
     for script in scripts {
-        let mut point = |text: &mut String| *text = with_root(text, script, &copy.to_string_lossy());
+        let mut point = |text: &mut String| *text = with_root(text, &script, &copy.to_string_lossy());
         settings.values_mut().for_each(|value| visit_strings(value, &mut point));
         let files = script.rsplit_once('/').map_or(vec![script.clone()], |(folder, _)| base.below(folder));
         base.copy(&files, "", copy).await?;
     }
     Ok(settings)
+}
+
+/// A file that a command only works on, such as `tsconfig.json`, must stay the worktree's.
+fn is_changed_script(path: &str, sources: &Sources<'_, impl CredentialProvider>) -> bool {
+    let Some(real) = sources.base.resolve(path).filter(|real| !real.is_empty()) else { return false };
+    let is_agents = |path: &str| AGENT_FOLDERS.iter().any(|folder| path.starts_with(folder));
+    let is_script = is_agents(path)
+        || has_script_extension(path.as_ref())
+        || sources.base.is_executable(path)
+        || (sources.base.has(path) && Path::new(path).extension().is_none());
+    // The change may be to a link on the way, and any file in an agent's own folder may be a part of a script there.
+    let touches = |changed: &str| {
+        [path, &real].iter().any(|path| Path::new(path).starts_with(changed)) || (is_agents(path) && is_agents(changed))
+    };
+    is_script && sources.changed.iter().any(|change| touches(&change.path))
 }
 
 /// Returns `command` with the repository's file `path` looked up below `root`.

@@ -10,7 +10,7 @@ use crate::worker::git::{self, CommitFiles, CredentialProvider};
 
 const CLAUDE_FOLDERS: [&str; 3] = [".claude/skills", ".claude/agents", ".claude/commands"];
 /// The keys with which a skill's front matter runs a program, or widens the agent's permissions.
-const TRUSTED_KEYS: [&str; 2] = ["hooks:", "allowed-tools:"];
+const TRUSTED_KEYS: [&str; 2] = ["hooks", "allowed-tools"];
 pub const CODEX_SKILLS: [&str; 2] = [".agents/skills", ".codex/skills"];
 /// A subagent's file may hold any setting of Codex's, such as the model's address.
 const SUBAGENT_KEYS: [&str; 5] = ["name", "description", "developer_instructions", "model", "model_reasoning_effort"];
@@ -18,7 +18,21 @@ const LONGEST_DESCRIPTION: usize = 2048;
 
 /// Returns a Markdown file's front matter, and the text after it.
 fn front_matter(text: &str) -> Option<(&str, &str)> {
-    text.strip_prefix("---\n")?.split_once("\n---")
+    text.trim_start().strip_prefix("---")?.split_once("\n---")
+}
+
+/// Renames the `TRUSTED_KEYS`, so that Claude Code ignores them. Claude Code accepts front matter that is not valid YAML,
+/// so this looks at what precedes each colon.
+fn without_trusted_keys(front_matter: &str) -> String {
+    let rename = |part: &str| {
+        let last = part.rsplit(['\n', '{', ',']).next().unwrap_or_default();
+        let key = last.trim_matches([' ', '\t', '"', '\'', ':']);
+        match part.ends_with(':') && TRUSTED_KEYS.contains(&key) {
+            true => format!("{}{}", &part[..part.len() - last.len()], last.replace(key, &format!("unused-{key}"))),
+            false => part.to_owned(),
+        }
+    };
+    front_matter.split_inclusive(':').map(rename).collect()
 }
 
 impl Setup {
@@ -39,17 +53,18 @@ impl Setup {
         self.plugin = Some(plugin.to_owned());
 
         files.retain(|path| path.ends_with(".md") && !is_trusted);
+        let mut limited = Vec::new();
         for (path, text) in base.texts(&files).await? {
-            let Some((keys, body)) = front_matter(&text) else { continue };
-            let needs_trust = |line: &str| TRUSTED_KEYS.iter().any(|key| line.starts_with(key));
-            let copy = plugin.join(path.trim_start_matches(".claude/"));
-            if keys.lines().any(needs_trust) && !path.contains("/../") {
-                let lines =
-                    keys.lines().map(|line| format!("{}{line}\n", if needs_trust(line) { "unused-" } else { "" }));
-                fs::write(copy, format!("---\n{}---{body}", String::from_iter(lines)))?;
-                self.left_out
-                    .push(format!("the hooks and permissions of {path}; agent.trust_repository = true loads them"));
+            let Some((keys, body)) = front_matter(&text).filter(|_| !path.contains("/../")) else { continue };
+            let harmless = without_trusted_keys(keys);
+            if harmless != keys {
+                fs::write(plugin.join(path.trim_start_matches(".claude/")), format!("---{harmless}\n---{body}"))?;
+                limited.push(path);
             }
+        }
+        if !limited.is_empty() {
+            self.left_out
+                .push(format!("the hooks and permissions of {limited:?}; agent.trust_repository = true loads them"));
         }
         Ok(())
     }
@@ -64,7 +79,7 @@ impl Setup {
         base.copy(&files, "", copy).await?;
         files.retain(|path| path.ends_with("/SKILL.md"));
         for (path, text) in base.texts(&files).await? {
-            let about = text::cut(front_matter(&text).map_or("", |(keys, _)| keys), LONGEST_DESCRIPTION);
+            let about = text::cut(front_matter(&text).map_or("", |(keys, _)| keys.trim()), LONGEST_DESCRIPTION);
             let path = copy.join(path);
             self.instructions +=
                 &format!("# A skill of the repository\n\n{about}\n\nTo use it, read {}\n\n", path.display());
@@ -84,5 +99,21 @@ impl Setup {
             self.subagents.insert(name.to_owned(), entry);
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_that_needs_trust_is_renamed_however_it_is_written() {
+        for keys in
+            ["\nallowed-tools: Bash", "\nname: a\n\"allowed-tools\" : Bash", "\n  hooks:\n", "\n{name: a, 'hooks': {}}"]
+        {
+            assert_eq!(without_trusted_keys(keys).replacen("unused-", "", 1), keys);
+            assert!(without_trusted_keys(keys).contains("unused-"), "{keys}");
+        }
+        assert_eq!(without_trusted_keys("\ndescription: Git hooks: add one"), "\ndescription: Git hooks: add one");
     }
 }

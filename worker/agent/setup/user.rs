@@ -16,7 +16,8 @@ const CLAUDE_FOLDERS: [&str; 6] = ["rules", "skills", "agents", "commands", "hoo
 const CODEX_FOLDERS: [&str; 4] = ["rules", "skills", "agents", "hooks"];
 const CODEX_FILES: [&str; 3] = ["AGENTS.md", "AGENTS.override.md", "hooks.json"];
 
-pub fn files(kind: AgentKind, hooks: &Map<String, Value>, servers: &Map<String, Value>) -> Vec<PathBuf> {
+/// `hooks` is `None` if no hook is to run.
+pub fn files(kind: AgentKind, hooks: Option<&Map<String, Value>>, servers: &Map<String, Value>) -> Vec<PathBuf> {
     let (Some(folder), Some(home)) = (user_folder(kind), env::home_dir()) else { return Vec::new() };
     let (folders, mut files) = match kind {
         AgentKind::Claude => (CLAUDE_FOLDERS.map(|name| folder.join(name)).to_vec(), with_imports(&folder, &home)),
@@ -28,13 +29,14 @@ pub fn files(kind: AgentKind, hooks: &Map<String, Value>, servers: &Map<String, 
     // Each entry is shown by itself, since it may be a link, and since Codex adds hidden entries of its own.
     let is_hidden = |path: &PathBuf| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
     files.extend(folders.iter().flat_map(|folder| data::entries(folder)).filter(|path| !is_hidden(path)));
+    files.retain(|path| hooks.is_some() || !(path.starts_with(folder.join("hooks")) || path.ends_with("hooks.json")));
 
     // A file that is no script stays hidden, since it may hold a key.
     let is_script = |path: &PathBuf| {
         let found = path.metadata().ok().filter(|found| path.is_absolute() && found.is_file());
         found.is_some_and(|found| found.permissions().mode() & 0o100 != 0 || scripts::has_script_extension(path))
     };
-    scripts::visit_strings(&mut vec![hooks.clone(), servers.clone()].into(), &mut |command| {
+    scripts::visit_strings(&mut vec![hooks.cloned().unwrap_or_default(), servers.clone()].into(), &mut |command| {
         let command = command.replace(['"', '\''], "").replace("${HOME}", "~").replace("$HOME", "~");
         files.extend(command.split(scripts::ends_word).map(|word| expand(word, &home)).filter(is_script));
     });
@@ -63,18 +65,48 @@ fn with_imports(folder: &Path, home: &Path) -> Vec<PathBuf> {
     files
 }
 
-/// Returns the values of the servers' variables and headers that are named like secrets.
+/// Returns the servers' variables, headers, flags and queries that are named like secrets, and their URLs' passwords.
 pub fn secrets(servers: &Map<String, Value>) -> Vec<String> {
     let mut secrets = Vec::new();
     for server in servers.values() {
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let tables = ["env", "headers", "http_headers"].into_iter().filter_map(|key| server[key].as_object());
+        let mut named = Vec::from_iter(tables.flatten().map(|(name, value)| (name.clone(), text(value))));
+        let words = Vec::from_iter(server["args"].as_array().into_iter().flatten().chain([&server["url"]]).map(text));
+        for (nth, word) in words.iter().enumerate() {
+            let flag = nth
+                .checked_sub(1)
+                .map(|before| &words[before])
+                .filter(|flag| flag.starts_with("--") && !flag.contains('='));
+            named.push((flag.map_or(nth.to_string(), String::clone), word.clone()));
+            named.extend(
+                word.split(['?', '&'])
+                    .filter_map(|pair| pair.split_once('='))
+                    .map(|(name, value)| (name.into(), value.into())),
+            );
+        }
         let mut variables = Environment::default();
-        for (name, value) in tables.flatten() {
-            let name = name.to_uppercase().replace("AUTHORIZATION", "AUTH").replace('-', "_");
-            variables.set(&name, value.as_str().unwrap_or_default().trim_start_matches("Bearer "));
+        for (nth, (name, value)) in named.into_iter().enumerate() {
+            let name = name.to_uppercase().replace("AUTHORIZATION", "AUTH").replace("APIKEY", "KEY").replace('-', "_");
+            variables.set(&format!("{nth}_{name}"), value.trim_start_matches("Bearer "));
         }
         // A value such as "${TOKEN}" only names a variable.
         secrets.extend(variables.secrets().filter(|value| !value.starts_with('$')));
     }
     secrets
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_servers_tokens_are_found_wherever_it_takes_them() {
+        let servers = serde_json::json!({
+            "local": {"env": {"API_TOKEN": "one", "MODE": "plain", "KEY": "${KEY}"},
+                      "args": ["--api-key", "two", "--token=three", "plain", "postgres://ann:four@db.test/shop"]},
+            "remote": {"headers": {"Authorization": "Bearer five"}, "url": "https://mcp.test/?apiKey=six&team=plain"},
+        });
+        assert_eq!(secrets(servers.as_object().unwrap()), ["one", "two", "three", "four", "five", "six"]);
+    }
 }
