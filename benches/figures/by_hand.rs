@@ -13,7 +13,7 @@ const RUNS: usize = 5;
 pub async fn measure() {
     let (mut world, _postgres) = durable_world("60s", IMPLEMENT_ONLY).await;
     world.add_worker("first", &[]).await;
-    for megabytes in [1000, 400] {
+    for megabytes in [1000, 200] {
         // The first file is left out of the checkpoint, and the second is stored in it.
         world.agent.on_try("implement", 1, &format!("usual; head -c {megabytes}000000 /dev/urandom >dump.bin"));
         world.agent.on_try("implement", 2, "rm -f dump.bin");

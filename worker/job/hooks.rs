@@ -17,7 +17,8 @@ use crate::worker::{
     process::{self, Program},
 };
 
-/// The default time limit of each `after_job` command. These commands run even when the job is cancelled or out of time.
+/// The default time limit of each `after_job` command. These commands run even when the job is cancelled or out of
+/// time.
 const AFTER_LIMIT: Duration = Duration::from_mins(1);
 
 /// One entry for each `before_job` command, or `None` until those have begun. An entry has the process id of the

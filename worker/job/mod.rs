@@ -173,7 +173,8 @@ impl Finished {
     }
 }
 
-/// Builds the runtime for jobs. Their futures nest deeply, and an unoptimised build needs more than tokio's 2 MiB of stack.
+/// Builds the runtime for jobs. Their futures nest deeply, and an unoptimised build needs more than tokio's 2 MiB of
+/// stack.
 pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
     tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(16 << 20).build()
 }

@@ -21,8 +21,8 @@ fn front_matter(text: &str) -> Option<(&str, &str)> {
     text.trim_start().strip_prefix("---")?.split_once("\n---")
 }
 
-/// Renames the `TRUSTED_KEYS`, so that Claude Code ignores them. Claude Code accepts front matter that is not valid YAML,
-/// so this looks at what precedes each colon.
+/// Renames the `TRUSTED_KEYS`, so that Claude Code ignores them. Claude Code accepts front matter that is not valid
+/// YAML, so this looks at what precedes each colon.
 fn without_trusted_keys(front_matter: &str) -> String {
     let rename = |part: &str| {
         let last = part.rsplit(['\n', '{', ',']).next().unwrap_or_default();
