@@ -124,7 +124,7 @@ async fn a_cancel_frees_the_slot_of_a_job_whose_snapshot_hangs() {
     world.add_worker("first", &[("DROVER_SLOTS", "1")]).await;
     world.agent.on("implement", "usual; [ $DROVER_TASK_ID != 1 ] || { mkdir sub; mkfifo sub/.gitignore; }");
     let hanging = world.submit().await;
-    let is_reading = || world.scratch.processes().iter().any(|line| line.contains("ls-files -z --others"));
+    let is_reading = || world.scratch.processes().iter().any(|line| line.contains("add --all"));
     eventually("git reads the pipe", async || is_reading()).await;
 
     hanging.direct("cancel", &[]).await;

@@ -5,6 +5,7 @@ use std::{
     fs::File,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
+    sync::atomic::Ordering,
 };
 
 use super::{Result, Worktree, command::entries};
@@ -29,6 +30,10 @@ impl Worktree {
     pub async fn edited_by_hand(&self) -> Vec<PathBuf> {
         let changed = |path: &Path| path.symlink_metadata().ok().map(|found| data::change_time(&found));
         let Some(idle) = changed(&self.state.join(IDLE_MARK)) else { return Vec::new() };
+        if self.matches_index().await.unwrap_or_default() {
+            self.was_just_scanned.store(true, Ordering::Relaxed);
+            return Vec::new();
+        }
         // A damaged index shows nothing, and the next reset replaces it.
         let mut files = self.differing_files().await.unwrap_or_default();
         // The time of a removal is that of the nearest folder.

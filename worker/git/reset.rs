@@ -1,6 +1,6 @@
 //! Resets a worktree in place. A worktree that is already correct costs only one scan of its files.
 
-use std::{fs, path::Path};
+use std::{fs, path::Path, sync::atomic::Ordering};
 
 use git2::Oid;
 
@@ -36,6 +36,7 @@ impl Worktree {
     }
 
     async fn is_at(&self, tree: Oid) -> Result<bool> {
+        let was_just_scanned = self.was_just_scanned.swap(false, Ordering::Relaxed);
         let (index, noted) = (self.index(), fs::read_to_string(self.index().with_added_extension("tree")));
         if !index.exists() || !noted.is_ok_and(|noted| noted == tree.to_string()) {
             return Ok(false);
@@ -45,7 +46,12 @@ impl Worktree {
         if self.gitlinks().await.is_ok_and(|links| links.iter().any(|link| is_gone(&link.path))) {
             return Ok(false);
         }
-        let strays = self.git(&index)?.args(["clean", "-ffd", "--dry-run"]).output();
+        Ok(was_just_scanned || self.matches_index().await?)
+    }
+
+    /// Whether the unignored files are exactly those of the index.
+    pub(super) async fn matches_index(&self) -> Result<bool> {
+        let strays = self.git(&self.index())?.args(["clean", "-ffd", "--dry-run"]).output();
         let (has_edits, strays) = tokio::try_join!(self.has_edits(), strays)?;
         Ok(!has_edits && strays.succeeded() && strays.stdout.is_empty())
     }

@@ -47,10 +47,15 @@ impl Worktree {
         let mut left_out: Vec<Vec<u8>> =
             submodules.iter().map(|link| link.path.as_os_str().as_bytes().into()).collect();
         let mut staged = self.staged(start).await?;
-        let too_large = self.too_large(&staged.added).await?;
-        left_out.extend(too_large.iter().map(|file| file.path.as_os_str().as_bytes().into()));
-        staged.added.retain(|path| too_large.iter().all(|file| file.path.as_os_str().as_bytes() != path));
-        let mut added = self.add_all(&left_out, &gone).await?.output().await?;
+        let add = async { self.add_all(&left_out, &gone).await?.output().await };
+        let (mut added, too_large) = match self.unless_too_large(add, &staged.added).await? {
+            Ok(added) => (added, Vec::new()),
+            Err(too_large) => {
+                left_out.extend(too_large.iter().map(|file| file.path.as_os_str().as_bytes().into()));
+                staged.added.retain(|path| !left_out.contains(path));
+                (self.add_all(&left_out, &gone).await?.output().await?, too_large)
+            }
+        };
         let mut nested = Vec::new();
         if SIGNS_OF_NESTING.iter().any(|sign| added.stderr.contains(sign)) {
             let found = self.nested_repositories().await?;

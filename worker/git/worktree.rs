@@ -3,7 +3,7 @@
 use std::{
     fs, io,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard},
+    sync::{Arc, Mutex, MutexGuard, atomic::AtomicBool},
 };
 
 use drover::lock;
@@ -47,13 +47,28 @@ pub struct Worktree {
     submodules: Mutex<Vec<Arc<Submodule>>>,
     /// The lines of `packed-refs` for the worktree's `.git` folder, and the name of the base branch.
     refs: Mutex<(String, Option<String>)>,
+    /// The files were just found to match the index, so the reset that follows need not scan them again.
+    pub(super) was_just_scanned: AtomicBool,
+    /// A snapshot has met a file that no checkpoint could hold.
+    pub(super) has_large_files: AtomicBool,
 }
 
 impl Worktree {
     /// Touches nothing on disk.
     pub fn new(clone: Arc<BareClone>, tree: PathBuf, state: PathBuf, branch: &str) -> Self {
-        let (sparse, submodules, refs) = Default::default();
-        Self { clone, tree, state, branch: branch.to_owned(), sparse, is_temporary: false, submodules, refs }
+        let (sparse, submodules, refs, was_just_scanned, has_large_files) = Default::default();
+        Self {
+            clone,
+            tree,
+            state,
+            branch: branch.to_owned(),
+            sparse,
+            is_temporary: false,
+            submodules,
+            refs,
+            was_just_scanned,
+            has_large_files,
+        }
     }
 
     pub fn limited_to(self, sparse: Sparse) -> Self {
