@@ -34,3 +34,13 @@ pub fn word(proto_name: &str) -> String {
 pub fn time_zone(name: &str) -> Option<TimeZone> {
     TimeZone::get(name).or_else(|_| TimeZoneDatabase::bundled().get(name)).ok()
 }
+
+/// Reads a state from its `word`.
+pub fn task_state(word: &str) -> crate::v1::TaskState {
+    crate::v1::TaskState::from_str_name(&format!("TASK_STATE_{}", word.to_uppercase())).unwrap_or_default()
+}
+
+/// The time from now until `time`, or zero if that has passed.
+pub fn time_until(time: jiff::Timestamp) -> std::time::Duration {
+    time.duration_since(jiff::Timestamp::now()).try_into().unwrap_or_default()
+}

@@ -17,6 +17,8 @@
 pub enum Verb {
     Approve,
     Proceed,
+    /// Its text is the number of the race's candidate that the task is to go on with.
+    Pick,
     Reply,
     Retry,
     Refine,
@@ -30,7 +32,7 @@ pub enum Verb {
 impl Verb {
     /// Whether the directive's text goes to the agent. Otherwise the text is only a note in the task's history.
     pub fn sends_text_to_agent(self) -> bool {
-        !matches!(self, Self::Pause | Self::Cancel)
+        !matches!(self, Self::Pause | Self::Cancel | Self::Pick)
     }
 }
 

@@ -43,6 +43,8 @@ pub const HOSTS: usize = 200;
 pub const REFUSED_HOSTS: usize = 20;
 /// How many quotas a worker reports the headroom of.
 pub const QUOTAS: usize = 32;
+/// How many candidates a race may have.
+pub const CANDIDATES: u32 = 8;
 pub const DEPENDENCIES: usize = 100;
 pub const CAMPAIGN_PROJECTS: usize = 1000;
 pub const PAGE_ROWS: usize = 1000;

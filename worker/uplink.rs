@@ -152,12 +152,13 @@ impl Uplink {
         Ok(())
     }
 
-    pub async fn download(&self, job: &JobRef, into: &mut (impl Write + Send)) -> Result<(), UplinkError> {
-        self.receive_parts(DownloadCheckpointRequest { job: Some(job.clone()), conversation: false }, into).await
+    pub async fn download(&self, job: &JobRef, rival: u32, into: &mut (impl Write + Send)) -> Result<(), UplinkError> {
+        self.receive_parts(DownloadCheckpointRequest { job: Some(job.clone()), conversation: false, rival }, into).await
     }
 
     pub async fn download_conversation(&self, job: &JobRef, into: &mut File) -> Result<(), UplinkError> {
-        self.receive_parts(DownloadCheckpointRequest { job: Some(job.clone()), conversation: true }, into).await
+        self.receive_parts(DownloadCheckpointRequest { job: Some(job.clone()), conversation: true, rival: 0 }, into)
+            .await
     }
 
     async fn receive_parts(

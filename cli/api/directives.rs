@@ -20,6 +20,10 @@ impl Api {
             Verb::Approve => send!(approve_task, ApproveTaskRequest, approval_digest),
             Verb::Reply => send!(reply_task, ReplyTaskRequest, now),
             Verb::Proceed => send!(proceed_task, ProceedTaskRequest),
+            Verb::Pick => {
+                call!(api.tasks.pick_task(v1::PickTaskRequest { id, request_id, candidate: text, decision_digest }))
+                    .await
+            }
             Verb::Retry => send!(retry_task, RetryTaskRequest),
             Verb::Refine => send!(refine_task, RefineTaskRequest),
             Verb::Replan => send!(replan_task, ReplanTaskRequest),

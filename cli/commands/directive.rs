@@ -28,6 +28,8 @@ pub enum Steer {
     },
     /// Let a task go on without the tasks that it waits for
     Proceed(TasksAndText),
+    /// Go on with one candidate of a task's race
+    Pick(Pick),
     /// Give a task's agent an answer or a correction
     Reply {
         #[command(flatten)]
@@ -50,6 +52,19 @@ pub enum Steer {
     Resume(TasksAndText),
     /// End a task and close its pull request
     Cancel(TasksAndText),
+}
+
+#[derive(clap::Args)]
+pub struct Pick {
+    id: String,
+    /// The candidate's number, as `drover show` lists it. After the race, the task begins a new round with its work
+    candidate: u32,
+    /// Makes the directive safe to repeat: the same key changes nothing more
+    #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    key: Option<String>,
+    /// The task's decisionDigest as you read it, so that the directive applies to nothing newer
+    #[arg(long, value_name = "DIGEST")]
+    decision_digest: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -109,6 +124,10 @@ impl Steer {
             }
             Self::Reply { with, now } => (Directive { now, ..Directive::new(Verb::Reply) }, with),
             Self::Proceed(with) => (Directive::new(Verb::Proceed), with),
+            Self::Pick(Pick { id, candidate, key, decision_digest }) => {
+                let tasks = Tasks { id: Some(id), all: false, filter: Filter::default(), key, decision_digest };
+                (Directive::new(Verb::Pick), TasksAndText { tasks, text: Some(candidate.to_string()), text_file: None })
+            }
             Self::Refine(with) => (Directive::new(Verb::Refine), with),
             Self::Replan(with) => (Directive::new(Verb::Replan), with),
             Self::Retry(with) => (Directive::new(Verb::Retry), with),

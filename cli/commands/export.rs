@@ -33,6 +33,7 @@ impl Export {
         let folder = NewFolder::at(&self.dir)?;
         let api = globals.target.connect().await?;
         let task = api.task(&self.id).await?;
+        crate::output::task::note_candidates(&task);
         let on_worker = globals.target.data_behind(&api.url).and_then(|data| data.task_folder(&task));
 
         let filled = fill(folder.draft(), &api, &task, on_worker).await;

@@ -23,6 +23,7 @@ impl Logs {
         let api = globals.target.connect().await?;
         // This call comes before following, so that only a server that has responded once is waited for.
         let task = api.task(&self.id).await?;
+        output::task::note_candidates(&task);
         let mut log = LogFeed::new(&api, &self.id, self.follow && !globals.warn_if_no_worker(&task).await?);
         while let Some(chunk) = log.next().await? {
             if globals.json { output::json(&chunk)? } else { output::raw(printable(&chunk.text).as_bytes())? }
@@ -66,6 +67,7 @@ pub struct Jobs {
 impl Jobs {
     pub async fn run(self, globals: &Globals) -> Result<()> {
         let api = globals.target.connect().await?;
+        output::task::note_candidates(&api.task(&self.id).await?);
         let request = v1::ListJobsRequest { task_id: self.id, ..Default::default() };
         let jobs = all_pages!(api.tasks.list_jobs(request).jobs);
         if globals.json {

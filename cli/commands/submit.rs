@@ -65,6 +65,9 @@ pub struct TaskOptions {
     /// The model for every phase
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
+    /// Implement the plan N times, from 1 to 8, and deliver the best [default: the project's `race`]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(limits::CANDIDATES)))]
+    race: Option<u32>,
 }
 
 #[derive(clap::Args)]
@@ -116,6 +119,7 @@ impl TaskOptions {
             quick: self.quick,
             base: self.base.unwrap_or_default(),
             model: self.model.unwrap_or_default(),
+            race: self.race.unwrap_or_default(),
             request_id: new_request_id(),
             ..Default::default()
         })

@@ -50,7 +50,7 @@ fn words(given: &str) -> Result<String, &'static str> {
 }
 
 fn state_named(word: String) -> TaskState {
-    TaskState::from_str_name(&format!("TASK_STATE_{}", word.to_uppercase())).unwrap_or_default()
+    drover::convert::task_state(&word)
 }
 
 impl From<Filter> for TaskFilter {

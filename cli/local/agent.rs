@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Result, anyhow, ensure};
 use drover::{
     agent_setup::{self, Extensions},
-    settings::{QUICK_PHASES, Settings},
+    settings::{PhaseKind, QUICK_PHASES, Settings},
     v1::{Agent, AgentKind},
 };
 
@@ -25,10 +25,14 @@ const LOGIN_VARIABLES: [&str; 6] = [
 /// The distinct agents that a task will run.
 pub fn agents_of(settings: &Settings, quick: bool, has_plan: bool) -> Vec<Agent> {
     let phases = if quick { QUICK_PHASES.map(String::from).into() } else { settings.phases.clone() };
+    let runs_agent = |kind: PhaseKind| kind.runs_agent() && !(has_plan && kind.plans());
+    let of_phases =
+        phases.iter().filter(|phase| runs_agent(settings.phase_kind(phase))).map(|it| settings.agent_for(it));
+    let raced = settings.candidates.iter().take(if settings.race > 1 { settings.race as usize } else { 0 });
+    let overrides = raced.chain(&settings.fresh_try).filter_map(|it| Some(it.agent.as_ref()?.to_proto()));
     let mut agents: Vec<Agent> = Vec::new();
-    for phase in phases {
-        let (kind, agent) = (settings.phase_kind(&phase), settings.agent_for(&phase));
-        if kind.runs_agent() && !(has_plan && kind.plans()) && agents.iter().all(|known| known.key() != agent.key()) {
+    for agent in of_phases.chain(overrides) {
+        if agents.iter().all(|known| known.key() != agent.key()) {
             agents.push(agent);
         }
     }

@@ -3,6 +3,7 @@
 mod folder;
 pub mod format;
 pub mod prompt;
+mod race;
 mod table;
 pub mod task;
 

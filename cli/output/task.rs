@@ -7,7 +7,7 @@ use drover::{
     v1::{Change, Ci, Event, PhaseState, Task, Verification},
 };
 
-use super::{Table, format};
+use super::{Table, format, race};
 
 pub fn state(task: &Task) -> String {
     let state = word(task.state().as_str_name());
@@ -61,6 +61,14 @@ fn row(task: &Task) -> [String; 8] {
     ]
 }
 
+/// Says where the rest is, for a command that shows only the task's own jobs or log.
+pub fn note_candidates(task: &Task) {
+    if let Some(race) = &task.race {
+        let ids: Vec<&str> = race.candidates.iter().map(|candidate| candidate.task_id.as_str()).collect();
+        super::note(&format!("Its candidates have their own jobs and logs, as tasks {}.", ids.join(", ")));
+    }
+}
+
 /// Where delivered work is to be found, for `wait`.
 pub fn delivery(task: &Task) -> String {
     format::fields(&[
@@ -92,6 +100,10 @@ pub fn details(task: &Task, checks: Option<&Checks>) -> String {
         ("Task", format!("{}: {}", task.id, task.title)),
         ("Project", task.project.clone()),
         ("Campaign", task.campaign.clone()),
+        (
+            "Candidate",
+            if task.race_task_id.is_empty() { String::new() } else { format!("of task {}", task.race_task_id) },
+        ),
         ("State", state(task)),
         (
             "Reason",
@@ -145,6 +157,8 @@ fn result_fields(task: &Task, checks: Option<&Checks>, diff: Option<&str>) -> Ve
         commit => format!("{} at {}", task.branch, format::short_commit(commit)),
     };
     vec![
+        ("Candidates", task.race.as_ref().map(race::candidates).unwrap_or_default()),
+        ("Race", task.race.as_ref().map(|race| race.reasons.join("\n")).unwrap_or_default()),
         ("Questions", task.open_questions.join("\n")),
         ("Issue", task.issue_url.clone()),
         ("Branch", branch),

@@ -94,6 +94,11 @@ impl Evidence {
         concerns
     }
 
+    /// The concerns, and then the findings.
+    pub fn sentences(&self) -> Vec<String> {
+        [self.concerns(), self.findings()].concat()
+    }
+
     pub fn findings(&self) -> Vec<String> {
         let new_tests = match self.new_tests {
             NewTests::FailWithoutChange if self.new_tests_fail_to_build => {

@@ -7,6 +7,7 @@ mod files;
 mod json;
 mod plan;
 mod prd;
+mod race;
 mod review;
 
 pub use checks::{BaseTrial, CheckRun, CheckStatus, Checks};
@@ -16,6 +17,7 @@ pub use files::{ATTACHMENTS, PICTURES, check_attachments, is_file, is_file_name,
 pub use json::{ValidationError, ValidationErrors};
 pub use plan::{Plan, PlanFile, Risk, Step, SubmittedPlan};
 pub use prd::Prd;
+pub use race::{Judgement, RaceTests, RivalRun};
 pub use review::{Criterion, Review, Verdict, criterion_id};
 
 /// Artefacts are named by their path in the task's folder.
@@ -23,7 +25,6 @@ pub const PRD: &str = "plan/prd.json";
 pub const PLAN: &str = "plan/plan.md";
 pub const CONTEXT: &str = "plan/context.json";
 pub const CHECKS: &str = "review/checks.json";
-pub const REVIEW: &str = "review/review.json";
 /// The implement phase writes this file only to hand the task back to a person.
 pub const QUESTION: &str = "plan/question.md";
 /// The implement phase may write the pull request's title and summary here.

@@ -1,6 +1,6 @@
 //! Which agent runs a phase.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::Settings;
 use crate::v1;
@@ -20,6 +20,23 @@ pub struct AgentSettings {
     pub mcp: Vec<String>,
     /// The agent that takes over on a worker where this agent's quota is spent.
     pub fallback: Option<Box<AgentSettings>>,
+}
+
+/// Another agent or another model for implement. What it leaves out is the phase's.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
+#[serde(default, deny_unknown_fields)]
+pub struct AgentOverride {
+    pub agent: Option<AgentSettings>,
+    pub model: Option<String>,
+}
+
+/// Names one of the settings' overrides.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AgentChoice {
+    /// The entry of `candidates` for the candidate with this number.
+    Candidate(u32),
+    FreshTry,
 }
 
 /// US dollars for a million tokens, for an agent that reports no cost.
@@ -94,9 +111,31 @@ impl Settings {
         agent
     }
 
-    /// The fallback of the phase's own agent, or else the project's.
-    pub fn fallback_for(&self, phase: &str) -> Option<v1::Agent> {
-        let own = self.phase.get(phase).and_then(|own| own.agent.as_ref()?.fallback.as_deref());
-        own.or(self.agent.fallback.as_deref()).map(AgentSettings::to_proto)
+    /// Returns `agent` with the override that `choice` names, if the settings have one.
+    pub fn overridden(&self, agent: v1::Agent, choice: Option<AgentChoice>) -> v1::Agent {
+        let Some(chosen) = self.override_for(choice) else { return agent };
+        let agent = chosen.agent.as_ref().map_or(agent, AgentSettings::to_proto);
+        v1::Agent { model: chosen.model.clone().unwrap_or(agent.model), ..agent }
+    }
+
+    /// The fallback of the chosen agent, or else of the phase's own, or else of the project's.
+    pub fn fallback_for(&self, phase: &str, choice: Option<AgentChoice>) -> Option<v1::Agent> {
+        let chosen = self.override_for(choice).and_then(|chosen| chosen.agent.as_ref());
+        let own = self.phase.get(phase).and_then(|own| own.agent.as_ref());
+        let mut agents = [chosen, own, Some(&self.agent)].into_iter().flatten();
+        agents.find_map(|agent| agent.fallback.as_deref()).map(AgentSettings::to_proto)
+    }
+
+    /// Every override that a task may come to use.
+    pub fn overrides(&self) -> impl Iterator<Item = &AgentOverride> {
+        self.candidates.iter().chain(&self.fresh_try)
+    }
+
+    /// A list that is shorter than the race is gone through again.
+    fn override_for(&self, choice: Option<AgentChoice>) -> Option<&AgentOverride> {
+        match choice? {
+            AgentChoice::Candidate(number) => self.candidates.iter().cycle().nth(number.saturating_sub(1) as usize),
+            AgentChoice::FreshTry => self.fresh_try.as_ref(),
+        }
     }
 }

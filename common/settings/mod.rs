@@ -13,11 +13,11 @@ mod values;
 
 use std::{collections::BTreeMap, time::Duration};
 
-pub use agent::{AgentKind, AgentOutput, AgentSettings};
+pub use agent::{AgentChoice, AgentKind, AgentOutput, AgentOverride, AgentSettings};
 pub use forge::{CredentialSource, ForgeKind, ForgeSettings, MergeMethod};
 pub use notify::{NotifyFormat, NotifySettings, Occasion};
 pub use parse::SettingsError;
-pub use phases::{BUILT_IN_PHASES, PhaseKind, PhaseSettings, QUICK_PHASES};
+pub use phases::{BUILT_IN_PHASES, PhaseKind, PhaseSettings, QUICK_PHASES, RACE_JUDGE, RACE_TESTS};
 pub use repository::{CommitSettings, EnvSettings, GitSettings, SandboxSettings};
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
@@ -42,6 +42,9 @@ pub struct Settings {
     pub setup_when: Vec<String>,
     pub checks: Vec<Check>,
     pub evidence: bool,
+    pub race: u32,
+    pub candidates: Vec<AgentOverride>,
+    pub fresh_try: Option<AgentOverride>,
     pub fix: Vec<String>,
     pub before_job: Vec<String>,
     pub after_job: Vec<String>,
@@ -73,6 +76,9 @@ impl Default for Settings {
             setup_when: Vec::new(),
             checks: Vec::new(),
             evidence: true,
+            race: 1,
+            candidates: Vec::new(),
+            fresh_try: None,
             fix: Vec::new(),
             before_job: Vec::new(),
             after_job: Vec::new(),

@@ -8,6 +8,9 @@ use super::{AgentSettings, Check, Settings, Span};
 
 pub const BUILT_IN_PHASES: [&str; 6] = ["refine", "plan", "implement", "verify", "review", "deliver"];
 pub const QUICK_PHASES: [&str; 3] = ["implement", "verify", "deliver"];
+/// The phases in which a race is decided. They are in no pipeline's list, and run only when a race needs them.
+pub const RACE_TESTS: &str = "race-tests";
+pub const RACE_JUDGE: &str = "race-judge";
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
 #[serde(default, deny_unknown_fields)]
@@ -37,11 +40,15 @@ pub enum PhaseKind {
     /// Review, or a project's own read-only agent after implement.
     Review,
     Deliver,
+    /// Runs each candidate of a race against the others' new tests.
+    RaceTests,
+    /// The agent that chooses between the candidates that are level.
+    RaceJudge,
 }
 
 impl PhaseKind {
     pub fn runs_agent(self) -> bool {
-        !matches!(self, Self::Checks | Self::Deliver)
+        !matches!(self, Self::Checks | Self::Deliver | Self::RaceTests)
     }
 
     pub fn commits(self) -> bool {
@@ -58,7 +65,7 @@ impl PhaseKind {
             Self::Refine | Self::Plan | Self::Notes => 0,
             Self::Implement => 1,
             Self::Edit => 2,
-            Self::Checks | Self::Review => 3,
+            Self::Checks | Self::Review | Self::RaceTests | Self::RaceJudge => 3,
             Self::Deliver => 4,
         }
     }
@@ -75,6 +82,8 @@ impl Settings {
             "verify" => PhaseKind::Checks,
             "review" => PhaseKind::Review,
             "deliver" => PhaseKind::Deliver,
+            RACE_TESTS if place(name) == usize::MAX => PhaseKind::RaceTests,
+            RACE_JUDGE if place(name) == usize::MAX => PhaseKind::RaceJudge,
             _ if own.is_some_and(|own| !own.commands.is_empty()) => PhaseKind::Checks,
             _ if own.is_some_and(|own| own.edits) => PhaseKind::Edit,
             _ if place(name) < place("implement") => PhaseKind::Notes,

@@ -44,6 +44,7 @@ impl Validation<'_> {
             format_args!("unknown time zone `{}`; use an IANA name such as Europe/Stockholm or UTC", log.timezone),
         )?;
         self.agent(agent, &["agent"])?;
+        self.race()?;
         self.limits()?;
         globs(&self.settings.overlap.exempt)
             .map_err(|error| SettingsError::at(self.source, &["overlap", "exempt"], error))?;
@@ -78,6 +79,16 @@ impl Validation<'_> {
             "a spent quota puts the program on cooldown whatever its model, so give the fallback another kind or command",
         )?;
         self.agent(fallback, table)
+    }
+
+    fn race(&self) -> ValidationResult {
+        let (Settings { race, candidates, fresh_try, .. }, most) = (self.settings, crate::limits::CANDIDATES);
+        self.require((1..=most).contains(race), &["race"], format_args!("give from 1 to {most} candidates"))?;
+        self.require(candidates.len() <= most as usize, &["candidates"], format_args!("list {most} at most"))?;
+        let mut agents = candidates.iter().filter_map(|candidate| candidate.agent.as_ref());
+        agents.try_for_each(|agent| self.agent(agent, &["candidates"]))?;
+        let agent = fresh_try.as_ref().and_then(|fresh_try| fresh_try.agent.as_ref());
+        agent.map_or(Ok(()), |agent| self.agent(agent, &["fresh_try", "agent"]))
     }
 
     fn variables(&self, names: &[String], key: &[&str]) -> ValidationResult {
@@ -232,7 +243,8 @@ impl Validation<'_> {
     fn phase_tables(&self) -> ValidationResult {
         for (name, phase) in &self.settings.phase {
             let key = &["phase", name.as_str()];
-            if BUILT_IN_PHASES.contains(&name.as_str()) {
+            let is_of_race = matches!(self.settings.phase_kind(name), PhaseKind::RaceTests | PhaseKind::RaceJudge);
+            if BUILT_IN_PHASES.contains(&name.as_str()) || is_of_race {
                 let own_only = "`commands` and `edits` are for phases of your own; verify runs the top-level `checks`";
                 self.require(phase.commands.is_empty() && !phase.edits, key, own_only)?;
             } else {

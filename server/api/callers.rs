@@ -11,7 +11,6 @@ use drover::{
     convert, limits,
     v1::{self, Role},
 };
-use jiff::Timestamp;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
@@ -179,7 +178,6 @@ impl Loop for Callers {
         self.recheck().await?;
         let known = self.known();
         let expiry = known.by_name.values().filter_map(|it| convert::from_timestamp(it.token.expire_time?)).min();
-        let until = |time: Timestamp| Duration::try_from(time.duration_since(Timestamp::now())).unwrap_or_default();
-        Ok(expiry.map_or(Next::Poll, |time| Next::PollOr(until(time).max(LEAST_PAUSE))))
+        Ok(expiry.map_or(Next::Poll, |time| Next::PollOr(convert::time_until(time).max(LEAST_PAUSE))))
     }
 }

@@ -32,8 +32,8 @@ impl Api {
         };
         let task = task.map_err(StoreError::from)?;
         let options = &task.options;
-        Ok((&task.title, options.quick, &options.base, &options.model)
-            == (&asked.title, asked.quick, &asked.base, &asked.model)
+        Ok((&task.title, options.quick, &options.base, &options.model, options.race)
+            == (&asked.title, asked.quick, &asked.base, &asked.model, asked.race)
             && self.services.store.body(task.id).await? == asked.body)
     }
 }

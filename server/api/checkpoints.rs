@@ -11,7 +11,7 @@ use super::{
     streams::{self, Out, Stream},
 };
 use crate::server::{
-    model::{Checkpoint, CommitId, Conversation, JobRef, Refusal, TaskId, Upload},
+    model::{Checkpoint, CommitId, Conversation, Refusal, TaskId, Upload},
     pipeline::Input,
     services::Services,
     store::Store,
@@ -29,7 +29,7 @@ pub fn checkpoint(
         let is_hash = [40, 64].contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_hexdigit());
         CommitId::new(id).filter(|_| is_hash).ok_or_else(|| invalid("it names no commit"))
     };
-    let pack = Upload { id: rand::random(), size_bytes, sha256 };
+    let pack = Upload { id: rand::random(), size_bytes, sha256, holder: None };
     Ok(Checkpoint { pack, base_commit: commit_id(&base_commit)?, commit: commit_id(&commit)? })
 }
 
@@ -43,7 +43,7 @@ pub async fn upload(services: &Services, mut parts: Streaming<v1::UploadCheckpoi
         }
         (Some(checkpoint), None) => (checkpoint.pack.clone(), Input::Checkpoint { job: job.id, sequence, checkpoint }),
         (None, Some(v1::Conversation { agent, recap, size_bytes, sha256, .. })) => {
-            let transcript = Upload { id: rand::random(), size_bytes, sha256 };
+            let transcript = Upload { id: rand::random(), size_bytes, sha256, holder: None };
             let (agent, recap) = (text::cut(&agent, limits::TITLE).into(), text::cut(&recap, limits::MESSAGE).into());
             let conversation = Conversation { transcript: transcript.clone(), agent, recap, is_of_implement: false };
             (transcript, Input::Conversation { job: job.id, sequence, conversation })
@@ -96,30 +96,32 @@ pub async fn store_parts(
 pub async fn download(
     services: &Services,
     caller: &Caller,
-    job: JobRef,
-    of_conversation: bool,
+    request: &v1::DownloadCheckpointRequest,
 ) -> Result<Stream<v1::DownloadCheckpointResponse>, ApiError> {
-    let task = task_of(services, job).await?;
-    let upload = match of_conversation {
-        true => task.conversation_to_resume().map(|it| it.transcript.id),
-        false => task.newest_checkpoint().map(|it| it.pack.id),
+    let task = task_of(services, leases::job(request.job.as_ref())?).await?;
+    let upload = match (request.conversation, request.rival) {
+        (true, _) => task.conversation_to_resume().map(|it| &it.transcript),
+        (false, 0) => task.newest_checkpoint().map(|it| &it.pack),
+        (false, rival) => {
+            task.undecided_race().and_then(|race| Some(&race.candidate(rival)?.checkpoint.as_ref()?.pack))
+        }
     };
-    let upload = upload.ok_or_else(|| ApiError::NotFound("the task has no such checkpoint".into()))?;
-    let store = services.store.clone();
+    let upload = upload.cloned().ok_or_else(|| ApiError::NotFound("the task has no such checkpoint".into()))?;
+    let (store, id) = (services.store.clone(), task.id);
     streams::produce(services, caller, move |out| async move {
-        send_parts(&store, job.task, upload, &out, |data| v1::DownloadCheckpointResponse { data }).await
+        send_parts(&store, id, &upload, &out, |data| v1::DownloadCheckpointResponse { data }).await
     })
 }
 
 pub async fn send_parts<T>(
     store: &Store,
     task: TaskId,
-    upload: i64,
+    upload: &Upload,
     out: &Out<T>,
     message: fn(Vec<u8>) -> T,
 ) -> Result<(), ApiError> {
     let mut number = 0;
-    while let Some(data) = store.upload_part(task, upload, number).await? {
+    while let Some(data) = store.upload_part(upload.holder.unwrap_or(task), upload.id, number).await? {
         out.send(message(data)).await;
         number += 1;
     }

@@ -49,6 +49,13 @@ directive_requests! {
     CancelTaskRequest => Cancel { text },
 }
 
+impl DirectiveRequest for v1::PickTaskRequest {
+    fn into_parts(self) -> (String, String, Directive) {
+        let (text, decision_digest) = (self.candidate, self.decision_digest);
+        (self.id, self.request_id, Directive { text, decision_digest, ..Directive::new(Verb::Pick) })
+    }
+}
+
 fn checked(mut directive: Directive) -> Result<Directive, ApiError> {
     directive.text = input::document("the text", directive.text.trim(), limits::REPLY)?;
     match directive.verb == Verb::Reply && directive.text.is_empty() {
@@ -106,6 +113,9 @@ impl Api {
             let verbs: Vec<String> = Verb::VARIANTS.iter().map(Verb::to_string).collect();
             ApiError::invalid(format!("there is no such directive; use one of {}", verbs.join(", ")))
         })?;
+        if verb == Verb::Pick {
+            return Err(ApiError::invalid("each race has its own candidates; pick for one task at a time").into());
+        }
         let directive = checked(Directive { text: request.text, ..Directive::new(verb) })?;
         let request_id = input::request_id(&request.request_id)?;
         // Without digests from the caller, an approval is at least for what the filter picked.

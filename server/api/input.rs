@@ -70,6 +70,9 @@ pub fn task(request: v1::CreateTaskRequest) -> Result<v1::CreateTaskRequest, Api
     if !PRIORITIES.contains(&request.priority) {
         return Err(ApiError::invalid(format!("give a priority from {} to {}", PRIORITIES.start(), PRIORITIES.end())));
     }
+    if request.race > limits::CANDIDATES {
+        return Err(ApiError::invalid(format!("a race has {} candidates at most", limits::CANDIDATES)));
+    }
     if request.after.len() > limits::DEPENDENCIES {
         return Err(ApiError::invalid(format!("a task can come after {} others at most", limits::DEPENDENCIES)));
     }

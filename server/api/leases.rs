@@ -61,7 +61,7 @@ impl LeaseService for Api {
     async fn get_file(&self, request: Request<v1::GetFileRequest>) -> RpcResult<v1::Artefact> {
         let v1::GetFileRequest { job: asker, name } = request.into_inner();
         let task = task_of(&self.services, job(asker.as_ref())?).await?;
-        let content = self.services.store.artefact(task.id, &name).await?;
+        let content = self.services.store.artefact(task.holder_of(&name), &name).await?;
         let content = content.ok_or_else(|| ApiError::NotFound(format!("the task has no {name:.80}")))?;
         Ok(Response::new(v1::Artefact { name, content }))
     }
@@ -91,14 +91,6 @@ impl LeaseService for Api {
         &self,
         request: Request<v1::DownloadCheckpointRequest>,
     ) -> RpcResult<Self::DownloadCheckpointStream> {
-        Ok(Response::new(
-            checkpoints::download(
-                &self.services,
-                &*Caller::of(&request)?,
-                job(request.get_ref().job.as_ref())?,
-                request.get_ref().conversation,
-            )
-            .await?,
-        ))
+        Ok(Response::new(checkpoints::download(&self.services, &*Caller::of(&request)?, request.get_ref()).await?))
     }
 }

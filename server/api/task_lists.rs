@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::{Api, ApiError, Caller, input, paging::Page};
 use crate::server::{
     fleet::{cannot_start, why_queued},
-    model::{StoredTask, Task, TaskId, stored::id_of},
+    model::{CandidateState, StoredTask, Task, TaskId, stored::id_of},
     render::view,
     store::{Order, StoreError, TaskFilter},
 };
@@ -44,12 +44,18 @@ impl Api {
     pub(super) async fn views(&self, tasks: &[StoredTask]) -> Result<Vec<v1::Task>, StoreError> {
         let (services, now) = (&self.services, Timestamp::now());
         let is_queued = |task: &Task| task.state() == TaskState::Queued;
-        let workers = if tasks.iter().flatten().any(is_queued) { self.fleet().await? } else { Vec::new() };
+        let candidates = self.queued_candidates(tasks).await?;
+        let has_queued = tasks.iter().flatten().any(is_queued) || !candidates.is_empty();
+        let workers = if has_queued { self.fleet().await? } else { Vec::new() };
         let (mut views, mut loads) = (Vec::new(), HashMap::new());
         for task in tasks {
             let view = views.push_mut(task.as_ref().map_or_else(|unreadable| view::unreadable(unreadable), view::task));
             let Ok(task) = task else { continue };
-            view.cannot_start = is_queued(task) && self.is_stuck(&task.project, &task.phase().name, &workers);
+            let is_stuck = |task: &Task| is_queued(task) && self.is_stuck(&task.project, &task.queue_name(), &workers);
+            // A race shows the reason of the candidate that is likeliest to start.
+            let own_candidates = candidates.iter().filter(|candidate| candidate.submitted_id() == task.id);
+            let task = own_candidates.min_by_key(|candidate| is_stuck(candidate)).unwrap_or(task);
+            view.cannot_start = is_stuck(task);
             let project = services.projects.parsed(&task.project).filter(|_| !task.has_ended());
             if let Some(Err(unreadable)) = project {
                 view.reason = Some(view::plain_reason("SETTINGS_UNREADABLE", unreadable.to_string()));
@@ -62,6 +68,15 @@ impl Api {
             }
         }
         Ok(views)
+    }
+
+    /// The queued candidates of those races in which no candidate runs.
+    async fn queued_candidates(&self, tasks: &[StoredTask]) -> Result<Vec<Task>, StoreError> {
+        let idle = tasks.iter().flatten().filter(|task| !task.paused && !task.has_running_candidate());
+        let candidates = idle.filter_map(Task::open_race).flat_map(|race| &race.candidates);
+        let ids: Vec<i64> = candidates.filter(|it| it.state == CandidateState::Queued).map(|it| it.task.0).collect();
+        let found = if ids.is_empty() { Vec::new() } else { self.services.store.tasks_by_id(&ids).await? };
+        Ok(found.into_iter().flatten().filter(|task| task.state() == TaskState::Queued).collect())
     }
 
     /// Whether a queue moves only once a person acts.

@@ -201,7 +201,7 @@ impl TaskService for Api {
         let is_meant = |held: &&String| **held == name || held.split('/').next_back() == Some(&name);
         let held = task.artefacts.iter().filter(is_meant).min_by_key(|held| artefact::is_file(held));
         if let Some(name) = held
-            && let Some(content) = self.services.store.artefact(task.id, name).await?
+            && let Some(content) = self.services.store.artefact(task.holder_of(name), name).await?
         {
             return Ok(Response::new(v1::Artefact { name: name.clone(), content }));
         }
@@ -242,6 +242,10 @@ impl TaskService for Api {
     }
 
     async fn proceed_task(&self, request: Request<v1::ProceedTaskRequest>) -> RpcResult<v1::Task> {
+        self.direct(request).await
+    }
+
+    async fn pick_task(&self, request: Request<v1::PickTaskRequest>) -> RpcResult<v1::Task> {
         self.direct(request).await
     }
 

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::server::{
     engine::{self, EngineError},
-    model::{Checkpoint, CommitId, Conversation, EarlierRound, Task},
+    model::{Checkpoint, CommitId, Conversation, EarlierRound, Race, Task},
     pipeline::{HandBackOffer, Input},
 };
 
@@ -39,12 +39,15 @@ impl Api {
             let is_recent = |time| Timestamp::now().duration_since(time) < REVOKED_JOB_WAIT;
             task.revoked_job.is_some_and(|job| job.round == round_of(task) && is_recent(job.time))
         };
-        let task = self.task_once(&caller, &task_id, |task| !is_saving(task)).await?;
-        let EarlierRound { round, branch, base, commit, checkpoint } = work_of(&task, round_of(&task))?;
+        let mut task = self.task_once(&caller, &task_id, |task| !is_saving(task)).await?;
+        if let Some(candidate) = work_of(&task, round_of(&task))?.candidate {
+            task = self.task_once(&caller, &candidate.to_string(), |task| !is_saving(task)).await?;
+        }
+        let EarlierRound { round, branch, base, commit, checkpoint, .. } = work_of(&task, round_of(&task))?;
         let conversation = task.conversation_to_open().filter(|_| round == task.round);
         let upload = match of_conversation {
-            true => conversation.map(|it| it.transcript.id),
-            false => checkpoint.as_ref().map(|it| it.pack.id),
+            true => conversation.map(|it| it.transcript.clone()),
+            false => checkpoint.as_ref().map(|it| it.pack.clone()),
         };
         let (store, id) = (self.services.store.clone(), task.id);
         let project = store.project(&task.project).await?.ok_or(EngineError::NoProject(task.project.clone()))?;
@@ -61,7 +64,7 @@ impl Api {
         Ok(Response::new(streams::produce(&self.services, &caller, move |out| async move {
             out.send(v1::DownloadWorkResponse { work: Some(work), data: Vec::new() }).await;
             let Some(upload) = upload else { return Ok(()) };
-            checkpoints::send_parts(&store, id, upload, &out, |data| v1::DownloadWorkResponse { work: None, data })
+            checkpoints::send_parts(&store, id, &upload, &out, |data| v1::DownloadWorkResponse { work: None, data })
                 .await
         })?))
     }
@@ -78,7 +81,7 @@ impl Api {
             Ok(_) | Err(EngineError::Refused(_)) => {}
             Err(error) => return Err(error.into()),
         }
-        let has_stopped = |task: &Task| !task.paused || task.live_job().is_none();
+        let has_stopped = |task: &Task| !task.paused || (task.live_job().is_none() && !task.has_running_candidate());
         self.whole(Ok(self.task_once(&caller, &id, has_stopped).await?)).await
     }
 
@@ -134,6 +137,7 @@ fn work_of(task: &Task, round: i32) -> Result<EarlierRound, ApiError> {
         base: work.base.clone(),
         commit: task.newest_commit().cloned(),
         checkpoint: task.newest_checkpoint().cloned(),
+        candidate: task.undecided_race().and_then(Race::furthest).map(|candidate| candidate.task),
     });
     current.or_else(|| task.earlier_rounds.iter().find(|earlier| earlier.round == round).cloned()).ok_or_else(|| {
         let remedy = "whatever it delivered is on its branch";

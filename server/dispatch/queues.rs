@@ -32,7 +32,8 @@ impl Loop for QueueScan {
         let lacks_an_agent =
             |worker: &ConnectedWorker| worker.description.benches.iter().any(|it| !it.limited && !it.agent.is_empty());
         let has_fallback = |queue: &Queue| {
-            projects.get(&queue.project).is_some_and(|project| project.settings.fallback_for(&queue.phase).is_some())
+            let (phase, choice) = crate::server::model::split_queue_name(&queue.phase);
+            projects.get(&queue.project).is_some_and(|project| project.settings.fallback_for(phase, choice).is_some())
         };
         let mut workers = Vec::new();
         if queues.iter().any(has_fallback) && fleet.lock().workers.values().any(lacks_an_agent) {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::{Applied, Command, EngineError, EngineResult, Request, facts::CapUsage};
 use crate::server::{
-    model::{Artefacts, Decision, Effect, Refusal, TaskId},
+    model::{Artefacts, Decision, Effect, JobEnd, Refusal, TaskId},
     pipeline::{self, Context, Input, ProjectSpend, Submission},
     projects::{Project, Projects},
     render::view,
@@ -27,7 +27,7 @@ pub(super) struct Batch<'a> {
     /// The projects as this transaction sees them.
     current_projects: HashMap<String, Arc<Project>>,
     responses: HashMap<(TaskId, String), StoredResponse>,
-    writes: Writes,
+    pub writes: Writes,
 }
 
 impl<'a> Batch<'a> {
@@ -142,14 +142,18 @@ impl<'a> Batch<'a> {
                 return Err(EngineError::RequestReused(first.directive));
             }
             let first_response = Some(Box::new(first.outcome?));
-            return Ok(Applied { task, lease: None, first_response, has_calls: false, affects_waits: false });
+            let (candidates, has_calls, affects_waits) = Default::default();
+            return Ok(Applied { task, lease: None, first_response, candidates, has_calls, affects_waits });
         }
 
         let project = self.project(&task.project, Some(locked.project_version)).await?;
+        let candidates = self.lock_candidates(&task).await?;
         let input = &*self.input_for(request, &project, locked).await?;
         #[cfg(debug_assertions)]
         let input = &*unfenced(&task, input);
-        let decided = pipeline::decide(&task, input, self.context(&project, locked));
+        let candidates = candidates.iter().map(|id| &self.locks.held[id]);
+        let candidates = &Vec::from_iter(candidates.map(|locked| (&*locked.task, &locked.artefacts)));
+        let decided = pipeline::decide(&task, input, Context { candidates, ..self.context(&project, locked) });
         if let (Input::Claim(..), Ok(decision)) = (input, &decided) {
             self.count_claim(&task, &decision.task);
         }
@@ -170,17 +174,24 @@ impl<'a> Batch<'a> {
             body: &locked.body,
             artefacts: &locked.artefacts,
             spend: self.spend.get(&project.record.name).copied().unwrap_or_default(),
+            candidates: &[],
         }
     }
 
     /// Queues the decision's writes. Also updates `locked` and the project's spend, since a claim may follow.
-    fn keep(&mut self, locked: &mut LockedTask, Decision { task, events, effects }: Decision, is_new: bool) -> Applied {
+    fn keep(&mut self, locked: &mut LockedTask, decision: Decision, is_new: bool) -> Applied {
+        let Decision { task, events, effects, candidates } = decision;
+        let candidates = candidates.into_iter().map(|decision| self.keep_candidate(locked, decision)).collect();
         for event in &events {
             let _span = tracing::info_span!("decide", task = task.id.0, job = event.job).entered();
             tracing::info!(kind = event.kind, "{}", event.message.lines().next().unwrap_or_default());
         }
         let (mut lease, mut has_calls, mut affects_waits) = (None, false, task.state() != locked.task.state());
+        let mut spent = 0.0;
         for effect in &effects {
+            if let Effect::EndJob(JobEnd { usage, .. }) | Effect::SettleJob { usage, .. } = effect {
+                spent += usage.cost_usd();
+            }
             match effect {
                 Effect::StartJob(start) => lease = Some(start.lease.clone()),
                 Effect::PutArtefact { name, content } if artefact::is_text(name) => {
@@ -188,17 +199,34 @@ impl<'a> Batch<'a> {
                 }
                 Effect::RemoveArtefact(name) => drop(locked.artefacts.remove(name)),
                 Effect::Call { .. } => has_calls = true,
-                Effect::Await(_) | Effect::HoldFiles(_) | Effect::EndJob(_) => affects_waits = true,
+                Effect::Await(_) | Effect::HoldFiles(_) | Effect::EndJob(_) | Effect::TellParent(_) => {
+                    affects_waits = true
+                }
                 _ => {}
             }
         }
         if let Some(ProjectSpend { day_usd, month_usd }) = self.spend.get_mut(&task.project) {
-            let spent = task.spend.cost_usd.unwrap_or_default() - locked.task.spend.cost_usd.unwrap_or_default();
             [day_usd, month_usd].into_iter().flatten().for_each(|total| *total += spent);
         }
         locked.task = Arc::new(task);
         self.writes.add(locked.task.clone(), events, effects, is_new.then_some(locked.body.as_str()));
-        Applied { task: locked.task.clone(), lease, first_response: None, has_calls, affects_waits }
+        Applied { task: locked.task.clone(), lease, first_response: None, candidates, has_calls, affects_waits }
+    }
+
+    fn keep_candidate(&mut self, parent: &LockedTask, decision: Decision) -> Applied {
+        let (id, project_version) = (decision.task.id, parent.project_version);
+        let held = self.locks.held.remove(&id);
+        let is_new = held.is_none();
+        let new = || LockedTask {
+            task: Arc::default(),
+            body: parent.body.clone(),
+            artefacts: Artefacts::new(),
+            project_version,
+        };
+        let mut locked = held.unwrap_or_else(new);
+        let applied = self.keep(&mut locked, decision, is_new);
+        self.locks.held.insert(id, locked);
+        applied
     }
 
     /// Returns the project as this transaction sees it. The cached copy is used if it has that `version`.

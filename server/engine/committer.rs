@@ -44,7 +44,10 @@ impl Committer {
         };
         outcomes.iter().flatten().for_each(|applied| self.announce(applied));
         let claimed = outcomes.split_off(commands.len());
-        claims.settle(outcomes.iter().flatten().map(|applied| &*applied.task), claimed.into_iter().map(claimed_by));
+        let candidates = outcomes.iter().chain(&claimed).flatten().flat_map(|applied| &applied.candidates);
+        let candidates: Vec<_> = candidates.map(|applied| applied.task.clone()).collect();
+        let changed = outcomes.iter().flatten().map(|applied| &applied.task).chain(&candidates);
+        claims.settle(changed.map(|task| &**task), claimed.into_iter().map(claimed_by));
         for (caller, outcome) in callers.into_iter().zip(outcomes) {
             let _ = caller.send(outcome);
         }
@@ -113,6 +116,7 @@ impl Committer {
 
     fn announce(&self, applied: &Applied) {
         self.wakeups.announce_task(applied.task.id);
+        applied.candidates.iter().for_each(|candidate| self.announce(candidate));
         if applied.has_calls {
             self.wakeups.announce(Topic::Outbox);
         }

@@ -64,6 +64,7 @@ impl Batch<'_> {
         if let Some(paths) = task.files_to_hold(settings, &locked.artefacts).filter(|paths| !paths.is_empty()) {
             facts.conflicts = self.conflicts(task, &paths).await?;
         }
+        facts.candidate_ids = self.transaction.new_task_ids(task.candidates_to_start(settings) as usize).await?;
         Ok(facts)
     }
 

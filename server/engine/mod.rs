@@ -9,6 +9,7 @@ mod batch;
 mod claiming;
 mod committer;
 mod facts;
+mod races;
 mod secrets;
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
@@ -99,6 +100,8 @@ pub struct Applied {
     pub lease: Option<Box<v1::Lease>>,
     /// The first response, if the command repeats a request.
     pub first_response: Option<Box<v1::Task>>,
+    /// What the decision did to the task's candidates.
+    candidates: Vec<Applied>,
     /// Whether the decision has put a call into the outbox.
     has_calls: bool,
     /// Whether the decision may end a wait, of this task or of another.

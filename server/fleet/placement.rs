@@ -9,7 +9,7 @@ use drover::v1::{self, WorkerState};
 
 use super::worker::ConnectedWorker;
 use crate::server::{
-    model::RunningJobs,
+    model::{RunningJobs, split_queue_name},
     projects::Project,
     store::{Candidate, Queue},
 };
@@ -36,11 +36,14 @@ pub(super) enum Unavailability<'a> {
 }
 
 impl WorkerRequirements {
-    pub fn of(project: Arc<Project>, phase: &str, limited: &HashSet<String>) -> Self {
-        let settings = &project.settings;
-        let agent = settings.phase_kind(phase).runs_agent().then(|| settings.agent_for(phase).key());
+    /// `queue` is named as by `Task::queue_name`.
+    pub fn of(project: Arc<Project>, queue: &str, limited: &HashSet<String>) -> Self {
+        let (settings, (phase, choice)) = (&project.settings, split_queue_name(queue));
+        let runs_agent = settings.phase_kind(phase).runs_agent();
+        let agent = runs_agent.then(|| settings.overridden(settings.agent_for(phase), choice).key());
         let is_limited_somewhere = agent.as_ref().is_some_and(|agent| limited.contains(agent));
-        Self { agent, fallback: settings.fallback_for(phase).map(|agent| agent.key()), is_limited_somewhere, project }
+        let fallback = settings.fallback_for(phase, choice).map(|agent| agent.key());
+        Self { agent, fallback, is_limited_somewhere, project }
     }
 
     pub(super) fn unavailability<'a>(&self, worker: &'a v1::Worker) -> Option<Unavailability<'a>> {
@@ -115,7 +118,7 @@ pub fn place(
     {
         let (needs, load) = (&needs[&candidate.queue], loads.entry(candidate.queue.project.clone()).or_default());
         let settings = &needs.project.settings;
-        let is_full = load.full_cap(settings, &candidate.queue.phase).is_some();
+        let is_full = load.full_cap(settings, candidate.queue.phase_name()).is_some();
         let fitting = open.iter_mut().filter(|connected| {
             !is_full && needs.room_on(connected) > 0 && !load.fills_worker(settings, &connected.description.name)
         });
@@ -129,7 +132,7 @@ pub fn place(
             Some(connected) => {
                 connected.reserved += 1;
                 *running += 1;
-                load.add(&connected.description.name, &candidate.queue.phase, 1);
+                load.add(&connected.description.name, candidate.queue.phase_name(), 1);
                 let (worker, uses_fallback) =
                     (connected.description.name.clone(), needs.uses_fallback(&connected.description));
                 placed.push(Placed { candidate, worker, uses_fallback });

@@ -53,7 +53,7 @@ pub fn why_queued(
         return worded(QueueReason::Backoff, summary, &format!("See `drover logs {}`.", task.id), "The log says why.");
     }
 
-    let needs = WorkerRequirements::of(project.clone(), &task.phase().name, &limited_agents(workers));
+    let needs = WorkerRequirements::of(project.clone(), &task.queue_name(), &limited_agents(workers));
     if let Some(cap) = load.full_cap(&project.settings, &task.phase().name) {
         let remedy = format!("Wait, or raise `{cap}`.");
         return reason(QueueReason::ProjectBusy, "The project runs as many jobs as it may.", &remedy);

@@ -86,6 +86,8 @@ fn command(text: &str) -> Command {
             |word: &&str| word.len() >= SHORTEST_DIGEST && word.bytes().all(|byte| byte.is_ascii_hexdigit());
         let first = rest.split(|c: char| !c.is_alphanumeric()).find(|word| !["", "digest"].contains(word));
         directive.approval_digest = first.filter(is_digest).unwrap_or_default().to_lowercase();
+    } else if verb == Verb::Pick {
+        directive.text = rest.chars().take_while(char::is_ascii_digit).take(limits::NAME).collect();
     } else if matches!(verb, Verb::Reply | Verb::Refine | Verb::Replan) {
         // Only these directives take text. Words after any other are conversation, and should cost no revision.
         let after_flag = rest

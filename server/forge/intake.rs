@@ -106,6 +106,11 @@ impl ProjectForge {
         if !issue.is_open {
             return Ok(Intake::Refused("a task starts only from an open issue".into()));
         }
+        if issue.is_confidential && matches!(start, Start::HandOver(_)) {
+            let why = "the issue is confidential, and a task would copy its text into a branch and a pull request that \
+                       more people may see. To start all the same, comment `/drover start`";
+            return Ok(Intake::Refused(why.into()));
+        }
         // What an outsider changed or added after this time is something that nobody has vouched for.
         let (tracker, is_trusted, mut seen) = (self.tracker()?, self.may_steer(issue.key, &issue.author).await?, None);
         if let Start::HandOver(time) | Start::Comment(time) = start {

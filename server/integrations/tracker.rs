@@ -66,6 +66,8 @@ pub struct Issue {
     pub is_open: bool,
     /// The issue is open, and has the label or the assignee.
     pub is_handed_over: bool,
+    /// Fewer people may read the issue than its project's others.
+    pub is_confidential: bool,
     pub title: String,
     pub body: String,
     pub author: User,

@@ -19,7 +19,9 @@ pub fn outputs(phase: &Phase) -> Vec<String> {
         PhaseKind::Plan => vec![artefact::PLAN.into(), artefact::CONTEXT.into()],
         PhaseKind::Notes => vec![format!("plan/{}.md", phase.name)],
         PhaseKind::Checks if phase.name == "verify" => vec![artefact::CHECKS.into()],
-        PhaseKind::Checks | PhaseKind::Review => vec![format!("review/{}.json", phase.name)],
+        PhaseKind::Checks | PhaseKind::Review | PhaseKind::RaceTests | PhaseKind::RaceJudge => {
+            vec![format!("review/{}.json", phase.name)]
+        }
         PhaseKind::Implement | PhaseKind::Edit | PhaseKind::Deliver => Vec::new(),
     }
 }

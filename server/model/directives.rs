@@ -4,7 +4,7 @@ use drover::{directive::Verb, settings::PhaseKind, v1::TaskState};
 use sha2::{Digest, Sha256};
 use strum::VariantArray;
 
-use super::{Code, MergeBlocker, Protected, Status, Task, Wait};
+use super::{CandidateState, Code, MergeBlocker, Protected, Status, Task, Wait};
 
 /// An approval's digest is as short as a plan's, so that a person can type it.
 const DIGITS_SHOWN: usize = 16;
@@ -14,12 +14,19 @@ impl Task {
         use TaskState::{Blocked, Paused, Queued, Running, Waiting};
         let state = self.state();
         match verb {
+            _ if self.candidacy.is_some() => false,
+            Verb::Pick => self.work.race.as_ref().is_some_and(|race| {
+                !self.work.has_expired && race.candidates.iter().any(|candidate| candidate.checkpoint.is_some())
+            }),
             Verb::Approve if self.awaits_merge_approval() => !self.paused,
             Verb::Approve => {
                 self.reason().is_some_and(|it| matches!(it.code, Code::AwaitingApproval | Code::ProtectedPath))
             }
             Verb::Proceed => self.reason().is_some_and(|reason| reason.code.concerns_others()),
             Verb::Reply | Verb::Replan | Verb::Cancel => !self.has_ended(),
+            Verb::Retry if state == Running => {
+                self.open_race().is_some_and(|race| race.has_one(CandidateState::Failed))
+            }
             Verb::Retry => state == Blocked,
             Verb::Refine => matches!(state, Blocked | Paused | Waiting),
             Verb::Restart => !matches!(state, Queued | Running),
@@ -40,7 +47,7 @@ impl Task {
 
     /// Someone who restarts many tasks does not mean the ended ones.
     pub fn allows_in_bulk(&self, verb: Verb) -> bool {
-        self.allows(verb) && !self.has_ended() && !self.needs_own_approval(verb)
+        self.allows(verb) && !self.has_ended() && !self.needs_own_approval(verb) && verb != Verb::Pick
     }
 
     pub fn bulk_directives(&self) -> Vec<String> {
@@ -80,6 +87,8 @@ impl Task {
             Status::Complete | Status::Cancelled => "ended".into(),
             _ => String::new(),
         };
+        // A pick before the race is decided closes no pull request, and one after it may.
+        let awaited = if self.undecided_race().is_some() { format!("racing {awaited}") } else { awaited };
         let pull = self.pull.as_ref().map_or(0, |pull| pull.number.0);
         let digest = Sha256::digest(format!("{} {} {pull} {awaited}", self.id, self.round));
         hex::encode(&digest[..DIGITS_SHOWN / 2])
@@ -96,6 +105,12 @@ impl Task {
             _ if !self.allows(Verb::Reply) => "",
             Status::Waiting(Wait::Approval) if self.planner().is_some() => {
                 "The agent plans again with your text, and the new plan needs approval."
+            }
+            _ if self.work.race.as_ref().is_some_and(|race| race.deciding_phase.is_some()) => {
+                "The race's winner goes back to implement with your text, and is then checked again."
+            }
+            _ if self.undecided_race().is_some() => {
+                "Each candidate that has not finished gets your text. A winner that lacked it goes back to implement."
             }
             Status::Blocked(_) if !self.open_questions.is_empty() => {
                 "The phase that asked runs again, with your text as the answer to its questions."

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use drover::v1;
 
-use super::{Call, Dependency, Task};
+use super::{Call, Dependency, Task, TaskId};
 
 /// What to commit, in one transaction.
 #[derive(Debug)]
@@ -12,6 +12,8 @@ pub struct Decision {
     pub task: Task,
     pub events: Vec<Event>,
     pub effects: Vec<Effect>,
+    /// What becomes of those of the task's candidates that are new or have changed.
+    pub candidates: Vec<Decision>,
 }
 
 /// Why an input changed nothing.
@@ -80,6 +82,15 @@ pub enum Effect {
         content: Vec<u8>,
     },
     RemoveArtefact(String),
+    /// Copies a candidate's artefact whose bytes the rules do not read.
+    CopyArtefact {
+        from: TaskId,
+        name: String,
+    },
+    /// Notes that this candidate has changed since its parent last looked.
+    TellParent(TaskId),
+    /// Drops those notes, since the parent has looked.
+    ClearRaceNews,
     DropUpload(i64),
     /// Protects an upload that is not the round's checkpoint or conversation from being removed as abandoned.
     KeepUpload(i64),

@@ -10,6 +10,8 @@ mod effect;
 mod ids;
 mod places;
 mod pull;
+mod race;
+mod ranking;
 mod reason;
 mod round;
 mod running_jobs;
@@ -26,6 +28,8 @@ pub use effect::{Decision, Effect, Event, JobEnd, JobStart, Refusal};
 pub use ids::{CommitId, IssueKey, JobId, JobRef, PullNumber, TaskId, Thread};
 pub use places::{Places, Repository};
 pub use pull::{Ci, Issue, IssueStage, MergeBlocker, OwedAnswer, PublishedCommit, Pull, QueueEntry, ReviewThread};
+pub use race::{Candidacy, CandidateState, ChangeSize, Charge, Race, RaceCandidate, RaceOutcome, split_queue_name};
+pub use ranking::name_candidates;
 pub use reason::{Block, Code};
 pub use round::{
     Cause, Change, Checkpoint, Conversation, EarlierRound, Feedback, HandBack, HandedBack, Protected, RevisionStart,

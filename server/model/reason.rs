@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Pull, Status, Task, TaskId, Wait};
+use super::{Candidacy, Pull, Status, Task, TaskId, Wait};
 
 pub struct Reason {
     pub code: Code,
@@ -44,6 +44,7 @@ pub enum Code {
     ReviewUnmet,
     CiFailed,
     RevisionsSpent,
+    RaceFailed,
     ForgeFailed,
     ProtectedPath,
     PushRejected,
@@ -112,6 +113,10 @@ impl Code {
                 "Guide the agent with `drover reply {id} TEXT`, give it more tries with `drover retry {id}`, \
                  finish it yourself with `drover takeover {id} DIR`, or start over with `drover replan {id}`."
             ),
+            Self::RaceFailed => format!(
+                "Their work is kept; see `drover show {id}`. Guide them with `drover reply {id} TEXT`, give them more \
+                 tries with `drover retry {id}`, go on with one alone with `drover pick {id} N`, or `drover replan {id}`."
+            ),
             Self::SetupFailed | Self::CheckCannotStart => then_retry(
                 "Install what is missing on the worker, or fix `setup` or `checks` (`drover doctor` tries them)",
             ),
@@ -146,23 +151,33 @@ impl Task {
                 place => format!("\nWork that no checkpoint holds is kept in {place}."),
             };
             let summary = format!("{}{aside}", what.trim_end());
-            Some(Reason { code, message: format!("{summary}\n{}", code.remedy(self.id)), summary })
+            let remedy = self.candidate_notice().unwrap_or_else(|| code.remedy(self.id));
+            Some(Reason { code, message: format!("{summary}\n{remedy}"), summary })
         };
         match &self.status {
             Status::Complete => None,
+            Status::Cancelled if self.candidacy.is_some() => reason(Code::Cancelled, "Its race went on without it."),
             Status::Cancelled => reason(Code::Cancelled, "The task was cancelled."),
             _ if self.paused && !self.work.stop_error.is_empty() => {
                 let what = "The task is paused. Its job did not stop cleanly, so it goes on from the last checkpoint";
                 reason(Code::Paused, &format!("{what}: {}", self.work.stop_error))
             }
             _ if self.paused => reason(Code::Paused, "The task is paused, and its work is kept."),
-            Status::Queued { .. } | Status::Running(_) | Status::Opening => None,
+            Status::Queued { .. } | Status::Running(_) | Status::Racing | Status::Opening => None,
             Status::Waiting(wait) => {
                 let (code, what) = self.why_waiting(*wait);
                 reason(code, &what)
             }
             Status::Blocked(block) => reason(block.code, &block.what),
         }
+    }
+
+    /// Sends people who want to steer a candidate to its parent.
+    pub fn candidate_notice(&self) -> Option<String> {
+        let Candidacy { parent, number, .. } = self.candidacy.as_ref()?;
+        Some(format!(
+            "It is candidate {number} of task {parent}, which takes the directives; see `drover show {parent}`."
+        ))
     }
 
     pub fn why_waiting(&self, wait: Wait) -> (Code, String) {

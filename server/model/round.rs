@@ -1,9 +1,9 @@
 //! What one round of a task has produced. A replan or a restart begins a new round, which starts with none of it.
 
-use drover::{artefact::Evidence, v1};
+use drover::{artefact::Evidence, settings::AgentChoice, v1};
 use serde::{Deserialize, Serialize};
 
-use super::{CommitId, Delivery, Dependency, FileConflict, is_default};
+use super::{CommitId, Delivery, Dependency, FileConflict, Race, TaskId, is_default};
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default, deny_unknown_fields)]
@@ -87,6 +87,11 @@ pub struct RoundState {
     /// The version that the artefact `REVISION_DIFF` starts from.
     #[serde(skip_serializing_if = "is_default")]
     pub revision_start: Option<RevisionStart>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub race: Option<Race>,
+    /// The override of the agent that implements: a candidate's, the winner's, or that of a fresh try.
+    #[serde(skip_serializing_if = "is_default")]
+    pub agent_choice: Option<AgentChoice>,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
@@ -147,6 +152,9 @@ pub struct Upload {
     pub id: i64,
     pub size_bytes: i64,
     pub sha256: String,
+    /// The candidate that stores the bytes, if the task has taken them over from one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub holder: Option<TaskId>,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
@@ -196,6 +204,9 @@ pub struct EarlierRound {
     pub base: String,
     pub commit: Option<CommitId>,
     pub checkpoint: Option<Checkpoint>,
+    /// The candidate whose work stands for the round's, since the round ended before its race was decided.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub candidate: Option<TaskId>,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]

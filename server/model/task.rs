@@ -10,8 +10,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Block, Cause, Checkpoint, CommitId, Conversation, Dependency, EarlierRound, ForgeCall, Issue, IssueStage, JobId,
-    Places, Pull, QueueEntry, Repository, RoundState, TaskId, Thread, Verification, is_default, stored::Version,
+    Block, Candidacy, Cause, Checkpoint, CommitId, Conversation, Dependency, EarlierRound, ForgeCall, Issue,
+    IssueStage, JobId, Places, Pull, QueueEntry, Repository, RoundState, TaskId, Thread, Verification, is_default,
+    stored::Version,
 };
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -35,6 +36,12 @@ pub struct Task {
     pub priority: i32,
     #[serde(skip_serializing_if = "is_default")]
     pub options: Options,
+    /// Present if the task is a candidate in another task's race.
+    #[serde(skip_serializing_if = "is_default")]
+    pub candidacy: Option<Candidacy>,
+    /// Some round of the task has had a race, so its candidates are locked and decided on together with it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_candidates: bool,
     pub create_time: Timestamp,
     pub update_time: Timestamp,
     #[serde(skip_serializing_if = "is_default")]
@@ -100,6 +107,9 @@ pub struct Options {
     pub quick: bool,
     pub base: String,
     pub model: String,
+    /// How many candidates race, or 0 for as many as the settings say.
+    #[serde(skip_serializing_if = "is_default")]
+    pub race: u32,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
@@ -121,6 +131,8 @@ pub enum Status {
         not_before: Timestamp,
     },
     Running(LiveJob),
+    /// The task has no job of its own while its candidates work.
+    Racing,
     /// The outbox is opening or updating the pull request.
     Opening,
     Waiting(Wait),
@@ -223,7 +235,8 @@ pub struct Spend {
 
 impl Task {
     pub fn phase(&self) -> &Phase {
-        &self.phases[self.current]
+        let deciding = self.work.race.as_ref().and_then(|race| race.deciding_phase.as_ref());
+        deciding.unwrap_or(&self.phases[self.current])
     }
 
     pub fn position(&self, kind: PhaseKind) -> Option<usize> {
@@ -236,7 +249,7 @@ impl Task {
             Status::Cancelled => TaskState::Cancelled,
             _ if self.paused => TaskState::Paused,
             Status::Queued { .. } => TaskState::Queued,
-            Status::Running(_) | Status::Opening => TaskState::Running,
+            Status::Running(_) | Status::Racing | Status::Opening => TaskState::Running,
             Status::Waiting(_) => TaskState::Waiting,
             Status::Blocked(_) => TaskState::Blocked,
         }
@@ -251,6 +264,8 @@ impl Task {
             _ if position > self.current => PhaseState::Pending,
             Status::Complete | Status::Waiting(Wait::Approval | Wait::Merge) => PhaseState::Complete,
             Status::Opening => PhaseState::Running,
+            Status::Running(_) if self.undecided_race().is_some() => PhaseState::Running,
+            Status::Racing if self.has_running_candidate() => PhaseState::Running,
             Status::Blocked(_) => PhaseState::Blocked,
             _ => PhaseState::Pending,
         }

@@ -21,17 +21,22 @@ impl Transition<'_> {
         let words = text::printable(&text::cut(result.last_words.trim(), LONGEST_LAST_WORDS)).into_owned();
         let kept = &mut self.task.work.last_words;
         if !words.is_empty() && !kept.contains(&words) {
-            kept.push(words);
-        }
-        // The first message is kept, since it describes the change as a whole.
-        if kept.len() > LAST_WORDS_KEPT {
-            kept.remove(1);
+            keep_message(kept, words);
         }
 
         self.remove_artefacts(|name| name.starts_with(PICTURES));
         for picture in result.artefacts.iter().filter(|written| is_picture(written)).take(limits::PICTURES) {
             self.put_artefact(&picture.name, picture.content.clone());
         }
+    }
+}
+
+/// Adds one of the agent's final messages to the few that are kept. The first always stays, since it describes the
+/// change as a whole or answers what the reviewer asked.
+pub(super) fn keep_message(kept: &mut Vec<String>, message: String) {
+    kept.push(message);
+    if kept.len() > LAST_WORDS_KEPT {
+        kept.remove(1);
     }
 }
 

@@ -1,8 +1,6 @@
 //! Brings a pull request up to date with its base, with no agent. The task passes through its phases again: implement
 //! only merges the base, the checks run on the result, and every other agent's phase is skipped.
 
-use drover::settings::PhaseKind;
-
 use super::Transition;
 use crate::server::model::{Cause, Change, Code, Feedback};
 
@@ -21,7 +19,7 @@ impl Transition<'_> {
             pull.queue.iter_mut().for_each(|entry| entry.clear_time = None);
         }
         self.record("base_merge", format!("{why}, so drover merges the base and checks the result"));
-        self.go_to(self.task.position(PhaseKind::Implement).unwrap_or_default());
+        self.go_to_implement();
         self.task.work.is_catching_up = true;
         self.enqueue();
     }

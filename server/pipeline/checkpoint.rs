@@ -4,7 +4,7 @@ use drover::settings::PhaseKind;
 use jiff::Timestamp;
 
 use super::Transition;
-use crate::server::model::{Checkpoint, Conversation, EarlierRound, Effect, JobId, LiveJob, Refusal, Status};
+use crate::server::model::{Checkpoint, Conversation, EarlierRound, Effect, JobId, LiveJob, Race, Refusal, Status};
 
 impl Transition<'_> {
     /// An upload whose call failed for the worker may still arrive, as from a replica that was frozen. It must not
@@ -48,6 +48,7 @@ impl Transition<'_> {
     pub(super) fn shelve_round(&mut self) {
         self.drop_conversations();
         let (round, commit) = (self.task.round, self.task.newest_commit().cloned());
+        let candidate = self.task.undecided_race().and_then(Race::furthest).map(|candidate| candidate.task);
         if let Some(hand_back) = self.task.work.hand_back.take() {
             self.drop_checkpoint();
             self.task.work.checkpoint = Some(hand_back.checkpoint);
@@ -56,7 +57,7 @@ impl Transition<'_> {
         if !work.has_expired {
             let (branch, base, checkpoint) = (work.branch.clone(), work.base.clone(), work.checkpoint.take());
             self.effects.extend(checkpoint.iter().map(|kept| Effect::KeepUpload(kept.pack.id)));
-            self.task.earlier_rounds.push(EarlierRound { round, branch, base, commit, checkpoint });
+            self.task.earlier_rounds.push(EarlierRound { round, branch, base, commit, checkpoint, candidate });
         }
     }
 
@@ -97,16 +98,22 @@ impl Transition<'_> {
         self.effects.extend(both.into_iter().flatten().map(|old| Effect::DropUpload(old.transcript.id)));
     }
 
-    /// Drops the uploads of a task that ended at `end_time`, unless the task has been restarted since.
+    /// Drops the uploads of a task that ended at `end_time` and of its candidates, unless it has been restarted since.
     pub(super) fn drop_expired_uploads(&mut self, end_time: Timestamp) -> Result<(), Refusal> {
         if self.task.end_time.is_some_and(|ended| ended.as_millisecond() <= end_time.as_millisecond()) {
-            self.drop_checkpoint();
-            self.drop_hand_back();
-            self.drop_conversations();
-            let earlier = self.task.earlier_rounds.drain(..).filter_map(|earlier| earlier.checkpoint);
-            self.effects.extend(earlier.map(|old| Effect::DropUpload(old.pack.id)));
-            (self.task.work.has_expired, self.task.revoked_job) = (true, None);
+            self.drop_uploads();
+            self.candidates.iter_mut().for_each(Self::drop_uploads);
         }
-        if self.effects.is_empty() { Err(Refusal::NothingNew) } else { Ok(()) }
+        let has_dropped = !self.effects.is_empty() || self.candidates.iter().any(|it| !it.effects.is_empty());
+        if has_dropped { Ok(()) } else { Err(Refusal::NothingNew) }
+    }
+
+    fn drop_uploads(&mut self) {
+        self.drop_checkpoint();
+        self.drop_hand_back();
+        self.drop_conversations();
+        let earlier = self.task.earlier_rounds.drain(..).filter_map(|earlier| earlier.checkpoint);
+        self.effects.extend(earlier.map(|old| Effect::DropUpload(old.pack.id)));
+        (self.task.work.has_expired, self.task.revoked_job) = (true, None);
     }
 }

@@ -18,20 +18,22 @@ impl Transition<'_> {
         if !directive.decision_digest.is_empty() && directive.decision_digest != self.task.decision_digest() {
             return Err(Refusal::DecisionStale);
         }
+        if let Some(notice) = self.task.candidate_notice() {
+            return Err(Refusal::NotAllowed(format!("cannot {verb} task {}. {notice}", self.task.id)));
+        }
         if !self.task.allows(verb) {
             let (id, allowed) = (self.task.id, self.task.allowed_directives().join(", "));
             let state = convert::word(self.task.state().as_str_name());
             return Err(Refusal::NotAllowed(format!("cannot {verb} task {id}: it is {state}, which allows {allowed}")));
         }
-        if verb == Verb::Restart && issue_is_taken {
+        let may_revive = matches!(verb, Verb::Restart | Verb::Pick);
+        if may_revive && issue_is_taken {
             let id = self.task.id;
-            return Err(Refusal::NotAllowed(format!("cannot restart task {id}: its issue has another live task")));
+            return Err(Refusal::NotAllowed(format!("cannot {verb} task {id}: its issue has another live task")));
         }
-        if verb == Verb::Restart && self.context.project_is_removed {
+        if may_revive && self.context.project_is_removed {
             let Task { id, project, .. } = &self.task;
-            return Err(Refusal::NotAllowed(format!(
-                "cannot restart task {id}: add its project {project} again first"
-            )));
+            return Err(Refusal::NotAllowed(format!("cannot {verb} task {id}: add its project {project} again first")));
         }
         if !directive.approval_digest.is_empty() && directive.approval_digest != self.task.approval_digest() {
             return Err(Refusal::ApprovalStale);
@@ -50,6 +52,7 @@ impl Transition<'_> {
         match verb {
             Verb::Approve => self.approve(),
             Verb::Proceed => self.proceed(),
+            Verb::Pick => self.pick(said, author)?,
             Verb::Reply => self.reply(directive.now),
             Verb::Retry => self.retry(),
             Verb::Refine => self.refine(),
@@ -91,13 +94,14 @@ impl Transition<'_> {
     fn reply(&mut self, now: bool) {
         match &mut self.task.status {
             Status::Running(job) => job.stopping |= now && job.runs_agent,
+            Status::Racing => self.direct_candidates(|candidate| candidate.reply(now)),
             Status::Blocked(_) => self.retry(),
             Status::Waiting(Wait::Approval) => drop(self.plan_again()),
             _ => self.enqueue(),
         }
     }
 
-    fn retry(&mut self) {
+    pub(super) fn retry(&mut self) {
         // The last failure stays, so that the next prompt still says what went wrong.
         let counts = &mut self.task.counts;
         (counts.tries, counts.backoffs) = (0, 0);
@@ -113,6 +117,8 @@ impl Transition<'_> {
         self.task.paused = false;
         self.task.counts.revisions.clear();
         self.task.work.revises_in_conversation = false;
+        // The plan may change, so candidates race anew. The earlier ones keep their work.
+        self.task.work.race.take_if(|race| race.outcome.is_none());
         self.task.phases.iter_mut().for_each(|phase| (phase.reuse, phase.skipped) = (false, false));
         self.go_to(0);
         match &mut self.task.status {
@@ -124,6 +130,7 @@ impl Transition<'_> {
 
     fn replan(&mut self, author: &str) {
         self.next_round(&format!("{author} replanned the task"));
+        self.enqueue();
         self.remove_artefacts(|name| name.starts_with("plan/"));
         let task = &mut self.task;
         task.plan_given = false;
@@ -136,19 +143,20 @@ impl Transition<'_> {
 
     fn restart(&mut self, author: &str) {
         self.next_round(&format!("{author} restarted the task"));
+        self.enqueue();
         self.task.work.replies_at_restart = self.task.last_reply();
         for phase in &mut self.task.phases {
             phase.reuse = evidence::is_reusable(phase, self.context.artefacts, self.task.plan_given);
         }
     }
 
-    fn next_round(&mut self, why: &str) {
+    /// The caller queues the new round.
+    pub(super) fn next_round(&mut self, why: &str) {
         self.revoke(why);
         self.close_pull(&format!("This pull request is superseded: {why}. The new round will open another."));
         self.shelve_round();
         self.begin_round();
         self.record("round_started", format!("Round {} begins: {why}", self.task.round));
-        self.enqueue();
     }
 
     fn resume(&mut self, with_reply: bool) {
@@ -158,7 +166,7 @@ impl Transition<'_> {
         }
     }
 
-    fn pause(&mut self) {
+    pub(super) fn pause(&mut self) {
         self.task.paused = true;
         if let Status::Running(job) = &mut self.task.status {
             job.stopping = true;

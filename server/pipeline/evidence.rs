@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use drover::{
-    artefact::{self, CheckRun, Checks, Plan, Prd, Review},
+    artefact::{self, CheckRun, Checks, Judgement, Plan, Prd, RaceTests, Review},
     limits,
     paths::is_test,
     settings::PhaseKind,
@@ -15,6 +15,7 @@ use super::{Context, clean_text, protection};
 use crate::server::model::{
     Artefacts, Change, CommitId, Phase, Task,
     artefacts::{criteria, outputs, parse},
+    name_candidates,
 };
 
 const FILES_NAMED: usize = 50;
@@ -46,6 +47,8 @@ pub enum Finding {
     },
     Objections(String),
     Pushed,
+    RivalsTested(RaceTests),
+    Judged(Judgement),
 }
 
 /// Validates a successful job's result. The error is shown to people, and to the agent on its next try.
@@ -85,6 +88,8 @@ pub fn judge(task: &Task, context: Context, result: &v1::JobResult) -> Result<Ve
             judge_review(&review)
         }
         PhaseKind::Deliver => require_commit(task, &result.commit).map(|()| Finding::Pushed)?,
+        PhaseKind::RaceTests => Finding::RivalsTested(parse(&names[0], &artefacts, RaceTests::parse)?),
+        PhaseKind::RaceJudge => Finding::Judged(require_rival(task, parse(&names[0], &artefacts, Judgement::parse)?)?),
     };
     Ok(Verdict { artefacts, diff, finding })
 }
@@ -149,6 +154,14 @@ fn require_commit(task: &Task, commit: &str) -> Result<(), String> {
     match commit == expected {
         true => Ok(()),
         false => Err(format!("the job worked on commit '{commit:.64}', but the task is at {expected}")),
+    }
+}
+
+fn require_rival(task: &Task, judgement: Judgement) -> Result<Judgement, String> {
+    let rivals: Vec<u32> = task.rivals().iter().map(|rival| rival.number).collect();
+    match rivals.contains(&judgement.winner) {
+        true => Ok(judgement),
+        false => Err(format!("the winner must be one of {}, not {}", name_candidates(&rivals), judgement.winner)),
     }
 }
 

@@ -67,6 +67,10 @@ impl Transition<'_> {
         self.reset_tries();
     }
 
+    pub(super) fn go_to_implement(&mut self) {
+        self.go_to(self.task.position(PhaseKind::Implement).unwrap_or_default());
+    }
+
     pub(super) fn reset_tries(&mut self) {
         self.end_conversation();
         let counts = &mut self.task.counts;
@@ -81,6 +85,9 @@ impl Transition<'_> {
     pub(super) fn enqueue_after(&mut self, delay: Duration) {
         self.return_for_replies(self.task.current);
         self.task.open_questions.clear();
+        if self.task.open_race().is_some() {
+            return self.resume_race();
+        }
         if self.wait_for_others() || self.block_if_protected() {
             return;
         }
@@ -153,14 +160,18 @@ impl Transition<'_> {
     pub(super) fn return_to_implement(&mut self, causes: &[(Cause, &str)], spent: Code) {
         let limit = self.context.settings.limits.revisions;
         if let Some((_, summary)) = causes.iter().find(|(cause, _)| self.task.revisions(*cause) >= limit) {
-            return self.block(spent, &format!("{summary}\nRevisions used: {limit} of {limit}."));
+            let what = format!("{summary}\nRevisions used: {limit} of {limit}.");
+            if !self.try_afresh(&what) {
+                self.block(spent, &what);
+            }
+            return;
         }
         for (cause, summary) in causes {
             let done = self.task.revisions(*cause) + 1;
             self.task.counts.revisions.insert(*cause, done);
             self.record("revision", format!("Back to implement ({done} of {limit}): {summary}")).with("cause", cause);
         }
-        self.go_to(self.task.position(PhaseKind::Implement).unwrap_or_default());
+        self.go_to_implement();
         self.enqueue();
     }
 

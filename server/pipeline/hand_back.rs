@@ -4,7 +4,7 @@
 use drover::{limits, settings::PhaseKind, text};
 
 use super::Transition;
-use crate::server::model::{Checkpoint, Code, Effect, HandBack, HandedBack, Refusal};
+use crate::server::model::{Candidacy, Checkpoint, Code, Effect, HandBack, HandedBack, Refusal};
 
 #[derive(Clone, Debug)]
 pub struct HandBackOffer {
@@ -19,19 +19,21 @@ pub struct HandBackOffer {
 
 impl Transition<'_> {
     pub(super) fn hand_back(&mut self, offer: &HandBackOffer) -> Result<(), Refusal> {
+        self.read_candidates();
         if let Some(why) = self.why_no_hand_back(offer) {
             return Err(Refusal::NotAllowed(format!("cannot hand task {} back: {why}", self.task.id)));
         }
         let HandBackOffer { author, text, checkpoint, .. } = offer;
         let message = format!("handback of {:.12} {}", &*checkpoint.commit, text::cut(text, limits::MESSAGE));
         self.record("directive", message.trim_end()).by(author).with("directive", "handback");
+        self.revoke(&format!("{author} handed the task back"));
+        self.end_race_by_hand(author);
         // The person's own text asks nothing of the agent, but the person may never have seen other people's replies.
         let is_settled = offer.settles_replies || self.task.pending_replies() == 0;
         self.add_reply(text, author)?;
         if is_settled {
             self.task.replies_handled = self.task.last_reply();
         }
-        self.revoke(&format!("{author} handed the task back"));
 
         let earlier_phase = self.drop_hand_back().unwrap_or(self.task.current);
         self.effects.push(Effect::KeepUpload(checkpoint.pack.id));
@@ -47,15 +49,20 @@ impl Transition<'_> {
 
     fn why_no_hand_back(&self, offer: &HandBackOffer) -> Option<String> {
         let (task, id) = (&self.task, self.task.id);
-        let newest = task.newest_checkpoint().map_or("", |checkpoint| &*checkpoint.commit);
+        let of_race = task.undecided_race().and_then(|race| race.furthest()?.checkpoint.as_ref());
+        let newest = task.newest_checkpoint().or(of_race).map_or("", |checkpoint| &*checkpoint.commit);
         let lacks_deliveries = newest.is_empty() && task.work.builds_on.iter().any(|it| it.commit.is_some());
-        Some(if task.has_ended() {
+        Some(if let Some(Candidacy { parent, number, .. }) = task.candidacy {
+            format!(
+                "it is a candidate; `drover pick {parent} {number}`, take task {parent} over, and bring your work there"
+            )
+        } else if task.has_ended() {
             format!("it has ended; push the work yourself, or `drover restart {id}` and take that round over")
         } else if offer.round != task.round {
             format!("round {} has begun since; take that over in a new folder, and bring your work there", task.round)
         } else if task.position(PhaseKind::Implement).is_none() {
             "its phases make no commit".into()
-        } else if task.live_job().is_some_and(|job| task.writes_files(job)) {
+        } else if task.live_job().is_some_and(|job| task.writes_files(job)) || task.has_running_candidate() {
             format!("its agent is at work; stop it with `drover pause {id}`, and hand back again")
         } else if !task.work.awaited.is_empty() || lacks_deliveries {
             format!("it has yet to start from other tasks' work; let it, or go on with `drover proceed {id}`")

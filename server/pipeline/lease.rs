@@ -10,7 +10,7 @@ use super::Transition;
 use crate::server::{
     model::{
         Cause, Checkpoint, Code, CommitId, Effect, FileConflict, JobId, JobStart, LiveJob, Refusal, RunningJobs,
-        Status, TaskSummary, Wait, artefacts,
+        Status, TaskId, TaskSummary, Wait, artefacts,
     },
     render::{naming, prompt},
 };
@@ -20,7 +20,7 @@ use crate::server::{
 pub struct Claim {
     pub worker: String,
     pub tasks_dir: String,
-    /// The phase that the worker was chosen for. The task may have moved on since.
+    /// The queue that the worker was chosen for, as `Task::queue_name` names it. The task may have moved on since.
     pub phase: String,
     pub key: i64,
     /// The phase's agent has spent its quota on this worker.
@@ -38,6 +38,8 @@ pub struct ClaimFacts {
     pub reserved_usd: Option<f64>,
     /// The tasks that hold any of `Task::files_to_hold`.
     pub conflicts: Vec<(FileConflict, TaskSummary)>,
+    /// A new id for each of `Task::candidates_to_start`.
+    pub candidate_ids: Vec<TaskId>,
 }
 
 impl Transition<'_> {
@@ -45,9 +47,9 @@ impl Transition<'_> {
         let is_due = matches!(self.task.status, Status::Queued { not_before } if not_before <= self.context.now);
         let settings = self.context.settings;
         let is_full = facts.running_jobs.as_ref().is_some_and(|jobs| {
-            jobs.full_cap(settings, &claim.phase).is_some() || jobs.fills_worker(settings, &claim.worker)
+            jobs.full_cap(settings, &self.task.phase().name).is_some() || jobs.fills_worker(settings, &claim.worker)
         });
-        if !is_due || is_full || self.task.paused || facts.project_is_paused || self.task.phase().name != claim.phase {
+        if !is_due || is_full || self.task.paused || facts.project_is_paused || self.task.queue_name() != claim.phase {
             return Err(Refusal::NotClaimable);
         }
         let cap = settings.limits.task_jobs;
@@ -65,14 +67,16 @@ impl Transition<'_> {
             self.record("task_waiting", "The project is at its cap on open pull requests")
                 .with("code", Code::TooManyPulls);
         } else if let Some(reserved) = facts.reserved_usd
+            && facts.candidate_ids.is_empty()
             && self.reports_cost(claim)
             && !self.has_allowance(reserved)
         {
             self.wait_for_allowance(reserved);
         } else {
             match self.name_branch().and_then(|()| self.action(claim)) {
-                Ok(action) if self.hold_files(&facts.conflicts) => self.start_job(claim, action),
-                Ok(_) => {}
+                Ok(_) if !self.hold_files(&facts.conflicts) => {}
+                Ok(_) if !facts.candidate_ids.is_empty() => self.start_race(&facts.candidate_ids),
+                Ok(action) => self.start_job(claim, action),
                 Err(error) => self.block(Code::SettingsInvalid, &format!("A template cannot be used: {error}")),
             }
         }
@@ -109,6 +113,10 @@ impl Transition<'_> {
             PhaseKind::Implement if self.task.work.is_catching_up => Action::MergeBase(self.commit_order()?),
             _ if phase.reuse => Action::Reuse(format!("Keeping what {} made earlier; no agent runs", phase.name)),
             PhaseKind::Deliver => Action::Push(v1::Push {}),
+            PhaseKind::RaceTests => {
+                let checks = self.main_check_phase().into_iter().flat_map(|phase| settings.checks_for(phase));
+                Action::TestRivals(v1::TestRivals { checks: checks.map(Check::to_proto).collect() })
+            }
             PhaseKind::Checks => Action::RunChecks(v1::RunChecks {
                 checks: settings.checks_for(&phase.name).iter().map(Check::to_proto).collect(),
                 evidence: match settings.evidence {
@@ -137,19 +145,24 @@ impl Transition<'_> {
                 )?,
                 commit: phase.kind.commits().then(|| self.commit_order()).transpose()?,
                 max_cost_usd: Some(self.usd_left()).filter(|left| left.is_finite()),
-                max_tokens: Some(settings.limits.task_tokens - self.task.spend.tokens_without_cost),
+                max_tokens: Some(self.tokens_left()),
                 allowed_commands: settings.checks.iter().map(|check| check.run.clone()).collect(),
             }),
         })
     }
 
-    fn agent(&self, claim: &Claim) -> v1::Agent {
-        let (settings, phase) = (self.context.settings, &self.task.phase().name);
-        let mut agent = settings.agent_for(phase);
+    /// The current phase's agent, on a worker where its quota is not spent.
+    pub(super) fn chosen_agent(&self) -> v1::Agent {
+        let mut agent = self.context.settings.agent_for(&self.task.phase().name);
         if !self.task.options.model.is_empty() {
             agent.model.clone_from(&self.task.options.model);
         }
-        claim.uses_fallback.then(|| settings.fallback_for(phase)).flatten().unwrap_or(agent)
+        self.context.settings.overridden(agent, self.task.agent_choice())
+    }
+
+    fn agent(&self, claim: &Claim) -> v1::Agent {
+        let fallback = || self.context.settings.fallback_for(&self.task.phase().name, self.task.agent_choice());
+        claim.uses_fallback.then(fallback).flatten().unwrap_or_else(|| self.chosen_agent())
     }
 
     fn reports_cost(&self, claim: &Claim) -> bool {
@@ -205,6 +218,7 @@ impl Transition<'_> {
                 .as_ref()
                 .is_some_and(|it| it.provides_credential(self.context.git_url)),
             checkpoint: self.task.newest_checkpoint().map(Checkpoint::to_proto),
+            rivals: self.task.rivals(),
             ..project
         }
     }
@@ -217,13 +231,15 @@ impl Transition<'_> {
         let is_input = |name: &String| !outputs.contains(name) || name == artefact::DESCRIPTION;
         let inputs = self.context.artefacts.iter().filter(|(name, _)| is_input(name));
         let mut common = settings.lease(&self.task.project, self.context.git_url, &phase.name, self.main_check_phase());
+        let candidacy = self.task.candidacy.as_ref();
         let preflight = v1::Preflight {
-            push: self.task.position(PhaseKind::Deliver).is_some(),
+            push: self.task.position(PhaseKind::Deliver).is_some() || candidacy.is_some_and(|it| it.will_push),
             sign: settings.commit.sign == Some(true),
         };
         let lease = v1::Lease {
             job: Some(v1::JobRef { task_id: self.task.id.to_string(), number: id.number, key: id.key.cast_unsigned() }),
             round: self.task.round,
+            candidate: candidacy.map_or(0, |candidacy| candidacy.number),
             source: common.source.take().map(|source| self.source(source)),
             preflight: self.task.position(PhaseKind::Implement).map(|_| preflight),
             inputs: inputs

@@ -12,6 +12,7 @@ mod directive;
 mod evidence;
 mod flow;
 mod forge_event;
+mod fresh_try;
 mod hand_back;
 mod issue;
 mod lease;
@@ -23,6 +24,7 @@ mod properties;
 mod protection;
 mod publish;
 mod pull;
+mod race;
 mod request;
 mod result;
 mod revision;
@@ -44,7 +46,7 @@ pub use submit::{Submission, submit};
 
 use crate::server::model::{
     Artefacts, Attachment, Call, Checkpoint, Conversation, Decision, Dependency, DependencyStates, Effect, Event,
-    ForgeCall, JobId, Places, Pull, Refusal, Status, Task, Wait,
+    ForgeCall, JobId, Places, Pull, Refusal, Status, Task, TaskId, Wait,
 };
 
 #[derive(Clone, Debug)]
@@ -95,6 +97,8 @@ pub enum Input {
     },
     /// The present states of the tasks that this one waits for.
     Dependencies(DependencyStates),
+    /// One of the task's candidates has changed.
+    RaceNews,
     /// The project is below its cap on open pull requests.
     PullCapacity,
     /// The project's running jobs have now reserved this much of its caps on spend.
@@ -128,6 +132,8 @@ pub struct Context<'a> {
     pub body: &'a str,
     pub artefacts: &'a Artefacts,
     pub spend: ProjectSpend,
+    /// The candidates of all the task's races, each with its artefacts.
+    pub candidates: &'a [(&'a Task, &'a Artefacts)],
 }
 
 /// What the project has spent, by the calendar in UTC. A period that has no cap is not counted.
@@ -152,6 +158,7 @@ pub fn decide(task: &Task, input: &Input, context: Context) -> Result<Decision, 
         Input::Forge { places, event } => step.take_forge_event(places, event)?,
         Input::CallFailed { round, call, why } => step.take_failed_call(*round, call, why)?,
         Input::Dependencies(states) => step.check_wait(states)?,
+        Input::RaceNews => {}
         Input::PullCapacity => step.end_wait(Wait::PullCapacity)?,
         Input::Allowance { reserved_usd } if step.has_allowance(*reserved_usd) => step.end_wait(Wait::Allowance)?,
         Input::Allowance { .. } => return Err(Refusal::NothingNew),
@@ -159,6 +166,7 @@ pub fn decide(task: &Task, input: &Input, context: Context) -> Result<Decision, 
         Input::NotificationFailed { occasion, why } => step.note_failed_notification(*occasion, why),
         Input::RetentionEnded { end_time } => step.drop_expired_uploads(*end_time)?,
     }
+    step.update_race();
     step.update_merge_queue(task);
     step.update_issue(Some(task));
     step.update_status_comment(Some(task));
@@ -173,16 +181,26 @@ struct Transition<'a> {
     context: Context<'a>,
     events: Vec<Event>,
     effects: Vec<Effect>,
+    /// The decisions on the task's candidates, which are committed together with this one.
+    candidates: Vec<Transition<'a>>,
 }
 
 impl<'a> Transition<'a> {
     fn new(task: Task, context: Context<'a>) -> Self {
-        Self { task, context, events: Vec::new(), effects: Vec::new() }
+        let candidates = (context.candidates.iter())
+            .map(|&(task, artefacts)| Self::new(task.clone(), Context { artefacts, candidates: &[], ..context }));
+        Self { task, context, events: Vec::new(), effects: Vec::new(), candidates: candidates.collect() }
     }
 
     fn finish(mut self) -> Decision {
+        let is_unchanged = |task: &Task| self.context.candidates.iter().any(|(before, _)| *before == task);
+        let candidates = self.candidates.into_iter().filter(|it| !is_unchanged(&it.task)).map(Self::finish).collect();
         self.task.update_time = self.context.now;
-        Decision { task: self.task, events: self.events, effects: self.effects }
+        Decision { task: self.task, events: self.events, effects: self.effects, candidates }
+    }
+
+    fn candidate_mut(&mut self, id: TaskId) -> Option<&mut Self> {
+        self.candidates.iter_mut().find(|candidate| candidate.task.id == id)
     }
 
     fn record(&mut self, kind: &'static str, message: impl Into<String>) -> &mut Event {
@@ -216,7 +234,7 @@ impl<'a> Transition<'a> {
         };
         let progress = |task: &Task| {
             let pull = task.pull.as_ref().map(|pull| (pull.published.ci, pull.awaited_ci(), pull.queue.is_some()));
-            (task.current, pull, task.awaits(), task.missing_attachments.len())
+            (task.current, task.work.race.is_some(), pull, task.awaits(), task.missing_attachments.len())
         };
         let is_urgent = before.map(headline) != Some(headline(&self.task));
         let has_thread = self.task.status_thread().is_some() && self.context.settings.forge.is_some();

@@ -10,6 +10,7 @@ const LONGEST_MESSAGE: usize = 8 * 1024;
 /// Ignores the pause flag, so that resuming a task does not repeat its notification.
 fn occasion(task: &Task) -> Option<Occasion> {
     match task.status {
+        _ if task.candidacy.is_some() => None,
         Status::Blocked(_) => Some(Occasion::Blocked),
         Status::Waiting(Wait::Approval) => Some(Occasion::AwaitingApproval),
         // Until CI is green, the pull request is a draft and needs nobody's attention.

@@ -6,8 +6,6 @@ use crate::server::{
     render,
 };
 
-const LAST_WORDS_KEPT: usize = 3;
-
 impl Transition<'_> {
     pub(super) fn publish(&mut self) {
         for call in std::mem::take(&mut self.task.failed_calls) {
@@ -56,11 +54,7 @@ impl Transition<'_> {
                 None => rest.push(line),
             }
         }
-        pull.last_words.push(rest.join("\n").trim().into());
-        // The first message is kept, since it answers what the reviewer asked.
-        if pull.last_words.len() > LAST_WORDS_KEPT {
-            pull.last_words.remove(1);
-        }
+        super::account::keep_message(&mut pull.last_words, rest.join("\n").trim().into());
     }
 
     pub(super) fn take_publication(

@@ -21,6 +21,7 @@ impl Submission {
             quick,
             base,
             model,
+            race,
             priority,
             after,
             attachments,
@@ -43,6 +44,7 @@ impl Submission {
             quick,
             base,
             model,
+            race,
             plan,
             ..Submission::default()
         })

@@ -16,6 +16,9 @@ use super::{
 };
 use crate::server::model::{Cause, Code, CommitId, Effect, Feedback, JobEnd, JobId, LiveJob, Refusal, Verification};
 
+/// A race can be decided without its tests or its judge, so those phases get fewer tries.
+const TRIES_AT_DECIDING: u32 = 2;
+
 impl Transition<'_> {
     /// Enforces the fence: returns the job only if it is the task's live job.
     pub(super) fn require_live_job(&self, id: JobId) -> Result<LiveJob, Refusal> {
@@ -129,9 +132,12 @@ impl Transition<'_> {
         counts.tries += 1;
         counts.failure.clone_from(&why);
         let tries = counts.tries;
-        if tries < self.context.settings.limits.tries {
+        let is_deciding = self.task.undecided_race().is_some();
+        if tries < self.context.settings.limits.tries && !is_deciding {
             self.back_off(&why);
-        } else {
+        } else if tries < self.context.settings.limits.tries.min(TRIES_AT_DECIDING) {
+            self.try_again(Duration::ZERO, &why);
+        } else if !self.skip_deciding_phase(&why) {
             let times = if tries == 1 { "once".into() } else { format!("{tries} times") };
             self.block(Code::TriesSpent, &format!("{} failed {times}: {why}", self.task.phase().name));
         }
@@ -276,6 +282,8 @@ impl Transition<'_> {
                 let summary = format!("{} asks for changes:\n{}", self.task.phase().name, clean_text(&text));
                 self.revise(Feedback { cause: Cause::Review, text }, Code::ReviewUnmet, &summary);
             }
+            Finding::RivalsTested(tests) => self.take_race_tests(tests),
+            Finding::Judged(judgement) => self.take_judgement(judgement),
             Finding::Pushed => {
                 let (commit, branch) = (CommitId::or_empty(self.task.commit()), self.task.work.branch.clone());
                 self.record("delivered", format!("Pushed {commit:.12} to {branch}"))

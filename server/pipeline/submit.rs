@@ -25,6 +25,7 @@ pub struct Submission {
     pub quick: bool,
     pub base: String,
     pub model: String,
+    pub race: u32,
     pub attachments: Vec<Attachment>,
     /// The parsed plan, and its original text.
     pub plan: Option<(SubmittedPlan, String)>,
@@ -46,13 +47,21 @@ pub fn submit(
         campaign: submission.campaign.clone(),
         after: submission.after.clone(),
         priority: submission.priority,
-        options: Options { quick: submission.quick, base: submission.base.clone(), model: submission.model.clone() },
+        options: Options {
+            quick: submission.quick,
+            base: submission.base.clone(),
+            model: submission.model.clone(),
+            race: submission.race,
+        },
         create_time: context.now,
         ..Task::default()
     };
     let mut step = Transition::new(task, context);
     if let Some(cycle) = submission.after.iter().find_map(|dependency| step.cycle_through(*dependency, states)) {
         return Err(Refusal::Cycle(cycle));
+    }
+    if let Some(why) = step.why_race_is_unaffordable().filter(|_| submission.race > 1) {
+        return Err(Refusal::NotAllowed(format!("{why} Raise that limit, or race fewer candidates")));
     }
     step.begin_round();
     step.record("task_created", &submission.title).by(&submission.author);

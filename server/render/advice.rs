@@ -30,6 +30,9 @@ pub fn advice(code: Code, id: TaskId) -> String {
                  yourself, run `drover takeover {id} DIR`."
             );
         }
+        Code::RaceFailed => {
+            "Their work is kept. Reply to guide them, retry to give them more tries, pick one to go on with, or replan."
+        }
         Code::SetupFailed | Code::CheckCannotStart => {
             "Install what is missing on the worker, or fix the project's `setup` or `checks`. Then retry."
         }

@@ -10,7 +10,7 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use super::templates;
-use crate::server::model::{Cause, Task};
+use crate::server::model::{Cause, Issue, Task};
 
 const BRANCH: &str = "drover/{{ id }}{{ '-' ~ slug if slug else '' }}-{{ suffix }}";
 const MESSAGE: &str = "{{ subject }}\n\nDrover-Task: {{ id }}";
@@ -51,10 +51,11 @@ fn variables(task: &Task, settings: &Settings) -> Variables {
         (*bytes <= SLUG_BYTES).then(|| word.to_ascii_lowercase())
     });
     let seed = Sha256::digest(task.create_time.to_string());
+    let issue = task.issue.as_ref().map(Issue::name).or(task.candidacy.as_ref().map(|it| it.issue.clone()));
     Variables {
-        id: task.id.to_string(),
+        id: task.submitted_id().to_string(),
         round: task.round,
-        issue: task.issue.as_ref().map(|issue| issue.name().trim_start_matches('#').into()).unwrap_or_default(),
+        issue: issue.unwrap_or_default().trim_start_matches('#').into(),
         author: task.author.clone(),
         slug: fitting.collect::<Vec<_>>().join("-"),
         suffix: format!("{:04x}", u16::from_be_bytes([seed[0], seed[1]]).wrapping_add(task.round as u16)),

@@ -4,14 +4,14 @@
 //! can be left out by accident.
 
 use drover::{
-    artefact::{self, CheckStatus, Prd},
+    artefact::{self, CheckStatus, Evidence, Prd},
     settings::{PhaseKind, Settings, SettingsError},
 };
 use minijinja::{Value, value::Serde};
 use serde::Serialize;
 
 use super::templates;
-use crate::server::model::{Artefacts, CommitId, Task, artefacts};
+use crate::server::model::{Artefacts, CommitId, Race, Task, artefacts};
 
 /// What a prompt is made from, besides the task's state.
 #[derive(Clone, Copy)]
@@ -82,6 +82,16 @@ struct Variables<'a> {
     pictures: Vec<String>,
     /// Who last handed the task back, if anyone has.
     handed_back_by: &'a str,
+    /// For a race's judge: the candidates to choose between. Their agents are not named, which could sway it.
+    candidates: Vec<CandidateVariables<'a>>,
+}
+
+#[derive(Serialize)]
+struct CandidateVariables<'a> {
+    number: u32,
+    base_commit: &'a str,
+    commit: &'a str,
+    evidence: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -121,7 +131,18 @@ fn variables<'a>(task: &'a Task, sources: Sources<'a>) -> Variables<'a> {
         new: reply.number > task.replies_handled,
     });
     let files = |prefix| task.files(prefix).map(|name| format!("{task_dir}/plan/{name}")).collect();
+    let candidates = task.undecided_race().into_iter().flat_map(Race::leaders).filter_map(|candidate| {
+        let change = candidate.change.as_ref()?;
+        let evidence = candidate.evidence.iter().flat_map(Evidence::sentences).collect();
+        Some(CandidateVariables {
+            number: candidate.number,
+            base_commit: &change.base_commit,
+            commit: &change.commit,
+            evidence,
+        })
+    });
     Variables {
+        candidates: candidates.collect(),
         attachments: files(artefact::ATTACHMENTS),
         missing_attachments: task.describe_missing_attachments(),
         subject_file: format!("{task_dir}/{}", artefact::COMMIT_SUBJECT),
@@ -153,7 +174,7 @@ fn variables<'a>(task: &'a Task, sources: Sources<'a>) -> Variables<'a> {
             .filter(|check| check.status != CheckStatus::Skipped)
             .map(|check| format!("`{}`: {}\n{}", check.command, check.verdict(), check.end_of_output()))
             .collect(),
-        evidence: task.work.evidence.iter().flat_map(|it| [it.concerns(), it.findings()]).flatten().collect(),
+        evidence: task.work.evidence.iter().flat_map(Evidence::sentences).collect(),
         replies: replies.collect(),
         feedback: task.work.feedback.as_ref().map_or("", |feedback| &feedback.text),
         failure: &task.counts.failure,

@@ -19,6 +19,7 @@ static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
         ("plan", include_str!("prompts/plan.md")),
         ("implement", include_str!("prompts/implement.md")),
         ("review", include_str!("prompts/review.md")),
+        (drover::settings::RACE_JUDGE, include_str!("prompts/race-judge.md")),
         ("context", include_str!("prompts/context.md")),
         ("handover", include_str!("prompts/handover.md")),
     ];

@@ -6,7 +6,9 @@ use drover::{
 };
 
 use super::advice::advice;
-use crate::server::model::{Ci, CommitId, Dependency, Issue, Task, UnreadableTask, Verification};
+use crate::server::model::{
+    CandidateState, Ci, CommitId, Dependency, Issue, Race, RaceCandidate, Task, UnreadableTask, Verification,
+};
 
 /// A reason whose remedy is the same for every client.
 pub fn plain_reason(code: &str, message: String) -> v1::Reason {
@@ -41,7 +43,7 @@ pub fn task(task: &Task) -> v1::Task {
             code: reason.code.to_string(),
             message: reason.message,
             summary: reason.summary,
-            advice: advice(reason.code, task.id),
+            advice: if task.candidacy.is_some() { String::new() } else { advice(reason.code, task.id) },
         }),
         allowed_directives: task.allowed_directives(),
         bulk_directives: task.bulk_directives(),
@@ -76,7 +78,7 @@ pub fn task(task: &Task) -> v1::Task {
             protected_files: change.protected.map(|protected| protected.files).unwrap_or_default(),
         }),
         delivered_commit: CommitId::or_empty(work.delivered_commit.as_ref()),
-        verification: verification(task).into(),
+        verification: verification(task.verification()).into(),
         open_questions: task.open_questions.clone(),
         approval_digest: task.approval_digest().into(),
         artefacts: task.artefacts.iter().cloned().collect(),
@@ -99,9 +101,53 @@ pub fn task(task: &Task) -> v1::Task {
         refused_hosts: work.refused_hosts.clone(),
         evidence: work.evidence.as_ref().map(evidence),
         decision_digest: task.decision_digest(),
+        race: work.race.as_ref().map(race),
+        race_task_id: task.candidacy.as_ref().map(|candidacy| candidacy.parent.to_string()).unwrap_or_default(),
         ..v1::Task::default()
     };
     v1::Task { needs_person: view.needs_person(), ..view }
+}
+
+fn race(race: &Race) -> v1::Race {
+    let outcome = race.outcome.as_ref();
+    v1::Race {
+        candidates: race.candidates.iter().map(candidate).collect(),
+        winner: outcome.and_then(|outcome| outcome.winner).unwrap_or_default().cast_signed(),
+        reasons: outcome.map(|outcome| outcome.reasons.clone()).unwrap_or_default(),
+    }
+}
+
+fn candidate(candidate: &RaceCandidate) -> v1::Candidate {
+    let state = match candidate.state {
+        CandidateState::Queued => v1::CandidateState::Queued,
+        CandidateState::Running => v1::CandidateState::Running,
+        CandidateState::Finished => v1::CandidateState::Finished,
+        CandidateState::Failed => v1::CandidateState::Failed,
+        CandidateState::Stopped => v1::CandidateState::Stopped,
+    };
+    let numbers = |numbers: &[u32]| numbers.iter().copied().map(u32::cast_signed).collect();
+    v1::Candidate {
+        number: candidate.number.cast_signed(),
+        task_id: candidate.task.to_string(),
+        agent: candidate.agent.clone(),
+        state: state.into(),
+        phase: candidate.phase.clone(),
+        failure: candidate.failure.clone(),
+        cost_usd: candidate.cost_usd,
+        change: candidate.change.as_ref().map(|change| v1::Change {
+            base_commit: change.base_commit.to_string(),
+            commit: change.commit.to_string(),
+            files_changed: change.files_changed,
+            insertions: change.insertions,
+            deletions: change.deletions,
+            ..v1::Change::default()
+        }),
+        verification: verification(candidate.verification).into(),
+        evidence: candidate.evidence.as_ref().map(evidence),
+        passes_tests_of: numbers(&candidate.passes_tests_of),
+        fails_tests_of: numbers(&candidate.fails_tests_of),
+        has_work: candidate.checkpoint.is_some(),
+    }
 }
 
 fn evidence(evidence: &Evidence) -> v1::Evidence {
@@ -138,8 +184,8 @@ fn task_ids(dependencies: &[Dependency]) -> Vec<String> {
     dependencies.iter().filter_map(|dependency| Some(dependency.task()?.to_string())).collect()
 }
 
-fn verification(task: &Task) -> v1::Verification {
-    match task.verification() {
+fn verification(verification: Verification) -> v1::Verification {
+    match verification {
         Verification::Pending => v1::Verification::Pending,
         Verification::Passed => v1::Verification::Passed,
         Verification::Failed => v1::Verification::Failed,

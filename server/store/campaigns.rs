@@ -19,7 +19,8 @@ impl Store {
             "SELECT campaign, min(id), array_agg(state), sum(cost_usd), sum(without_cost)::int
              FROM (SELECT ? AS projects, ? AS within) scope, tasks, LATERAL (
                 SELECT sum(cost_usd) AS cost_usd, count(*) - count(cost_usd) AS without_cost FROM jobs
-                WHERE task_id = tasks.id AND agent IS NOT NULL AND end_time IS NOT NULL) spend
+                WHERE task_id = ANY (tasks.id || ARRAY(SELECT id FROM tasks candidate WHERE race_id = tasks.id))
+                    AND agent IS NOT NULL AND end_time IS NOT NULL) spend
              WHERE campaign >= ? AND (projects = '{}' OR project = ANY (projects))
              GROUP BY campaign HAVING bool_or(within IN ('', project)) ORDER BY campaign LIMIT ?",
         );

@@ -65,8 +65,9 @@ impl Transaction {
 /// Counts every live task that has a branch. Otherwise a burst of tasks would all pass the cap before the first had
 /// opened its pull request.
 async fn open_pulls(call: Call<'_>, project: &str) -> Result<u32> {
-    let query =
-        Statement::<BigInt>::new("SELECT count(*) FROM tasks WHERE project = ? AND end_time IS NULL AND branch <> ''");
+    let query = Statement::<BigInt>::new(
+        "SELECT count(*) FROM tasks WHERE project = ? AND end_time IS NULL AND branch <> '' AND race_id IS NULL",
+    );
     let count: i64 = query.bind::<Text, _>(project).row(call).await?.unwrap_or_default();
     Ok(count.try_into().unwrap_or(u32::MAX))
 }

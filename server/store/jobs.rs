@@ -151,7 +151,8 @@ impl Store {
             "SELECT label, count(*)::int, (count(*) - count(cost_usd))::int,
                 sum(cost_usd), sum(input_tokens)::bigint, sum(output_tokens)::bigint
              FROM (SELECT ? AS kind, ? AS projects) grouped, jobs, LATERAL (SELECT CASE kind
-                WHEN 'project' THEN project WHEN 'phase' THEN phase WHEN 'agent' THEN agent WHEN 'task' THEN task_id::text
+                WHEN 'project' THEN project WHEN 'phase' THEN phase WHEN 'agent' THEN agent
+                WHEN 'task' THEN (SELECT coalesce(race_id, id) FROM tasks WHERE id = task_id)::text
                 ELSE to_char(end_time AT TIME ZONE 'UTC', 'YYYY-MM-DD') END AS label) labelled
              WHERE agent IS NOT NULL AND end_time >= ? AND (projects = '{}' OR project = ANY (projects))
              GROUP BY kind, label

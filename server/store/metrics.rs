@@ -59,6 +59,7 @@ impl Store {
                 count(*) FILTER (WHERE state = 'queued' AND not_before <= now)::float8,
                 greatest(max(date_part('epoch', now - not_before)) FILTER (WHERE state = 'queued'), 0)
              FROM (SELECT ? AS now) clock, tasks WHERE state IN ('queued', 'running', 'waiting', 'blocked', 'paused')
+                AND (race_id IS NULL OR state IN ('queued', 'running'))
              GROUP BY 1, 2, 3",
         );
         let jobs = Statement::<(Text, Text, Text, Integer, Double, Double, Double, Double, Double)>::new(

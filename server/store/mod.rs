@@ -19,6 +19,7 @@ mod notifications;
 mod outbox;
 mod projects;
 mod queue;
+mod races;
 mod retention;
 mod schedules;
 mod schema;
@@ -40,7 +41,10 @@ use std::{sync::Arc, time::Duration};
 pub use address::DatabaseUrl;
 pub use call_metrics::CallMetrics;
 use connection::{Call, Pools, Query, Target};
-use drover::{convert, v1::TaskState};
+use drover::{
+    convert::{self, task_state},
+    v1::TaskState,
+};
 pub use error::StoreError;
 pub use jobs::UsageGroup;
 pub use logins::{Holder, LoginId, LoginKind};
@@ -97,11 +101,6 @@ impl Store {
     fn reserved_call(&self, name: &'static str) -> Call<'_> {
         Call { name, target: Target::Reserved(&self.pools) }
     }
-}
-
-/// Reads the column `tasks.state`.
-fn task_state(word: &str) -> TaskState {
-    TaskState::from_str_name(&format!("TASK_STATE_{}", word.to_uppercase())).unwrap_or_default()
 }
 
 fn state_word(state: TaskState) -> String {

@@ -11,7 +11,7 @@ use super::{
     schema::tasks,
     statement::{Statement, column},
 };
-use crate::server::model::{Status, Task, TaskId};
+use crate::server::model::{Status, Task, TaskId, split_queue_name};
 
 /// One point of priority is worth this much waiting, so nothing waits for ever behind higher priorities.
 const PRIORITY_STEP: SignedDuration = SignedDuration::from_mins(10);
@@ -21,6 +21,7 @@ const PRIORITY_STEP: SignedDuration = SignedDuration::from_mins(10);
 #[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub struct Queue {
     pub project: String,
+    /// The phase, with the override of its agent if the tasks have one. See `Task::queue_name`.
     pub phase: String,
 }
 
@@ -38,7 +39,11 @@ impl Queue {
     /// The queue that `task` is in, if any.
     pub fn of(task: &Task) -> Option<Self> {
         let is_queued = task.state() == drover::v1::TaskState::Queued;
-        is_queued.then(|| Self { project: task.project.clone(), phase: task.phase().name.clone() })
+        is_queued.then(|| Self { project: task.project.clone(), phase: task.queue_name() })
+    }
+
+    pub fn phase_name(&self) -> &str {
+        split_queue_name(&self.phase).0
     }
 }
 

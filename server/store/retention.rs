@@ -9,11 +9,13 @@ use super::{Query, Result, Store, statement::Statement};
 use crate::server::model::TaskId;
 
 impl Store {
-    /// The tasks that ended longer ago than `keep` and still have a checkpoint, with when they ended.
+    /// The tasks that ended longer ago than `keep` and still have a checkpoint, with when they ended. A candidate's
+    /// checkpoint counts as its parent's.
     pub async fn checkpoints_past(&self, keep: Duration) -> Result<Vec<(TaskId, Timestamp)>> {
         let query = Statement::<(BigInt, Timestamptz)>::new(
             "SELECT id, end_time FROM tasks
-             WHERE id IN (SELECT task_id FROM upload_parts WHERE part = 0) AND end_time < now() - make_interval(secs => ?)",
+             WHERE id IN (SELECT coalesce(race_id, id) FROM upload_parts JOIN tasks ON id = task_id WHERE part = 0)
+                AND end_time < now() - make_interval(secs => ?)",
         );
         let rows: Vec<(i64, Timestamp)> =
             query.bind::<Double, _>(keep.as_secs_f64()).rows(self.long_call("checkpoints_past")).await?;
@@ -25,7 +27,8 @@ impl Store {
     pub async fn remove_logs_past(&self, keep: Duration) -> Result<usize> {
         let query = Statement::<()>::new(
             "WITH old AS (
-                SELECT task_id, number FROM jobs JOIN tasks ON tasks.id = task_id
+                SELECT task_id, number FROM jobs
+                    JOIN tasks own ON own.id = task_id JOIN tasks ON tasks.id = coalesce(own.race_id, own.id)
                 WHERE log_bytes > 0 AND tasks.end_time < now() - make_interval(secs => ?)
                 LIMIT 200 FOR UPDATE OF jobs SKIP LOCKED),
              removed AS (DELETE FROM log_chunks WHERE (task_id, job) IN (SELECT * FROM old))

@@ -42,6 +42,7 @@ diesel::table! {
         delivered_commit -> Text,
         conversation_upload -> Nullable<BigInt>,
         campaign -> Nullable<Text>,
+        race_id -> Nullable<BigInt>,
         change_time -> Timestamptz,
         merge_queue_time -> Nullable<Timestamptz>,
     }

@@ -45,7 +45,7 @@ impl Store {
                 SELECT kind FROM events WHERE task_id = ends.task_id AND sequence < ends.sequence
                     AND kind IN ('pull_opened', 'task_completed', 'task_cancelled', 'round_started')
                 ORDER BY sequence DESC LIMIT 1) earlier ON true
-             WHERE (projects = '{}' OR project = ANY (projects)) AND ends.time >= ?
+             WHERE (projects = '{}' OR project = ANY (projects)) AND ends.time >= ? AND race_id IS NULL
                 AND ends.kind IN ('task_completed', 'task_cancelled', 'round_started')
                 AND (ends.kind <> 'round_started' OR earlier.kind = 'pull_opened')
              GROUP BY 1 ORDER BY 1",
@@ -55,6 +55,7 @@ impl Store {
         let blocks = query::<(Text, Integer)>(
             "SELECT details ->> 'code', count(*)::int FROM (SELECT ? AS projects) asked, events JOIN tasks ON tasks.id = task_id
              WHERE (projects = '{}' OR project = ANY (projects)) AND kind = 'task_blocked' AND time >= ?
+                AND race_id IS NULL
              GROUP BY 1 ORDER BY 2 DESC",
             projects,
             since,

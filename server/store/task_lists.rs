@@ -1,6 +1,10 @@
 //! Lists the tasks that match a filter.
 
-use diesel::{prelude::*, sql_types::Text};
+use diesel::{
+    dsl::sql,
+    prelude::*,
+    sql_types::{Array, Bool, Text},
+};
 use drover::{derived, text, v1::TaskState};
 use jiff::Timestamp;
 
@@ -46,7 +50,8 @@ impl Order {
 
 impl Store {
     pub async fn tasks(&self, filter: &TaskFilter, order: Order, limit: i64) -> Result<Vec<StoredTask>> {
-        let mut query = tasks::table.select(TaskRow::as_select()).limit(limit).into_boxed();
+        let mut query =
+            tasks::table.filter(tasks::race_id.is_null()).select(TaskRow::as_select()).limit(limit).into_boxed();
         query = match order {
             Order::Newest(before) => {
                 query.filter(tasks::id.lt(before.map_or(i64::MAX, |id| id.0))).order(tasks::id.desc())
@@ -81,8 +86,13 @@ impl Store {
         }
         if let Some(queues) = &filter.queues {
             let names: Vec<String> = queues.iter().map(|(project, phase)| format!("{project} {phase}")).collect();
-            let is_in_one = tasks::project.concat(" ").concat(tasks::phase).eq_any(names);
-            query = query.filter(tasks::state.eq("queued").and(is_in_one));
+            // A race cannot start if one of its candidates cannot, and none of them runs.
+            let is_stuck = sql::<Bool>(
+                "id IN (SELECT coalesce(race_id, id) FROM tasks queued WHERE state = 'queued'
+                    AND NOT EXISTS (SELECT FROM tasks WHERE race_id = queued.race_id AND state = 'running')
+                    AND project || ' ' || phase = ANY (",
+            );
+            query = query.filter(is_stuck.bind::<Array<Text>, _>(names).sql("))"));
         }
         if !filter.words.is_empty() {
             let mut found = task_texts::table.select(task_texts::task_id).into_boxed();

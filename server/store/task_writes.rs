@@ -29,6 +29,7 @@ pub(super) fn statements<'a>(
             .add::<Text, _>("project", |task| &task.project)
             .add::<Nullable<Text>, _>("request_id", |task| unless_empty(&task.request_id))
             .add::<Nullable<Text>, _>("campaign", |task| unless_empty(&task.campaign))
+            .add::<Nullable<BigInt>, _>("race_id", |task| Some(task.candidacy.as_ref()?.parent.0))
             .add_all::<Nullable<Text>, _>("body", bodies);
         let (names, values) = (columns.names.join(", "), columns.values());
         let ids = column(&columns.tasks, |task| task.id.0);
@@ -68,7 +69,7 @@ impl<'a> Columns<'a> {
             .add_all::<Text, _>("progress", json)
             .add::<Text, _>("state", |task| state_word(task.state()))
             .add::<Text, _>("reason_code", |task| task.reason().map(|it| it.code.to_string()).unwrap_or_default())
-            .add::<Text, _>("phase", |task| &task.phase().name)
+            .add::<Text, _>("phase", Task::queue_name)
             .add::<Timestamptz, _>("rank", rank)
             .add::<Nullable<Timestamptz>, _>("not_before", |task| match task.status {
                 Status::Queued { not_before } => Some(not_before),

@@ -103,8 +103,8 @@ impl Store {
     /// Returns the tasks that were written at or after `since`, each with its change time by the database's clock. An
     /// empty `projects` means all projects.
     pub async fn changed_tasks(&self, projects: &[String], since: Timestamp) -> Result<Vec<(TaskId, Timestamp)>> {
-        let mut query =
-            tasks::table.filter(tasks::change_time.ge(since)).select((tasks::id, tasks::change_time)).into_boxed();
+        let changed = tasks::change_time.ge(since).and(tasks::race_id.is_null());
+        let mut query = tasks::table.filter(changed).select((tasks::id, tasks::change_time)).into_boxed();
         if !projects.is_empty() {
             query = query.filter(tasks::project.eq_any(projects));
         }

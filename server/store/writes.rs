@@ -13,7 +13,7 @@ use prost::Message;
 use super::{
     Query, Result, StoredResponse, Transaction, held_files,
     job_writes::JobWrites,
-    outbox,
+    outbox, races,
     schema::{requests, upload_parts},
     statement::{Statement, column},
     storable, task_writes, waits,
@@ -28,6 +28,12 @@ pub struct Writes {
     jobs: JobWrites,
     /// Each artefact's final content, or `None` if it was removed.
     artefacts: BTreeMap<(TaskId, String), Option<Vec<u8>>>,
+    /// The candidate that each of these artefacts is copied from.
+    copied_artefacts: BTreeMap<(TaskId, String), TaskId>,
+    /// Pairs of a race's task and a candidate that has changed.
+    race_news: Vec<(TaskId, TaskId)>,
+    /// The engine writes out earlier news before a race's task looks, so these are cleared before news is added.
+    cleared_races: Vec<TaskId>,
     dropped_uploads: Vec<(TaskId, i64)>,
     kept_uploads: Vec<(TaskId, i64)>,
     waits: BTreeMap<TaskId, Vec<Dependency>>,
@@ -48,6 +54,9 @@ impl Writes {
                 Effect::SettleJob { number, usage } => self.jobs.settle(id, number, usage),
                 Effect::PutArtefact { name, content } => drop(self.artefacts.insert((id, name), Some(content))),
                 Effect::RemoveArtefact(name) => drop(self.artefacts.insert((id, name), None)),
+                Effect::CopyArtefact { from, name } => drop(self.copied_artefacts.insert((id, name), from)),
+                Effect::TellParent(parent) => self.race_news.push((parent, id)),
+                Effect::ClearRaceNews => self.cleared_races.push(id),
                 Effect::DropUpload(upload) => self.dropped_uploads.push((id, upload)),
                 Effect::KeepUpload(upload) => self.kept_uploads.push((id, upload)),
                 Effect::Await(awaited) => drop(self.waits.insert(id, awaited)),
@@ -57,6 +66,10 @@ impl Writes {
         }
         let body = self.tasks.remove(&id).and_then(|(_, body)| body).or(body.map(storable));
         self.tasks.insert(id, (task, body));
+    }
+
+    pub fn keep_race_news(&mut self, parent: TaskId, candidate: TaskId) {
+        self.race_news.push((parent, candidate));
     }
 
     pub fn remember(&mut self, task: TaskId, request_id: &str, answer: StoredResponse) {
@@ -71,6 +84,9 @@ impl Writes {
         ];
         chains.extend(task_writes::statements(self.tasks.values())?.into_iter().map(|it| ("write_tasks", vec![it])));
         chains.extend(self.write_artefacts().map(|statement| ("write_artefacts", vec![statement])));
+        let cleared = self.cleared_races.iter().map(|parent| races::clear_news(*parent));
+        let added = self.race_news.iter().map(|(parent, candidate)| races::add_news(*parent, *candidate));
+        chains.push(("write_race_news", cleared.chain(added).collect()));
         if !self.waits.is_empty() {
             chains.push(("write_waits", waits::replace_waits(&self.waits)));
         }
@@ -107,6 +123,11 @@ impl Writes {
             );
         }
         try_join_all(pending).await?;
+
+        // A copy replaces what the same decision has removed. The engine writes it out before the task's next one.
+        for ((task, name), from) in &self.copied_artefacts {
+            races::copy_artefact(*from, *task, name).run(transaction.call("copy_artefact")).await?;
+        }
 
         // Calls are inserted one after another, because their ids set the order in which they run.
         for (task, round, call) in &self.calls {

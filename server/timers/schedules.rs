@@ -38,8 +38,7 @@ impl Loop for Schedules {
                 has_failed = true;
             }
         }
-        let until = |time: Timestamp| Duration::try_from(time.duration_since(Timestamp::now())).unwrap_or_default();
-        let next = store.next_schedule_time(now).await?.map(until).into_iter();
+        let next = store.next_schedule_time(now).await?.map(drover::convert::time_until).into_iter();
         // More schedules may be due than one pass reads.
         let soon = (!due.is_empty()).then_some(if has_failed { RETRY_AFTER } else { Duration::ZERO });
         Ok(next.chain(soon).min().map_or(Next::Poll, Next::PollOr))

@@ -1,4 +1,4 @@
-//! Lets waiting tasks go on: when a task that they wait for has changed, or when a cap has room again.
+//! Lets waiting tasks go on: when a candidate or a task that they wait for has changed, or when a cap has room again.
 
 use std::collections::{HashMap, HashSet};
 
@@ -26,6 +26,7 @@ impl Loop for Waits {
         let Services { store, projects, .. } = &self.0;
         let due = store.due_waiters().await?;
         let mut requests: Vec<_> = due.into_iter().map(|task| (task, Request::CheckDependencies)).collect();
+        requests.extend(store.races_with_news().await?.into_iter().map(|task| (task, Input::RaceNews.into())));
         let (mut free_pulls, mut asked_for_allowance) = (HashMap::new(), HashSet::new());
         for (task, project, code) in store.waiting_for(&[Code::TooManyPulls, Code::AwaitingAllowance]).await? {
             if code == Code::AwaitingAllowance {

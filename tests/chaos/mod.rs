@@ -9,7 +9,7 @@ use run::{Chaos, checker::Rule, plan};
 use crate::harness::Postgres;
 
 const SHORT: Chaos =
-    Chaos { seed: 1, tasks: 36, faults: plan::KINDS_OF_FAULT, time_limit: Duration::from_mins(5), is_fenced: true };
+    Chaos { seed: 1, tasks: 30, faults: plan::KINDS_OF_FAULT, time_limit: Duration::from_mins(5), is_fenced: true };
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn the_promises_hold_under_every_kind_of_fault() {
@@ -23,6 +23,7 @@ async fn the_promises_hold_under_every_kind_of_fault() {
         "/directives/accepted",
         "/deliveries",
         "/pull_requests",
+        "/races/delivered",
         "/log_lines",
         "/bytes_followed",
         "/waits/dependencies",

@@ -6,6 +6,7 @@ mod figures;
 mod forms;
 mod lists;
 mod logins;
+mod race;
 mod review;
 mod setup;
 mod text;

@@ -90,7 +90,7 @@ async fn a_corrupt_or_oversized_checkpoint_is_refused_and_the_last_good_one_is_k
         assert_has(&message, &[why, "the last good one is kept"]);
     }
 
-    let request = DownloadCheckpointRequest { job: job.clone(), conversation: false };
+    let request = DownloadCheckpointRequest { job: job.clone(), conversation: false, rival: 0 };
     let mut parts = worker.api.leases().download_checkpoint(request).await.unwrap().into_inner();
     assert_eq!(parts.message().await.unwrap().unwrap().data, b"good");
     assert_eq!(parts.message().await.unwrap(), None);

@@ -124,14 +124,20 @@ async fn a_label_that_an_issue_is_created_with_is_its_creators<const IS_CLOUD: b
     assert_eq!(site.task_count().await, 1);
 }
 
-async fn a_comment_for_one_role_reaches_no_prompt<const IS_CLOUD: bool>() {
+async fn what_only_some_may_read_reaches_no_task_unasked<const IS_CLOUD: bool>() {
     let site = JiraSite::<IS_CLOUD>::start("", UNTIL_APPROVAL).await;
     let jira = &site.forge.tracker;
     let issue = jira.open_issue(Maintainer, "Do the work", "Write work.txt.").await;
-    jira.fake.act("comment", json!([Maintainer.login(), issue, "The customer is Acme.", "Developers"])).await;
+    let picture = jira.upload(issue, "Acme.png", b"A picture").await;
+    let comment = format!("The customer is Acme.\n\n![Acme.png]({picture})");
+    jira.fake.act("comment", json!([Maintainer.login(), issue, comment, "Developers"])).await;
     jira.comment(Maintainer, issue.into(), "Keep it short.").await;
+    jira.fake.act("setSecurityLevel", json!([issue, "Staff"])).await;
 
     jira.label(issue).await;
+    site.says(issue, "the issue is confidential").await;
+    assert_eq!(site.task_count().await, 0);
+    site.tell(Maintainer, issue, "/drover start").await;
 
     let task = site.nth_task(1).await;
     task.awaits_approval().await;
@@ -195,7 +201,7 @@ on_both_editions!(
     hostile_rich_or_long_text_is_posted_valid_and_inert,
     every_list_is_read_to_its_last_page,
     a_label_that_an_issue_is_created_with_is_its_creators,
-    a_comment_for_one_role_reaches_no_prompt,
+    what_only_some_may_read_reaches_no_task_unasked,
     the_python_client_works_with_the_fake,
     the_fake_objects_to_invalid_or_live_markup
 );

@@ -9,7 +9,7 @@ use crate::harness::*;
 #[tokio::test]
 async fn the_cookbook_runs_as_written_and_calls_every_method() {
     let mut world = World::start("").await;
-    world.agent.on_try("implement", 1, "true");
+    world.agent.on_try("implement", 1, r#"[ -z "${DROVER_CANDIDATE:-}" ] || usual"#);
     world.scratch.file("drover.toml", world.agent.settings("approve_plan = true"));
     let page = read(source("docs/cookbook.md"));
     let mut blocks: Vec<&str> = page.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();

@@ -10,4 +10,5 @@ mod outcomes;
 mod phases;
 mod projects;
 mod protection;
+mod races;
 mod rounds;

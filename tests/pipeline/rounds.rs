@@ -1,7 +1,7 @@
 //! Replan and restart begin a new round, and nothing stale comes back.
 
 use drover::{
-    artefact::{CHECKS, CONTEXT, PLAN, PRD, REVIEW},
+    artefact::{CHECKS, CONTEXT, PLAN, PRD},
     v1::*,
 };
 use tonic::Code;
@@ -34,7 +34,7 @@ async fn assert_new_round(world: &World, task: &TaskHandle, before: &Task) {
     assert_eq!((after.round, after.state(), &*after.current_phase), (2, TaskState::Queued, "refine"));
     assert_eq!(phases_in(&after, PhaseState::Pending), ALL_PHASES);
     assert_ne!(after.branch, before.branch);
-    assert_eq!((task.artefact(CHECKS).await, task.artefact(REVIEW).await), (None, None));
+    assert_eq!((task.artefact(CHECKS).await, task.artefact("review/review.json").await), (None, None));
     let outbox = world.database.sql("SELECT payload FROM outbox WHERE round = 1").await;
     assert_eq!(outbox.len(), 1, "{outbox:?}");
     assert_has(&outbox[0], &[&before.branch]);

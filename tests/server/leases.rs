@@ -99,7 +99,7 @@ async fn whatever_an_expired_job_sends_changes_nothing() {
     let download = late
         .api
         .leases()
-        .download_checkpoint(DownloadCheckpointRequest { job: lease.job.clone(), conversation: false })
+        .download_checkpoint(DownloadCheckpointRequest { job: lease.job.clone(), conversation: false, rival: 0 })
         .await;
     refusal(download, Code::Aborted, "JOB_SUPERSEDED");
     FakeWorker::join(&world.server, "late").await.report(success(&lease, "The stale problem")).await;
@@ -187,7 +187,7 @@ async fn a_checkpoint_that_arrives_late_does_not_replace_a_newer_one() {
     upload(2, "newer").await.unwrap();
     refusal(upload(1, "older").await, Code::Aborted, "JOB_SUPERSEDED");
 
-    let request = DownloadCheckpointRequest { job: job.clone(), conversation: false };
+    let request = DownloadCheckpointRequest { job: job.clone(), conversation: false, rival: 0 };
     let mut parts = worker.api.leases().download_checkpoint(request).await.unwrap().into_inner();
     assert_eq!(parts.message().await.unwrap().unwrap().data, b"newer");
 }

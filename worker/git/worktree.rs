@@ -178,10 +178,10 @@ impl Worktree {
         let clone = blocking(move || -> Result<Option<PathBuf>> {
             data::remove(&task.tree())?;
             let clone = HostRecord::read(&task.state).map(|record| record.clone);
-            if let Some(Ok(repo)) = clone.as_ref().map(Repository::open_bare)
-                && let Ok(mut checkpoint) = repo.find_reference(&checkpoint_ref(&task.id))
-            {
-                checkpoint.delete()?;
+            if let Some(Ok(repo)) = clone.as_ref().map(Repository::open_bare) {
+                let own = checkpoint_ref(&task.id);
+                let of_rivals: Vec<_> = repo.references_glob(&format!("{own}-*"))?.flatten().collect();
+                repo.find_reference(&own).into_iter().chain(of_rivals).try_for_each(|mut it| it.delete())?;
             }
             // The state is removed last, so that a failed release is requested again at the next connection.
             data::remove(&task.state)?;

@@ -50,7 +50,7 @@ impl Job<'_> {
         self.report(&report, findings)
     }
 
-    async fn due_checks<'c>(
+    pub(super) async fn due_checks<'c>(
         &self,
         checks: &'c [Check],
         origin: &Origin,

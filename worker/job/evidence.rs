@@ -52,7 +52,7 @@ impl Job<'_> {
             checks,
             changes: TestChanges::between(&origin.clone, work.base, work.files).await?,
             may_run,
-            time_for_a_run: Duration::from_secs((took * TIME_LIMIT_FACTOR) as u64).max(MIN_TIME_LIMIT),
+            time_for_a_run: time_for_a_run(took),
             on_base: Vec::new(),
             evidence: Evidence { tests_after: total(passed), notes, ..Evidence::default() },
         };
@@ -62,7 +62,7 @@ impl Job<'_> {
         collector.note("The old tests could not be run with the change", judged)?;
         let judged = collector.judge_new_tests().await;
         collector.note("The new tests could not be run without the change", judged)?;
-        self.log.write_all(&[collector.evidence.concerns(), collector.evidence.findings()].concat());
+        self.log.write_all(&collector.evidence.sentences());
         Ok(collector.evidence)
     }
 }
@@ -170,6 +170,10 @@ impl EvidenceCollector<'_> {
             Err(setup) => Err(FailureKind::Failed.because(format!("`{}` {}", setup.command, setup.verdict()))),
         }
     }
+}
+
+pub(super) fn time_for_a_run(check_seconds: f64) -> Duration {
+    Duration::from_secs((check_seconds * TIME_LIMIT_FACTOR) as u64).max(MIN_TIME_LIMIT)
 }
 
 /// Whether a failed `run` shows a failure that the base lacks.

@@ -26,6 +26,7 @@ mod prepared_base;
 mod programs;
 mod push;
 mod repair;
+mod rivals;
 mod secrets;
 mod setup;
 mod shell;
@@ -221,6 +222,7 @@ impl Job<'_> {
                 format!("Starting {} invocation", run.agent.clone().unwrap_or_default().title())
             }
             Some(Action::RunChecks(_)) => "Starting checks".to_owned(),
+            Some(Action::TestRivals(_)) => "Running the candidates against each other's new tests".to_owned(),
             Some(Action::Push(_)) => format!("Starting push to {}", self.source.branch),
             Some(Action::TryBase(_)) => "Trying the settings on the base".to_owned(),
             Some(Action::TakeHandBack(_)) => "Examining the work that was handed back".to_owned(),
@@ -245,6 +247,7 @@ impl Job<'_> {
         match &self.lease.action {
             Some(Action::RunAgent(run)) => self.run_agent(run, findings).await,
             Some(Action::RunChecks(run)) => self.run_checks(run, findings).await,
+            Some(Action::TestRivals(request)) => self.test_rivals(request, findings).await,
             Some(Action::Push(_)) => self.push(findings).await,
             Some(Action::TryBase(_)) => self.try_base(findings).await,
             Some(Action::TakeHandBack(request)) => self.take_hand_back(request, findings).await,

@@ -119,6 +119,9 @@ impl Job<'_> {
         environment.set("PWD", &folder);
         environment.set("DROVER_PHASE", &self.lease.phase);
         environment.set("DROVER_TASK_ID", &self.task.id);
+        if self.lease.candidate > 0 {
+            environment.set("DROVER_CANDIDATE", self.lease.candidate.to_string());
+        }
         environment.set("DROVER_TASK_DIR", &self.task.root);
         for (name, value) in self.slot.iter().flat_map(|slot| slot.variables()) {
             environment.set(name, value.to_string());

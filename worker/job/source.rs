@@ -116,6 +116,7 @@ impl Job<'_> {
                 TreePosition::clean(start, start)
             }
         };
+        self.download_rivals(&clone).await?;
         let commit = self.before_deliveries(&clone, base, work.base).await?;
         Ok((Origin { clone, branch: base.clone(), commit }, work))
     }
@@ -147,30 +148,45 @@ impl Job<'_> {
     }
 
     pub(super) async fn has(&self, clone: &BareClone, checkpoint: &Checkpoint) -> git::Result<bool> {
+        self.has_under(clone, checkpoint, &self.task.id).await
+    }
+
+    async fn has_under(&self, clone: &BareClone, checkpoint: &Checkpoint, name: &str) -> git::Result<bool> {
         let commit = git::oid(&checkpoint.commit)?;
         if checkpoint.commit == checkpoint.base_commit {
             return clone.has(commit).await;
         }
-        clone.has_checkpoint(&self.task.id, commit).await
+        clone.has_checkpoint(name, commit).await
     }
 
     /// Brings the checkpoint into a clone that has just fetched, unless it is there.
     pub(super) async fn download(&self, clone: &BareClone, checkpoint: &Checkpoint) -> Result<(), Failure> {
+        self.download_pack(clone, checkpoint, 0).await
+    }
+
+    /// `rival` is the number of the candidate whose checkpoint this is, or 0 for the task's own.
+    pub(super) async fn download_pack(
+        &self,
+        clone: &BareClone,
+        checkpoint: &Checkpoint,
+        rival: u32,
+    ) -> Result<(), Failure> {
+        let name = if rival == 0 { self.task.id.clone() } else { format!("{}-{rival}", self.task.id) };
         // With deliveries, the base may be missing here because the pack itself brings it.
         if !self.has_deliveries() {
             require_base(clone, git::oid(&checkpoint.base_commit)?).await?;
         }
-        if self.has(clone, checkpoint).await? {
+        if self.has_under(clone, checkpoint, &name).await? {
             return Ok(());
         }
         let download = retry_while_unavailable(|| async {
             let mut pack = clone.pack_file()?;
-            self.uplink()?.download(&self.id, &mut pack).await?;
+            self.uplink()?.download(&self.id, rival, &mut pack).await?;
             Ok(pack)
         });
         let failed = |error: UplinkError| error.into_failure("download the checkpoint");
         let pack = self.unless_interrupted(async { download.await.map_err(failed) }).await?;
-        Ok(clone.unpack(&self.task.id, checkpoint, pack).await?)
+        Ok(clone.unpack(&name, checkpoint, pack).await?)
     }
 
     async fn work_in(&self, clone: &BareClone, checkpoint: &Checkpoint, purpose: Purpose) -> git::Result<TreePosition> {

@@ -77,7 +77,12 @@ impl Start {
         request.project = repo.project_name();
         // The workers of `up` have their own PATH and login, and report on them.
         if job.data.running().is_none_or(|system| system.keeper != Keeper::Up) {
-            for one in agent::agents_of(&file.settings, request.quick, !request.plan.is_empty()) {
+            let race = if request.race > 0 { request.race } else { file.settings.race };
+            for one in agent::agents_of(
+                &drover::settings::Settings { race, ..file.settings.clone() },
+                request.quick,
+                !request.plan.is_empty(),
+            ) {
                 agent::check(&one, checkout.as_deref())?;
             }
         }

@@ -38,12 +38,17 @@ impl Progress {
                 }
                 "started".into()
             }
+            "race_started" => {
+                self.job_start = event.time;
+                event.message.clone()
+            }
             "job_ended" if outcome == "succeeded" && !took.is_empty() => format!("ran for {took}"),
             "directive" if let Some(directive) = event.details.get("directive") => {
                 format!("{directive}, by {}", event.author)
             }
             // The final report covers these events.
-            "task_created" | "phase_completed" | "delivered" | "task_waiting" | "task_blocked" | "task_completed" => {
+            "task_created" | "race_decided" | "phase_completed" | "delivered" | "task_waiting" | "task_blocked"
+            | "task_completed" => {
                 return;
             }
             _ => event.message.clone(),
@@ -64,7 +69,9 @@ impl Progress {
             Some(_) => "queued".into(),
             None => format!("running {}", format::between(self.job_start, None)),
         };
-        let place = task.phases.iter().position(|phase| phase.name == task.current_phase).map_or(0, |at| at + 1);
+        // The phases that decide a race are not listed, and count as part of implement.
+        let position = |name: &str| task.phases.iter().position(|phase| phase.name == name);
+        let place = position(&task.current_phase).or(position("implement")).map_or(0, |at| at + 1);
         let text = self.entry(&task.current_phase, &format!("{doing} (phase {place} of {})", task.phases.len()));
         self.clear();
         output::raw_note(&console::truncate_str(&text, usize::from(width).saturating_sub(1), ""));

@@ -120,6 +120,7 @@ impl Issue {
             id: self.number.to_string(),
             is_open: self.state == "open",
             is_handed_over: self.is_handed_over(repo),
+            is_confidential: false,
             title: self.title,
             body: self.body.unwrap_or_default(),
             author: self.user.unwrap_or_default().into(),

@@ -34,6 +34,8 @@ struct IssueRecord {
     web_url: String,
     updated_at: Timestamp,
     moved_to_id: Option<i64>,
+    #[serde(default, deserialize_with = "or_default")]
+    confidential: bool,
 }
 
 /// A change of a label, which has `action` and `label`, or of the state, which has `state`.
@@ -83,6 +85,7 @@ impl GitLab {
             id: record.iid.to_string(),
             is_open: record.state != "closed",
             is_handed_over: self.is_handed_over(&record.state, &record.labels),
+            is_confidential: record.confidential,
             title: record.title,
             body: quick_actions::restore(&record.description.unwrap_or_default()),
             author,

@@ -47,6 +47,22 @@ impl Jira {
         Ok(comments)
     }
 
+    /// Returns the addresses of the files that restricted comments show. Jira lists them among all the others.
+    pub(super) async fn files_of_restricted_comments(
+        &self,
+        key: IssueKey,
+        attachments: &[wire::Attachment],
+    ) -> Result<Vec<String>> {
+        if attachments.is_empty() {
+            return Ok(Vec::new());
+        }
+        let path = self.issue_path(key, "comment");
+        let found: Vec<wire::Comment> = self.pages(&path, &[("expand", "properties")], "comments").await?;
+        let shown =
+            |comment: &wire::Comment| uploads(comment, &text::read(&comment.body, &self.site).files, attachments);
+        Ok(found.iter().filter(|comment| is_restricted(comment)).flat_map(shown).map(|upload| upload.link).collect())
+    }
+
     async fn marker_of(&self, comment: &wire::Comment) -> Result<Option<String>> {
         let mut value = property(comment, MARKER_PROPERTY).cloned();
         // Jira does not document that a list gives properties, and without its marker a comment would be repeated.

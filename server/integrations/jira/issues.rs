@@ -14,7 +14,8 @@ use crate::server::{
     model::IssueKey,
 };
 
-const FIELDS: &str = "summary,description,status,labels,assignee,creator,created,updated,attachment,issuelinks";
+const FIELDS: &str =
+    "summary,description,status,labels,assignee,creator,created,updated,attachment,issuelinks,security";
 /// Jira's limit, in characters, for a summary and for a link's title and id.
 const LONGEST_LINE: usize = 255;
 
@@ -63,7 +64,8 @@ impl Jira {
         let is_handed_over = self.is_handed_over(&fields, assignee.as_ref());
         let (author, mut uploads) = (fields.creator.user(), Vec::new());
         let attachments: Vec<wire::Attachment> = readable(fields.attachment, "attachments");
-        for attachment in attachments {
+        let restricted = self.files_of_restricted_comments(key, &attachments).await?;
+        for attachment in attachments.iter().filter(|attachment| !restricted.contains(&attachment.content)) {
             // People may attach files to the issues of others, and a stranger's file is no part of the request.
             let owner = attachment.author.user();
             if (!owner.id.is_empty() && owner.id == author.id) || self.may_steer(&owner).await? {
@@ -75,6 +77,7 @@ impl Jira {
             id,
             is_open: !fields.status.is_done(),
             is_handed_over,
+            is_confidential: !fields.security.is_null(),
             title: fields.summary.unwrap_or_default(),
             body: text::read(&fields.description, &self.site).markdown,
             author,

@@ -103,6 +103,9 @@ pub struct Fields {
     pub attachment: Vec<Value>,
     #[serde(default, deserialize_with = "or_default")]
     pub issuelinks: Vec<Value>,
+    /// The security level, or null.
+    #[serde(default)]
+    pub security: Value,
 }
 
 #[derive(Deserialize)]

@@ -58,6 +58,7 @@ impl Linear {
             id: summary.status.id.clone(),
             is_open: summary.status.is_open(),
             is_handed_over: summary.is_handed_over(&self.settings),
+            is_confidential: false,
             title,
             body: from_linear(&description),
             author: summary.author(&self.settings),

@@ -2,6 +2,7 @@
 
 mod forge;
 mod neighbours;
+mod race;
 mod world;
 
 use drover::{
@@ -14,6 +15,7 @@ use proptest::{
     prelude::*,
     test_runner::{Config, RngSeed},
 };
+use race::{CANDIDATE_ACTS, CLAIM, EXPIRE, SUCCEED};
 use strum::VariantArray;
 use world::{Act, Work, World};
 
@@ -35,6 +37,14 @@ const PIPELINES: [&str; 10] = [
      phase.docs = { prompt = 'Write', edits = true }
      phase.lint.commands = ['lint']
      phase.audit.prompt = 'Audit'",
+];
+
+const RACES: [&str; 5] = [
+    "race = 3",
+    "race = 2\nphases = ['implement', 'verify', 'deliver']\nforge = { auto_merge = true }",
+    "race = 3\nphases = ['implement', 'review', 'verify', 'deliver']\nfresh_try.model = 'other'",
+    "race = 2\nphases = ['plan', 'implement']\ncandidates = [{ model = 'a' }, { model = 'b' }]",
+    "fresh_try.model = 'other'",
 ];
 
 const DEPENDENCIES: [Dependency; 2] = [Dependency::Task(EARLIER), Dependency::Issue(EARLIER_ISSUE)];
@@ -94,6 +104,32 @@ fn queue_act() -> impl Strategy<Value = Act> {
     prop_oneof![5 => Just(Act::Claim), 5 => Just(Act::Succeed(Work::Good)), 3 => deliver, 3 => Just(GREEN), 1 => move_base, 4 => any_act()]
 }
 
+fn race_act() -> impl Strategy<Value = Act> {
+    let act = prop_oneof![5 => Just(CLAIM), 4 => Just(SUCCEED), 3 => 0..CANDIDATE_ACTS.len()];
+    prop_oneof![
+        20 => (0..3usize, act).prop_map(|(which, act)| Act::Candidate(which, act)),
+        3 => Just(Act::RaceNews),
+        1 => Just(Act::Direct(Verb::Pick, false)),
+        12 => any_act(),
+    ]
+}
+
+/// Takes away every obstacle and lets every job succeed. Returns the state that the task comes to.
+fn finish(mut world: World) -> TaskState {
+    world.lift_budget();
+    [Act::Cycle(false), Act::OpenPulls(0)].into_iter().for_each(|act| world.act(act));
+    [EARLIER, OVERLAPPING].into_iter().for_each(|id| world.act(Act::Neighbour(id, TaskState::Complete)));
+    for _ in 0..100 {
+        if world.task.status != Status::Complete {
+            let acts = [Act::Unstick, Act::CheckDependencies, Act::Claim, Act::Succeed(Work::Good)];
+            acts.into_iter().for_each(|act| world.act(act));
+            world.act_on_race([CLAIM, SUCCEED]);
+            [ForgeAct::Deliver, ForgeAct::Merge].into_iter().for_each(|act| world.act(Act::Forge(act)));
+        }
+    }
+    world.task.state()
+}
+
 proptest! {
     #![proptest_config(Config { cases: 300, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
 
@@ -107,16 +143,37 @@ proptest! {
     ) {
         let mut world = World::new(pipeline, with_plan, after);
         acts.into_iter().for_each(|act| world.act(act));
-        world.lift_budget();
-        [Act::Cycle(false), Act::OpenPulls(0)].into_iter().for_each(|act| world.act(act));
-        [EARLIER, OVERLAPPING].into_iter().for_each(|id| world.act(Act::Neighbour(id, TaskState::Complete)));
-        for _ in 0..100 {
-            if world.task.status != Status::Complete {
-                [Act::Unstick, Act::CheckDependencies, Act::Claim, Act::Succeed(Work::Good)].into_iter().for_each(|act| world.act(act));
-                [ForgeAct::Deliver, ForgeAct::Merge].into_iter().for_each(|act| world.act(Act::Forge(act)));
+        prop_assert_eq!(finish(world), TaskState::Complete, "a dead end");
+    }
+
+    /// `World::commit_race` also checks what must hold between a task and its candidates.
+    #[test]
+    fn every_race_keeps_the_promises_and_can_still_complete(
+        pipeline in prop::sample::select(&RACES[..]),
+        acts in prop::collection::vec(race_act(), 0..150),
+    ) {
+        let mut world = World::new(pipeline, true, None);
+        world.act(Act::Neighbour(OVERLAPPING, TaskState::Complete));
+        acts.into_iter().for_each(|act| world.act(act));
+        prop_assert_eq!(finish(world), TaskState::Complete, "a dead end");
+    }
+
+    #[test]
+    fn no_race_runs_for_ever_without_a_person(
+        pipeline in prop::sample::select(&RACES[..]),
+        ending in 1..CANDIDATE_ACTS.len(),
+        own in machine_act(),
+    ) {
+        let mut world = World::new(pipeline, true, None);
+        world.act(Act::Neighbour(OVERLAPPING, TaskState::Complete));
+        for _ in 0..3 * world::JOB_CAP {
+            if matches!(world.task.state(), TaskState::Queued | TaskState::Running) {
+                [Act::Claim, own, Act::Expire, Act::Forge(ForgeAct::Deliver)].into_iter().for_each(|act| world.act(act));
+                [[CLAIM, ending], [EXPIRE, EXPIRE]].into_iter().for_each(|acts| world.act_on_race(acts));
             }
         }
-        prop_assert_eq!(world.task.state(), TaskState::Complete, "a dead end");
+        prop_assert!(world.candidates.len() <= 3);
+        prop_assert!(!matches!(world.task.state(), TaskState::Queued | TaskState::Running));
     }
 
     /// Random histories seldom get this far, so these begin in the merge queue.

@@ -15,6 +15,7 @@ use serde_json::json;
 use super::{
     forge::{Forge, ForgeAct, places},
     neighbours::{EARLIER_ISSUE, Neighbours, OWN_ISSUE},
+    race::decides_race,
 };
 use crate::server::{model::*, pipeline::*};
 
@@ -42,6 +43,9 @@ pub enum Act {
     CloseEarlierIssue,
     /// The project's other tasks come to have this many pull requests.
     OpenPulls(u32),
+    /// One of the newest candidates does one of `race::CANDIDATE_ACTS`.
+    Candidate(usize, usize),
+    RaceNews,
 }
 
 /// What lies behind a reported success.
@@ -58,22 +62,23 @@ pub enum Work {
 
 pub struct World {
     pub task: Task,
-    settings: Settings,
-    artefacts: Artefacts,
-    now: Timestamp,
+    pub settings: Settings,
+    pub artefacts: Artefacts,
+    pub now: Timestamp,
     leases: Vec<v1::Lease>,
     ended: BTreeSet<i32>,
     /// The phases that found each commit good, by round.
-    vouched: BTreeMap<(i32, String), BTreeSet<String>>,
+    pub vouched: BTreeMap<(i32, String), BTreeSet<String>>,
     /// Replies that no successful job has had in its prompt.
-    unhandled_replies: Vec<String>,
+    pub unhandled_replies: Vec<String>,
     /// Commits with a protected change that no person has approved.
-    unapproved: BTreeSet<String>,
+    pub unapproved: BTreeSet<String>,
     pub serial: i64,
     pub forge: Forge,
     /// The commit of the base that each of the task's commits holds.
     pub base_of: BTreeMap<CommitId, CommitId>,
     neighbours: Neighbours,
+    pub candidates: Vec<World>,
 }
 
 impl World {
@@ -82,7 +87,23 @@ impl World {
             "limits = {{ tries = 2, revisions = 2, task_jobs = {JOB_CAP}, task_usd = 6, progress_timeout = '30h' }}"
         );
         let settings = Settings::parse(&format!("checks = ['check']\n{limits}\n{pipeline}")).unwrap();
-        let mut world = Self {
+        let mut world = Self::empty(settings);
+        world.neighbours.is_dependant = after.is_some();
+        let plan = with_plan.then(|| (SubmittedPlan::Markdown, "Do it".into()));
+        let issue = after.and_then(Dependency::issue).map(|_| Issue {
+            repository: places("o/r").issues,
+            key: OWN_ISSUE,
+            url: String::new(),
+            tracker_id: None,
+        });
+        let after = Vec::from_iter(after);
+        let submission = Submission { title: "Task".into(), plan, after, issue, ..Submission::default() };
+        world.commit(submit(TaskId(1), &submission, &world.neighbours.others, world.context()).unwrap());
+        world
+    }
+
+    pub fn empty(settings: Settings) -> Self {
+        Self {
             task: Task::default(),
             settings,
             artefacts: Artefacts::new(),
@@ -95,19 +116,9 @@ impl World {
             serial: 0,
             forge: Forge::default(),
             base_of: BTreeMap::new(),
-            neighbours: Neighbours { is_dependant: after.is_some(), ..Neighbours::default() },
-        };
-        let plan = with_plan.then(|| (SubmittedPlan::Markdown, "Do it".into()));
-        let issue = after.and_then(Dependency::issue).map(|_| Issue {
-            repository: places("o/r").issues,
-            key: OWN_ISSUE,
-            url: String::new(),
-            tracker_id: None,
-        });
-        let after = Vec::from_iter(after);
-        let submission = Submission { title: "Task".into(), plan, after, issue, ..Submission::default() };
-        world.commit(submit(TaskId(1), &submission, &world.neighbours.others, world.context()).unwrap());
-        world
+            neighbours: Neighbours::default(),
+            candidates: Vec::new(),
+        }
     }
 
     pub fn lift_budget(&mut self) {
@@ -126,6 +137,7 @@ impl World {
             body: "",
             artefacts,
             spend: ProjectSpend::default(),
+            candidates: &[],
         }
     }
 
@@ -139,11 +151,11 @@ impl World {
         self.base_of.insert(CommitId::new(&self.new_commit()).unwrap(), self.forge.tip());
         match (act, self.live()) {
             (Act::Claim, _) => {
-                let phase = self.task.phase().name.clone();
+                let phase = self.task.queue_name();
                 let (key, uses_fallback) = (self.serial, self.serial % 3 == 0);
                 self.apply(Input::Claim(
                     Claim { worker: "w".into(), tasks_dir: "/t".into(), phase, key, uses_fallback },
-                    self.neighbours.claim_facts(),
+                    ClaimFacts { candidate_ids: self.new_candidate_ids(), ..self.neighbours.claim_facts() },
                 ));
                 let lease = self.live().filter(|lease| id(lease).key == key);
                 if let Some(v1::lease::Action::RunAgent(run)) = lease.and_then(|lease| lease.action) {
@@ -158,7 +170,10 @@ impl World {
                     v1::JobResult { outcome: outcome.into(), refusal: refusal.into(), ..v1::JobResult::default() };
                 self.apply(Input::Result { job: id(&lease), result: Box::new(result) });
                 let is_hand_back = matches!(lease.action, Some(Action::TakeHandBack(_)));
-                assert!(self.task.current <= phase || is_hand_back, "{outcome:?} advanced the task");
+                assert!(
+                    self.task.current <= phase || is_hand_back || decides_race(&lease),
+                    "{outcome:?} advanced the task"
+                );
                 assert!(outcome == Outcome::Failed || self.task.counts.tries <= tries, "{outcome:?} spent a try");
             }
             (Act::Checkpoint, Some(lease)) => self.checkpoint(&lease),
@@ -179,6 +194,8 @@ impl World {
                 self.neighbours.open_pulls = count;
                 self.apply(Input::PullCapacity);
             }
+            (Act::Candidate(which, act), _) => self.act_on_candidate(which, act),
+            (Act::RaceNews, _) => drop(self.apply(Input::RaceNews)),
             (Act::Unstick, _) => {
                 let suggested =
                     [Verb::Resume, Verb::Approve, Verb::Retry].into_iter().find(|verb| self.task.allows(*verb));
@@ -190,12 +207,16 @@ impl World {
     }
 
     fn direct(&mut self, verb: Verb, now: bool) {
+        if verb == Verb::Pick {
+            return self.pick();
+        }
         let text = if verb == Verb::Reply { format!("<reply {}>", self.serial) } else { String::new() };
         let is_allowed = self.task.allowed_directives().contains(&verb.to_string());
         let directive = Directive { text: text.clone(), now, ..Directive::new(verb) };
         assert_eq!(self.apply(Input::Directive { directive, author: "ann".into(), issue_is_taken: false }), is_allowed);
         self.neighbours.was_overridden |= is_allowed && verb == Verb::Proceed;
         if is_allowed && verb == Verb::Reply {
+            self.candidates.iter_mut().for_each(|candidate| candidate.unhandled_replies.push(text.clone()));
             self.unhandled_replies.push(text);
         }
         if is_allowed && verb == Verb::Approve {
@@ -208,7 +229,8 @@ impl World {
     }
 
     fn hand_back(&mut self, is_current: bool) {
-        let newest = CommitId::or_empty(self.task.newest_checkpoint().map(|it| &it.commit));
+        let of_race = self.task.undecided_race().and_then(|race| race.furthest()?.checkpoint.as_ref());
+        let newest = CommitId::or_empty(self.task.newest_checkpoint().or(of_race).map(|it| &it.commit));
         let is_taken = self.apply(Input::HandBack(Box::new(HandBackOffer {
             author: "ann".into(),
             text: String::new(),
@@ -229,6 +251,7 @@ impl World {
     }
 
     fn replay_ended_job(&mut self, lease: &v1::Lease) {
+        self.apply(Input::RaceNews);
         let before = self.task.clone();
         let artefacts = self.artefacts.clone();
         self.checkpoint(lease);
@@ -291,7 +314,7 @@ impl World {
         }
         let phase = self.task.current;
         self.apply(Input::Result { job: id(lease), result: Box::new(self.result(lease, work)) });
-        if work == Work::Nothing && !matches!(lease.action, Some(Action::Reuse(_))) {
+        if work == Work::Nothing && !matches!(lease.action, Some(Action::Reuse(_))) && !decides_race(lease) {
             assert!(self.task.current <= phase && !self.task.has_ended(), "{} advanced without evidence", lease.phase);
         }
     }
@@ -316,8 +339,11 @@ impl World {
             _ if name == artefact::PRD => json!({"problem": "p", "acceptance": ["a"], "open_questions": questions}),
             PhaseKind::Checks => {
                 let status = if is_good { "passed" } else { "failed" };
-                json!({"commit": commit, "checks": [{"command": "c", "status": status, "seconds": 0, "output": ""}]})
+                let checks = json!([{"command": "c", "status": status, "seconds": 0, "output": ""}]);
+                json!({"commit": commit, "checks": checks, "evidence": {}})
             }
+            PhaseKind::RaceTests => json!({"runs": [{"candidate": 1, "tests_of": 2, "passed": is_good}], "notes": []}),
+            PhaseKind::RaceJudge => json!({"winner": if is_good { 1 + self.serial % 2 } else { 9 }, "reason": "r"}),
             PhaseKind::Review => {
                 json!({"verdict": "approve", "criteria": [{"criterion": "a", "met": is_good, "evidence": "e"}]})
             }
@@ -350,11 +376,12 @@ impl World {
     }
 
     pub fn apply(&mut self, input: Input) -> bool {
-        let decided = decide(&self.task, &input, self.context());
+        let candidates = &Vec::from_iter(self.candidates.iter().map(|it| (&it.task, &it.artefacts)));
+        let decided = decide(&self.task, &input, Context { candidates, ..self.context() });
         decided.map(|decision| self.commit(decision)).is_ok()
     }
 
-    fn commit(&mut self, Decision { task, events, effects }: Decision) {
+    pub fn commit(&mut self, Decision { task, events, effects, candidates }: Decision) {
         let sequences: Vec<i32> = events.iter().map(|event| event.sequence).collect();
         assert_eq!(sequences, (self.task.last_event + 1..=task.last_event).collect::<Vec<_>>());
         assert!(task.spend.cost_usd >= self.task.spend.cost_usd, "spend went down");
@@ -363,6 +390,7 @@ impl World {
         let before = std::mem::replace(&mut self.task, Task { id: task.id, ..stored });
         assert_eq!(self.task, task);
 
+        self.commit_race(candidates, &before);
         for effect in effects {
             match effect {
                 Effect::StartJob(start) => self.start(*start.lease, &before),
@@ -377,7 +405,9 @@ impl World {
                 _ => {}
             }
         }
-        self.neighbours.check(&task);
+        if task.candidacy.is_none() {
+            self.neighbours.check(&task);
+        }
         if before.work.branch.is_empty() && !task.work.branch.is_empty() {
             let cap = self.settings.forge.as_ref().and_then(|forge| forge.max_open_pulls);
             assert!(cap.is_none_or(|cap| self.neighbours.open_pulls < cap), "a round began beyond the cap");
@@ -386,7 +416,7 @@ impl World {
         if matches!(task.state(), TaskState::Blocked | TaskState::Paused | TaskState::Waiting) {
             assert!(task.reason().unwrap().message.contains("drover "), "a stop that does not say what to do");
         }
-        if task.status == Status::Complete {
+        if task.status == Status::Complete && before.status != Status::Complete {
             assert_eq!(self.unhandled_replies, [""; 0], "complete, though no agent had these replies");
         }
     }
@@ -395,7 +425,9 @@ impl World {
         assert!(self.live().is_none(), "two live jobs");
         assert!(!before.paused && matches!(before.status, Status::Queued { .. }));
         let has_plan = self.artefacts.contains_key(artefact::CONTEXT);
-        self.neighbours.check_start(lease.source.as_ref().unwrap(), has_plan && before.phase().kind.commits());
+        if before.candidacy.is_none() {
+            self.neighbours.check_start(lease.source.as_ref().unwrap(), has_plan && before.phase().kind.commits());
+        }
         match &lease.action {
             Some(Action::RunAgent(run)) => {
                 assert!(before.spend.cost_usd < Some(self.settings.limits.task_usd));

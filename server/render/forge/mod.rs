@@ -3,6 +3,7 @@
 mod description;
 mod escape;
 mod pull;
+mod race;
 mod status;
 
 pub use description::{has_own_part, has_own_title, with_own_part};

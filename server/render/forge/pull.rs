@@ -63,6 +63,7 @@ pub fn pull_body(task: &Task, change: &Change, artefacts: &Artefacts, task_body:
         ("Problem", prose(problem)),
         ("Checks", checks_section(&checks, &change.commit)),
         ("Evidence", sentences(artefact::Evidence::findings)),
+        ("The race", super::race::race_section(task)),
         ("Acceptance criteria", criteria_section(&reviews, &artefacts::criteria(artefacts))),
         ("Notes from review", findings.collect()),
         ("Output of the checks", checks.iter().filter_map(folded_output).collect()),

@@ -11,6 +11,7 @@ use super::{
     cost,
     escape::{fenced, inline, prose},
     fit, marker,
+    race::race_section,
 };
 use crate::server::model::{Ci, Code, Pull, Status, Task, Verification, Wait};
 
@@ -48,6 +49,7 @@ pub fn status_comment(task: &Task, facts: &StatusFacts) -> String {
     ];
     parts.extend(task.pull.as_ref().map(|pull| format!("Pull request: {pull_reference}. {}", pull_state(task, pull))));
     parts.extend(next_step(task));
+    parts.extend(task.work.race.as_ref().map(|_| format!("**Race**\n\n{}", race_section(task).trim_end())));
     let missing: String = task.describe_missing_attachments().iter().map(|it| format!("- {}\n", inline(it))).collect();
     parts.extend(
         (!missing.is_empty()).then(|| format!("**Attachments that the agent lacks**\n\n{}", missing.trim_end())),
@@ -118,6 +120,10 @@ fn next_step(task: &Task) -> Option<String> {
             inline(block.what.lines().next().unwrap_or_default()),
             task.id,
             hint(Verb::Approve),
+        ),
+        Status::Blocked(block) if block.code == Code::RaceFailed => format!(
+            "{}\n\nComment {retry} to try again, {reply} to guide them, or `/drover pick N` to go on with one alone.",
+            fenced(&block.what),
         ),
         Status::Blocked(block) => format!(
             "**Why it is blocked** (`{}`)\n\n{}\n\nComment {retry} to try again, {reply} to guide the agent, or {} to start over.",

@@ -47,6 +47,8 @@ be_careless() {
 implement() {
   echo "$RUN" >>"work-$DROVER_TASK_ID.txt"
   rm -f broken "uses-$DROVER_TASK_ID.sh"
+  # A new test makes the other candidates run against it.
+  if [ "${DROVER_CANDIDATE:-}" = 2 ]; then mkdir -p tests && echo "$RUN" >>"tests/$DROVER_TASK_ID.txt"; fi
   case $PROMPT in
     *"manner: slow"*) for _ in 1 2 3 4 5 6; do sleep 0.25 && say 5; done ;;
     *"manner: loud"*) say 2000 ;;
@@ -73,6 +75,10 @@ case $DROVER_PHASE in
       "steps": [{"id": "S1", "summary": "Write it", "acceptance": ["The work is there"]}], "open_questions": []}'
     ;;
   implement) implement ;;
+  race-judge)
+    last=$(printf '%s\n' "$PROMPT" | sed -n 's/^Candidate \([0-9]\): see.*/\1/p' | tail -n 1)
+    artefact review/race-judge.json '{"winner": '"$last"', "reason": "It is the last"}'
+    ;;
   review)
     artefact review/review.json '{"verdict": "approve", "findings": [],
       "criteria": [{"criterion": "The work is there", "met": true, "evidence": "Its file has a line"}]}'

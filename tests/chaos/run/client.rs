@@ -93,6 +93,10 @@ impl Client {
         }
     }
 
+    pub async fn task(&self, id: &str) -> Task {
+        self.call(async |mut api| api.get_task(GetTaskRequest { id: id.into() }).await).await.unwrap()
+    }
+
     pub async fn events(&self, id: &str) -> Vec<Event> {
         let request = ListEventsRequest { task_id: id.into(), page_size: 1000, ..Default::default() };
         self.call(async |mut api| api.list_events(request.clone()).await).await.unwrap().events

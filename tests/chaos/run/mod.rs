@@ -19,7 +19,7 @@ use std::{
 
 use checker::{Checker, Rule, Story, Violation};
 use client::Client;
-use drover::v1::Outcome;
+use drover::v1::{Outcome, Task};
 use fleet::Fleet;
 use forge::RemoteForge;
 use futures_util::{StreamExt, future::join_all, stream};
@@ -132,7 +132,7 @@ impl Run {
     /// The one staged fault, which chance alone brings too seldom for a short run: a frozen worker comes back and
     /// reports on its job while another runs that job's successor.
     async fn outlive_a_lease(&self) {
-        let (id, held) = (self.people.submit("held", true, false).await, self.scratch.path("records/held"));
+        let (id, held) = (self.people.submit("held", true, false, 1).await, self.scratch.path("records/held"));
         let live_job_at_gate = async || {
             let job = self.people.client.jobs(&id).await.pop()?;
             let is_there = read(&held).contains(&format!("/{}/", job.worker));
@@ -163,8 +163,8 @@ impl Run {
         }
         match step {
             _ if self.given_up.get() => None,
-            Step::Submit { manner, quick, is_dependant, .. } => {
-                let id = self.people.submit(manner, quick, is_dependant).await;
+            Step::Submit { manner, quick, is_dependant, race, .. } => {
+                let id = self.people.submit(manner, quick, is_dependant, race).await;
                 self.unfinished.update(|count| count + 1);
                 Some((step, id, None))
             }
@@ -248,13 +248,15 @@ impl Run {
 
     async fn check(&self) -> Checker {
         let client = &self.people.client;
-        let stories = stream::iter(client.tasks(&[]).await).map(async |task| {
+        let read_story = async |task: Task| {
             let id = &task.id;
             let (events, jobs, log) =
                 tokio::join!(client.events(id), client.jobs(id), client.log(id, false, &self.given_up));
             Story { task, events, jobs, log }
-        });
-        let stories: Vec<Story> = stories.buffered(8).collect().await;
+        };
+        let mut stories: Vec<Story> = stream::iter(client.tasks(&[]).await).map(read_story).buffered(8).collect().await;
+        let candidates = stream::iter(stories.iter().flat_map(Story::candidates)).then(|id| client.task(id));
+        stories.extend(candidates.map(read_story).buffered(8).collect::<Vec<_>>().await);
         let mut checker = Checker::default();
         let (ledger, full_disks) = (self.people.ledger.take(), self.fleet.full_disks.take());
         let (records, forge) = (self.scratch.path("records"), self.forge.state(&self.seed).await);

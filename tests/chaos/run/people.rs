@@ -20,7 +20,7 @@ use crate::harness::{Repo, Scratch, found};
 /// Every job fetches every branch, so one repository for all would measure git.
 const TASKS_PER_PROJECT: usize = 50;
 /// The blocks that the run's own faults can bring about. A task that is blocked otherwise, or too often, is stuck.
-const EXPECTED_BLOCKS: [&str; 3] = ["TRIES_SPENT", "CHECKS_FAILED", "BRANCH_MOVED"];
+const EXPECTED_BLOCKS: [&str; 4] = ["TRIES_SPENT", "CHECKS_FAILED", "BRANCH_MOVED", "RACE_FAILED"];
 /// A dependency was cancelled; or it was restarted, and the work of its two rounds conflicts.
 const BLOCKS_BY_OTHERS: [&str; 2] = ["DEPENDENCY_CANCELLED", "DELIVERY_UNUSABLE"];
 const MOST_RETRIES: usize = 3;
@@ -72,13 +72,14 @@ impl People {
         format!("request-{:06}", self.requests.replace(self.requests.get() + 1))
     }
 
-    pub async fn submit(&self, manner: &str, quick: bool, is_dependant: bool) -> String {
+    pub async fn submit(&self, manner: &str, quick: bool, is_dependant: bool, race: u32) -> String {
         let earlier = self.ledger.borrow().tasks.last().filter(|_| is_dependant).map(|(id, _)| id.clone());
         let request = CreateTaskRequest {
             project: format!("project-{}", self.ledger.borrow().tasks.len() / TASKS_PER_PROJECT),
             title: format!("Work in this manner: {manner}"),
             request_id: self.request_id(),
             quick,
+            race,
             after: Vec::from_iter(earlier.clone()),
             ..Default::default()
         };
@@ -108,10 +109,12 @@ impl People {
         self.client.call(update).await.unwrap();
     }
 
-    /// Picks a task that is under way, or else the first.
+    /// Picks a task or a candidate that is under way, or else the first.
     pub async fn pick_task(&self, target: usize) -> String {
         let tasks = self.client.tasks(&[TaskState::Queued, TaskState::Running]).await;
-        tasks.get(target % tasks.len().max(1)).map_or("1".into(), |task| task.id.clone())
+        let candidates = tasks.iter().flat_map(|task| &task.race).flat_map(|race| &race.candidates);
+        let ids = Vec::from_iter(tasks.iter().map(|task| &task.id).chain(candidates.map(|it| &it.task_id)));
+        ids.get(target % ids.len().max(1)).map_or("1".into(), |id| id.to_string())
     }
 
     /// The request's id is its text too, by which the checker knows it in events and prompts.

@@ -16,6 +16,7 @@ pub const KINDS_OF_FAULT: usize = Fault::VARIANTS.len();
 
 /// A pull request costs Gitea more than ten tasks cost drover.
 const TASKS_PER_PULL: usize = 50;
+const TASKS_PER_RACE: usize = 8;
 
 const MANNERS: [&str; 10] =
     ["plain", "plain", "plain", "slow", "slow", "slow", "loud", "failing", "careless", "forking"];
@@ -73,6 +74,8 @@ pub enum Step {
         is_followed: bool,
         /// Of the task before it.
         is_dependant: bool,
+        /// How many candidates implement it.
+        race: u32,
     },
     /// Submits a task that ends in a merged pull request.
     SubmitToForge,
@@ -90,7 +93,8 @@ pub fn steps(seed: u64, tasks: usize, faults: usize) -> Vec<Step> {
     for task in 1..=tasks {
         let manner = MANNERS.choose(&mut rng).unwrap();
         let (quick, is_followed, is_dependant) = (rng.random_bool(0.7), rng.random_bool(0.1), rng.random_bool(0.15));
-        steps.push(Step::Submit { manner, quick, is_followed, is_dependant });
+        let race = if task % TASKS_PER_RACE == 3 { 2 + (task / TASKS_PER_RACE % 2) as u32 } else { 1 };
+        steps.push(Step::Submit { manner, quick, is_followed, is_dependant, race });
         if task % TASKS_PER_PULL == 1 {
             steps.push(Step::SubmitToForge);
         }

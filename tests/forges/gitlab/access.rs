@@ -1,11 +1,11 @@
-//! Scopes, revoked tokens and the rate limit.
+//! Scopes, revoked tokens, confidential issues and the rate limit.
 
 use serde_json::json;
 
 use super::statuses_at;
 use crate::harness::{
     QUICK, Scratch, assert_has, assert_lacks,
-    forge::{CodeHost, GitLab, Person, Service, Site},
+    forge::{CodeHost, GitLab, Person, Service, Site, Tracker},
 };
 
 #[tokio::test]
@@ -48,4 +48,16 @@ async fn the_rate_limit_loses_and_doubles_nothing() {
     let statuses = site.said(issue, "drover:status").await.len();
     assert_eq!((site.task_count().await, site.forge.pulls().await.len(), statuses), (1, 1, 1));
     assert_eq!(task.route().await, "implement verify deliver");
+}
+
+#[tokio::test]
+async fn the_label_starts_no_task_on_a_confidential_issue() {
+    let site = Site::<GitLab>::start("", QUICK).await;
+    let issue = site.forge.open_issue(Person::Maintainer, "Close the hole", "Anyone can log in.").await;
+    site.forge.fake.act("makeConfidential", json!([issue])).await;
+
+    site.forge.label(issue).await;
+
+    site.says(issue, "the issue is confidential").await;
+    assert_eq!(site.task_count().await, 0);
 }

@@ -47,6 +47,9 @@ export const controls = {
   },
   botActions: () => state.botActions,
 
+  makeConfidential(iid) {
+    issueOf(iid).isConfidential = true;
+  },
   deleteLabel(name) {
     state.labels = state.labels.filter((it) => it !== name);
     for (const issue of listThreads("issues")) issue.labels = issue.labels.filter((it) => it !== name);

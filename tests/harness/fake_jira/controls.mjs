@@ -86,6 +86,9 @@ export const controls = {
     const others = issue(number).labels.filter((it) => it !== label);
     edit(maintainer, issue(number), { labels: isSet ? [...others, label] : others });
   },
+  setSecurityLevel(number, name) {
+    issue(number).security = { id: "10000", name };
+  },
   assign: (number, login) => edit(maintainer, issue(number), { assignee: login && people[login] }),
   close: (number) => edit(maintainer, issue(number), { status: STATUSES.at(-1) }),
   deleteIssue: (number) => deleteIssue(maintainer, issue(number)),

@@ -56,6 +56,7 @@ export const FIELDS = {
   summary: (it) => it.summary,
   description: (it) => it.description,
   labels: (it) => it.labels,
+  security: (it) => it.security ?? null,
   project: (it) => project(it.project),
   issuetype: (it) => it.type,
   status: (it) => status(it.status),

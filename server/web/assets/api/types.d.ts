@@ -56,6 +56,29 @@ interface Task {
   waitsFor: string[];
   buildsOn: string[];
   campaign: string;
+  race?: Race;
+  raceTaskId: string;
+}
+
+interface Race {
+  candidates: Candidate[];
+  winner: number;
+  reasons: string[];
+}
+
+interface Candidate {
+  number: number;
+  taskId: string;
+  agent: string;
+  state: string;
+  phase: string;
+  failure: string;
+  costUsd?: number;
+  change?: Change;
+  evidence?: Task["evidence"];
+  passesTestsOf: number[];
+  failsTestsOf: number[];
+  hasWork: boolean;
 }
 
 interface Campaign {

@@ -47,12 +47,14 @@ export function taskFields(titleHint) {
     placeholder: "What is wrong, and how to tell that it is fixed",
   });
   const priority = h("input", { name: "priority", type: "number", min: -100, max: 100, value: 0 });
+  const race = Object.assign(override("race"), { type: "number", min: 1, max: 8 });
   const options = h(
     "div",
     "columns",
     field("Base branch", override("base")),
     field("Model", override("model")),
     field("Priority", priority),
+    field("Candidates to race", race),
   );
   return [
     field("Title", title, titleHint),
@@ -66,7 +68,7 @@ export function taskFields(titleHint) {
  * Converts the values of the task fields to a `CreateTaskRequest`.
  * @param {Record<string, string>} values
  */
-export function taskOf({ title, body, plan, base, model, priority, quick }) {
+export function taskOf({ title, body, plan, base, model, priority, quick, race }) {
   return {
     title,
     body,
@@ -74,6 +76,7 @@ export function taskOf({ title, body, plan, base, model, priority, quick }) {
     base: base.trim(),
     model: model.trim(),
     priority: Number(priority),
+    race: Number(race),
     quick: Boolean(quick),
   };
 }

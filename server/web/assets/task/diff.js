@@ -14,7 +14,7 @@ const WIDE = "(width >= 1000px)";
 const short = (/** @type {string} */ commit) => commit.slice(0, 10);
 
 /** @param {AbortSignal} signal */
-function nearness(signal) {
+export function nearness(signal) {
   /** @type {WeakMap<Element, () => void>} */
   const waiting = new WeakMap();
   const observer = new IntersectionObserver(

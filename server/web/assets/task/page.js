@@ -16,13 +16,14 @@ import { logTab } from "./log.js";
 import { overviewTab } from "./overview.js";
 import { planTab } from "./plan.js";
 import { questionsPanel } from "./questions.js";
+import { raceTab } from "./race.js";
 import { Reading, subjectOf } from "./reading.js";
 import { timelineTab } from "./timeline.js";
 
 /** @import { Page } from "../shell.js" */
 /** @import { Child } from "../ui/dom.js" */
 /** @typedef {(task: Task, jobs: Job[]) => Promise<void>} Show */
-/** @typedef {(panel: HTMLElement, signal: AbortSignal, comments: Comments) => Show} Tab */
+/** @typedef {(panel: HTMLElement, signal: AbortSignal, comments: Comments, maySteer: boolean) => Show} Tab */
 
 /** @type {Map<string, Tab>} Each tab fills its panel when it is given the task, and again as the task changes. */
 const TABS = new Map([
@@ -32,6 +33,7 @@ const TABS = new Map([
   ["diff", diffTab],
   ["checks", checksTab],
   ["timeline", timelineTab],
+  ["race", raceTab],
 ]);
 
 const MOST_AWAITED = 5;
@@ -45,6 +47,7 @@ async function awaitedBy(/** @type {Task} */ task) {
 /** Returns the tab that a person most likely came to see. */
 function firstTab(/** @type {Task} */ task) {
   const code = task.reason?.code ?? "";
+  if (task.race?.reasons.length === 0) return "race";
   if (code === "AWAITING_APPROVAL") return "plan";
   if (["PROTECTED_PATH", "AWAITING_MERGE"].includes(code)) return "diff";
   if (["CHECKS_FAILED", "REVIEW_UNMET"].includes(code)) return "checks";
@@ -72,6 +75,7 @@ function header(task, buttons, hasAnswerForm) {
     isUnverified(task) && badge("warn", "Unverified"),
     [h("a", { href: `#/projects/${task.project}` }, task.project), `\u00a0#${task.id}`],
     task.campaign && h("a", { href: `#/campaigns/${task.campaign}` }, `Campaign ${task.campaign}`),
+    task.raceTaskId && h("a", { href: `#/tasks/${task.raceTaskId}/race` }, `Candidate of #${task.raceTaskId}`),
     task.round > 1 && `Round ${task.round}`,
     task.prNumber > 0 && outsideLink(task.prUrl, `Pull request ${task.prNumber}`),
     task.change && diffstat(task.change),
@@ -116,16 +120,17 @@ export function taskPage(page) {
   /** @param {Task} task */
   function openTab(task) {
     const named = location.hash.split("/")[3];
-    const name = TABS.has(named) ? named : (open?.name ?? firstTab(task));
+    const names = [...TABS.keys()].filter((tab) => tab !== "race" || task.race);
+    const name = [named, open?.name].find((tab) => tab && names.includes(tab)) ?? firstTab(task);
     if (open?.name !== name) {
       open?.left.abort();
       reading.begin(name);
       const [panel, left] = [h("div", "stack"), new AbortController()];
       body.replaceChildren(panel);
       const signal = AbortSignal.any([page.signal, left.signal]);
-      open = { name, left, show: (TABS.get(name) ?? overviewTab)(panel, signal, comments) };
+      open = { name, left, show: (TABS.get(name) ?? overviewTab)(panel, signal, comments, page.maySteer) };
     }
-    const links = [...TABS.keys()].map((tab, at) =>
+    const links = names.map((tab, at) =>
       h(
         "a",
         { href: `#/tasks/${task.id}/${tab}`, "aria-current": tab === name && "page", "data-shortcut": at + 1 },
@@ -181,7 +186,9 @@ export function taskPage(page) {
   }
 
   const refresh = keepFresh(load, page);
-  onTask(({ id }) => (id === page.id || awaited.some((other) => other.id === id)) && refresh(), page.signal);
+  // The feed leaves candidates out, but each of their changes changes their parent.
+  const watched = () => [page.id, drawn?.raceTaskId, ...awaited.map((other) => other.id)];
+  onTask(({ id }) => watched().includes(id) && refresh(), page.signal);
   addEventListener("hashchange", refresh, { signal: page.signal });
   return h("div", "task", h("div", {}, top, questions?.element), tabs, body, unsent);
 }

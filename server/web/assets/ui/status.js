@@ -30,6 +30,7 @@ export function statusOf(task) {
     case "blocked":
       return { label: phrase(code), tone: "bad", mark: "alert" };
     case "running":
+      if (task.race?.reasons.length === 0) return { label: "Racing", tone: "busy", mark: "running" };
       return { label: capital(task.currentPhase), tone: "busy", mark: "running" };
     case "complete":
       return { label: "Complete", tone: "good", mark: "complete" };

@@ -49,9 +49,14 @@ impl Checker {
                     });
                 }
             }
-            self.require(newest.is_some() && work.lines().last() == newest, Rule::Fenced, story, || {
-                format!("{commit} is not the work of the last implement job that succeeded")
-            });
+            // The work of a race's winner is in a file of its own.
+            let is_winners = newest.is_none() && story.winners().contains_key(&event.round);
+            self.require(
+                is_winners || (newest.is_some() && work.lines().last() == newest),
+                Rule::Fenced,
+                story,
+                || format!("{commit} is not the work of the last implement job that succeeded"),
+            );
         }
         let is_delivered = last == Some((task.round, &task.delivered_commit));
         self.require(is_delivered || task.state() != TaskState::Complete, Rule::NothingLost, story, || {
@@ -105,7 +110,7 @@ pub(super) fn descends(remote: &Repository, commit: &str, ancestor: &str) -> boo
     remote.graph_descendant_of(commit.parse().unwrap(), ancestor.parse().unwrap()).unwrap_or(false)
 }
 
-fn file(remote: &Repository, commit: &str, path: &str) -> Option<String> {
+pub(super) fn file(remote: &Repository, commit: &str, path: &str) -> Option<String> {
     let blob = remote.revparse_single(&format!("{commit}:{path}")).ok()?.into_blob().ok()?;
     Some(String::from_utf8_lossy(blob.content()).into_owned())
 }

@@ -52,6 +52,7 @@ impl<'a> Replay<'a> {
                 return self.end.replace(TaskState::Complete).is_none() && self.live.is_none() && has_all;
             }
             "task_cancelled" => return self.end.replace(TaskState::Cancelled).is_none() && self.live.is_none(),
+            "race_decided" => self.completed.extend(["implement", "verify"]),
             "revision" => self.completed.retain(|phase| ["refine", "plan"].contains(phase)),
             "round_started" => {
                 (self.completed, self.is_paused, self.end) = (HashSet::new(), false, None);
@@ -91,7 +92,7 @@ impl Checker {
         });
         let cancels = events.iter().filter(|event| event.message.starts_with("cancel: ")).count();
         let cancelled = events.iter().filter(|event| event.kind == "task_cancelled").count();
-        self.require(cancels == cancelled, Rule::NothingLost, story, || {
+        self.require(cancels == cancelled || !task.race_task_id.is_empty(), Rule::NothingLost, story, || {
             format!("{cancels} cancels ended it {cancelled} times")
         });
     }

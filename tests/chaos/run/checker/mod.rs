@@ -5,6 +5,7 @@ mod commits;
 mod history;
 mod logs;
 mod pulls;
+mod races;
 mod records;
 mod waits;
 
@@ -108,25 +109,37 @@ impl Checker {
         remotes: &HashMap<String, PathBuf>,
         forge: &ForgeState,
     ) {
-        let records = Records::read(records);
+        let mut records = Records::read(records);
+        for story in stories {
+            // What a winner's checks passed on counts for its parent.
+            let winners = story.winners();
+            let of_winners = records.checked.iter().filter(|(task, _)| winners.values().any(|winner| winner == task));
+            let checked: Vec<_> = of_winners.map(|(_, commit)| (story.task.id.clone(), commit.clone())).collect();
+            records.checked.extend(checked);
+        }
         let remotes: HashMap<_, _> =
             remotes.iter().map(|(name, path)| (name, git2::Repository::open_bare(path).unwrap())).collect();
         self.submissions(stories, ledger);
+        let mut all_runs = HashMap::new();
         for story in stories {
             self.history(story);
             self.tries(story, full_disks);
-            let runs = self.logs(story, &records, ledger.followed.get(&story.task.id));
+            all_runs.insert(story.task.id.as_str(), self.logs(story, &records, ledger.followed.get(&story.task.id)));
+        }
+        for story in stories.iter().filter(|story| story.task.race_task_id.is_empty()) {
+            let runs = &all_runs[story.task.id.as_str()];
             let Some(remote) = remotes.get(&story.task.project) else {
-                self.pull_request(story, &runs, &records, forge);
+                self.pull_request(story, runs, &records, forge);
                 continue;
             };
-            self.deliveries(story, &runs, &records, remote);
+            self.deliveries(story, runs, &records, remote);
+            self.races(story, stories, &all_runs, remote);
             self.overlaps(story, stories, remote);
             if let Some(earlier) = ledger.after.get(&story.task.id) {
                 self.dependency(story, stories.iter().find(|other| other.task.id == *earlier).unwrap(), remote);
             }
             for directive in ledger.directives.iter().filter(|directive| directive.task == story.task.id) {
-                self.directive(story, directive, &runs, &records);
+                self.directive(story, directive, stories, &all_runs, &records);
             }
         }
         for (project, remote) in &remotes {
@@ -158,7 +171,7 @@ impl Checker {
             }
         }
         for story @ Story { task, jobs, .. } in stories {
-            self.count(&format!("tasks/{:?}", task.state()), 1);
+            self.count(&format!("tasks/{:?}", task.state()), task.race_task_id.is_empty().into());
             let has_ended = matches!(task.state(), TaskState::Complete | TaskState::Cancelled);
             self.require(has_ended, Rule::NothingStuck, story, || {
                 format!("it stays {:?}: {:?}; its last job: {:?}", task.state(), task.reason, jobs.last())
@@ -166,7 +179,14 @@ impl Checker {
         }
     }
 
-    fn directive(&mut self, story: &Story, directive: &Directive, runs: &Runs, records: &Records) {
+    fn directive(
+        &mut self,
+        story: &Story,
+        directive: &Directive,
+        stories: &[Story],
+        runs: &HashMap<&str, Runs>,
+        records: &Records,
+    ) {
         let Directive { verb, text, answers, .. } = directive;
         let is_accepted = answers[0].is_ok();
         self.count(if is_accepted { "directives/accepted" } else { "directives/refused" }, 1);
@@ -181,8 +201,14 @@ impl Checker {
             format!("{message} is recorded {recorded} times (accepted: {is_accepted})")
         });
         if is_accepted && !["pause", "cancel"].contains(&verb.as_str()) && story.task.state() == TaskState::Complete {
-            let acted = story.jobs.iter().filter(|job| job.outcome() == Outcome::Succeeded && job.phase != "review");
-            let is_heard = acted.filter_map(|job| runs.get(&job.number)).any(|run| records.prompt(run).contains(text));
+            let winners = story.winners();
+            let counts = |it: &&Story| it.task.id == story.task.id || winners.values().any(|id| *id == it.task.id);
+            let is_heard = stories.iter().filter(counts).any(|Story { task, jobs, .. }| {
+                let acts = |job: &&Job| !["review", "race-judge"].contains(&job.phase.as_str());
+                let acted = jobs.iter().filter(|job| job.outcome() == Outcome::Succeeded).filter(acts);
+                let mut runs = acted.filter_map(|job| runs[task.id.as_str()].get(&job.number));
+                runs.any(|run| records.prompt(run).contains(text))
+            });
             self.require(is_heard, Rule::NothingLost, story, || format!("no agent acted on {message}"));
         }
     }

@@ -9,7 +9,7 @@ use super::{Checker, Rule, Story, commits::descends, time};
 const AREAS: u64 = 2;
 
 impl Story {
-    fn events_of(&self, kind: &str) -> impl Iterator<Item = &Event> {
+    pub(super) fn events_of(&self, kind: &str) -> impl Iterator<Item = &Event> {
         self.events.iter().filter(move |event| event.kind == kind)
     }
 
