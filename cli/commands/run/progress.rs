@@ -93,8 +93,8 @@ impl Progress {
 
     fn entry(&self, phase: &str, text: &str) -> String {
         let elapsed = style(format!("{:>7}", format::span(self.start.elapsed()))).for_stderr().dim();
-        let phase = style(format!("{:9}", printable(phase))).for_stderr().cyan();
-        format!("{elapsed}  {phase}  {}", printable(text).trim_end().replace('\n', &format!("\n{:20}", "")))
+        let phase = style(format!("{:10}", printable(phase))).for_stderr().cyan();
+        format!("{elapsed}  {phase}  {}", printable(text).trim_end().replace('\n', &format!("\n{:21}", "")))
     }
 }
 

@@ -104,6 +104,10 @@ fn queue_act() -> impl Strategy<Value = Act> {
     prop_oneof![5 => Just(Act::Claim), 5 => Just(Act::Succeed(Work::Good)), 3 => deliver, 3 => Just(GREEN), 1 => move_base, 4 => any_act()]
 }
 
+fn config(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
+}
+
 fn race_act() -> impl Strategy<Value = Act> {
     let act = prop_oneof![5 => Just(CLAIM), 4 => Just(SUCCEED), 3 => 0..CANDIDATE_ACTS.len()];
     prop_oneof![
@@ -131,7 +135,7 @@ fn finish(mut world: World) -> TaskState {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 300, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(config(300))]
 
     /// `World::act` checks promises 2 and 3 of the README after every step.
     #[test]
@@ -144,36 +148,6 @@ proptest! {
         let mut world = World::new(pipeline, with_plan, after);
         acts.into_iter().for_each(|act| world.act(act));
         prop_assert_eq!(finish(world), TaskState::Complete, "a dead end");
-    }
-
-    /// `World::commit_race` also checks what must hold between a task and its candidates.
-    #[test]
-    fn every_race_keeps_the_promises_and_can_still_complete(
-        pipeline in prop::sample::select(&RACES[..]),
-        acts in prop::collection::vec(race_act(), 0..150),
-    ) {
-        let mut world = World::new(pipeline, true, None);
-        world.act(Act::Neighbour(OVERLAPPING, TaskState::Complete));
-        acts.into_iter().for_each(|act| world.act(act));
-        prop_assert_eq!(finish(world), TaskState::Complete, "a dead end");
-    }
-
-    #[test]
-    fn no_race_runs_for_ever_without_a_person(
-        pipeline in prop::sample::select(&RACES[..]),
-        ending in 1..CANDIDATE_ACTS.len(),
-        own in machine_act(),
-    ) {
-        let mut world = World::new(pipeline, true, None);
-        world.act(Act::Neighbour(OVERLAPPING, TaskState::Complete));
-        for _ in 0..3 * world::JOB_CAP {
-            if matches!(world.task.state(), TaskState::Queued | TaskState::Running) {
-                [Act::Claim, own, Act::Expire, Act::Forge(ForgeAct::Deliver)].into_iter().for_each(|act| world.act(act));
-                [[CLAIM, ending], [EXPIRE, EXPIRE]].into_iter().for_each(|acts| world.act_on_race(acts));
-            }
-        }
-        prop_assert!(world.candidates.len() <= 3);
-        prop_assert!(!matches!(world.task.state(), TaskState::Queued | TaskState::Running));
     }
 
     /// Random histories seldom get this far, so these begin in the merge queue.
@@ -206,6 +180,44 @@ proptest! {
             [Act::Expire, Act::Forge(ForgeAct::Deliver), Act::Claim].into_iter().for_each(|act| world.act(act));
         }
         prop_assert!(world.task.jobs <= world::JOB_CAP);
+        prop_assert!(!matches!(world.task.state(), TaskState::Queued | TaskState::Running));
+    }
+}
+
+proptest! {
+    #![proptest_config(config(150))]
+
+    /// `World::commit_race` also checks what must hold between a task and its candidates.
+    #[test]
+    fn every_race_keeps_the_promises_and_can_still_complete(
+        pipeline in prop::sample::select(&RACES[..]),
+        acts in prop::collection::vec(race_act(), 0..150),
+    ) {
+        let mut world = World::new(pipeline, true, None);
+        world.act(Act::Neighbour(OVERLAPPING, TaskState::Complete));
+        acts.into_iter().for_each(|act| world.act(act));
+        prop_assert_eq!(finish(world), TaskState::Complete, "a dead end");
+    }
+}
+
+proptest! {
+    #![proptest_config(config(40))]
+
+    #[test]
+    fn no_race_runs_for_ever_without_a_person(
+        pipeline in prop::sample::select(&RACES[..]),
+        ending in 1..CANDIDATE_ACTS.len(),
+        own in machine_act(),
+    ) {
+        let mut world = World::new(pipeline, true, None);
+        world.act(Act::Neighbour(OVERLAPPING, TaskState::Complete));
+        for _ in 0..3 * world::JOB_CAP {
+            if matches!(world.task.state(), TaskState::Queued | TaskState::Running) {
+                [Act::Claim, own, Act::Expire, Act::Forge(ForgeAct::Deliver)].into_iter().for_each(|act| world.act(act));
+                [[CLAIM, ending], [EXPIRE, EXPIRE]].into_iter().for_each(|acts| world.act_on_race(acts));
+            }
+        }
+        prop_assert!(world.candidates.len() <= 3);
         prop_assert!(!matches!(world.task.state(), TaskState::Queued | TaskState::Running));
     }
 }

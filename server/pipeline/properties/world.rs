@@ -431,7 +431,10 @@ impl World {
         match &lease.action {
             Some(Action::RunAgent(run)) => {
                 assert!(before.spend.cost_usd < Some(self.settings.limits.task_usd));
-                let own = format!("{} {}", lease.round, lease.phase);
+                // A pick brings its candidate's conversation into a later round.
+                let holder = before.conversation_to_resume().and_then(|it| it.transcript.holder);
+                let holder = self.candidates.iter().find(|candidate| Some(candidate.task.id) == holder);
+                let own = format!("{} {}", holder.map_or(lease.round, |holder| holder.task.round), lease.phase);
                 assert!(run.conversation.as_ref().is_none_or(|it| it.recap == own), "another phase's conversation");
             }
             Some(Action::MergeBase(_)) => {
