@@ -23,7 +23,7 @@ pub struct Usage {
     by: String,
 }
 
-fn start_time(text: &str) -> Result<Timestamp, &'static str> {
+pub(super) fn start_time(text: &str) -> Result<Timestamp, &'static str> {
     let date = || Some(TimeZone::UTC.to_zoned_datetime(text.parse::<Date>().ok()?.at(0, 0, 0, 0)).ok()?.timestamp());
     let back = || Timestamp::now().checked_sub(humantime::parse_duration(text).ok()?).ok();
     text.parse().ok().or_else(date).or_else(back).ok_or("write a date like 2026-04-01, or a time back like 7d")

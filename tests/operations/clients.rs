@@ -112,8 +112,13 @@ async fn an_assistant_submits_inspects_and_steers_within_its_tokens_role() {
         ["read_artefact", {"id": "1", "name": "notes.md"}],
         ["direct_task", {"id": "1", "directive": "pause"}],
         ["direct_task", {"id": "1", "directive": "merge"}],
+        ["list_jobs", task],
+        ["read_prompt", {"id": 1, "phase": "plan"}],
+        ["get_usage", {"since": "1d", "by": "phase"}],
+        ["get_usage", {"since": "yesterday"}],
+        ["list_campaigns", {}],
     ]);
-    let expected: [Result<_, _>; 18] = [
+    let expected: [Result<_, _>; 23] = [
         Ok(r#""name":"demo""#),
         Ok(r#""author":"ann""#),
         Ok(r#""id":"1""#),
@@ -132,6 +137,11 @@ async fn an_assistant_submits_inspects_and_steers_within_its_tokens_role() {
         Err("plan/plan.md"),
         Err("restart"),
         Err("cancel"),
+        Ok(r#""phase":"deliver""#),
+        Ok("Make it shorter."),
+        Ok(r#""group":"plan","jobCount":2"#),
+        Err("like 7d"),
+        Ok(r#""campaigns":[]"#),
     ];
     let holds = |answers: Vec<Result<String, String>>, expected: &[Result<&str, &str>]| {
         assert_eq!(answers.len(), expected.len());

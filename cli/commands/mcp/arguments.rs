@@ -89,9 +89,37 @@ pub struct Wait {
     pub seconds: Option<u32>,
 }
 
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Campaigns {
+    /// Only the campaigns that have a task in this project.
+    pub project: String,
+    /// The nextPageToken of the previous response.
+    pub page_token: String,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Usage {
+    /// Only this project's jobs.
+    pub project: String,
+    /// A date in UTC such as "2026-04-01", or a time back such as "7d". The start of this month by default.
+    pub since: Option<String>,
+    /// What each row stands for: "project" (the default), "day", "phase", "agent" or "task".
+    pub by: String,
+}
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Events {
+pub struct Prompt {
+    pub id: Id,
+    /// A phase that runs an agent, such as "implement".
+    pub phase: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TaskPage {
     pub id: Id,
     /// The nextPageToken of the previous response.
     #[serde(default)]

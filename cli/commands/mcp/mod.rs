@@ -15,7 +15,7 @@ use rmcp::{
 };
 use tonic::Code;
 
-use super::Globals;
+use super::{Globals, usage::start_time};
 use crate::{
     api::{Target, all_pages, call, new_request_id},
     output,
@@ -24,8 +24,9 @@ use crate::{
 /// These limits keep a tool's result to a small part of a model's context.
 const TEXT_BYTES: usize = 48 * 1024;
 const LOG_BYTES: usize = 16 * 1024;
-const TASKS_PER_PAGE: i32 = 20;
+const ITEMS_PER_PAGE: i32 = 20;
 const EVENTS_PER_PAGE: i32 = 50;
+const USAGE_ROWS: usize = 200;
 const DEFAULT_WAIT_SECONDS: u32 = 30;
 const LONGEST_WAIT_SECONDS: u32 = 600;
 
@@ -88,7 +89,7 @@ impl Tools {
             (&self.target.connect().await?, asked);
         let states = states.into_iter().map(|state| state as i32).collect();
         let filter = Some(v1::TaskFilter { project, campaign, states, needs_person, ..Default::default() });
-        let request = v1::ListTasksRequest { filter, page_size: TASKS_PER_PAGE, page_token, by_end_time: false };
+        let request = v1::ListTasksRequest { filter, page_size: ITEMS_PER_PAGE, page_token, by_end_time: false };
         let mut page = call!(api.tasks.list_tasks(request)).await?;
         for task in &mut page.tasks {
             let v1::Task { id, project, title, state, reason, current_phase, pr_url, .. } = std::mem::take(task);
@@ -118,7 +119,7 @@ impl Tools {
 
     /// Lists a task's history, oldest first.
     #[tool(annotations(read_only_hint = true))]
-    async fn list_events(&self, Parameters(asked): Parameters<arguments::Events>) -> ToolResult {
+    async fn list_events(&self, Parameters(asked): Parameters<arguments::TaskPage>) -> ToolResult {
         let (api, task_id) = (&self.target.connect().await?, asked.id.into());
         let request = v1::ListEventsRequest { task_id, page_size: EVENTS_PER_PAGE, page_token: asked.page_token };
         let mut page = call!(api.tasks.list_events(request)).await?;
@@ -126,6 +127,46 @@ impl Tools {
             event.message = text::cut(&event.message, TEXT_BYTES / EVENTS_PER_PAGE as usize).into_owned();
         }
         Ok(output::to_json(&page)?)
+    }
+
+    /// Lists a task's jobs, oldest first: each try at a phase, with its worker, outcome and cost.
+    #[tool(annotations(read_only_hint = true))]
+    async fn list_jobs(&self, Parameters(asked): Parameters<arguments::TaskPage>) -> ToolResult {
+        let (api, task_id) = (&self.target.connect().await?, asked.id.into());
+        let request = v1::ListJobsRequest { task_id, page_size: ITEMS_PER_PAGE, page_token: asked.page_token };
+        let mut page = call!(api.tasks.list_jobs(request)).await?;
+        for job in &mut page.jobs {
+            job.message = text::cut(&job.message, LOG_BYTES / ITEMS_PER_PAGE as usize).into_owned();
+        }
+        Ok(output::to_json(&page)?)
+    }
+
+    /// Lists campaigns, each of which is one task in many projects, with their progress and cost.
+    #[tool(annotations(read_only_hint = true))]
+    async fn list_campaigns(&self, Parameters(asked): Parameters<arguments::Campaigns>) -> ToolResult {
+        let (api, arguments::Campaigns { project, page_token }) = (&self.target.connect().await?, asked);
+        let request = v1::ListCampaignsRequest { project, page_size: ITEMS_PER_PAGE, page_token };
+        Ok(output::to_json(&call!(api.campaigns.list_campaigns(request)).await?)?)
+    }
+
+    /// Adds up the tokens and dollars that agents used. Gives at most 200 rows: the dearest, or the first days.
+    #[tool(annotations(read_only_hint = true))]
+    async fn get_usage(&self, Parameters(asked): Parameters<arguments::Usage>) -> ToolResult {
+        let (api, arguments::Usage { project, since, by }) = (&self.target.connect().await?, asked);
+        let since =
+            since.as_deref().map(start_time).transpose().map_err(|remedy| ToolError(format!("since: {remedy}")))?;
+        let request = v1::GetUsageRequest { project, start_time: since.map(convert::timestamp), group_by: by };
+        let mut report = call!(api.tasks.get_usage(request)).await?;
+        report.rows.truncate(USAGE_ROWS);
+        Ok(output::to_json(&report)?)
+    }
+
+    /// Reads what the newest agent of a phase was told.
+    #[tool(annotations(read_only_hint = true))]
+    async fn read_prompt(&self, Parameters(asked): Parameters<arguments::Prompt>) -> ToolResult {
+        let api = &self.target.connect().await?;
+        let request = v1::GetPromptRequest { task_id: asked.id.into(), phase: asked.phase, job: 0 };
+        Ok(text::cut(&call!(api.tasks.get_prompt(request)).await?.text, TEXT_BYTES).into_owned())
     }
 
     /// Reads the end of a task's log: what its agents said and did, and the output of its checks.
