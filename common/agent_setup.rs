@@ -1,4 +1,4 @@
-//! The hooks and MCP servers that a user or a repository gives Claude Code or Codex, and which of them a project's
+//! The hooks and MCP servers that a user or a repository gives an agent, and which of them a project's
 //! settings leave out. Workers log that, and `init` and `doctor` show it.
 
 use std::{
@@ -43,7 +43,27 @@ pub fn user_folder(kind: AgentKind) -> Option<PathBuf> {
     own.map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(usual)))
 }
 
+/// The folder in which the user of this process keeps Gemini CLI's settings and login.
+pub fn gemini_folder() -> Option<PathBuf> {
+    Some(env::home_dir()?.join(".gemini"))
+}
+
+/// The user's settings for Gemini CLI. They are empty if the file is missing or is not JSON with comments.
+pub fn gemini_settings() -> Map<String, Value> {
+    let text = gemini_folder().and_then(|folder| text::read_file(&folder.join("settings.json"), LARGEST_FILE).ok());
+    table(&json(text.map(|text| without_comments(&text))))
+}
+
 impl Extensions {
+    /// What the user of this process has set up for `agent`.
+    pub fn of_agents_user(agent: &Agent, repo: &str) -> Self {
+        if agent.is_gemini() { Self::of_gemini() } else { Self::of_user(agent.kind(), repo) }
+    }
+
+    pub fn of_gemini() -> Self {
+        Self { servers: gemini_settings().get("mcpServers").map(table).unwrap_or_default(), ..Self::default() }
+    }
+
     /// Claude Code also keeps MCP servers for one checkout, which count if that is the project's `repo`.
     pub fn of_user(kind: AgentKind, repo: &str) -> Self {
         let Some(folder) = user_folder(kind) else { return Self::default() };
@@ -112,6 +132,22 @@ fn json(text: Option<String>) -> Value {
     text.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default()
 }
 
+fn without_comments(json: &str) -> String {
+    let (mut plain, mut rest, mut is_in_string) = (String::new(), json, false);
+    while let Some(next) = rest.chars().next() {
+        let comment = [("//", "\n"), ("/*", "*/")].into_iter().find(|(start, _)| rest.starts_with(start));
+        if let Some((start, end)) = comment.filter(|_| !is_in_string) {
+            rest = rest[start.len()..].split_once(end).map_or("", |(_, after)| after);
+            continue;
+        }
+        is_in_string ^= next == '"';
+        let length = rest.chars().take(if next == '\\' { 2 } else { 1 }).map(char::len_utf8).sum();
+        plain += &rest[..length];
+        rest = &rest[length..];
+    }
+    plain
+}
+
 fn table(value: &Value) -> Map<String, Value> {
     value.as_object().cloned().unwrap_or_default()
 }
@@ -135,4 +171,13 @@ pub fn left_out(agent: &Agent, user: &Extensions, repository: &Extensions) -> Ve
     ];
     let invalid = repository.invalid.iter().map(|name| format!("{name}, which cannot be parsed; correct it"));
     lines.into_iter().flatten().chain(invalid).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn comments_are_removed_only_outside_strings() {
+        let commented = "{/* a */\"url\": \"https://é.test/\\\"/*\" // b\n} /* open";
+        assert_eq!(super::without_comments(commented), "{\"url\": \"https://é.test/\\\"/*\" } ");
+    }
 }

@@ -4,7 +4,7 @@ use sha2::{Digest, Sha256};
 
 use crate::{
     convert::word,
-    v1::{Agent, AgentKind, AgentOutput, RunAgent, Task, TaskState},
+    v1::{Agent, AgentKind, AgentOutput, RunAgent, Task, TaskState, Usage},
 };
 
 /// The reasons for waiting that only a person can end.
@@ -54,6 +54,11 @@ impl Agent {
         self.command.first().map(String::as_str).or(usual).unwrap_or_default()
     }
 
+    /// Whether this is Gemini CLI, the one ACP program whose login and settings drover knows.
+    pub fn is_gemini(&self) -> bool {
+        self.kind() == AgentKind::Acp && self.program().rsplit('/').next() == Some("gemini")
+    }
+
     pub fn usual_program(&self) -> Option<UsualProgram> {
         match self.kind() {
             AgentKind::Claude => Some(UsualProgram { name: "claude", npm_package: "@anthropic-ai/claude-code" }),
@@ -68,6 +73,11 @@ impl RunAgent {
     pub fn allowance_usd(&self) -> Option<f64> {
         self.max_cost_usd.filter(|_| self.agent.as_ref().is_some_and(Agent::may_report_cost))
     }
+}
+
+impl Usage {
+    /// What a job reports if its agent never started, or failed before any model answered it.
+    pub const NO_MODEL: Self = Self { cost_usd: Some(0.0), input_tokens: Some(0), output_tokens: Some(0) };
 }
 
 impl TaskState {

@@ -7,10 +7,12 @@ pub mod client;
 pub mod convert;
 pub mod derived;
 pub mod directive;
+pub mod files;
 pub mod hosts;
 pub mod invariants;
 pub mod limits;
 pub mod mask;
+pub mod named_issue;
 pub mod paths;
 #[cfg(test)]
 mod properties;
@@ -21,6 +23,7 @@ pub mod shutdown;
 pub mod telemetry;
 pub mod text;
 pub mod tls;
+pub mod toolchains;
 pub mod transcript;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -80,6 +80,9 @@ fn parse_lease(text: &str) -> Result<Duration, String> {
 }
 
 pub fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|argument| argument == drover::named_issue::ARGUMENT) {
+        return forge::named_issue::main();
+    }
     let args = Args::parse();
     args.telemetry.clone().run("drover-server", || serve(args))
 }

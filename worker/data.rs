@@ -12,13 +12,14 @@
 //! ```
 
 use std::{
-    fs::{self, DirBuilder, File, Permissions, TryLockError},
+    fs::{self, DirBuilder, File, TryLockError},
     io,
-    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt},
+    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt},
     path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
 
+pub use drover::files::remove;
 use drover::text;
 use rustix::fs::{Mode, OFlags};
 
@@ -165,29 +166,6 @@ impl TaskFolder {
     pub fn unsaved_mark(&self) -> PathBuf {
         self.state.join("unsaved")
     }
-}
-
-/// Removes whatever is at `path`, read-only folders included, and follows no link.
-pub fn remove(path: &Path) -> io::Result<()> {
-    match path.symlink_metadata() {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        Err(error) => Err(error),
-        Ok(found) if found.is_dir() => fs::remove_dir_all(path).or_else(|_| {
-            make_writable(path)?;
-            fs::remove_dir_all(path)
-        }),
-        Ok(_) => fs::remove_file(path),
-    }
-}
-
-fn make_writable(folder: &Path) -> io::Result<()> {
-    let mut folders = vec![folder.to_owned()];
-    while let Some(folder) = folders.pop() {
-        fs::set_permissions(&folder, Permissions::from_mode(0o700))?;
-        let entries = fs::read_dir(folder)?.flatten();
-        folders.extend(entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|e| e.path()));
-    }
-    Ok(())
 }
 
 /// Renames whatever is at `path` to an unused name beside it, and returns that name.

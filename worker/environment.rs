@@ -19,6 +19,9 @@ const TOOLCHAINS: &str = "
     JAVA_HOME GRADLE_USER_HOME MAVEN_HOME ANDROID_HOME DOTNET_ROOT GEM_HOME GEM_PATH RBENV_ROOT
     ASDF_DIR ASDF_DATA_DIR MISE_DATA_DIR";
 
+/// The toolchains' variables that give a package registry's address.
+const REGISTRIES: &str = "GOPROXY NPM_CONFIG_REGISTRY npm_config_registry PIP_INDEX_URL UV_INDEX_URL UV_DEFAULT_INDEX";
+
 /// Credentials for git and forges, which no setting can pass on.
 const WITHHELD: &str = "
     SSH_AUTH_SOCK SSH_ASKPASS GIT_ASKPASS GIT_SSH* GIT_CONFIG_COUNT GIT_CONFIG_KEY_* GIT_CONFIG_VALUE_*
@@ -69,6 +72,18 @@ impl Environment {
     pub fn set(&mut self, name: &str, value: impl Into<OsString>) {
         self.remove(name);
         self.0.push((name.to_owned(), value.into()));
+    }
+
+    /// Returns the variables that a project or an agent has asked for by name.
+    pub fn without_toolchains(&self) -> Self {
+        Self(self.0.iter().filter(|(name, _)| !matches(TOOLCHAINS.split_whitespace(), name)).cloned().collect())
+    }
+
+    /// Drops each registry's address that holds a credential, unless `kept` names its variable.
+    pub fn withhold_registry_logins(&mut self, kept: &[String]) {
+        let is_dropped = |name: &&str| !matches(kept.iter().map(String::as_str), name);
+        let names: Vec<String> = REGISTRIES.split_whitespace().filter(is_dropped).map(String::from).collect();
+        self.withhold_credentials(names.iter());
     }
 
     /// Drops the toolchains' variables that hold a credential and are `meant` for another program.
@@ -123,6 +138,15 @@ mod tests {
 
     fn select(all: &[(&str, &str)], more: &[&str]) -> Environment {
         Environment::select(all.iter().map(|(name, value)| ((*name).to_owned(), value.into())), more)
+    }
+
+    #[test]
+    fn a_registrys_login_is_withheld_unless_it_is_asked_for() {
+        let (private, public) = ("https://ann:abc@registry.test", "https://registry.test");
+        let all = [("PIP_INDEX_URL", private), ("GOPROXY", private), ("UV_INDEX_URL", public), ("HTTP_PROXY", private)];
+        let mut environment = select(&all, &[]);
+        environment.withhold_registry_logins(&["GOPROXY".into()]);
+        assert_eq!(all.map(|(name, _)| environment.get(name).is_some()), [false, true, true, true]);
     }
 
     #[test]

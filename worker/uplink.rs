@@ -51,11 +51,8 @@ impl From<Status> for UplinkError {
         match (client::reason(&status).as_str(), status.code()) {
             ("JOB_SUPERSEDED", _) => Self::Superseded,
             ("INTERNAL" | "TASK_UNREADABLE" | "SETTINGS_UNREADABLE", _) => Self::ServerError(message),
-            ("SERVER_BUSY", _)
-            | (_, Code::Unavailable)
-            | ("", Code::Unknown | Code::Internal | Code::Cancelled | Code::DeadlineExceeded) => {
-                Self::Unavailable(message)
-            }
+            ("", Code::DeadlineExceeded) => Self::Unavailable(message),
+            _ if client::is_outage(&status) => Self::Unavailable(message),
             _ => Self::Refused(message),
         }
     }

@@ -5,9 +5,19 @@ use drover::{
     v1,
 };
 
-use super::{Api, ApiError, call};
+use super::{Api, ApiError, call, new_request_id};
 
 impl Api {
+    /// Resumes a paused task, and retries a blocked one if `may_retry`. Any other task is returned as it is.
+    pub async fn continue_task(&self, task: v1::Task, may_retry: bool) -> Result<v1::Task, ApiError> {
+        let verb = match task.state() {
+            v1::TaskState::Paused => Verb::Resume,
+            v1::TaskState::Blocked if may_retry => Verb::Retry,
+            _ => return Ok(task),
+        };
+        self.direct(&task.id, Directive::new(verb), new_request_id()).await
+    }
+
     pub async fn direct(&self, id: &str, directive: Directive, request_id: String) -> Result<v1::Task, ApiError> {
         let (api, id) = (self, id.to_owned());
         let Directive { verb, text, now, approval_digest, decision_digest } = directive;

@@ -170,15 +170,9 @@ struct Outage {
 impl Outage {
     /// Sleeps until the next attempt is due, or fails if retrying cannot help.
     async fn wait_to_retry(&mut self, api: &Api, status: &Status) -> Result<(), ApiError> {
-        // A broken connection is reported with several codes, and never with one of the server's error reasons.
-        let broken = matches!(status.code(), Code::Unknown | Code::Cancelled | Code::Internal)
-            && client::reason(status).is_empty();
         let lasted = self.since.get_or_insert_with(Instant::now).elapsed();
-        let is_unavailable = match client::reason(status).as_str() {
-            "FORGE_UNAVAILABLE" => false,
-            reason => status.code() == Code::Unavailable || reason == "SERVER_BUSY",
-        };
-        if !(broken || is_unavailable) || lasted > api.retry_window {
+        // A forge's outage can last for hours, and the person should hear of it at once.
+        if !client::is_outage(status) || client::reason(status) == "FORGE_UNAVAILABLE" || lasted > api.retry_window {
             return Err(api.explain(status));
         }
         if lasted > Duration::from_secs(2) && !std::mem::replace(&mut self.announced, true) {

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Result, anyhow, ensure};
 use drover::{
-    agent_setup::{self, Extensions},
+    agent_setup::{self, Extensions, user_folder},
     settings::{QUICK_PHASES, Settings},
     v1::{Agent, AgentKind},
 };
@@ -41,7 +41,7 @@ pub fn left_out(settings: &Settings, checkout: Option<&Path>) -> Vec<String> {
     let repo = checkout.and_then(Path::to_str).unwrap_or_default();
     let of_agent = |agent: &Agent| {
         let (user, repository) =
-            (Extensions::of_user(agent.kind(), repo), Extensions::of_repository(agent.kind(), read));
+            (Extensions::of_agents_user(agent, repo), Extensions::of_repository(agent.kind(), read));
         agent_setup::left_out(agent, &user, &repository)
     };
     agents_of(settings, false, false).iter().flat_map(of_agent).collect()
@@ -88,8 +88,7 @@ fn is_set(variable: &str) -> bool {
 
 /// Codex's settings may name a keyring, or a provider with its own login. Either counts as a login.
 fn has_codex_login() -> bool {
-    let own_folder = env::var_os("CODEX_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
-    let folder = own_folder.unwrap_or_else(|| env::home_dir().unwrap_or_default().join(".codex"));
+    let folder = user_folder(AgentKind::Codex).unwrap_or_default();
     let settings: toml::Table =
         fs::read_to_string(folder.join("config.toml")).ok().and_then(|text| text.parse().ok()).unwrap_or_default();
     let differs = |key: &str, usual: &str| settings.get(key).is_some_and(|value| value.as_str() != Some(usual));
@@ -100,9 +99,8 @@ fn has_codex_login() -> bool {
 }
 
 fn has_claude_login() -> bool {
-    let own_folder = env::var_os("CLAUDE_CONFIG_DIR").map(PathBuf::from);
-    let home = env::home_dir().unwrap_or_default();
-    let folder = own_folder.clone().unwrap_or_else(|| home.join(".claude"));
+    let folder = user_folder(AgentKind::Claude).unwrap_or_default();
+    let state_folder = if is_set("CLAUDE_CONFIG_DIR") { folder.clone() } else { env::home_dir().unwrap_or_default() };
     let mentions = |file: PathBuf, keys: &[&str]| {
         fs::read_to_string(file).is_ok_and(|json| keys.iter().any(|key| json.contains(&format!("\"{key}\""))))
     };
@@ -113,7 +111,7 @@ fn has_claude_login() -> bool {
     LOGIN_VARIABLES.into_iter().any(is_set)
         || folder.join(".credentials.json").is_file()
         || mentions(folder.join("settings.json"), &[&LOGIN_VARIABLES[..], &["apiKeyHelper"]].concat())
-        || mentions(own_folder.unwrap_or(home).join(".claude.json"), &["primaryApiKey"])
+        || mentions(state_folder.join(".claude.json"), &["primaryApiKey"])
         || (cfg!(target_os = "macos") && in_keychain())
 }
 

@@ -71,6 +71,11 @@ impl CheckRun {
         }
     }
 
+    /// Adds up the tests of the runs that have a count. Returns `None` if none has.
+    pub fn total_tests(runs: &[Self]) -> Option<TestCounts> {
+        runs.iter().filter_map(|run| run.tests).reduce(|sum, more| sum + more)
+    }
+
     pub fn has_failed(&self) -> bool {
         self.status == CheckStatus::Failed
     }

@@ -6,7 +6,7 @@ mod servers;
 pub use address::TlsArgs;
 pub use servers::{ReplicaChoice, Route, Servers};
 use tonic::{
-    Request, Status,
+    Code, Request, Status,
     metadata::{Ascii, MetadataValue},
     service::{Interceptor, interceptor::InterceptedService},
 };
@@ -67,6 +67,15 @@ impl Interceptor for Bearer {
 /// The stable reason that the server put in an error, or "" if it came from elsewhere.
 pub fn reason(status: &Status) -> String {
     status.get_details_error_info().map(|info| info.reason).unwrap_or_default()
+}
+
+/// Whether a call failed because the server was away or busy, so that the same call may succeed later.
+pub fn is_outage(status: &Status) -> bool {
+    // A broken connection is reported with several codes, and never with one of the server's reasons.
+    matches!(
+        (reason(status).as_str(), status.code()),
+        ("SERVER_BUSY", _) | (_, Code::Unavailable) | ("", Code::Unknown | Code::Internal | Code::Cancelled)
+    )
 }
 
 /// The innermost message of an error, which is the one that names what is wrong.

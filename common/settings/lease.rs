@@ -1,6 +1,6 @@
 //! The parts of a lease that follow from a project's settings alone. The server and `drover init` both make leases.
 
-use super::{Check, PhaseKind, Settings};
+use super::{Check, Network, PhaseKind, Settings};
 use crate::{convert, v1};
 
 impl Check {
@@ -23,6 +23,9 @@ impl Settings {
 
     /// A lease for `phase` that still lacks its job, its action and the round's work.
     pub fn lease(&self, project: &str, repo: &str, phase: &str, check_phase: Option<&str>) -> v1::Lease {
+        let is_sealed = self.sandbox.network == Network::Sealed;
+        // In a sealed network an agent has only the downloads of the base's checks, so those run even without verify.
+        let check_phase = check_phase.or(is_sealed.then_some("verify"));
         let source = v1::Source {
             project: project.into(),
             repo: repo.into(),
@@ -47,11 +50,14 @@ impl Settings {
                 read: self.sandbox.read.clone(),
                 write: self.sandbox.write.clone(),
                 checks_network: self.sandbox.checks_network,
-                open_network: self.sandbox.network == super::repository::Network::Open,
+                open_network: self.sandbox.network == Network::Open,
+                sealed_network: is_sealed,
+                hide: self.sandbox.hide.clone(),
                 hosts: self.sandbox.hosts.clone(),
             }),
             base_checks: check_phase.iter().flat_map(|name| self.checks_for(name)).map(Check::to_proto).collect(),
             base_timeout: Some(convert::duration(self.timeout_for(check_phase.unwrap_or(phase)))),
+            prompt_only: self.is_prompt_only(phase),
             sign_like_checkout: self.commit.sign.is_none(),
             timeout: Some(convert::duration(self.timeout_for(phase))),
             stall_timeout: Some(convert::duration(self.limits.stall_timeout.0)),

@@ -18,7 +18,7 @@ pub use forge::{CredentialSource, ForgeKind, ForgeSettings, MergeMethod};
 pub use notify::{NotifyFormat, NotifySettings, Occasion};
 pub use parse::SettingsError;
 pub use phases::{BUILT_IN_PHASES, PhaseKind, PhaseSettings, QUICK_PHASES};
-pub use repository::{CommitSettings, EnvSettings, GitSettings, SandboxSettings};
+pub use repository::{CommitSettings, EnvSettings, GitSettings, Network, SandboxSettings};
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 pub use tracker::{TrackerKind, TrackerSettings, TrackerStates};

@@ -15,6 +15,7 @@ pub struct PhaseSettings {
     pub agent: Option<AgentSettings>,
     pub model: Option<String>,
     pub prompt: Option<String>,
+    pub prompt_only: bool,
     pub timeout: Option<Span>,
     pub running_jobs: Option<u32>,
     pub commands: Vec<Check>,
@@ -97,6 +98,11 @@ impl Settings {
     /// Whether tasks change code that no check runs on.
     pub fn is_unchecked(&self) -> bool {
         self.phases.iter().any(|phase| self.phase_kind(phase).commits()) && self.checks_in_pipeline().next().is_none()
+    }
+
+    /// Whether the phase's agent gets the project's prompt and nothing else.
+    pub fn is_prompt_only(&self, phase: &str) -> bool {
+        self.phase.get(phase).is_some_and(|own| own.prompt_only)
     }
 
     pub fn timeout_for(&self, phase: &str) -> Duration {

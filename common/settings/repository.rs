@@ -70,6 +70,7 @@ pub struct SandboxSettings {
     pub require: bool,
     pub read: Vec<String>,
     pub write: Vec<String>,
+    pub hide: Vec<String>,
     pub checks_network: bool,
     pub network: Network,
     pub hosts: Vec<String>,
@@ -78,6 +79,8 @@ pub struct SandboxSettings {
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
 #[serde(rename_all = "lowercase")]
 pub enum Network {
+    /// Only the base's own code reaches package registries, and the hosts that the base uses.
+    Sealed,
     Listed,
     Open,
 }
@@ -88,6 +91,7 @@ impl Default for SandboxSettings {
             require: false,
             read: Vec::new(),
             write: Vec::new(),
+            hide: Vec::new(),
             checks_network: true,
             network: Network::Listed,
             hosts: Vec::new(),

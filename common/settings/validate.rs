@@ -100,6 +100,7 @@ impl Validation<'_> {
         let rooted = "give absolute paths, or ones that begin with ~/";
         self.require(sandbox.read.iter().all(is_rooted), &["sandbox", "read"], rooted)?;
         self.require(sandbox.write.iter().all(is_rooted), &["sandbox", "write"], rooted)?;
+        self.require(sandbox.hide.iter().all(is_rooted), &["sandbox", "hide"], rooted)?;
         for entry in &sandbox.hosts {
             entry
                 .parse::<crate::hosts::Host>()
@@ -246,6 +247,11 @@ impl Validation<'_> {
                 self.settings.phase_kind(name).runs_agent() || !sets_agent,
                 key,
                 "this phase runs no agent, so it takes no agent, model, prompt or edits",
+            )?;
+            self.require(
+                !phase.prompt_only || (phase.prompt.is_some() && self.settings.phase_kind(name).commits()),
+                &["phase", name, "prompt_only"],
+                "this needs a `prompt` and a phase that commits, since other agents must be told what to write",
             )?;
             let has_time = phase.timeout.is_none_or(|timeout| !timeout.0.is_zero());
             self.require(has_time, &["phase", name, "timeout"], "make it more than 0")?;

@@ -16,6 +16,7 @@ mod intake;
 pub mod invariants;
 mod issue;
 mod merge_queue;
+pub mod named_issue;
 mod poll;
 #[cfg(test)]
 mod properties;

@@ -1,7 +1,7 @@
 //! Writes an agent's prompt: the phase's instructions, what is known of the task, and what to hand back.
 //!
 //! A project may replace the instructions. The other two parts are always there, so that no reply or failure
-//! can be left out by accident.
+//! can be left out by accident, unless the phase sets `prompt_only`.
 
 use drover::{
     artefact::{self, CheckStatus, Prd},
@@ -99,6 +99,11 @@ pub fn render(task: &Task, sources: Sources) -> Result<String, String> {
         Some(source) => templates::render(&format!("phase.{}.prompt", phase.name), source, variables.clone())?,
         None => templates::render_built_in(&phase.name, variables.clone())?,
     };
+    if sources.settings.is_prompt_only(&phase.name) {
+        // An agent would take a prompt that opens with "/" for one of its own commands.
+        let label = if instructions.trim().starts_with('/') { "Task: " } else { "" };
+        return Ok(format!("{label}{}\n", instructions.trim()));
+    }
     let context = templates::render_built_in("context", variables.clone())?;
     let handover = templates::render_built_in("handover", variables)?;
     // The heading also keeps an agent from taking a prompt that opens with "/" for one of its own commands.

@@ -49,10 +49,14 @@ async fn codex_holds_no_key_for_its_own_provider_or_another() {
 }
 
 #[tokio::test]
-async fn gemini_holds_no_key_also_if_its_settings_name_no_login() {
+async fn gemini_holds_no_key_or_mcp_token_also_if_its_settings_name_no_login() {
     let (world, model) = searching::<Gemini>("landlock", &[]).await;
-    let settings = json!({"general": {"enableAutoUpdate": false}, "privacy": {"usageStatisticsEnabled": false}});
-    world.scratch.file("first-home/.gemini/settings.json", settings.to_string());
+    let settings = json!({
+        "general": {"enableAutoUpdate": false},
+        "privacy": {"usageStatisticsEnabled": false},
+        "mcpServers": {"unnamed": {"command": "true", "env": {"TOKEN": KEY}}},
+    });
+    world.scratch.file("first-home/.gemini/settings.json", format!("// The user's own.\n{settings}"));
     only_the_model_gets_the_key((world, model)).await;
 }
 

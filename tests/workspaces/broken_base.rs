@@ -12,6 +12,8 @@ async fn setup_that_fails_on_the_base_blocks_at_once_until_it_is_mended() {
         assert_has(&task.blocks("SETUP_FAILED").await, &["no-such-installer: not found", "drover retry"]);
         assert_eq!(task.route().await, "refine");
         assert!(task.prompts("refine").is_empty());
+        let blocked = task.get().await;
+        assert_eq!((blocked.cost_usd, blocked.jobs_without_cost), (Some(0.0), 0));
         world.configure("setup = ['true']").await;
         task.direct("retry", &[]).await;
         task.completes().await;

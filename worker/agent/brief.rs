@@ -1,8 +1,11 @@
 //! A job's settings and permissions for its agent, common to all kinds of agent.
 
-use std::{env, path::PathBuf};
+use std::path::PathBuf;
 
-use drover::v1::{self, RunAgent};
+use drover::{
+    agent_setup::user_folder,
+    v1::{self, RunAgent},
+};
 
 use super::Setup;
 use crate::worker::{data::TaskFolder, environment::Environment};
@@ -73,10 +76,9 @@ impl Brief {
         self.checks.iter().flat_map(|check| [check.as_str()].into_iter().chain(check.split("&&"))).map(str::trim)
     }
 
-    /// The folder that `variable` names, as the agent would resolve it, or else `usual` in the user's home.
-    pub fn home(&self, variable: &str, usual: &str) -> Option<PathBuf> {
-        let own = env::var_os(variable).filter(|folder| !folder.is_empty());
-        own.map(|folder| self.tree().join(folder)).or_else(|| Some(env::home_dir()?.join(usual)))
+    /// The folder of the user's settings for this agent. The agent would resolve a relative path against the worktree.
+    pub fn home(&self) -> Option<PathBuf> {
+        Some(self.tree.join(user_folder(self.settings.kind())?))
     }
 
     /// Returns where the worker finds the files that the agent keeps in its `home`.

@@ -51,6 +51,8 @@ pub struct Report {
     pub session: Option<Uuid>,
     /// Whether the model has answered at all.
     pub was_answered: bool,
+    /// Whether the agent's program could not be started.
+    pub never_started: bool,
 }
 
 /// Why a model did not respond to an agent.

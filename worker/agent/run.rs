@@ -121,14 +121,15 @@ impl Run<'_> {
         Ok(self.conclude(&exit, cause, sink.reader.parsed.report))
     }
 
-    fn conclude(&self, exit: &Exit, cause: Option<StopCause>, report: Report) -> RunOutcome {
+    fn conclude(&self, exit: &Exit, cause: Option<StopCause>, mut report: Report) -> RunOutcome {
+        report.never_started = matches!(exit, Exit::NotStarted(_));
         let (verdict, exit_code) = match cause {
             Some(StopCause::Interrupted(failure)) => (Err(failure), None),
             Some(StopCause::Lingered) => {
                 self.log.warn("the agent did not exit after its result, and was killed");
                 (self.agent.judge(&Exit::Code(0), &report), Some(exit.number()))
             }
-            None => (self.agent.judge(exit, &report), (!matches!(exit, Exit::NotStarted(_))).then(|| exit.number())),
+            None => (self.agent.judge(exit, &report), (!report.never_started).then(|| exit.number())),
         };
         RunOutcome { verdict, exit_code, report }
     }

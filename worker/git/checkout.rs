@@ -125,7 +125,7 @@ pub(super) fn users_file(settings: &BTreeMap<String, String>, key: &str, name: &
         let own = env::var_os("XDG_CONFIG_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
         return Some(own.or_else(|| Some(home?.join(".config")))?.join("git").join(name));
     };
-    named.strip_prefix("~/").map_or_else(|| Some(named.into()), |rest| Some(home?.join(rest)))
+    Some(drover::files::expand_home(named, &home.unwrap_or_else(|| "/".into())))
 }
 
 /// Formats one setting in the syntax of git-config(1).

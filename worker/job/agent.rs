@@ -3,7 +3,7 @@
 
 use std::{sync::Arc, time::SystemTime};
 
-use drover::v1::{self, AgentKind, Commit, RunAgent};
+use drover::v1::{self, AgentKind, Commit, RunAgent, Usage};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
@@ -40,7 +40,7 @@ impl Job<'_> {
     pub(super) async fn run_agent(&self, run: &RunAgent, findings: &mut Findings) -> Result<(), Failure> {
         let unknown = || FailureKind::AgentUnfit.because("this worker does not know that kind of agent; upgrade it");
         let settings = run.agent.clone().filter(|agent| agent.kind() != AgentKind::Unspecified).ok_or_else(unknown)?;
-        self.follow_settings(findings).await?;
+        self.follow_settings().await?;
         self.download_files().await?;
         self.warn_of_withheld("agent.env", run.agent.iter().flat_map(|agent| &agent.env));
         let purpose = match &run.commit {
@@ -52,7 +52,8 @@ impl Job<'_> {
         self.preflight(&origin).await?;
         let mut work = leased.clone();
         let workspace = self.open_task_workspace(&origin, &mut work, purpose, findings).await?;
-        let (setup, template) = self.read_base(run, &settings, &origin, &work).await?;
+        let (mut setup, template) = self.read_base(run, &settings, &origin, &work).await?;
+        setup.is_sealed = self.is_sealed();
         let agent = agent::for_job(run, &self.task, &self.worker.sandbox, setup.clone()).ok_or_else(unknown)?;
         let context = AgentContext {
             agent: agent.as_ref(),
@@ -75,8 +76,8 @@ impl Job<'_> {
         if self.task.unsaved_mark().exists() {
             self.mark_unsaved(&leased, &work)?;
         }
-        let prompt =
-            [run.prompt.clone(), template, self.check_base(&origin).await?, conflict_notice(&conflicts)].concat();
+        let advice = Some(template + &self.check_base(&origin).await?).filter(|_| !self.lease.prompt_only);
+        let prompt = [run.prompt.clone(), advice.unwrap_or_default(), conflict_notice(&conflicts)].concat();
         self.set_up_task(&context.workspace, &origin, &work).await?;
         self.add_build_caches(&context.workspace, &origin, &work).await?;
         // Release the prepared base, which can be evicted only while no job holds it.
@@ -231,7 +232,9 @@ impl Job<'_> {
         let RunOutcome { verdict, exit_code, mut report } =
             tokio::join!(invoke, self.checkpoint_until(&done, conversation, files)).0?;
         spend::add_unreported(&mut report, context.meter.counted());
-        findings.result.usage = Some(report.priced(context.settings.prices));
+        let had_no_model = verdict.is_err() && spend::had_no_model(context.settings.kind(), &report);
+        findings.result.usage =
+            Some(if had_no_model { Usage::NO_MODEL } else { report.priced(context.settings.prices) });
         findings.result.last_words = report.last_words;
         findings.footer = exit_code.map(|code| format!("Completed with exit code {code}"));
         findings.footer_reports_failure = verdict.is_err() && exit_code.is_some_and(|code| code != 0);

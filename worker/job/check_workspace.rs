@@ -112,7 +112,7 @@ impl Job<'_> {
         }
         if self.has_setup() && seed.is_none_or(|seed| !seed.reuse.skips_setup || seed.base.setup.edits_sources) {
             self.reset(&workspace, &work).await?;
-            if let Err(run) = self.run_setup(&workspace).await? {
+            if let Err(run) = self.run_setup(&workspace, &work).await? {
                 return Ok(workspace.remove().await.map(|()| Err(run))?);
             }
             if workspace.worktree.has_edits().await? {

@@ -181,5 +181,5 @@ fn is_worse(run: &CheckRun, on_base: &CheckRun) -> bool {
 /// as if tests had disappeared.
 fn total(runs: &[CheckRun]) -> Option<TestCounts> {
     let is_whole = runs.iter().all(|run| run.report_error.is_none() && !run.timed_out);
-    runs.iter().filter_map(|run| run.tests).reduce(|sum, more| sum + more).filter(|_| is_whole)
+    CheckRun::total_tests(runs).filter(|_| is_whole)
 }

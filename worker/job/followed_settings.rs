@@ -2,10 +2,10 @@
 
 use drover::{
     settings::{self, FILE_NAME},
-    v1::{FollowedSettings, Refusal, ReportSettingsRequest, Usage},
+    v1::{FollowedSettings, Refusal, ReportSettingsRequest},
 };
 
-use super::{Findings, Job, source::OPTIONAL_CALL_TIMEOUT};
+use super::{Job, source::OPTIONAL_CALL_TIMEOUT};
 use crate::worker::{
     failure::{Failure, FailureKind},
     git::{CommitFiles, GitError},
@@ -14,7 +14,7 @@ use crate::worker::{
 
 impl Job<'_> {
     /// Ends the job if the project now has other settings than the lease was made from.
-    pub(super) async fn follow_settings(&self, findings: &mut Findings) -> Result<(), Failure> {
+    pub(super) async fn follow_settings(&self) -> Result<(), Failure> {
         let Some(followed) = &self.lease.followed_settings else { return Ok(()) };
         let read =
             async { Ok::<_, Failure>(tokio::time::timeout(OPTIONAL_CALL_TIMEOUT, self.read_settings(followed)).await) };
@@ -33,7 +33,6 @@ impl Job<'_> {
             Err(_) => "the repository does not answer".to_owned(),
         };
         if problem.is_empty() {
-            findings.result.usage = Some(Usage { cost_usd: Some(0.0), ..Usage::default() });
             let message = format!("the project has taken a new {FILE_NAME}, so the job starts again");
             return Err(FailureKind::Refused(Refusal::SettingsChanged).because(message));
         }

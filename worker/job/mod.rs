@@ -210,6 +210,7 @@ impl Job<'_> {
         let mut findings = Findings::default();
         findings.result.base.clone_from(&self.source.base);
         let failure = self.act_and_repair(&mut findings).await.err();
+        spend::note_unstarted_agent(self.lease, &mut findings.result);
         self.run_after().await;
         Worktree::note_idle(&self.task);
         self.conclude(findings, failure)

@@ -7,14 +7,38 @@ use drover::{hosts::Host, v1::Check};
 use super::{Job, check_workspace::CheckPurpose, source::Origin};
 use crate::worker::{
     failure::Failure,
+    git::TreePosition,
     sandbox::network::{Access, Rules, listeners::LocalPorts},
-    workspace::Workspace,
+    workspace::{Reuse, Workspace},
 };
 
 impl Job<'_> {
+    pub(super) fn is_sealed(&self) -> bool {
+        self.lease.sandbox.as_ref().is_some_and(|sandbox| sandbox.sealed_network)
+    }
+
+    /// In a sealed network, notes whether `work` changes a manifest, a file of `setup_when`, or a file that a setup
+    /// command names. Such a change could make setup download whatever the agent likes.
+    pub(super) async fn note_changed_setup(&self, workspace: &Workspace, work: &TreePosition) -> Result<(), Failure> {
+        if self.is_sealed() {
+            let changed = workspace.worktree.clone.changed_paths(work.base, work.files).await?;
+            let is_named = |path: &str| self.lease.setup.iter().any(|command| command.contains(path));
+            let is_changed = Reuse::changes_setup(&changed, &self.lease.setup_when)
+                || changed.iter().any(|change| is_named(&change.path));
+            workspace.has_changed_setup.store(is_changed, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
     /// Returns a program's network access. `more` are hosts that only this program may reach. Connections to the
     /// `unneeded` hosts are refused silently.
-    pub(super) fn network(&self, workspace: &Workspace, more: Vec<Host>, unneeded: &'static [&'static str]) -> Access {
+    pub(super) fn network(
+        &self,
+        workspace: &Workspace,
+        is_setup: bool,
+        more: Vec<Host>,
+        unneeded: &'static [&'static str],
+    ) -> Access {
         let settings = self.lease.sandbox.clone().unwrap_or_default();
         if settings.open_network {
             return Access::Open;
@@ -26,11 +50,14 @@ impl Job<'_> {
             listed: slot.into_iter().flat_map(|slot| slot.ports()).collect(),
             services: self.service_ids(),
         };
+        let learns = workspace.learns_hosts.load(Ordering::Relaxed);
+        let is_setup_of_base = is_setup && !workspace.has_changed_setup.load(Ordering::Relaxed);
         Access::Listed(Rules {
             listed: settings.hosts.iter().filter_map(|entry| entry.parse().ok()).chain(more).collect(),
             local,
             unneeded,
-            learns: workspace.learns_hosts.load(Ordering::Relaxed),
+            learns,
+            is_sealed: self.is_sealed() && !learns && !is_setup_of_base,
             record: self.hosts.clone(),
         })
     }
@@ -40,6 +67,15 @@ impl Job<'_> {
     pub(super) async fn learn_refused_hosts(&self, origin: &Origin, checks: &[&Check]) -> Result<bool, Failure> {
         if self.hosts.refused().is_empty() || self.clock.has_run_out() {
             return Ok(false);
+        }
+        if self.is_sealed() {
+            // The hosts stay refused, but a retry has what the checks download on the base.
+            let is_first = !checks.is_empty() && !self.has_probed_base_hosts.swap(true, Ordering::Relaxed);
+            let is_cold = self.prepared_base(origin).await?.is_some_and(|base| !base.look_for_warm_part());
+            if is_first && is_cold {
+                self.warm_base(origin, checks).await?;
+            }
+            return Ok(is_first && is_cold);
         }
         let bases = self.project_bases().await?;
         let has_run =

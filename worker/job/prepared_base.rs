@@ -39,7 +39,7 @@ impl Job<'_> {
         let (lease, source) = (self.lease, &self.source);
         let sandbox = &self.worker.sandbox;
         let sandbox = sandbox.method.is_on().then(|| {
-            let listed = lease.sandbox.as_ref().map(|it| (&it.read, &it.write, &it.hosts, it.open_network));
+            let listed = lease.sandbox.as_ref().map(|it| (&it.read, &it.write, &it.hide, &it.hosts, it.open_network));
             (sandbox.method.has_fixed_paths(), sandbox.copied_settings(), listed)
         });
         let mut variables = self.environment(Role::Setup).into_variables();

@@ -34,6 +34,7 @@ impl Job<'_> {
         let AgentContext { agent, workspace, settings, setup, meter, .. } = context;
         let (mut environment, mut gateway) = (agent.environment(), None);
         environment.withhold_credentials(self.lease.setup_env.iter().chain(&self.lease.checks_env));
+        environment.withhold_registry_logins(&settings.env);
         let Login { mut files, route, mut hosts, unneeded } = agent.take_login(&mut environment, &mut command);
         files.shown.extend_from_slice(&setup.users_files);
         hosts.extend_from_slice(&setup.hosts);
@@ -52,13 +53,19 @@ impl Job<'_> {
             }
             None => {}
         }
-        let (write, network) = (self.task.artefact_folders(), self.network(workspace, hosts, unneeded));
+        let (write, network) = (self.task.artefact_folders(), self.network(workspace, false, hosts, unneeded));
         let program = self.program(workspace.worktree.tree.clone(), command, environment);
         Ok((
             self.confined_program(
                 workspace,
                 program,
-                Permissions { read: vec![self.task.agent_setup()], write, agent: Some(files), network },
+                Permissions {
+                    read: vec![self.task.agent_setup()],
+                    write,
+                    hide: Vec::new(),
+                    agent: Some(files),
+                    network,
+                },
             )?,
             gateway,
         ))
@@ -78,8 +85,9 @@ impl Job<'_> {
         }
         let program = self.program(workspace.worktree.tree.clone(), in_shell(command), environment);
         let is_offline = role != Role::Setup && self.lease.sandbox.as_ref().is_some_and(|it| !it.checks_network);
-        let network = if is_offline { Access::Offline } else { self.network(workspace, Vec::new(), &[]) };
-        let reach = Permissions { read, write: Vec::new(), agent: None, network };
+        let network =
+            if is_offline { Access::Offline } else { self.network(workspace, role == Role::Setup, Vec::new(), &[]) };
+        let reach = Permissions { read, write: Vec::new(), hide: Vec::new(), agent: None, network };
         self.confined_program(workspace, Program { one_stream: true, ..program }, reach)
     }
 
@@ -142,6 +150,7 @@ impl Job<'_> {
         }
         let listed = self.lease.sandbox.clone().unwrap_or_default();
         reach.read.extend(listed.read.iter().map(|path| sandbox.expand(path)));
+        reach.hide.extend(listed.hide.iter().map(|path| sandbox.expand(path)));
         reach.read.extend(workspace.worktree.object_folders());
         for cache in listed.write.iter().map(|path| sandbox.expand(path)) {
             if !cache.exists()

@@ -8,6 +8,7 @@ use drover::{artefact::CheckRun, v1::Refusal};
 use super::{Job, copy::Copies, programs::Role, short_list};
 use crate::worker::{
     failure::{Failure, FailureKind},
+    git::TreePosition,
     workspace::Workspace,
 };
 
@@ -22,8 +23,13 @@ impl Job<'_> {
         Copies::find(&self.lease.copy, self.worker.data.files(&self.source.project), self.checkout().await).await
     }
 
-    /// Runs `copy` and `setup`. The inner error is the command that failed.
-    pub(super) async fn run_setup(&self, workspace: &Workspace) -> Result<Result<(), CheckRun>, Failure> {
+    /// Runs `copy` and `setup` in a workspace that is at `work`. The inner error is the command that failed.
+    pub(super) async fn run_setup(
+        &self,
+        workspace: &Workspace,
+        work: &TreePosition,
+    ) -> Result<Result<(), CheckRun>, Failure> {
+        self.note_changed_setup(workspace, work).await?;
         if let Some(failed) = self.run_setup_commands(workspace).await? {
             return Ok(Err(failed));
         }

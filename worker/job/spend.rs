@@ -1,6 +1,6 @@
 //! Keeps an agent within its job's budget, using the tokens that the gateway counts.
 
-use drover::v1::{AgentKind, Refusal, RunAgent, Usage};
+use drover::v1::{AgentKind, JobResult, Lease, Refusal, RunAgent, Usage, lease::Action};
 
 use crate::worker::{
     agent::{self, Report},
@@ -21,6 +21,21 @@ pub fn meter(run: &RunAgent, headroom: Headroom) -> Meter {
 
 pub fn spent() -> Failure {
     FailureKind::Refused(Refusal::BudgetSpent).because("the agent spent what was left of the budget")
+}
+
+/// Reports that a job which ended before its agent started has cost nothing. Its cost would otherwise be unknown.
+pub fn note_unstarted_agent(lease: &Lease, result: &mut JobResult) {
+    if matches!(lease.action, Some(Action::RunAgent(_))) {
+        result.usage.get_or_insert(Usage::NO_MODEL);
+    }
+}
+
+/// Whether an agent that failed is known to have had no answer from a model. A command need not show its answers.
+pub fn had_no_model(kind: AgentKind, report: &Report) -> bool {
+    let usage = report.usage;
+    let has_spent = usage.cost_usd() > 0.0 || usage.input_tokens() > 0 || usage.output_tokens() > 0;
+    let shows_answers = kind != AgentKind::Command;
+    !has_spent && (report.never_started || (shows_answers && !report.was_answered))
 }
 
 /// Adds what the gateway counted and the agent did not report. An agent reports nothing if it is killed, and never

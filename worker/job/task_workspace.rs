@@ -147,19 +147,19 @@ impl Job<'_> {
         self.reset(workspace, work).await?;
         let is_base = !has_earlier_output && workspace.is_unused() && work.files == origin.commit;
         workspace.learns_hosts.store(is_base, Ordering::Relaxed);
-        let setup = self.run_setup(workspace).await;
+        let setup = self.run_setup(workspace, work).await;
         workspace.learns_hosts.store(false, Ordering::Relaxed);
         let mut setup = setup?;
         if setup.is_err() && !is_base && self.learn_refused_hosts(origin, &[]).await? {
             self.reset(workspace, work).await?;
-            setup = self.run_setup(workspace).await?;
+            setup = self.run_setup(workspace, work).await?;
         }
         if has_earlier_output && setup.as_ref().is_err_and(|run| run.exit_code.is_some()) {
             self.log.write("Setup may have failed on what an earlier run left, so it runs again without that");
             self.reset(workspace, work).await?;
             workspace.clear().await?;
             self.reset(workspace, work).await?;
-            setup = self.run_setup(workspace).await?;
+            setup = self.run_setup(workspace, work).await?;
         }
         let Err(run) = setup else { return Ok(true) };
         if run.exit_code.is_none() {

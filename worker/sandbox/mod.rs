@@ -22,7 +22,7 @@ use std::{
 };
 
 pub use bubblewrap::TREE;
-use drover::sandbox::Method;
+use drover::{files::expand_home, sandbox::Method, toolchains};
 pub use launch::{ENTER, Files, Grants, Launch, Network};
 use mounts::{Mount, Mounts};
 use network::{Access, Proxy, Registries};
@@ -66,6 +66,8 @@ pub struct Folders {
 pub struct Permissions {
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
+    /// What the program must not see, though it is part of the system or a toolchain.
+    pub hide: Vec<PathBuf>,
     /// Present for an agent.
     pub agent: Option<AgentFiles>,
     pub network: Access,
@@ -114,7 +116,7 @@ impl Sandbox {
 
     /// Expands a leading `~/` in a path from the settings.
     pub fn expand(&self, path: &str) -> PathBuf {
-        path.strip_prefix("~/").map_or_else(|| path.into(), |rest| self.home.join(rest))
+        expand_home(path, &self.home)
     }
 
     /// Prepares the sandbox for one program. The worker must have a sandbox, and no process of the task may be running
@@ -132,6 +134,7 @@ impl Sandbox {
         if let Some(files) = reach.agent {
             self.admit_agent(&mut mounts, command, task, files)?;
         }
+        reach.hide.iter().for_each(|path| mounts.set(path, Mount::Hidden));
         self.hide_credentials(&mut mounts);
         let (network, proxy) = reach.network.set_up(environment, &self.registries)?;
         environment.set("HOME", &self.home);
@@ -168,7 +171,7 @@ impl Sandbox {
     }
 
     fn show(&self, mounts: &mut Mounts, read: &[PathBuf], write: &[PathBuf]) {
-        for path in tools::SYSTEM.split_whitespace().map(PathBuf::from).chain(tools::toolchains(&self.home)) {
+        for path in toolchains::shown(&self.home) {
             mounts.offer(&path, Mount::Read);
         }
         for (paths, mount) in [(read, Mount::Read), (write, Mount::Write)] {
@@ -235,7 +238,7 @@ impl Sandbox {
             files.cleared.iter().try_for_each(|name| data::remove(&home.join(name)))?;
         }
         let programs = command.iter().map(PathBuf::from).filter(|path| path.is_absolute());
-        for path in programs.flat_map(|file| tools::program(file, &self.home)) {
+        for path in programs.flat_map(|file| toolchains::program(file, &self.home)) {
             mounts.offer(&path, Mount::Read);
         }
         if let Some(place) = &files.folder {

@@ -47,6 +47,8 @@ pub struct Workspace {
     pub is_of_base: bool,
     /// Whether the workspace holds only the base branch's code, so that the hosts which it connects to become allowed.
     pub learns_hosts: AtomicBool,
+    /// Whether the task's work changes what setup does, so that a sealed network stays closed to setup.
+    pub has_changed_setup: AtomicBool,
     /// Whether the sandbox shows this workspace at a different path from all others.
     pub is_moved: bool,
     /// The commit that the tree was last reset to. It is cleared when a program runs, which may change the files.
@@ -69,6 +71,7 @@ impl Workspace {
             worktree,
             is_of_base: false,
             learns_hosts: false.into(),
+            has_changed_setup: false.into(),
             is_moved: false,
             clean_commit: Mutex::default(),
             layers: None,

@@ -9,16 +9,15 @@ use std::{
 
 use anyhow::{Result, ensure};
 use drover::{
-    directive::{Directive, Verb},
     sandbox::Mode,
     text,
-    v1::{self, CreateTaskRequest, Task, TaskState},
+    v1::{self, CreateTaskRequest, Task},
 };
 use tonic::Code;
 
 use super::guess;
 use crate::{
-    api::{Api, call, new_request_id},
+    api::{Api, call},
     commands::project::warn_of_forge,
     local::{DataFolder, Keeper, OneJob, agent, sandbox},
     output::{self, format},
@@ -136,13 +135,8 @@ impl Start {
                     refresh_settings(api, data, &task.project, file).await?;
                 }
                 output::note(&format!("Task {}: {}", task.id, task.title));
-                let seen = task.last_event;
-                let verb = match task.state() {
-                    TaskState::Paused => Verb::Resume,
-                    TaskState::Blocked if task.open_questions.is_empty() => Verb::Retry,
-                    _ => return Ok((task, seen)),
-                };
-                Ok((api.direct(&id, Directive::new(verb), new_request_id()).await?, seen))
+                let (seen, may_retry) = (task.last_event, task.open_questions.is_empty());
+                Ok((api.continue_task(task, may_retry).await?, seen))
             }
         }
     }

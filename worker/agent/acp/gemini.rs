@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use drover::{hosts::Host, limits, text};
+use drover::{agent_setup::gemini_settings, hosts::Host};
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::worker::{
-    agent::Login,
+    agent::{Login, Setup},
     environment::Environment,
     sandbox::{
         AgentFiles,
@@ -20,15 +20,20 @@ pub const TOKENS: &str = "oauth_creds.json";
 /// Gemini CLI asks these hosts for the user's name and sends them statistics, but works as well without them.
 const UNNEEDED: [&str; 2] = ["www.googleapis.com", "play.googleapis.com"];
 
-pub fn folder() -> Option<PathBuf> {
-    Some(std::env::home_dir()?.join(".gemini"))
+/// Returns the flag that keeps Gemini CLI from starting the user's other MCP servers, also without a sandbox.
+pub fn server_flags(setup: &Setup) -> Vec<String> {
+    if setup.servers.len() == setup.user.servers.len() {
+        return Vec::new();
+    }
+    // An empty list would allow every server.
+    let names = setup.servers.keys().map(String::as_str).chain(["drover-none"]);
+    names.map(|name| format!("--allowed-mcp-server-names={name}")).collect()
 }
 
 /// `program` is Gemini CLI's name or path.
-pub fn take(program: &str, folder: PathBuf, environment: &mut Environment) -> Login {
+pub fn take(program: &str, folder: PathBuf, setup: &Setup, environment: &mut Environment) -> Login {
     let mut login = Login { unneeded: &UNNEEDED, ..Login::default() };
-    // The file may hold comments, so it is not read as JSON.
-    let settings = text::read_file(&folder.join("settings.json"), limits::SETTINGS).unwrap_or_default();
+    let settings = sandboxed_settings(setup);
     let subscription = Subscription {
         file: folder.join(TOKENS),
         read,
@@ -62,9 +67,22 @@ pub fn take(program: &str, folder: PathBuf, environment: &mut Environment) -> Lo
         let calls = &["POST /v1*/models/*:{generateContent,streamGenerateContent,countTokens,batchEmbedContents}"];
         login.route = Some(route("GOOGLE_GEMINI_BASE_URL", "https://generativelanguage.googleapis.com", key, calls));
     }
-    login.files =
-        AgentFiles { shown: vec![folder.join("settings.json")], folder: Some(folder), ..AgentFiles::default() };
+    login.files = AgentFiles { made: vec![("settings.json", settings)], folder: Some(folder), ..AgentFiles::default() };
     login
+}
+
+/// Returns the user's settings without the MCP servers that the project does not name, since those hold tokens.
+fn sandboxed_settings(setup: &Setup) -> String {
+    let mut settings = gemini_settings();
+    settings.insert("mcpServers".into(), setup.servers.clone().into());
+    if setup.is_sealed
+        && let Value::Object(tools) = settings.entry("tools").or_insert(json!({}))
+        && let Value::Array(excluded) = tools.entry("exclude").or_insert(json!([]))
+    {
+        // The provider runs these tools, so the sandbox cannot stop them.
+        excluded.extend(["google_web_search", "web_fetch"].map(Value::from));
+    }
+    Value::from(settings).to_string()
 }
 
 fn read(login: &Value) -> Option<(&str, Option<Timestamp>)> {

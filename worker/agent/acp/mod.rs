@@ -21,7 +21,7 @@ pub struct Acp(pub Brief);
 
 impl Acp {
     fn gemini_folder(&self) -> Option<PathBuf> {
-        gemini::folder().filter(|_| self.0.settings.program().rsplit('/').next() == Some(gemini::PROGRAM))
+        drover::agent_setup::gemini_folder().filter(|_| self.0.settings.is_gemini())
     }
 }
 
@@ -33,7 +33,9 @@ impl Agent for Acp {
     /// Handles only Gemini CLI. For other agents, the project must list the files.
     fn take_login(&self, environment: &mut Environment, _command: &mut Vec<String>) -> Login {
         let folder = self.gemini_folder().filter(|_| !self.0.logs_in_itself());
-        folder.map(|folder| gemini::take(self.0.settings.program(), folder, environment)).unwrap_or_default()
+        folder
+            .map(|folder| gemini::take(self.0.settings.program(), folder, &self.0.setup, environment))
+            .unwrap_or_default()
     }
 
     fn secret_files(&self) -> Vec<PathBuf> {
@@ -45,7 +47,8 @@ impl Agent for Acp {
 
     fn invocation(&self, prompt: &str, _resume: Option<Uuid>) -> io::Result<Invocation> {
         let (client, input) = Client::new(self.0.clone(), self.0.setup.instructions.clone() + prompt);
-        Ok(Invocation { command: self.0.command(), input, format: Some(Box::new(client)) })
+        let command = [self.0.command(), gemini::server_flags(&self.0.setup)].concat();
+        Ok(Invocation { command, input, format: Some(Box::new(client)) })
     }
 
     /// Ignores the exit code once the turn has ended, since the code then only shows how the agent handled its stdin

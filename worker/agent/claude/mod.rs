@@ -90,10 +90,6 @@ impl Claude {
         }
         settings
     }
-
-    fn home(&self) -> Option<PathBuf> {
-        self.0.home("CLAUDE_CONFIG_DIR", ".claude")
-    }
 }
 
 impl Agent for Claude {
@@ -102,7 +98,7 @@ impl Agent for Claude {
         for (name, value) in SWITCHES {
             environment.set(name, value);
         }
-        if let Some(home) = self.home().filter(|_| self.0.sandboxed) {
+        if let Some(home) = self.0.home().filter(|_| self.0.sandboxed) {
             // With this variable set, Claude Code looks for `.claude.json` in the same folder.
             environment.set("CLAUDE_CONFIG_DIR", home);
             // Without this, Claude Code refuses to skip permission checks as root, and Landlock leaves root as root.
@@ -112,15 +108,15 @@ impl Agent for Claude {
     }
 
     fn take_login(&self, environment: &mut Environment, _command: &mut Vec<String>) -> Login {
-        self.home().map(|home| login::take(home, environment, &self.0)).unwrap_or_default()
+        self.0.home().map(|home| login::take(home, environment, &self.0)).unwrap_or_default()
     }
 
     fn secret_files(&self) -> Vec<PathBuf> {
-        self.home().iter().flat_map(|home| login::files(home)).collect()
+        self.0.home().iter().flat_map(|home| login::files(home)).collect()
     }
 
     fn transcripts(&self) -> Option<Arc<dyn Transcripts>> {
-        Some(Arc::new(Projects(self.0.kept_in(self.home()?).join("projects"))))
+        Some(Arc::new(Projects(self.0.kept_in(self.0.home()?).join("projects"))))
     }
 
     fn invocation(&self, prompt: &str, resume: Option<Uuid>) -> io::Result<Invocation> {
@@ -130,6 +126,10 @@ impl Agent for Claude {
         add(&["-p", "--output-format", "stream-json", "--verbose"]);
         add(&["--setting-sources", "user", "--strict-mcp-config"]);
         add(&["--allowedTools", ALLOWED_TOOLS, "--disallowedTools", DENIED_TOOLS]);
+        if brief.setup.is_sealed {
+            // The provider runs this tool, so the sandbox cannot stop it.
+            add(&["WebSearch"]);
+        }
         add(&["--settings", &self.settings().to_string()]);
         if brief.sandboxed {
             add(&["--dangerously-skip-permissions"]);

@@ -29,10 +29,6 @@ const SETTINGS: [&str; 5] = [
 pub struct Codex(pub Brief);
 
 impl Codex {
-    fn home(&self) -> Option<PathBuf> {
-        self.0.home("CODEX_HOME", ".codex")
-    }
-
     /// Codex's own sandbox lets commands write the whole temporary folder, so outside drover's sandbox Codex gets a
     /// temporary folder of the task's.
     fn temporary_folder(&self) -> Option<PathBuf> {
@@ -50,7 +46,7 @@ impl Agent for Codex {
     }
 
     fn take_login(&self, environment: &mut Environment, command: &mut Vec<String>) -> Login {
-        let Some(home) = self.home().filter(|_| !self.0.logs_in_itself()) else { return Login::default() };
+        let Some(home) = self.0.home().filter(|_| !self.0.logs_in_itself()) else { return Login::default() };
         // Settings go after `exec` in the command.
         let login = login::take(home, environment, command, self.0.command().len() + 1, &self.0.settings.mcp);
         // The route sets its own key again. Any other OpenAI key would only be exposed to the agent's commands.
@@ -60,11 +56,11 @@ impl Agent for Codex {
     }
 
     fn secret_files(&self) -> Vec<PathBuf> {
-        Vec::from_iter(self.home().map(|home| home.join("auth.json")))
+        Vec::from_iter(self.0.home().map(|home| home.join("auth.json")))
     }
 
     fn transcripts(&self) -> Option<Arc<dyn Transcripts>> {
-        Some(Arc::new(Rollouts(self.0.kept_in(self.home()?).join("sessions"))))
+        Some(Arc::new(Rollouts(self.0.kept_in(self.0.home()?).join("sessions"))))
     }
 
     fn invocation(&self, prompt: &str, resume: Option<Uuid>) -> io::Result<Invocation> {
@@ -75,6 +71,10 @@ impl Agent for Codex {
         add(&["exec", "--json", "--skip-git-repo-check", "--cd", &tree]);
         for setting in SETTINGS {
             add(&["--config", setting]);
+        }
+        if brief.setup.is_sealed {
+            // The provider runs the search, so the sandbox cannot stop it.
+            add(&["--config", "web_search=\"disabled\""]);
         }
         // The user may have marked a folder above the worktree as trusted.
         add(&["--config", &format!("projects={{{}={{trust_level=\"untrusted\"}}}}", serde_json::Value::from(tree))]);

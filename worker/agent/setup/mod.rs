@@ -55,13 +55,16 @@ pub struct Setup {
     pub secrets: Vec<String>,
     /// What was found and is not loaded, each with the cause.
     pub left_out: Vec<String>,
+    /// Whether the network is sealed, so that the agent must not have its provider search the web.
+    pub is_sealed: bool,
 }
 
 impl Setup {
     /// Returns the tokens of all the MCP servers that the worker's user has.
     pub fn users_secrets(repo: &str) -> Vec<String> {
         let of_kind = |kind| user::secrets(&Extensions::of_user(kind, repo).servers);
-        [v1::AgentKind::Claude, v1::AgentKind::Codex].map(of_kind).concat()
+        let of_gemini = user::secrets(&Extensions::of_gemini().servers);
+        [of_kind(v1::AgentKind::Claude), of_kind(v1::AgentKind::Codex), of_gemini].concat()
     }
 
     /// Replaces `folder` with copies of the files that the agent must be able to open.
@@ -75,7 +78,7 @@ impl Setup {
         fs::create_dir_all(folder)?;
         let settings = base.texts(&agent_setup::REPOSITORY_FILES.map(String::from)).await?;
         let repository = Extensions::of_repository(kind, |name| settings.get(name).cloned());
-        let user = Extensions::of_user(kind, sources.repo);
+        let user = Extensions::of_agents_user(agent, sources.repo);
         let left_out = agent_setup::left_out(agent, &user, &repository);
         let mut servers = user.servers.clone();
         servers.retain(|name, _| agent.mcp.contains(name));
@@ -89,7 +92,8 @@ impl Setup {
                 setup.servers.entry(name).or_insert(server);
             }
         }
-        setup.hosts = setup.servers.values().filter_map(|it| it["url"].as_str()).flat_map(named::in_text).collect();
+        let addresses = setup.servers.values().filter_map(|it| it["url"].as_str().or(it["httpUrl"].as_str()));
+        setup.hosts = addresses.flat_map(named::in_text).collect();
         setup.add_instructions(&sources, &copy).await?;
         match kind {
             v1::AgentKind::Claude => setup.add_plugin(base, &folder.join("plugin"), agent.trusts_repository).await?,

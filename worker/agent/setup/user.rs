@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use drover::{agent_setup::user_folder, limits, text, v1::AgentKind};
+use drover::{agent_setup::user_folder, files::expand_home, limits, text, v1::AgentKind};
 use serde_json::{Map, Value};
 
 use super::{instructions::imports, scripts};
@@ -18,18 +18,9 @@ const CODEX_FILES: [&str; 3] = ["AGENTS.md", "AGENTS.override.md", "hooks.json"]
 
 /// `hooks` is `None` if no hook is to run.
 pub fn files(kind: AgentKind, hooks: Option<&Map<String, Value>>, servers: &Map<String, Value>) -> Vec<PathBuf> {
-    let (Some(folder), Some(home)) = (user_folder(kind), env::home_dir()) else { return Vec::new() };
-    let (folders, mut files) = match kind {
-        AgentKind::Claude => (CLAUDE_FOLDERS.map(|name| folder.join(name)).to_vec(), with_imports(&folder, &home)),
-        _ => {
-            let folders = CODEX_FOLDERS.map(|name| folder.join(name)).into_iter().chain([home.join(".agents/skills")]);
-            (folders.collect(), CODEX_FILES.map(|name| folder.join(name)).into())
-        }
-    };
-    // Each entry is shown by itself, since it may be a link, and since Codex adds hidden entries of its own.
-    let is_hidden = |path: &PathBuf| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-    files.extend(folders.iter().flat_map(|folder| data::entries(folder)).filter(|path| !is_hidden(path)));
-    files.retain(|path| hooks.is_some() || !(path.starts_with(folder.join("hooks")) || path.ends_with("hooks.json")));
+    let Some(home) = env::home_dir() else { return Vec::new() };
+    let mut files =
+        user_folder(kind).map_or(Vec::new(), |folder| settings_files(kind, &folder, &home, hooks.is_some()));
 
     // A file that is no script stays hidden, since it may hold a key.
     let is_script = |path: &PathBuf| {
@@ -38,13 +29,25 @@ pub fn files(kind: AgentKind, hooks: Option<&Map<String, Value>>, servers: &Map<
     };
     scripts::visit_strings(&mut vec![hooks.cloned().unwrap_or_default(), servers.clone()].into(), &mut |command| {
         let command = command.replace(['"', '\''], "").replace("${HOME}", "~").replace("$HOME", "~");
-        files.extend(command.split(scripts::ends_word).map(|word| expand(word, &home)).filter(is_script));
+        files.extend(command.split(scripts::ends_word).map(|word| expand_home(word, &home)).filter(is_script));
     });
     files
 }
 
-fn expand(path: &str, home: &Path) -> PathBuf {
-    path.strip_prefix("~/").map_or_else(|| path.into(), |rest| home.join(rest))
+/// Returns the instructions, rules, skills and the like that Claude Code or Codex finds in the user's `folder`.
+fn settings_files(kind: AgentKind, folder: &Path, home: &Path, has_hooks: bool) -> Vec<PathBuf> {
+    let (folders, mut files) = match kind {
+        AgentKind::Claude => (CLAUDE_FOLDERS.map(|name| folder.join(name)).to_vec(), with_imports(folder, home)),
+        _ => {
+            let folders = CODEX_FOLDERS.map(|name| folder.join(name)).into_iter().chain([home.join(".agents/skills")]);
+            (folders.collect(), CODEX_FILES.map(|name| folder.join(name)).into())
+        }
+    };
+    // Each entry is shown by itself, since it may be a link, and since Codex adds hidden entries of its own.
+    let is_hidden = |path: &PathBuf| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    files.extend(folders.iter().flat_map(|folder| data::entries(folder)).filter(|path| !is_hidden(path)));
+    files.retain(|path| has_hooks || !(path.starts_with(folder.join("hooks")) || path.ends_with("hooks.json")));
+    files
 }
 
 /// Returns the user's CLAUDE.md, and the Markdown and text files in `folder` that it imports.
@@ -52,7 +55,7 @@ fn with_imports(folder: &Path, home: &Path) -> Vec<PathBuf> {
     let (mut files, mut next) = (vec![folder.join("CLAUDE.md")], 0);
     while let Some(file) = files.get(next).cloned() {
         for import in imports(&text::read_file(&file, limits::BODY).unwrap_or_default()) {
-            let path: PathBuf = file.with_file_name("").join(expand(&import, home)).components().collect();
+            let path: PathBuf = file.with_file_name("").join(expand_home(&import, home)).components().collect();
             // The folder also holds the user's login.
             let is_text = path.extension().is_some_and(|extension| extension == "md" || extension == "txt");
             let is_within = path.starts_with(folder) && path.iter().all(|part| part != "..");
@@ -72,7 +75,9 @@ pub fn secrets(servers: &Map<String, Value>) -> Vec<String> {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let tables = ["env", "headers", "http_headers"].into_iter().filter_map(|key| server[key].as_object());
         let mut named = Vec::from_iter(tables.flatten().map(|(name, value)| (name.clone(), text(value))));
-        let words = Vec::from_iter(server["args"].as_array().into_iter().flatten().chain([&server["url"]]).map(text));
+        let words = Vec::from_iter(
+            server["args"].as_array().into_iter().flatten().chain([&server["url"], &server["httpUrl"]]).map(text),
+        );
         for (nth, word) in words.iter().enumerate() {
             let flag = nth
                 .checked_sub(1)

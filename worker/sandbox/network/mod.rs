@@ -38,12 +38,17 @@ impl Access {
             Self::Open => return Ok((Network::Open, None)),
             Self::Listed(rules) => rules,
         };
-        rules.listed.extend(named::in_variables(environment.variables()));
-        rules.listed.extend(registries.configured.iter().cloned());
+        if rules.is_sealed {
+            // The toolchains' variables name registries.
+            rules.listed.extend(named::in_variables(environment.without_toolchains().variables()));
+        } else {
+            rules.listed.extend(named::in_variables(environment.variables()));
+            rules.listed.extend(registries.configured.iter().cloned());
+        }
         let all = rules.listed.iter().cloned().chain(registries.proxies());
         let (local, mut hosts): (Vec<_>, Vec<_>) = all.partition(Host::is_loopback);
         rules.local.listed.extend(local.iter().flat_map(Host::ports));
-        hosts.extend(rules.record.learned());
+        hosts.extend(rules.learned());
         hosts.retain(|host| !host.is_pattern());
         hosts.sort();
         hosts.dedup();

@@ -115,6 +115,7 @@ impl State {
         }
         let reach = match self.rules.reach(host) {
             Some(reach) => reach,
+            None if self.rules.is_sealed => return Err(self.refuse(host.as_entry())),
             None if self.registries.reported().await.iter().any(|registry| registry.covers(host)) => Zone::ThisMachine,
             None => return Err(self.refuse(host.as_entry())),
         };

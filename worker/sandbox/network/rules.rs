@@ -25,6 +25,8 @@ pub struct Rules {
     /// Set when only the base's code runs. The program may then reach any outside host, and later programs may reach
     /// the hosts that it used.
     pub learns: bool,
+    /// Set when the program must reach neither the learned hosts nor the package registries.
+    pub is_sealed: bool,
     pub record: Arc<HostRecord>,
 }
 
@@ -43,8 +45,13 @@ impl Rules {
         if wanted.is_loopback() {
             return wanted.port.is_none_or(|port| self.local.includes(port)).then_some(Zone::ThisMachine);
         }
-        let is_known = || self.learns || self.record.learned().iter().any(|host| host.covers(wanted));
+        let is_known = || self.learns || self.learned().iter().any(|host| host.covers(wanted));
         reach_of_listed(&self.listed, wanted).or_else(|| is_known().then_some(Zone::Outside))
+    }
+
+    /// The learned hosts that this program may reach.
+    pub fn learned(&self) -> BTreeSet<Host> {
+        if self.is_sealed { BTreeSet::new() } else { self.record.learned() }
     }
 }
 
