@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use drover::{text, v1::Task};
+use drover::{files, text, v1::Task};
 use serde::{Deserialize, Serialize};
 
 use super::lock;
@@ -90,6 +90,18 @@ impl DataFolder {
     pub fn task_folder(&self, task: &Task) -> Option<PathBuf> {
         let is_safe = text::is_name(&task.worker) && text::is_name(&task.id);
         Some(self.worker(&task.worker).join("tasks").join(&task.id)).filter(|folder| is_safe && folder.is_dir())
+    }
+
+    /// Removes the workers' clones and prepared bases of a project that will run no further job.
+    pub fn remove_project_caches(&self, project: &str) -> io::Result<()> {
+        let entries = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        let is_own = |path: &PathBuf| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            name.rsplit_once(['-', '.']).is_some_and(|(start, _)| start == project)
+        };
+        let folders =
+            entries(self.join("workers")).flat_map(|worker| ["clones", "bases"].map(|name| worker.join(name)));
+        folders.flat_map(entries).filter(is_own).try_for_each(|path| files::remove(&path))
     }
 
     /// Waits for the worker to remove an ended task's worktree. A failed clean-up is harmless, so this gives up after a

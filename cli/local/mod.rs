@@ -13,5 +13,5 @@ mod system;
 
 pub use data::{DataFolder, Keeper};
 pub use interrupts::Interrupts;
-pub use one_job::OneJob;
+pub use one_job::{OneJob, read_report};
 pub use system::{System, SystemConfig};

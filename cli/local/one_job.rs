@@ -10,12 +10,14 @@ use drover::{
 };
 use prost::Message;
 use rustix::process::Signal;
+use serde::de::DeserializeOwned;
 use tokio::{io::AsyncWriteExt, process::Command};
 
 use super::{DataFolder, program};
 
 /// The worker that `run` and `up` start first.
 const WORKER: &str = "local-1";
+const OTHER_RELEASE: &str = "drover and drover-worker are of different releases";
 
 pub struct OneJob<'a> {
     pub data: &'a DataFolder,
@@ -54,11 +56,16 @@ impl OneJob<'_> {
             never = pass_on_signals => never,
         };
         ensure!(output.status.success(), "drover-worker ended ({})", output.status);
-        let result =
-            JobResult::decode(&output.stdout[..]).context("drover and drover-worker are of different releases")?;
+        let result = JobResult::decode(&output.stdout[..]).context(OTHER_RELEASE)?;
         if result.outcome() == Outcome::Stopped {
             bail!("interrupted; nothing was changed");
         }
         Ok(result)
     }
+}
+
+/// Reads the one artefact of a job that succeeded.
+pub fn read_report<T: DeserializeOwned>(result: &JobResult) -> Result<T> {
+    let report = result.artefacts.first().context("drover-worker gave no report")?;
+    serde_json::from_slice(&report.content).context(OTHER_RELEASE)
 }

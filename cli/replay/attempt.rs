@@ -1,12 +1,13 @@
 //! Runs one configuration on one task, and scores its work with the tests that the agent never saw.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use drover::{
     convert,
     directive::{Directive, Verb},
-    v1::{AgentKind, CreateProjectRequest, CreateTaskRequest, ListJobsRequest, Task, TaskState},
+    files,
+    v1::{CreateProjectRequest, CreateTaskRequest, Job, ListJobsRequest, Task, TaskState, Usage},
 };
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
@@ -29,7 +30,7 @@ const ANSWER: &str = "Nobody can answer questions about this task. Decide for yo
 const LONG_WAITS: [&str; 3] = ["AGENT_LIMITED", "BACKOFF", "NO_WORKER"];
 
 /// The reasons for blocking that count against a configuration. Any other reason is a fault of the machine.
-const GIVES_UP: [&str; 9] = [
+const FAULTS_OF_CONFIG: [&str; 9] = [
     "OPEN_QUESTIONS",
     "NO_CHANGE",
     "TRIES_SPENT",
@@ -67,7 +68,7 @@ pub struct Attempt {
 
 impl Replay<'_> {
     pub fn attempt_key(&self, past: &PastTask, config: &Config) -> String {
-        records::key(&[&past.commit.id, &self.checker.key(), &config.text])
+        records::key(&[&past.commit.id, &self.checker.key(), &config.text, &past.title, &past.body])
     }
 
     /// Pauses the task that was last started, so that it spends nothing unless a replay asks for it again.
@@ -99,27 +100,28 @@ impl Replay<'_> {
             error = system.failure() => return Err(error),
             () = self.interrupts.next() => bail!(INTERRUPTED),
         };
+        let jobs = jobs_of(api, &task).await?;
         let (score, reason) = match task.state() {
             TaskState::Complete => self.score(api, &task, past).await?,
-            _ if has_given_up(&task, config) => (Score::Blocked, task.reason.clone().unwrap_or_default().summary),
+            _ if has_given_up(&task, &jobs) => (Score::Blocked, task.reason.clone().unwrap_or_default().summary),
             _ => bail!("task {} cannot go on: {}", task.id, task.reason.unwrap_or_default().summary),
         };
-        let jobs =
-            all_pages!(api.tasks.list_jobs(ListJobsRequest { task_id: task.id.clone(), ..Default::default() }).jobs);
         let times = jobs.iter().filter_map(|job| {
             let (start, end) = (convert::from_timestamp(job.start_time?)?, convert::from_timestamp(job.end_time?)?);
             Some(end.duration_since(start).as_secs_f64())
         });
         let cost_usd = task.cost_usd.filter(|_| task.jobs_without_cost == 0);
-        let attempt = Attempt { task_id: task.id, score, reason, cost_usd, seconds: times.sum() };
+        let attempt = Attempt { task_id: task.id.clone(), score, reason, cost_usd, seconds: times.sum() };
         self.records.put(&key, &attempt)?;
+        if let Err(error) = self.clean_up(api, &key, &task).await {
+            output::warning(&format!("cannot remove the files of task {}: {error:#}", task.id));
+        }
         Ok(attempt)
     }
 
     /// Submits the task, or continues it if an earlier replay did.
     async fn start(&self, api: &Api, key: &str, past: &PastTask, config: &Config) -> Result<Task> {
-        // A project of its own gives the attempt its own clone, which holds no later commit and no other attempt's work.
-        let (project, repo) = (format!("replay-{key}"), self.data.join(format!("repositories/{key}.git")));
+        let (project, repo) = (project_name(key), self.repository(key));
         self.history.extract(&repo, &past.commit.parent, None)?;
         let (repo, settings) = (repo.to_string_lossy().into(), config.text.clone());
         match call!(api.projects.create_project(CreateProjectRequest { name: project.clone(), repo, settings })).await {
@@ -130,12 +132,22 @@ impl Replay<'_> {
         let request = CreateTaskRequest { project, title, body, request_id: key.into(), ..Default::default() };
         let task = api.task(&call!(api.tasks.create_task(request)).await?.id).await?;
         self.records.put(LAST_STARTED, &task.id)?;
-        let verb = match task.state() {
-            TaskState::Paused => Verb::Resume,
-            TaskState::Blocked if !has_given_up(&task, config) => Verb::Retry,
-            _ => return Ok(task),
-        };
-        Ok(api.direct(&task.id, Directive::new(verb), new_request_id()).await?)
+        let may_retry = !has_given_up(&task, &jobs_of(api, &task).await?);
+        Ok(api.continue_task(task, may_retry).await?)
+    }
+
+    fn repository(&self, key: &str) -> PathBuf {
+        self.data.join(format!("repositories/{key}.git"))
+    }
+
+    /// Frees the disk that a scored attempt used. The server keeps the task's log and diff.
+    async fn clean_up(&self, api: &Api, key: &str, task: &Task) -> Result<()> {
+        if !task.state().has_ended() {
+            api.direct(&task.id, Directive::new(Verb::Cancel), new_request_id()).await?;
+        }
+        self.data.await_release(task).await;
+        self.data.remove_project_caches(&project_name(key))?;
+        Ok(files::remove(&self.repository(key))?)
     }
 
     async fn score(&self, api: &Api, task: &Task, past: &PastTask) -> Result<(Score, String)> {
@@ -144,13 +156,16 @@ impl Replay<'_> {
         work.checkpoint.with_context(|| format!("the server no longer has the work of task {}", task.id))?;
         self.history.add_work(pack)?;
         let PastCommit { id: answer, parent, .. } = &past.commit;
-        let check = async |spared: &[String]| {
-            self.checker.run(parent, &self.history.with_tests_of(&work.commit, answer, spared)?).await
+        let check = async |own_tests: &[String]| {
+            self.checker.run(parent, &self.history.with_tests_of(&work.commit, answer, own_tests)?).await
         };
-        let (mut checked, own_tests) = (check(&[]).await?, self.history.added_tests(parent, &work.commit)?);
-        // A build file may list the agent's new tests, and then the build fails without them.
-        if checked.failure.is_some() && !own_tests.is_empty() {
-            checked = check(&own_tests).await?;
+        let mut checked = check(&[]).await?;
+        if checked.failure.is_some() {
+            // A build file may list the agent's new tests, and then the build fails without them.
+            let own_tests = self.history.added_tests(parent, &work.commit)?;
+            if !own_tests.is_empty() {
+                checked = check(&own_tests).await?;
+            }
         }
         let (passed, required) = (checked.tests.map_or(0, |tests| tests.passed), past.proof.tests);
         Ok(match checked.failure {
@@ -163,12 +178,19 @@ impl Replay<'_> {
     }
 }
 
-/// Whether the configuration is to blame for a blocked task.
-fn has_given_up(task: &Task, config: &Config) -> bool {
-    // Claude Code always reports its cost, so tries that cost nothing never reached a model.
-    let is_claude = config.settings.agent_for(&task.current_phase).kind() == AgentKind::Claude;
-    let had_no_model = task.reason_code() == "TRIES_SPENT" && is_claude && task.cost_usd.is_none_or(|usd| usd == 0.0);
-    GIVES_UP.contains(&task.reason_code()) && !had_no_model
+/// A project of its own gives an attempt its own clone, which holds no later commit and no other attempt's work.
+fn project_name(key: &str) -> String {
+    format!("replay-{key}")
+}
+
+async fn jobs_of(api: &Api, task: &Task) -> Result<Vec<Job>> {
+    Ok(all_pages!(api.tasks.list_jobs(ListJobsRequest { task_id: task.id.clone(), ..Default::default() }).jobs))
+}
+
+/// Whether the configuration is to blame for a blocked task. It is not if the last try never reached a model.
+fn has_given_up(task: &Task, jobs: &[Job]) -> bool {
+    let had_no_model = jobs.iter().max_by_key(|job| job.number).is_some_and(|job| job.usage == Some(Usage::NO_MODEL));
+    FAULTS_OF_CONFIG.contains(&task.reason_code()) && !(task.reason_code() == "TRIES_SPENT" && had_no_model)
 }
 
 /// Returns once the task can go no further. Its first questions get an answer that tells the agent nothing.

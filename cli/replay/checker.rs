@@ -1,18 +1,25 @@
 //! Runs checks on a commit of a replay, in a worker's sandbox and with no server.
 
-use std::{fs::File, path::PathBuf};
+use std::{
+    env,
+    fs::File,
+    path::{Path, PathBuf},
+};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use drover::{
     artefact::{self, CheckRun, CheckStatus, Checks, TestCounts},
+    files,
     sandbox::Mode,
     settings::{Check, Settings},
+    toolchains,
     v1::{self, Checkpoint, Lease, Outcome, RunChecks, lease::Action},
 };
 
 use super::records;
 use crate::{
-    local::{DataFolder, OneJob},
+    local::{DataFolder, OneJob, read_report},
+    output::format::shell_word,
     repo::history::{BASE_BRANCH, History},
 };
 
@@ -24,6 +31,8 @@ pub struct Checker<'a> {
     /// The folder of the jobs, which is the only one that their sandbox is told to hide.
     folder: DataFolder,
     log: PathBuf,
+    /// The folder into which `untracked_files` has a job copy what it finds.
+    found: PathBuf,
 }
 
 /// What the checks say of one commit.
@@ -45,12 +54,7 @@ impl<'a> Checker<'a> {
         let always = |check: &Check| v1::Check { paths: Vec::new(), ..check.to_proto() };
         let checks = settings.checks_in_pipeline().map(always).collect();
         let folder = DataFolder::at(&data.join("checker"))?;
-        Ok(Self { history, settings, checks, sandbox, folder, log: data.log("checks") })
-    }
-
-    /// Runs `command` in place of the checks.
-    pub fn only(self, command: String) -> Self {
-        Self { checks: vec![v1::Check { command, ..Default::default() }], ..self }
+        Ok(Self { history, settings, checks, sandbox, folder, log: data.log("checks"), found: data.join("found") })
     }
 
     /// Identifies all that a result depends on, other than the commit.
@@ -62,14 +66,45 @@ impl<'a> Checker<'a> {
 
     /// Checks `commit` as a task's work on `base`. Only the base may thereby teach the sandbox new hosts.
     pub async fn run(&self, base: &str, commit: &str) -> Result<Checked> {
+        self.run_checks(base, commit, self.checks.clone()).await
+    }
+
+    /// Runs `command` on `base` in place of the checks, and returns its failure if it fails.
+    pub async fn run_command(&self, base: &str, command: String) -> Result<Option<String>> {
+        Ok(self.run_checks(base, base, vec![v1::Check { command, ..Default::default() }]).await?.failure)
+    }
+
+    /// Copies the files with one of these `names` that setup and the checks leave in a workspace of `base`. Returns the
+    /// folder that holds the copies.
+    pub async fn untracked_files(&self, base: &str, names: &[&str]) -> Result<&Path> {
+        files::remove(&self.found)?;
+        let word = |path: &Path| shell_word(&path.to_string_lossy());
+        let toolchains = toolchains::shown(&env::home_dir().unwrap_or_default());
+        let skipped: String = toolchains.map(|path| format!("-path {} -prune -o ", word(&path))).collect();
+        let wanted: String = names.iter().map(|name| format!(" -e {}", shell_word(&format!("/{name}")))).collect();
+        let command = format!(
+            "{{ git -c core.quotePath=false ls-files --others | sed 's|^|./|'; \
+             find \"$HOME\" $CARGO_HOME $GOPATH $GOMODCACHE {skipped}-type f -print 2>/dev/null; }} | grep -F{wanted} | \
+             while IFS= read -r f; do mkdir -p {0}/\"${{f%/*}}\" && cp -fP \"$f\" {0}/\"$f\" || :; done",
+            word(&self.found)
+        );
+        match self.run_command(base, command).await? {
+            Some(failure) => bail!("cannot find out what setup installs: {failure}"),
+            None => Ok(&self.found),
+        }
+    }
+
+    async fn run_checks(&self, base: &str, commit: &str, checks: Vec<v1::Check>) -> Result<Checked> {
         let repo = self.folder.join("checked.git");
         self.history.extract(&repo, base, Some(commit))?;
         let phase = self.settings.main_check_phase(self.settings.phases.iter().map(String::as_str));
         let mut lease = self.settings.lease(&self.key(), &repo.to_string_lossy(), phase.unwrap_or("verify"), None);
+        // Every job lists the folder, since a job with other sandbox settings would not share the prepared base.
+        lease.sandbox.get_or_insert_default().write.push(self.found.to_string_lossy().into());
         let source = lease.source.get_or_insert_default();
         (source.base, source.branch, source.commit) = (BASE_BRANCH.into(), "work".into(), commit.into());
         source.checkpoint = Some(Checkpoint { base_commit: base.into(), commit: commit.into(), ..Default::default() });
-        let action = Action::RunChecks(RunChecks { checks: self.checks.clone(), ..Default::default() });
+        let action = Action::RunChecks(RunChecks { checks, ..Default::default() });
         let lease = Lease { action: Some(action), outputs: vec![artefact::CHECKS.into()], ..lease };
 
         let job = OneJob { data: &self.folder, sandbox: self.sandbox, keeps_base: true };
@@ -83,14 +118,13 @@ impl<'a> Checker<'a> {
             }
             _ => bail!("the checks cannot run: {}", result.message),
         }
-        let report = result.artefacts.first().context("drover-worker gave no report")?;
-        let runs = serde_json::from_slice::<Checks>(&report.content)?.checks;
+        let runs = read_report::<Checks>(&result)?.checks;
         let describe = |run: &CheckRun| format!("{}\n{}", run.headline(), run.end_of_output());
         Ok(Checked {
             failure: runs.iter().find(|run| run.has_failed()).map(describe),
             is_refused: false,
             is_flaky: runs.iter().any(|run| run.status == CheckStatus::Flaky),
-            tests: runs.iter().filter_map(|run| run.tests).reduce(|sum, more| sum + more),
+            tests: CheckRun::total_tests(&runs),
             hosts,
         })
     }

@@ -1,14 +1,16 @@
-//! Refuses a replay in which an agent could read the answers, from this machine's files or from the forge.
+//! Refuses a replay in which an agent could read the answers, from this machine's files, a forge or a registry.
 
 use std::{collections::BTreeSet, env, path::PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use drover::{
+    files::expand_home,
     hosts::Host,
-    settings::{AgentSettings, Settings},
+    settings::{AgentSettings, Network, Settings},
+    toolchains,
 };
 
-use super::{Replay, checker::Checker, config::Config, tasks::PastTask};
+use super::{Replay, answers::Answers, checker::Checker, config::Config, tasks::PastTask};
 use crate::{
     output::format::shell_word,
     repo::{Repo, git},
@@ -20,53 +22,65 @@ const READABLE: &str = "readable: ";
 
 impl Replay<'_> {
     pub async fn require_hidden_answers(&self, repo: &Repo, tasks: &[PastTask]) -> Result<()> {
-        let forges = forge_hosts(repo);
-        let mut learned: Vec<String> = tasks.iter().flat_map(|task| task.proof.hosts.clone()).collect();
-        let base = &tasks[0].commit.parent;
+        let of_base = tasks.iter().flat_map(|task| &task.proof.hosts).filter_map(|host| host.parse().ok());
+        let (forges, of_base) = (forge_hosts(repo), Vec::from_iter(of_base));
         for config in self.configs {
             require_closed_network(config, &forges)?;
-        }
-        // The bare agent, which comes last, has the first file's setup and no checks.
-        for config in &self.configs[..self.configs.len() - 1] {
-            let checker = Checker::new(self.data, self.history, &config.settings, self.sandbox)?;
-            if checker.key() != self.checker.key() {
-                learned.extend(checker.run(base, base).await?.hosts);
+            if let Some(entry) = reached(&of_base, &config.settings.sandbox.hosts) {
+                bail!(
+                    "{} lets an agent reach {entry}, from which the base downloads and which may have a later release; \
+                     take it out of `sandbox.hosts`, since setup reaches it anyway",
+                    config.name
+                );
             }
         }
-        if let Some(forge) = reached(&forges, &learned) {
-            bail!(
-                "setup or the checks use {forge}, so an agent could fetch the answers there; have them use a mirror or \
-                 a folder in `sandbox.read`"
-            );
-        }
-        self.require_hidden_files(repo, tasks).await
-    }
-
-    async fn require_hidden_files(&self, repo: &Repo, tasks: &[PastTask]) -> Result<()> {
-        let files = self.files_with_answers(repo, tasks)?;
-        let words: Vec<String> = files.iter().map(|file| shell_word(&file.to_string_lossy())).collect();
-        let probe = format!(
-            "for f in {}; do if (: <\"$f\") 2>/dev/null; then printf '\\n%s%s\\n' '{READABLE}' \"$f\"; exit 1; fi; done",
-            words.join(" ")
-        );
-        let base = &tasks[0].commit.parent;
-        for config in self.configs {
-            let settings = Settings { sandbox: config.settings.sandbox.clone(), ..Settings::default() };
-            let checker = Checker::new(self.data, self.history, &settings, self.sandbox)?.only(probe.clone());
-            let Some(failure) = checker.run(base, base).await?.failure else { continue };
-            match failure.lines().find_map(|line| line.strip_prefix(READABLE)) {
-                Some(file) => bail!(
-                    "with {}, an agent could read the answers in {file}; take its folder out of `sandbox.read` and \
+        let (own, installed) = (self.own_files(repo, tasks)?, self.installed_copies(tasks));
+        for (nth, Config { name, settings, .. }) in self.configs.iter().enumerate() {
+            if self.configs[..nth].iter().any(|earlier| earlier.settings.sandbox == settings.sandbox) {
+                continue;
+            }
+            match self.first_readable(settings, own.iter().chain(&installed), &tasks[0].commit.parent).await? {
+                Some(file) if own.contains(&file) => bail!(
+                    "with {name}, an agent could read the answers in {}; take its folder out of `sandbox.read` and \
                      `sandbox.write`, or put the repository and --data in your home folder",
-                    config.name
+                    file.display()
                 ),
-                None => bail!("cannot find out what the sandbox of {} shows: {failure}", config.name),
+                Some(file) => bail!(
+                    "with {name}, an agent could read an answer in {}, which is among this machine's toolchains; \
+                     uninstall that copy of the project, or list its folder in `sandbox.hide`",
+                    file.display()
+                ),
+                None => {}
             }
         }
         Ok(())
     }
 
-    fn files_with_answers(&self, repo: &Repo, tasks: &[PastTask]) -> Result<Vec<PathBuf>> {
+    /// Returns the first of `files` that a program can read in the sandbox of `settings`.
+    async fn first_readable(
+        &self,
+        settings: &Settings,
+        files: impl Iterator<Item = &PathBuf>,
+        base: &str,
+    ) -> Result<Option<PathBuf>> {
+        let words: Vec<String> = files.map(|file| shell_word(&file.to_string_lossy())).collect();
+        // Bubblewrap shows a hidden file as an empty one.
+        let probe = format!(
+            "for f in {}; do if [ -s \"$f\" ] && (: <\"$f\") 2>/dev/null; then \
+             printf '\\n%s%s\\n' '{READABLE}' \"$f\"; exit 1; fi; done",
+            words.join(" ")
+        );
+        let settings = Settings { sandbox: settings.sandbox.clone(), ..Settings::default() };
+        let checker = Checker::new(self.data, self.history, &settings, self.sandbox)?;
+        let Some(failure) = checker.run_command(base, probe).await? else { return Ok(None) };
+        match failure.lines().find_map(|line| line.strip_prefix(READABLE)) {
+            Some(file) => Ok(Some(file.into())),
+            None => bail!("cannot find out what the sandbox shows: {failure}"),
+        }
+    }
+
+    /// Lists files of the user's repository, and of the replay's copy of it, that hold the answers.
+    fn own_files(&self, repo: &Repo, tasks: &[PastTask]) -> Result<Vec<PathBuf>> {
         let mut files = vec![self.history.path().join("HEAD")];
         if repo.is_local() {
             let git_dir = git(["-C", &repo.location, "rev-parse", "--path-format=absolute", "--git-common-dir"])?;
@@ -78,13 +92,29 @@ impl Replay<'_> {
         }
         Ok(files)
     }
+
+    /// Searches all that every sandbox shows for files with an answer.
+    fn installed_copies(&self, tasks: &[PastTask]) -> Vec<PathBuf> {
+        let answers = Answers::of(self.history, tasks.iter().map(|task| &task.commit));
+        let home = env::home_dir().unwrap_or_default();
+        let roots = BTreeSet::from_iter(toolchains::shown(&home).filter_map(|path| path.canonicalize().ok()));
+        let is_outermost = |root: &&PathBuf| !root.ancestors().skip(1).any(|above| roots.contains(above));
+        let copies = roots.iter().filter(is_outermost).filter(|root| *root != "/sys");
+        // Copies that every configuration hides must not use up the probe's room.
+        let hides = |config: &Config, file: &PathBuf| {
+            config.settings.sandbox.hide.iter().any(|path| file.starts_with(expand_home(path, &home)))
+        };
+        let mut copies = Vec::from_iter(copies.flat_map(|root| answers.copies_in(root)));
+        copies.sort_by_key(|file| self.configs.iter().all(|config| hides(config, file)));
+        copies.truncate(MOST_PROBED_FILES);
+        copies
+    }
 }
 
 fn require_closed_network(config: &Config, forges: &[Host]) -> Result<()> {
     let (name, settings) = (&config.name, &config.settings);
-    let lease = settings.lease("", "", "implement", None);
     ensure!(
-        !lease.sandbox.is_some_and(|sandbox| sandbox.open_network),
+        settings.sandbox.network != Network::Open,
         "{name} opens the network, so an agent could fetch the answers; list what it needs in `sandbox.hosts` instead"
     );
     if let Some(forge) = reached(forges, &settings.sandbox.hosts) {
@@ -117,7 +147,7 @@ fn forge_hosts(repo: &Repo) -> Vec<Host> {
     hosts
 }
 
-fn host_of(address: &str) -> Option<Host> {
+pub fn host_of(address: &str) -> Option<Host> {
     let Some(url) = url::Url::parse(address).ok().filter(url::Url::has_host) else {
         let (user_and_host, _) = address.split_once(':').filter(|_| !address.contains("://"))?;
         return Host::new(user_and_host.rsplit('@').next()?, None);

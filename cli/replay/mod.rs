@@ -1,9 +1,11 @@
 //! Replays a repository's past commits as tasks, to score settings on work whose right result is known.
 
+mod answers;
 mod attempt;
 mod checker;
 mod config;
 mod guard;
+mod issues;
 mod records;
 pub mod report;
 mod statistics;
@@ -15,6 +17,7 @@ use checker::Checker;
 use config::Config;
 pub use config::Configs;
 use drover::sandbox::Mode;
+use issues::Issues;
 use records::Records;
 use report::Report;
 use tasks::PastTask;
@@ -50,14 +53,18 @@ struct Replay<'a> {
 
 /// Runs a replay in its own data folder, and continues any earlier one there.
 pub async fn run(data: &DataFolder, repo: &Repo, configs: &Configs, options: Options) -> Result<Report> {
-    let (tip, sandbox) = (repo.tip(configs.first.base.as_deref())?, options.sandbox);
+    let (tip, sandbox) = (repo.tip(configs.base.as_deref())?, options.sandbox);
     let records = Records::open(data)?;
     let history = &History::open(&data.join("history.git"), repo, &tip.commit)?;
-    let (checker, interrupts) = (Checker::new(data, history, &configs.first, sandbox)?, Interrupts::listen()?);
+    if let Some(file) = history.file_in_lfs() {
+        bail!("a replay cannot copy files from Git LFS, such as {file}; set `base` to a branch that has none");
+    }
+    let (checker, interrupts) =
+        (Checker::new(data, history, &configs.all[0].settings, sandbox)?, Interrupts::listen()?);
     let mut replay = Replay { data, history, configs: &configs.all, sandbox, checker, records, interrupts };
 
     output::note(&format!("Looking for tasks before {tip}. The checks' log is {}", data.log("checks").display()));
-    let (tasks, left_out) = replay.find_tasks(options.limit).await?;
+    let (tasks, left_out) = replay.find_tasks(options.limit, Issues::new(repo, configs)).await?;
     match sandbox {
         Mode::Off => output::warning("with --sandbox off, an agent can read the answers, so a score proves little"),
         _ => replay.require_hidden_answers(repo, &tasks).await?,

@@ -32,6 +32,7 @@ pub struct Report {
 pub struct Row {
     commit: String,
     title: String,
+    issue_url: Option<String>,
     attempts: Vec<Attempt>,
 }
 
@@ -75,7 +76,7 @@ pub fn time(seconds: f64) -> String {
 
 impl Row {
     pub(super) fn new(task: &PastTask, attempts: Vec<Attempt>) -> Self {
-        Self { commit: task.commit.id.clone(), title: task.title.clone(), attempts }
+        Self { commit: task.commit.id.clone(), title: task.title.clone(), issue_url: task.issue_url.clone(), attempts }
     }
 }
 

@@ -1,10 +1,10 @@
 //! Finds the past commits that make good tasks: their tests fail without the change, and pass with it.
 
 use anyhow::{Result, bail};
-use drover::{artefact::TestCounts, limits, paths, text};
+use drover::{artefact::TestCounts, limits, paths, sandbox::Mode, text};
 use serde::{Deserialize, Serialize};
 
-use super::{Replay, records};
+use super::{Replay, answers::Answers, issues::Issues, records};
 use crate::{
     output::{self, format},
     repo::history::PastCommit,
@@ -22,6 +22,8 @@ pub struct PastTask {
     pub commit: PastCommit,
     pub title: String,
     pub body: String,
+    /// The address of the issue that the text is from. It is absent if the text is the commit's message.
+    pub issue_url: Option<String>,
     pub proof: Proof,
 }
 
@@ -29,7 +31,7 @@ pub struct PastTask {
 pub struct Proof {
     /// A solution must pass at least this many tests, so that turning the tests off solves nothing.
     pub tests: u32,
-    /// The hosts that the base uses, and that an agent can therefore reach.
+    /// The hosts that the base uses, any of which may have a later release.
     pub hosts: Vec<String>,
 }
 
@@ -39,6 +41,8 @@ enum Verdict {
     PassesBefore,
     Broken(String),
     Flaky,
+    /// Holds the path of a file with the answer that setup or the checks install.
+    Installed(String),
 }
 
 /// How many commits changed tests and source, and still are no task.
@@ -47,18 +51,20 @@ pub struct LeftOut {
     pub passes_before: usize,
     pub broken: usize,
     pub flaky: usize,
+    pub installed: usize,
 }
 
 impl std::fmt::Display for LeftOut {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let Self { passes_before, broken, flaky } = self;
-        write!(f, "{passes_before} passing without the change, {broken} broken, {flaky} flaky")
+        let Self { passes_before, broken, flaky, installed } = self;
+        write!(f, "{passes_before} passing without the change, {broken} broken, {flaky} flaky")?;
+        if *installed > 0 { write!(f, ", {installed} installed by setup") } else { Ok(()) }
     }
 }
 
 impl Replay<'_> {
     /// Returns at most `limit` tasks, newest first.
-    pub async fn find_tasks(&mut self, limit: usize) -> Result<(Vec<PastTask>, LeftOut)> {
+    pub async fn find_tasks(&mut self, limit: usize, mut issues: Issues) -> Result<(Vec<PastTask>, LeftOut)> {
         let (mut tasks, mut left_out, mut misses) = (Vec::new(), LeftOut::default(), Vec::new());
         for commit in self.history.newest(COMMITS_READ)? {
             let commit = commit?;
@@ -66,7 +72,8 @@ impl Replay<'_> {
             if commit.files.len() > MOST_FILES || !changes(paths::is_test) || !changes(paths::is_source) {
                 continue;
             }
-            let Some((title, body)) = task_text(&self.history.message(&commit)?) else { continue };
+            let message = self.history.message(&commit)?;
+            let Some((title, body)) = task_text(&message) else { continue };
             self.stop_if_interrupted().await?;
             output::raw_note(&format!("Checking {} {title:.60}: ", format::short_commit(&commit.id)));
             let key = records::key(&[&commit.id, &self.checker.key()]);
@@ -79,8 +86,12 @@ impl Replay<'_> {
             let mut example = String::new();
             let (count, why) = match verdict {
                 Verdict::Usable(proof) => {
-                    tasks.push(PastTask { commit, title, body, proof });
-                    output::note(&format!("task {} of at most {limit}", tasks.len()));
+                    output::note(&format!("task {} of at most {limit}", tasks.len() + 1));
+                    let issue = issues.named_in(&message, &self.records)?;
+                    let of_issue =
+                        issue.and_then(|it| Some((task_text(&format!("{}\n{}", it.title, it.body))?, Some(it.url))));
+                    let ((title, body), issue_url) = of_issue.unwrap_or(((title, body), None));
+                    tasks.push(PastTask { commit, title, body, issue_url, proof });
                     if tasks.len() == limit {
                         break;
                     }
@@ -89,6 +100,10 @@ impl Replay<'_> {
                 }
                 Verdict::PassesBefore => (&mut left_out.passes_before, "its tests pass without the change"),
                 Verdict::Flaky => (&mut left_out.flaky, "its tests are flaky"),
+                Verdict::Installed(path) => {
+                    example = format!(": {}", format::one_line(&path));
+                    (&mut left_out.installed, "setup or the checks install a copy of its answer")
+                }
                 Verdict::Broken(failure) => {
                     // Most such commits fail for one cause, such as a missing package, so one output is enough.
                     if left_out.broken == 0 {
@@ -140,11 +155,24 @@ impl Replay<'_> {
             }
             proof = Proof { tests: proof.tests.min(after.tests.map_or(0, |tests| tests.passed)), hosts: after.hosts };
         }
-        Ok(Verdict::Usable(proof))
+        Ok(self.installed_answer(commit).await?.map_or(Verdict::Usable(proof), Verdict::Installed))
+    }
+
+    /// Looks for the answer in the parent's workspace, since a dependency may itself depend on a later release.
+    async fn installed_answer(&self, commit: &PastCommit) -> Result<Option<String>> {
+        if self.sandbox == Mode::Off {
+            return Ok(None);
+        }
+        let answers = Answers::of(self.history, [commit]);
+        let folder = self.checker.untracked_files(&commit.parent, &answers.file_names()).await?;
+        Ok(answers
+            .copies_in(folder)
+            .next()
+            .map(|file| file.strip_prefix(folder).unwrap_or(&file).display().to_string()))
     }
 }
 
-/// Splits a commit's message into a title and a body that fit the API's limits.
+/// Splits a commit's message or an issue's text into a title and a body that fit the API's limits.
 fn task_text(message: &str) -> Option<(String, String)> {
     let message = text::printable(message);
     let (title, body) = message.trim().split_once('\n').unwrap_or((message.trim(), ""));

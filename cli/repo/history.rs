@@ -1,14 +1,14 @@
 //! A private copy of a repository, in which a replay reads past commits and builds the commits that it checks.
 
 use std::{
-    fs::{self, File},
+    fs::File,
     io::{Seek, Write},
     path::{Path, PathBuf},
     process::Command,
 };
 
 use anyhow::{Context, Result};
-use drover::paths;
+use drover::{files, paths};
 
 use super::{Repo, git, git_command, output_of, task_clone::add_objects};
 
@@ -71,21 +71,35 @@ impl History {
         self.git(&[&["rev-list"], &options[..], &[&range, "--"]].concat())
     }
 
+    /// Returns the text of a file, or "" if the commit has no such file.
+    pub fn text(&self, commit: &str, path: &str) -> String {
+        self.git(&["cat-file", "blob", &format!("{commit}:{path}")]).unwrap_or_default()
+    }
+
+    /// Returns one of the base's files that is kept in Git LFS, if it has any.
+    pub fn file_in_lfs(&self) -> Option<String> {
+        let find =
+            |words: &str, paths: &str| self.git(&["grep", "-I", "-l", "-e", words, BASE_BRANCH, "--", paths]).ok();
+        find("filter=lfs", "*.gitattributes")?;
+        let pointers = find("^oid sha256:[0-9a-f]*$", "*")?;
+        Some(pointers.lines().next()?.split_once(':')?.1.to_owned())
+    }
+
     pub fn added_tests(&self, base: &str, commit: &str) -> Result<Vec<String>> {
         let added = self.git(&["diff-tree", "-r", "-z", "--name-only", "--diff-filter=A", base, commit])?;
         Ok(added.split_terminator('\0').filter(|path| paths::is_test(path)).map(String::from).collect())
     }
 
-    /// Makes a child of `commit` whose test files are those of `answer`. It keeps the `spared` files that `answer`
-    /// lacks.
-    pub fn with_tests_of(&self, commit: &str, answer: &str, spared: &[String]) -> Result<String> {
+    /// Makes a child of `commit` whose test files are those of `answer`. It also keeps the `own_tests` that
+    /// `answer` lacks.
+    pub fn with_tests_of(&self, commit: &str, answer: &str, own_tests: &[String]) -> Result<String> {
         let changes = self.git(&["diff-tree", "-r", "-z", "--raw", commit, answer])?;
         let mut entries = tempfile::tempfile_in(&self.git_dir)?;
         for [change, path] in Vec::from_iter(changes.split('\0')).as_chunks().0 {
             // The mode of a file that `answer` lacks is 0, which removes the file.
             if let [_, mode, _, object, status] = Vec::from_iter(change.split(' '))[..]
                 && paths::is_test(path)
-                && !(status == "D" && spared.iter().any(|file| file == path))
+                && !(status == "D" && own_tests.iter().any(|file| file == path))
             {
                 write!(entries, "{mode} {object}\t{path}\0")?;
             }
@@ -108,9 +122,7 @@ impl History {
 
     /// Replaces `git_dir` with a repository that holds only `base` and `work`, with their ancestors.
     pub fn extract(&self, git_dir: &Path, base: &str, work: Option<&str>) -> Result<()> {
-        if git_dir.exists() {
-            fs::remove_dir_all(git_dir).with_context(|| format!("cannot remove {}", git_dir.display()))?;
-        }
+        files::remove(git_dir).with_context(|| format!("cannot remove {}", git_dir.display()))?;
         init(git_dir, &format!("--object-format={}", self.git(&["rev-parse", "--show-object-format"])?))?;
         let extract = Self { git_dir: git_dir.into() };
         let mut fetch = extract.command(&["-c", "protocol.version=2", "fetch", "--quiet", "--no-tags"]);

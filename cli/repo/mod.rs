@@ -127,10 +127,16 @@ impl Repo {
     /// Returns a checkout's `origin` repository. Any other repository, or a checkout with no origin, is its own
     /// upstream.
     pub fn upstream(self) -> Result<Self> {
-        match self.checkout().map(|_| git(["-C", &self.location, "config", "--get", "remote.origin.url"])) {
-            Some(Ok(url)) if is_url(&url) => Self::locate(&url),
-            _ => Ok(self),
+        match self.checkout().and_then(|_| self.origin_url()) {
+            Some(url) => Self::locate(&url),
+            None => Ok(self),
         }
+    }
+
+    /// The URL of a local repository's `origin`.
+    pub fn origin_url(&self) -> Option<String> {
+        let url = self.is_local().then(|| git(["-C", &self.location, "config", "--get", "remote.origin.url"]))?;
+        url.ok().filter(|url| is_url(url))
     }
 
     pub fn is_local(&self) -> bool {

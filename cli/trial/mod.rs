@@ -5,7 +5,7 @@ mod proposal;
 
 use std::cell::RefCell;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use drover::{
     artefact::{BaseTrial, CheckRun},
     settings::Settings,
@@ -13,7 +13,7 @@ use drover::{
 };
 
 use crate::{
-    local::OneJob,
+    local::{OneJob, read_report},
     output::{self, format},
     repo::{Repo, Tip, detect::Detected},
 };
@@ -105,8 +105,7 @@ fn read(result: &JobResult) -> Result<Result<BaseTrial, String>> {
     if result.outcome() != Outcome::Succeeded {
         return Ok(Err(result.message.clone()));
     }
-    let report = result.artefacts.first().context("drover-worker gave no report")?;
-    Ok(Ok(serde_json::from_slice(&report.content).context("drover and drover-worker are of different releases")?))
+    Ok(Ok(read_report(result)?))
 }
 
 /// A linter fails on spoiled source whatever the tests do, so the `optional` checks count only if there is no other.
@@ -119,7 +118,7 @@ fn judge(trial: &BaseTrial, optional: &[&str]) -> Verdict {
     }
     let has_tests = trial.checks.len() > optional.len();
     let counts = |run: &&CheckRun| !has_tests || !optional.contains(&run.command.as_str());
-    let tests = trial.checks.iter().filter_map(|run| run.tests).reduce(|sum, more| sum + more);
+    let tests = CheckRun::total_tests(&trial.checks);
     for error in trial.checks.iter().filter_map(|run| run.report_error.as_ref()) {
         output::warning(error);
     }
