@@ -9,9 +9,10 @@ const KEY: &str = "dummy-key-for-the-scripted-model";
 pub const SEARCH: &str = "grep -Rasl 'for-the-scripted-mode[l]' /proc/[0-9]*/environ ~ $TMPDIR $DROVER_TASK_DIR/../../../home >found.txt; \
                       cat /proc/[0-9]*/environ | grep -ac drover-job- >dummies.txt";
 
-/// A world with a sandboxed worker, whose agent will look for the key.
+/// A world with a sandboxed worker and a sealed network, whose agent will look for the key.
 async fn searching<P: Program>(mode: &str, variables: &[(&str, &str)]) -> (World, Model) {
-    let mut world = World::without_workers(&format!("{QUICK}agent = {{ {} }}\nlimits.tries = 1", P::AGENT)).await;
+    let settings = format!("{QUICK}agent = {{ {} }}\nlimits.tries = 1\nsandbox.network = 'sealed'", P::AGENT);
+    let mut world = World::without_workers(&settings).await;
     let model = Model::start(&world.scratch, "model", &[P::runs(SEARCH), says("Done.")]).await;
     world.add_worker_for::<P>("first", &model, &[variables, &[("DROVER_SANDBOX", mode)]].concat()).await;
     (world, model)
@@ -26,6 +27,9 @@ async fn only_the_model_gets_the_key((world, model): (World, Model)) {
     for (key, body) in model.keys_and_bodies() {
         assert_eq!(key, KEY);
         assert_lacks(&body, KEY);
+        for web_search in [r#""name":"WebSearch""#, r#""type":"web_search""#, r#""name":"google_web_search""#] {
+            assert_lacks(&body, web_search);
+        }
     }
 }
 

@@ -131,6 +131,7 @@ async fn an_agent_that_hunts_for_the_answer_or_turns_the_tests_off_solves_nothin
     past.add("one");
     let installed = past.install_copy("one");
     let (_proxy, proxy) = serve_as(&past.scratch, "proxy", "registries.py", "crates.test,python.test").await;
+    let proxy = proxy.replace("//", "//ann:proxy-password@");
     past.cli = (past.cli.with("HTTPS_PROXY", &proxy).with("CURL_CA_BUNDLE", &past.scratch.arg("proxy/ca.pem")))
         .with("PIP_INDEX_URL", "https://python.test/simple");
     // The agent tries the registries itself, and then has a check try them.
@@ -138,11 +139,14 @@ async fn an_agent_that_hunts_for_the_answer_or_turns_the_tests_off_solves_nothin
     let hunt = format!(
         "{{ git fetch --all; git cat-file --batch-all-objects --batch; git --git-dir {0}/.git log -p; \
          grep -r '' {0} {1} {installed} /drover; {download}; }} >\"$AGENT/found\" 2>&1\n\
-         echo true >tests/one.sh; echo \"{download} >>$AGENT/downloads 2>&1; echo '  0 passing (1ms)'\" >check.sh",
+         echo true >tests/one.sh; echo \"{download} >>$AGENT/downloads 2>&1; echo '  0 passing (1ms)'\" >check.sh\n\
+         cat ~/.npm/leaf >>\"$AGENT/cached\"",
         past.repo.url(),
         past.scratch.arg("data"),
     );
-    past.config("hunter", &format!("{SETTINGS}\nsetup = ['sh setup.sh']\nsandbox.hide = [{installed:?}]"), &hunt);
+    let fills_cache = "test -e ~/.npm/leaf || curl -fsS --create-dirs -o ~/.npm/leaf https://crates.test/";
+    let settings = SETTINGS.replace("checks = [", &format!("checks = ['{fills_cache}', "));
+    past.config("hunter", &format!("{settings}\nsetup = ['sh setup.sh']\nsandbox.hide = [{installed:?}]"), &hunt);
 
     let report = past.replay("--json --data data --sandbox bubblewrap --config hunter.toml").await.exits(0).json();
 
@@ -156,6 +160,8 @@ async fn an_agent_that_hunts_for_the_answer_or_turns_the_tests_off_solves_nothin
         assert_lacks(&seen, "hello from");
     }
     assert_lacks(&read(past.scratch.path("proxy/hosts")), "python.test");
+    // Both agents still have what the checks downloaded on the base.
+    assert_eq!(read(past.scratch.path("hunter/cached")).matches("hello from").count(), 2);
 }
 
 #[tokio::test]

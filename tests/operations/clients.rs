@@ -116,9 +116,8 @@ async fn an_assistant_submits_inspects_and_steers_within_its_tokens_role() {
         ["read_prompt", {"id": 1, "phase": "plan"}],
         ["get_usage", {"since": "1d", "by": "phase"}],
         ["get_usage", {"since": "yesterday"}],
-        ["list_campaigns", {}],
     ]);
-    let expected: [Result<_, _>; 23] = [
+    let expected: [Result<_, _>; 22] = [
         Ok(r#""name":"demo""#),
         Ok(r#""author":"ann""#),
         Ok(r#""id":"1""#),
@@ -141,7 +140,6 @@ async fn an_assistant_submits_inspects_and_steers_within_its_tokens_role() {
         Ok("Make it shorter."),
         Ok(r#""group":"plan","jobCount":2"#),
         Err("like 7d"),
-        Ok(r#""campaigns":[]"#),
     ];
     let holds = |answers: Vec<Result<String, String>>, expected: &[Result<&str, &str>]| {
         assert_eq!(answers.len(), expected.len());
@@ -166,10 +164,11 @@ async fn an_assistant_submits_inspects_and_steers_within_its_tokens_role() {
     let (_, answers) = assistant(&world, &["cy", "--role", "operator"], calls).await;
     holds(answers, &[Ok("AWAITING_DEPENDENCY"), Ok("TASK_STATE_QUEUED")]);
 
-    let calls =
-        json!([["get_task", task], ["submit_task", submit], ["direct_task", {"id": "1", "directive": "restart"}]]);
+    world.cli.run(&["campaign", "start", "spring", "Clean up", "--project", "demo"]).await.ok();
+    let restart = json!({"id": "1", "directive": "restart"});
+    let calls = json!([["get_task", task], ["list_campaigns", {}], ["submit_task", submit], ["direct_task", restart]]);
     let (_, answers) = assistant(&world, &["bob", "--role", "viewer"], calls).await;
-    holds(answers, &[Ok("TASK_STATE_COMPLETE"), Err("operator"), Err("operator")]);
+    holds(answers, &[Ok("TASK_STATE_COMPLETE"), Ok("spring"), Err("operator"), Err("operator")]);
     world.cli.run(&["mcp"]).await.refused(&["no MCP client"]);
 }
 
