@@ -9,6 +9,12 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo:rerun-if-changed=server/store/migrations");
     println!("cargo:rerun-if-changed={ASSETS}");
 
+    // Only a development build has the switch with which a test turns the fence off.
+    println!("cargo:rustc-check-cfg=cfg(dev_build)");
+    if env::var("PROFILE")? == "debug" {
+        println!("cargo:rustc-cfg=dev_build");
+    }
+
     let mut files = fs::read_dir("proto/drover/v1")?
         .map(|entry| Ok(entry?.path()))
         .collect::<Result<Vec<PathBuf>, std::io::Error>>()?;

@@ -149,7 +149,7 @@ impl<'a> Batch<'a> {
         let project = self.project(&task.project, Some(locked.project_version)).await?;
         let candidates = self.lock_candidates(&task).await?;
         let input = &*self.input_for(request, &project, locked).await?;
-        #[cfg(debug_assertions)]
+        #[cfg(dev_build)]
         let input = &*unfenced(&task, input);
         let candidates = candidates.iter().map(|id| &self.locks.held[id]);
         let candidates = &Vec::from_iter(candidates.map(|locked| (&*locked.task, &locked.artefacts)));
@@ -251,7 +251,7 @@ impl<'a> Batch<'a> {
 
 /// Lets a superseded job's result pass as the live job's, so that a test can show that the chaos checker notices.
 /// Release builds leave this function out.
-#[cfg(debug_assertions)]
+#[cfg(dev_build)]
 fn unfenced<'a>(task: &crate::server::model::Task, input: &'a Input) -> std::borrow::Cow<'a, Input> {
     match (input, task.live_job()) {
         (Input::Result { result, .. }, Some(live)) if std::env::var_os("DROVER_TEST_UNFENCED").is_some() => {

@@ -32,7 +32,7 @@ async fn the_promises_hold_under_every_kind_of_fault() {
     }
 }
 
-#[cfg(debug_assertions)]
+#[cfg(dev_build)]
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn without_fencing_the_checker_finds_a_violation() {
     let report = Chaos { tasks: 0, faults: 0, is_fenced: false, ..SHORT }.run(Postgres::start()).await;
