@@ -51,7 +51,8 @@ pub fn gemini_folder() -> Option<PathBuf> {
 /// The user's settings for Gemini CLI. They are empty if the file is missing or is not JSON with comments.
 pub fn gemini_settings() -> Map<String, Value> {
     let text = gemini_folder().and_then(|folder| text::read_file(&folder.join("settings.json"), LARGEST_FILE).ok());
-    table(&json(text.map(|text| without_comments(&text))))
+    let plain = text.as_ref().map(|text| json_comments::StripComments::new(text.as_bytes()));
+    plain.and_then(|plain| serde_json::from_reader(plain).ok()).unwrap_or_default()
 }
 
 impl Extensions {
@@ -132,22 +133,6 @@ fn json(text: Option<String>) -> Value {
     text.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default()
 }
 
-fn without_comments(json: &str) -> String {
-    let (mut plain, mut rest, mut is_in_string) = (String::new(), json, false);
-    while let Some(next) = rest.chars().next() {
-        let comment = [("//", "\n"), ("/*", "*/")].into_iter().find(|(start, _)| rest.starts_with(start));
-        if let Some((start, end)) = comment.filter(|_| !is_in_string) {
-            rest = rest[start.len()..].split_once(end).map_or("", |(_, after)| after);
-            continue;
-        }
-        is_in_string ^= next == '"';
-        let length = rest.chars().take(if next == '\\' { 2 } else { 1 }).map(char::len_utf8).sum();
-        plain += &rest[..length];
-        rest = &rest[length..];
-    }
-    plain
-}
-
 fn table(value: &Value) -> Map<String, Value> {
     value.as_object().cloned().unwrap_or_default()
 }
@@ -171,13 +156,4 @@ pub fn left_out(agent: &Agent, user: &Extensions, repository: &Extensions) -> Ve
     ];
     let invalid = repository.invalid.iter().map(|name| format!("{name}, which cannot be parsed; correct it"));
     lines.into_iter().flatten().chain(invalid).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn comments_are_removed_only_outside_strings() {
-        let commented = "{/* a */\"url\": \"https://é.test/\\\"/*\" // b\n} /* open";
-        assert_eq!(super::without_comments(commented), "{\"url\": \"https://é.test/\\\"/*\" } ");
-    }
 }

@@ -202,7 +202,9 @@ fn has_given_up(task: &Task, jobs: &[Job]) -> bool {
         |id: &str| jobs.iter().rfind(|job| job.task_id == id).is_some_and(|job| job.usage == Some(Usage::NO_MODEL));
     match task.reason_code() {
         "TRIES_SPENT" if had_no_model(&task.id) => false,
-        "RACE_FAILED" if task.race.iter().flat_map(|race| &race.candidates).any(|it| had_no_model(&it.task_id)) => false,
+        "RACE_FAILED" if task.race.iter().flat_map(|race| &race.candidates).any(|it| had_no_model(&it.task_id)) => {
+            false
+        }
         code => FAULTS_OF_CONFIG.contains(&code),
     }
 }

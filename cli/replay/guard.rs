@@ -122,7 +122,8 @@ fn require_closed_network(config: &Config, forges: &[Host]) -> Result<()> {
     }
     let of_phases = settings.phase.values().filter_map(|phase| phase.agent.as_ref());
     let of_races = settings.overrides().filter_map(|chosen| chosen.agent.as_ref());
-    let agents = of_phases.chain(of_races).chain([&settings.agent]).flat_map(|agent| [Some(agent), agent.fallback.as_deref()]);
+    let agents =
+        of_phases.chain(of_races).chain([&settings.agent]).flat_map(|agent| [Some(agent), agent.fallback.as_deref()]);
     for AgentSettings { mcp, env: variables, .. } in agents.flatten() {
         ensure!(mcp.is_empty(), "{name} loads MCP servers, which could fetch the answers; take `agent.mcp` out");
         for variable in variables {

@@ -174,6 +174,7 @@ async fn settings_that_would_show_the_answers_are_refused_before_any_agent_runs(
         (format!("sandbox.read = [{:?}]", past.repo.url()), "could read the answers"),
         ("sandbox.hosts = ['*.example.com']".into(), "has the answers"),
         ("sandbox.network = 'open'".into(), "opens the network"),
+        ("candidates = [{ agent.mcp = ['search'] }]".into(), "loads MCP servers"),
         ("copy = ['.env']".into(), "have `setup` copy it"),
     ];
     for (setting, message) in leaks {

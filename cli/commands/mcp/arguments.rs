@@ -43,6 +43,8 @@ pub struct Submit {
     pub plan: String,
     /// Only implement, verify and deliver.
     pub quick: bool,
+    /// How many candidates implement the plan, up to 8, at that many times the cost. 0 means as the project says.
+    pub race: u32,
     /// The branch to start from, in place of the project's.
     pub base: String,
     /// From -100 to 100. Higher runs sooner.
@@ -143,7 +145,8 @@ pub struct Direct {
     pub id: Id,
     /// One of the task's allowedDirectives.
     pub directive: Verb,
-    /// What the coding agent should know. Reply needs it. For pause and cancel: why, for the task's history.
+    /// What the coding agent should know. Reply needs it. For pause and cancel: why, for the task's history. For pick:
+    /// the number of the race's candidate.
     #[serde(default)]
     pub text: String,
     /// For reply: stop a running agent, which goes on from its work with the text.

@@ -199,7 +199,7 @@ impl Tools {
     /// Submits a task, which spends money on a coding agent. It needs a project and a title, or an issue's address.
     #[tool(annotations(read_only_hint = false, destructive_hint = false))]
     async fn submit_task(&self, Parameters(asked): Parameters<arguments::Submit>) -> ToolResult {
-        let (api, arguments::Submit { project, title, body, issue_url, plan, quick, base, priority, after, key }) =
+        let (api, arguments::Submit { project, title, body, issue_url, plan, quick, race, base, priority, after, key }) =
             (&self.target.connect().await?, asked);
         let request_id = key.filter(|key| !key.is_empty()).unwrap_or_else(new_request_id);
         let request = v1::CreateTaskRequest {
@@ -209,6 +209,7 @@ impl Tools {
             issue_url,
             plan,
             quick,
+            race,
             base,
             priority,
             after: after.into_iter().map(String::from).collect(),
