@@ -45,6 +45,7 @@ impl Background {
             Box::new(FoldTotals(store)),
             Box::new(api.callers.clone()),
             Box::new(api.audit.clone()),
+            Box::new(api.logs.clone()),
         ];
         Self { api, loops, replica }
     }

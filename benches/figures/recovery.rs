@@ -31,7 +31,7 @@ async fn takeover() {
     for nth in 1..=4 {
         world.add_worker(&format!("worker-{nth}"), &flags).await;
         // The worst moment to die is just after a heartbeat.
-        let renewal = async || world.database.sql("SELECT max(renew_time) FROM jobs").await;
+        let renewal = async || world.database.sql("SELECT max(renew_time) FROM leases").await;
         let before = renewal().await;
         found("a heartbeat comes", async || (renewal().await != before).then_some(())).await;
         let killed = Instant::now();

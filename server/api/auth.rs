@@ -140,7 +140,7 @@ impl AuthLayer {
             Ok(caller) => caller,
             Err(error) => return Ok(Status::from(error).into_http()),
         };
-        let _permit = match self.call_limits.enter(request.uri.path()).await {
+        let _permit = match self.call_limits.enter(&mut request).await {
             Ok(permit) => permit,
             Err(error) => return Ok(Status::from(error).into_http()),
         };

@@ -4,13 +4,15 @@ use drover::{
     limits,
     v1::{self, lease_service_server::LeaseService},
 };
-use tonic::{Request, Response, Streaming};
+use futures_util::stream::BoxStream;
+use tonic::{Request, Response, Status, Streaming};
 
 use super::{Api, ApiError, Caller, RpcResult, checkpoints, forges, streams::Stream};
 use crate::server::{
     dispatch::{Admission, Sessions},
     model::{JobRef, Refusal, Task},
     services::Services,
+    store::LogBatch,
 };
 
 pub fn job(job: Option<&v1::JobRef>) -> Result<JobRef, ApiError> {
@@ -25,7 +27,7 @@ pub async fn task_of(services: &Services, job: JobRef) -> Result<Task, ApiError>
 
 #[tonic::async_trait]
 impl LeaseService for Api {
-    type WorkStream = Stream<v1::WorkResponse>;
+    type WorkStream = BoxStream<'static, Result<v1::WorkResponse, Status>>;
     type DownloadCheckpointStream = Stream<v1::DownloadCheckpointResponse>;
 
     async fn work(&self, request: Request<Streaming<v1::WorkRequest>>) -> RpcResult<Self::WorkStream> {
@@ -37,7 +39,7 @@ impl LeaseService for Api {
     }
 
     async fn append_log(&self, request: Request<v1::AppendLogRequest>) -> RpcResult<v1::AppendLogResponse> {
-        let request = request.into_inner();
+        let (_, mut extensions, request) = request.into_parts();
         let job = job(request.job.as_ref())?;
         if request.text.len() > limits::LOG_BATCH {
             return Err(ApiError::TooLarge { what: "the batch of log lines", limit: limits::LOG_BATCH }.into());
@@ -48,7 +50,7 @@ impl LeaseService for Api {
         }
         // Postgres stores no NUL in text. The replacement is also one byte long, so that offsets stay valid.
         let text = if request.text.contains('\0') { request.text.replace('\0', "?") } else { request.text };
-        let stored = self.services.store.append_log(job, request.offset, &text).await?;
+        let stored = self.logs.append(LogBatch { job, offset: request.offset, text }, extensions.remove()).await?;
         self.services.runtime.wakeups.announce_log(job.task);
         Ok(Response::new(v1::AppendLogResponse { stored_bytes: stored.ok_or(ApiError::from(Refusal::Superseded))? }))
     }

@@ -15,6 +15,7 @@ mod grants;
 mod health;
 mod input;
 mod leases;
+mod log_queue;
 mod paging;
 mod projects;
 mod schedules;
@@ -55,13 +56,15 @@ pub struct Api {
     pub services: Services,
     pub callers: callers::Callers,
     pub audit: audit::AuditQueue,
+    pub logs: log_queue::LogQueue,
 }
 
 impl Api {
     pub fn new(services: Services) -> Self {
         let (store, wakeups) = (&services.store, &services.runtime.wakeups);
         let callers = callers::Callers::new(store.clone(), wakeups.clone());
-        Self { callers, audit: audit::AuditQueue::new(store.clone(), wakeups.clone()), services }
+        let logs = log_queue::LogQueue::new(store.clone(), wakeups.clone());
+        Self { callers, audit: audit::AuditQueue::new(store.clone(), wakeups.clone()), logs, services }
     }
 
     /// The layer that must guard the routes.

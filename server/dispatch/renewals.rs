@@ -1,4 +1,4 @@
-//! Writes the workers' heartbeats to the store, in two statements however many workers there are.
+//! Writes the workers' heartbeats to the store, in one statement with a row for each worker.
 
 use std::{
     mem,
@@ -48,16 +48,12 @@ impl Loop for Renewals {
 
 impl Renewals {
     async fn renew(&self) -> Result<(), StoreError> {
-        let (workers, jobs) = {
-            let mut state = self.0.fleet.lock();
-            let heard = mem::take(&mut state.workers_with_heartbeat);
-            let workers = heard.iter().filter_map(|name| state.workers.get(name)).map(ConnectedWorker::registration);
-            (workers.collect::<Vec<_>>(), mem::take(&mut state.renewals))
-        };
-        if !jobs.is_empty() {
-            self.0.store.renew(&jobs).await?;
-        }
-        self.0.store.note_heartbeats(&workers).await
+        let beats: Vec<_> = mem::take(&mut self.0.fleet.lock().heartbeats).into_values().collect();
+        let noted = self.0.store.note_heartbeats(&beats).await?;
+        // A worker whose row could not be written must not lose its jobs.
+        let skipped = beats.into_iter().filter(|beat| !noted.contains(&beat.from.worker.name));
+        let jobs: Vec<_> = skipped.flat_map(|beat| beat.jobs).collect();
+        if jobs.is_empty() { Ok(()) } else { self.0.store.renew(&jobs).await }
     }
 
     /// A replica that cannot renew for `allowed` disconnects its workers, or another replica would expire their jobs.

@@ -9,6 +9,7 @@ use drover::{
     convert, text,
     v1::{self, work_request, work_response::Message},
 };
+use futures_util::{StreamExt, stream::BoxStream};
 use tokio::{
     sync::{OwnedSemaphorePermit, mpsc},
     task::{AbortHandle, JoinSet},
@@ -26,10 +27,13 @@ use crate::server::{
     pipeline::Input,
     runtime::Topic,
     services::Services,
-    store::{Registration, StoreError},
+    store::{Heartbeat, Registration, StoreError},
 };
 
 const MOST_SLOTS: i32 = 1024;
+/// How many of one worker's results may wait to be stored.
+const MOST_RESULTS: usize = 4 * MOST_SLOTS as usize;
+const MOST_HELD_JOBS: usize = MOST_SLOTS as usize + MOST_RESULTS;
 /// A lease survives the loss of three heartbeats in a row.
 const HEARTBEATS_PER_LEASE: u32 = 5;
 
@@ -65,7 +69,7 @@ impl Sessions {
         &self,
         Admission { projects, ended: token_ended, permit }: Admission,
         mut incoming: Streaming<v1::WorkRequest>,
-    ) -> Result<ReceiverStream<Result<v1::WorkResponse, Status>>, SessionError> {
+    ) -> Result<BoxStream<'static, Result<v1::WorkResponse, Status>>, SessionError> {
         let services = &self.0;
         let first = timeout(services.lease, incoming.message()).await.ok().and_then(Result::ok).flatten();
         let Some(work_request::Message::Hello(hello)) = first.and_then(|first| first.message) else {
@@ -118,7 +122,7 @@ impl Sessions {
         services.runtime.tasks.spawn(async move {
             tokio::select! { () = session.run(incoming, tasks).instrument(span) => drop(permit), () = end_with_token => {} }
         });
-        Ok(ReceiverStream::new(to_send))
+        Ok(ReceiverStream::new(to_send).map(|message| Ok(v1::WorkResponse { message: Some(*message) })).boxed())
     }
 }
 
@@ -188,7 +192,7 @@ impl Session {
             storing.retain(|_, task| !task.is_finished());
             match request.message {
                 Some(work_request::Message::Heartbeat(heartbeat)) => self.take_heartbeat(heartbeat),
-                Some(work_request::Message::Result(_)) if results.len() > 4 * MOST_SLOTS as usize => break,
+                Some(work_request::Message::Result(_)) if results.len() > MOST_RESULTS => break,
                 Some(work_request::Message::Result(result)) => {
                     let job = result.job.clone().unwrap_or_default();
                     // The worker repeats a result until it is acknowledged.
@@ -217,17 +221,22 @@ impl Session {
     }
 
     fn take_heartbeat(&self, heartbeat: v1::Heartbeat) {
-        let fleet = &self.services.fleet;
+        let Services { fleet, runtime, lease, .. } = &self.services;
+        let jobs: Vec<JobRef> = heartbeat.jobs.iter().filter_map(JobRef::parse).take(MOST_HELD_JOBS).collect();
         let mut state = fleet.lock();
-        let jobs: Vec<JobRef> = heartbeat.jobs.iter().filter_map(JobRef::parse).collect();
-        state.renewals.extend(&jobs);
-        state.workers_with_heartbeat.insert(self.name.clone());
-        if let Some(connected) = state.connected(&self.name, self.id) {
-            update(&mut connected.description, heartbeat);
-            connected.renewed = jobs;
-            connected.trusted_until = Instant::now() + self.services.lease / 2;
+        let Some(connected) = state.connected(&self.name, self.id) else { return };
+        // A search for claims looks at every worker, so an ordinary heartbeat must not start one.
+        let may_take_more = connected.trusted_until <= Instant::now()
+            || connected.description.state() != v1::WorkerState::Online
+            || connected.description.benches != heartbeat.benches;
+        update(&mut connected.description, heartbeat);
+        connected.renewed.clone_from(&jobs);
+        connected.trusted_until = Instant::now() + *lease / 2;
+        let from = connected.registration();
+        state.heartbeats.insert(self.name.clone(), Heartbeat { from, jobs });
+        runtime.wakeups.wake(Topic::Renewals);
+        if may_take_more {
+            fleet.wake_claims();
         }
-        self.services.runtime.wakeups.wake(Topic::Renewals);
-        fleet.wake_claims();
     }
 }

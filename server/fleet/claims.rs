@@ -90,7 +90,9 @@ impl<'a> Claims<'a> {
 
         let mut wanted = Vec::new();
         for (queue, mark) in dirty_queues {
-            let room: usize = workers.values().map(|connected| self.needs[queue].room_on(connected)).sum();
+            let needs = &self.needs[queue];
+            let rooms = workers.values().map(|connected| needs.room_on(connected)).filter(|room| *room > 0);
+            let room: usize = rooms.take(CLAIMS_PER_QUEUE).sum();
             if room > 0 {
                 // Tasks that other batches are claiming still look queued, so that many more are read.
                 wanted.push((queue.clone(), room.min(CLAIMS_PER_QUEUE) + offered.len()));

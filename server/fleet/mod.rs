@@ -8,7 +8,7 @@ mod queue_reason;
 mod worker;
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::{Arc, Mutex, MutexGuard},
     time::Instant,
 };
@@ -25,7 +25,7 @@ pub use worker::{ConnectedWorker, Stage};
 use crate::server::{
     model::{JobRef, TaskId},
     runtime::Wakeups,
-    store::{Queue, TaskSyncState},
+    store::{Heartbeat, Queue, TaskSyncState},
 };
 
 #[derive(Clone)]
@@ -54,9 +54,8 @@ pub struct State {
     /// The agents whose quota is spent on a worker of any replica. The set is filled only while a worker here lacks an
     /// agent, since only such a worker needs it.
     pub limited_agents: HashSet<String>,
-    /// The jobs that heartbeats have named since the last write to the store. `heard` has those heartbeats' workers.
-    pub renewals: Vec<JobRef>,
-    pub workers_with_heartbeat: BTreeSet<String>,
+    /// Each worker's latest heartbeat, until it is written to the store.
+    pub heartbeats: BTreeMap<String, Heartbeat>,
 }
 
 /// Whether this replica's renewals reach the store in time.

@@ -95,6 +95,9 @@ pub fn place(
     mut loads: HashMap<String, RunningJobs>,
     workers: &mut HashMap<String, ConnectedWorker>,
 ) -> (Vec<Placed>, Vec<Candidate>) {
+    if candidates.is_empty() {
+        return Default::default();
+    }
     candidates.sort_by_key(|candidate| (candidate.rank, candidate.task));
     let mut lines: BTreeMap<String, (usize, VecDeque<Candidate>)> = BTreeMap::new();
     for candidate in candidates {

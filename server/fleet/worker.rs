@@ -5,14 +5,14 @@ use std::{collections::HashMap, time::Instant};
 use drover::v1::{self, work_response::Message};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
-use tonic::Status;
 
 use crate::server::{
     model::{JobRef, TaskId},
     store::{Registration, TaskSyncState},
 };
 
-pub type Outgoing = mpsc::Sender<Result<v1::WorkResponse, Status>>;
+/// The messages are boxed, because a channel allocates room for 32 at a time and a lease is large.
+pub type Outgoing = mpsc::Sender<Box<Message>>;
 
 pub struct ConnectedWorker {
     pub session: i64,
@@ -98,7 +98,7 @@ impl ConnectedWorker {
 
     /// Disconnects a worker that does not read its stream. The worker is reconciled with the store when it reconnects.
     pub fn send(&self, message: Message) {
-        if self.outgoing.try_send(Ok(v1::WorkResponse { message: Some(message) })).is_err() {
+        if self.outgoing.try_send(Box::new(message)).is_err() {
             self.end();
         }
     }

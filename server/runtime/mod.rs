@@ -56,9 +56,9 @@ impl Runtime {
     }
 
     pub fn supervise(&self, work: Box<dyn Loop>) {
-        let outlasts_shutdown = matches!(work.topic(), Topic::Audit | Topic::Announcements);
+        let outlasts_shutdown = matches!(work.topic(), Topic::Audit | Topic::Announcements | Topic::Logs);
         let running = supervisor::run(work, self.wakeups.clone(), self.health.clone());
-        // Calls that are still being served during shutdown need these two loops.
+        // Calls that are still being served during shutdown need these loops.
         if outlasts_shutdown { drop(tokio::spawn(running)) } else { self.spawn(running) }
     }
 

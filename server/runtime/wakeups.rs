@@ -32,6 +32,7 @@ pub enum Topic {
     Drains,
     Expiry,
     JobTotals,
+    Logs,
     Outbox,
     Projects,
     Queues,
@@ -48,6 +49,7 @@ impl Topic {
     pub(super) fn spacing(self) -> Duration {
         Duration::from_millis(match self {
             Self::Audit => 0,
+            Self::Logs => 5,
             Self::Announcements | Self::WorkerSync | Self::Outbox => 20,
             Self::Waits => 200,
             Self::Renewals => 100,

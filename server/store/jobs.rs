@@ -100,8 +100,8 @@ impl Store {
         running_jobs(self.call("running_jobs"), project).await
     }
 
-    /// Renews the leases of `held`. A locked row is skipped: its job is being ended, or renewed by a log append, and
-    /// waiting for it could deadlock with the engine.
+    /// Renews the leases of `held` in their own rows. A locked row is skipped: its job is being ended, or renewed by a
+    /// log append, and waiting for it could deadlock with the engine.
     pub async fn renew(&self, held: &[JobRef]) -> Result<()> {
         let query = Statement::<()>::new(
             "UPDATE jobs SET renew_time = clock_timestamp() WHERE (task_id, number) IN (
@@ -117,22 +117,23 @@ impl Store {
 
     /// The longest time that any live job has gone without a renewal, by the database's clock.
     pub async fn oldest_renewal(&self) -> Result<Duration> {
-        let query = Statement::<Nullable<Double>>::new(
-            "SELECT date_part('epoch', now() - min(renew_time)) FROM jobs WHERE end_time IS NULL",
-        );
+        let query =
+            Statement::<Nullable<Double>>::new("SELECT date_part('epoch', now() - min(renew_time)) FROM leases");
         let seconds: Option<f64> = query.row(self.reserved_call("oldest_renewal")).await?.flatten();
         Ok(seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).unwrap_or_default())
     }
 
     /// The live jobs that have gone unrenewed for `lease`, with their workers.
     ///
-    /// The query writes the rows as a renewal would. If slow writes delayed the renewals, this query is slow too, and
-    /// the expiry loop notices.
+    /// The query writes the jobs' rows, and locks the workers' table as a heartbeat would. If slow writes or a lock
+    /// delayed the renewals, this query is slow too, and the expiry loop notices.
     pub async fn overdue_jobs(&self, lease: Duration) -> Result<Vec<(JobRef, String)>> {
         let query = Statement::<((BigInt, Integer, BigInt), Text)>::new(
-            "UPDATE jobs SET renew_time = renew_time WHERE (task_id, number) IN (
-                SELECT task_id, number FROM jobs WHERE end_time IS NULL AND renew_time < now() - make_interval(secs => ?)
-                ORDER BY renew_time DESC LIMIT 1000 FOR UPDATE SKIP LOCKED)
+            "WITH locked AS (UPDATE workers SET seen_time = seen_time WHERE false)
+             UPDATE jobs SET renew_time = renew_time WHERE (task_id, number) IN (
+                SELECT task_id, number FROM leases JOIN jobs USING (task_id, number)
+                WHERE leases.renew_time < now() - make_interval(secs => ?) AND end_time IS NULL
+                ORDER BY leases.renew_time DESC LIMIT 1000 FOR UPDATE OF jobs SKIP LOCKED)
              RETURNING task_id, number, key, worker",
         );
         let rows: Vec<((i64, i32, i64), String)> =

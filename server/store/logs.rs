@@ -1,15 +1,17 @@
 //! Jobs' logs, in chunks that follow each other without gap or overlap.
 
+use std::{collections::HashMap, sync::Arc};
+
 use diesel::{
     prelude::*,
-    sql_types::{BigInt, Integer, Text},
+    sql_types::{Array, BigInt, Integer, Text},
 };
 use drover::v1;
 
 use super::{
     Query, Result, Store,
     schema::{jobs, log_chunks},
-    statement::Statement,
+    statement::{Statement, column},
 };
 use crate::server::model::{JobRef, TaskId};
 
@@ -23,10 +25,46 @@ pub struct JobLog {
     pub footer: String,
 }
 
+/// Lines that belong at `offset` in a job's log.
+pub struct LogBatch {
+    pub job: JobRef,
+    pub offset: i64,
+    pub text: String,
+}
+
 impl Store {
+    /// Does what `append_log` does for batches of different tasks, in one commit, and returns each log's length. A job
+    /// that is not live or whose row is locked is left out.
+    pub async fn append_logs(&self, batches: &[Arc<LogBatch>]) -> Result<HashMap<TaskId, i64>> {
+        let query = Statement::<(BigInt, BigInt)>::new(
+            "WITH live AS (
+                SELECT batch.*, log_bytes = start AS fits,
+                    log_bytes + CASE log_bytes WHEN start THEN size ELSE 0 END AS length
+                FROM unnest(?, ?, ?, ?, ?, ?) AS batch (task_id, number, key, start, size, text), LATERAL (
+                    SELECT log_bytes FROM jobs
+                    WHERE (task_id, number, key) = (batch.task_id, batch.number, batch.key) AND end_time IS NULL
+                    FOR NO KEY UPDATE SKIP LOCKED) job),
+             grown AS (
+                UPDATE jobs SET log_bytes = length, renew_time = now() FROM live
+                WHERE fits AND (jobs.task_id, jobs.number) = (live.task_id, live.number)),
+             stored AS (
+                INSERT INTO log_chunks (task_id, job, end_offset, text)
+                SELECT task_id, number, length, text FROM live WHERE fits)
+             SELECT task_id, length FROM live",
+        )
+        .bind::<Array<BigInt>, _>(column(batches, |batch| batch.job.task.0))
+        .bind::<Array<Integer>, _>(column(batches, |batch| batch.job.id.number))
+        .bind::<Array<BigInt>, _>(column(batches, |batch| batch.job.id.key))
+        .bind::<Array<BigInt>, _>(column(batches, |batch| batch.offset))
+        .bind::<Array<BigInt>, _>(column(batches, |batch| batch.text.len() as i64))
+        .bind::<Array<Text>, _>(column(batches, |batch| &batch.text));
+        let rows: Vec<(i64, i64)> = query.rows(self.call("append_logs")).await?;
+        Ok(rows.into_iter().map(|(task, length)| (TaskId(task), length)).collect())
+    }
+
     /// Stores `text` if the job is live and its log is `offset` bytes long. One statement does both, so the fence and
     /// the write commit together. Returns the log's length, or `None` if the job is not live.
-    pub async fn append_log(&self, job: JobRef, offset: i64, text: &str) -> Result<Option<i64>> {
+    pub async fn append_log(&self, LogBatch { job, offset, text }: &LogBatch) -> Result<Option<i64>> {
         let call = self.call("append_log");
         if !text.is_empty() {
             let append = Statement::<BigInt>::new(

@@ -44,7 +44,7 @@ use drover::{convert, v1::TaskState};
 pub use error::StoreError;
 pub use jobs::UsageGroup;
 pub use logins::{Holder, LoginId, LoginKind};
-pub use logs::JobLog;
+pub use logs::{JobLog, LogBatch};
 pub use metrics::MetricRows;
 pub use outbox::{HeldCall, LANES};
 pub use projects::{ProjectChange, ProjectRecord};
@@ -53,7 +53,7 @@ pub use task_lists::{Order, TaskFilter};
 pub use threads::{Cursor, ThreadMarks};
 pub use tokens::new_secret;
 pub use transaction::{LockWait, LockedTask, Locks, StoredResponse, Transaction};
-pub use workers::Registration;
+pub use workers::{Heartbeat, Registration};
 pub use writes::Writes;
 
 use crate::server::log_once;

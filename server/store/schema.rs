@@ -211,6 +211,7 @@ diesel::table! {
         drain -> Nullable<Binary>,
         seen_time -> Timestamptz,
         process -> Text,
+        job_keys -> Array<BigInt>,
     }
 }
 

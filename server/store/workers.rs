@@ -1,6 +1,6 @@
 //! The fleet, as every replica sees it.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
 use diesel::{
     prelude::*,
@@ -15,12 +15,19 @@ use super::{
     schema::workers,
     statement::{Statement, column},
 };
+use crate::server::model::JobRef;
 
 /// A worker on one stream.
 #[derive(Clone, Debug)]
 pub struct Registration {
     pub session: i64,
     pub worker: v1::Worker,
+}
+
+/// A worker's description, and the jobs that it says it holds.
+pub struct Heartbeat {
+    pub from: Registration,
+    pub jobs: Vec<JobRef>,
 }
 
 impl Store {
@@ -49,19 +56,25 @@ impl Store {
         Ok(query.run(self.call("register_worker")).await? == 1)
     }
 
-    pub async fn note_heartbeats(&self, beats: &[Registration]) -> Result<()> {
-        let query = Statement::<()>::new(
-            "UPDATE workers SET description = beat.description, seen_time = now(),
+    /// Writes one row for each worker, which renews the jobs that its heartbeat names. Returns the names of the workers
+    /// whose rows were written. A row that is locked, or that no longer names the heartbeat's session, is skipped.
+    pub async fn note_heartbeats(&self, beats: &[Heartbeat]) -> Result<HashSet<String>> {
+        // An array's rows must have equal lengths, so each worker's keys travel as the text of an array.
+        let keys = |beat: &Heartbeat| format!("{{{}}}", column(&beat.jobs, |job| job.id.key.to_string()).join(","));
+        let query = Statement::<Text>::new(
+            "UPDATE workers SET description = beat.description, job_keys = beat.keys::bigint[], seen_time = now(),
                 drain = CASE WHEN NOT beat.draining THEN drain END
-             FROM unnest(?, ?, ?, ?) AS beat (name, session, description, draining)
-             WHERE (workers.name, workers.session) = (beat.name, beat.session)",
+             FROM unnest(?, ?, ?, ?, ?) AS beat (name, session, description, keys, draining), LATERAL (
+                SELECT name FROM workers WHERE (name, session) = (beat.name, beat.session)
+                FOR NO KEY UPDATE SKIP LOCKED) free
+             WHERE workers.name = free.name RETURNING workers.name",
         )
-        .bind::<Array<Text>, _>(column(beats, |beat| &beat.worker.name))
-        .bind::<Array<BigInt>, _>(column(beats, |beat| beat.session))
-        .bind::<Array<Binary>, _>(column(beats, |beat| beat.worker.encode_to_vec()))
-        .bind::<Array<Bool>, _>(column(beats, |beat| beat.worker.state() == v1::WorkerState::Draining));
-        query.run(self.reserved_call("note_heartbeats")).await?;
-        Ok(())
+        .bind::<Array<Text>, _>(column(beats, |beat| &beat.from.worker.name))
+        .bind::<Array<BigInt>, _>(column(beats, |beat| beat.from.session))
+        .bind::<Array<Binary>, _>(column(beats, |beat| beat.from.worker.encode_to_vec()))
+        .bind::<Array<Text>, _>(column(beats, keys))
+        .bind::<Array<Bool>, _>(column(beats, |beat| beat.from.worker.state() == v1::WorkerState::Draining));
+        Ok(query.rows::<String>(self.reserved_call("note_heartbeats")).await?.into_iter().collect())
     }
 
     /// Ends the worker's session. If the worker was draining, the drain request is fulfilled and is cleared too.

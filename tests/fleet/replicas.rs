@@ -73,7 +73,7 @@ async fn all_move_on_when_their_replica(fault: Fault) {
         }
     }
     let lease_end = world.database.sql(&format!("SELECT now() + interval '{LEASE}'")).await.remove(0);
-    let has_outlasted_it = format!("renew_time > '{lease_end}' OR end_time IS NOT NULL FROM jobs WHERE number = 1");
+    let has_outlasted_it = format!("count(*) = 0 FROM leases WHERE number = 1 AND renew_time <= '{lease_end}'");
     eventually("a lease has passed", async || holds(&world, &has_outlasted_it).await).await;
     world.agent.open("working");
 

@@ -1,5 +1,5 @@
-//! Speaks the worker's protocol by hand, to say what a real worker would not. It sends no heartbeat, so its
-//! leases expire.
+//! Speaks the worker's protocol by hand, to say what a real worker would not. It sends no heartbeat unless
+//! it is told to, so its leases expire.
 
 use drover::v1::{work_request, work_response::Message, *};
 use tokio::sync::mpsc;
@@ -66,6 +66,12 @@ impl FakeWorker {
     pub async fn is_revoked(&mut self, lease: &Lease) {
         let revoke = Message::Revoke(lease.job.clone().unwrap());
         self.receives("a revocation", |message| (*message == revoke).then_some(())).await
+    }
+
+    pub async fn send_heartbeat(&self, held: &[&Lease]) {
+        let jobs = held.iter().filter_map(|lease| lease.job.clone()).collect();
+        let heartbeat = Heartbeat { jobs, free_disk_bytes: 1 << 40, ..Default::default() };
+        self.outgoing.send(WorkRequest { message: Some(work_request::Message::Heartbeat(heartbeat)) }).await.unwrap();
     }
 
     pub async fn send(&self, result: JobResult) {

@@ -85,8 +85,7 @@ impl Server {
     }
 
     pub async fn connect(&self, token: &str) -> Connection {
-        let servers = Servers::new(&self.url, &TlsArgs::default()).unwrap();
-        servers.connect(Bearer::new(token).unwrap(), WAIT_TIMEOUT).await.unwrap()
+        Api::connect(&self.url, token).await.0
     }
 
     pub async fn api(&self, token: &str) -> Api {
@@ -117,6 +116,11 @@ impl Server {
 pub struct Api(Connection);
 
 impl Api {
+    pub async fn connect(url: &str, token: &str) -> Self {
+        let servers = Servers::new(url, &TlsArgs::default()).unwrap();
+        Self(servers.connect(Bearer::new(token).unwrap(), WAIT_TIMEOUT).await.unwrap())
+    }
+
     pub fn tasks(&self) -> TaskServiceClient<Connection> {
         TaskServiceClient::new(self.0.clone())
     }

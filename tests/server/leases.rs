@@ -80,6 +80,45 @@ async fn heartbeats_keep_a_lease_alive_while_a_silent_one_expires() {
 }
 
 #[tokio::test]
+async fn a_heartbeat_renews_the_jobs_that_it_names_without_writing_them_and_another_expires() {
+    let world = World::on(Database::new().await, "3s", IMPLEMENT_ONLY).await;
+    let tasks = world.submit_many(2).await;
+    let hello = Hello { slots: 2, ..FakeWorker::hello("fake") };
+    let mut worker = FakeWorker::say_hello(&world.server, hello).await.unwrap();
+    let (kept, dropped) = (worker.lease().await, worker.lease().await);
+    let row = async || world.database.sql("SELECT xmin FROM jobs WHERE task_id = 1").await;
+    let as_leased = row().await;
+
+    worker.send_heartbeat(&[&kept, &dropped]).await;
+    eventually("the job that is no longer named expires", async || {
+        worker.send_heartbeat(&[&kept]).await;
+        tasks[1].outcomes("implement").await[0] == Outcome::Lost
+    })
+    .await;
+
+    assert_eq!(tasks[0].outcomes("implement").await, [Outcome::Unspecified]);
+    assert_eq!(row().await, as_leased);
+}
+
+#[tokio::test]
+async fn a_worker_whose_row_is_locked_keeps_its_lease_and_delays_no_other() {
+    let world = World::without_workers(IMPLEMENT_ONLY).await;
+    world.submit_many(2).await;
+    let mut locked = FakeWorker::join(&world.server, "locked").await;
+    let first = locked.lease().await;
+    let mut other = FakeWorker::join(&world.server, "other").await;
+    let second = other.lease().await;
+    let _lock = world.database.leave_open("SELECT FROM workers WHERE name = 'locked' FOR UPDATE").await;
+    let now = world.database.sql("SELECT now()").await.remove(0);
+
+    locked.send_heartbeat(&[&first]).await;
+    other.send_heartbeat(&[&second]).await;
+
+    let renewed = format!("SELECT 1 FROM leases WHERE renew_time > '{now}'");
+    eventually("both leases are renewed", async || world.database.sql(&renewed).await.len() == 2).await;
+}
+
+#[tokio::test]
 async fn whatever_an_expired_job_sends_changes_nothing() {
     let mut world = World::on(Database::new().await, "3s", "phases = ['refine']\nlimits.tries = 1").await;
     world.agent.on("refine", "gate working; usual");

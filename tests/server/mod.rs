@@ -7,5 +7,6 @@ mod campaigns;
 mod database_faults;
 mod leases;
 mod lifecycle;
+mod log_commits;
 mod overload;
 mod schedules;

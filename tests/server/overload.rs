@@ -15,7 +15,9 @@ async fn logs_that_the_database_cannot_take_are_turned_away_while_leases_go_on()
     let working = other.lease().await;
 
     let stall = world.database.stall("log_chunks").await;
-    let mut appends: FuturesUnordered<_> = (0..40).map(|_| talker.append_log(&talking, 0, "a line\n")).collect();
+    // The batch is too large to share a commit.
+    let text = "a line\n".repeat(2400);
+    let mut appends: FuturesUnordered<_> = (0..40).map(|_| talker.append_log(&talking, 0, &text)).collect();
     for _ in 32..40 {
         let answer = within_patience("one is turned away", appends.next()).await.unwrap();
         assert_has(&refusal(answer, Code::ResourceExhausted, "SERVER_BUSY"), &["call again"]);
@@ -25,6 +27,6 @@ async fn logs_that_the_database_cannot_take_are_turned_away_while_leases_go_on()
     assert_eq!(other.lease().await.phase, "plan");
 
     drop(stall);
-    assert_eq!(appends.map(Result::unwrap).collect::<Vec<_>>().await, [7; 32]);
-    assert_eq!(world.database.sql("SELECT text FROM log_chunks").await, ["a line\n"]);
+    assert_eq!(appends.map(Result::unwrap).collect::<Vec<_>>().await, [text.len() as i64; 32]);
+    assert_eq!(world.database.sql("SELECT text FROM log_chunks").await, [text]);
 }
