@@ -98,7 +98,8 @@ pub async fn start_workers(world: &World) -> mpsc::UnboundedReceiver<Vec<Duratio
             let artefacts = names.map(|name| Artefact { name, content: "Nothing.".into() }).collect();
             Some(JobResult { job: lease.job, outcome: Outcome::Succeeded.into(), artefacts, ..Default::default() })
         };
-        idle_worker::join(&world.server, &format!("worker-{nth}"), SLOTS, work).await;
+        let api = world.server.api(&world.server.token("worker")).await;
+        idle_worker::join(api, &format!("worker-{nth}"), SLOTS, work).await;
     }
     finished
 }

@@ -1,112 +1,94 @@
-//! Many workers that hold their jobs: at rest, and sending more log than the database can take.
+//! A large fleet that holds its jobs, on several replicas.
 
-use std::time::{Duration, Instant};
-
-use drover::{
-    client, limits,
-    v1::{AppendLogRequest, JobRef},
+use std::{
+    env,
+    time::{Duration, Instant},
 };
+
 use futures_util::future::join_all;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::{sync::mpsc, time::sleep};
+use tokio::time::sleep;
 
 use crate::{
-    harness::{Api, IMPLEMENT_ONLY, World, read, source},
-    idle_worker,
-    support::{durable_world, report},
+    crowd,
+    harness::{IMPLEMENT_ONLY, World, is_alive, read},
+    support::{durable_world, report, report_leases},
 };
 
-const WORKERS: usize = 1000;
+const LEASE: &str = "30s";
+const WORKERS_PER_REPLICA: usize = 5000;
+const SUBMITTERS: usize = 100;
 
-/// Gives each worker's second connection, with the first of its jobs.
-async fn fill_fleet(world: &World, slots: usize) -> Vec<(Api, JobRef)> {
-    let files = getrlimit(Resource::Nofile);
-    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).unwrap();
-    join_all((0..10).map(|_| world.submit_many(WORKERS * slots / 10))).await;
-    let mut uplinks = Vec::new();
-    for nth in 0..WORKERS {
-        let (leased, mut jobs) = mpsc::unbounded_channel();
-        idle_worker::join(&world.server, &format!("worker-{nth}"), slots as i32, move |lease| {
-            leased.send(lease.job).ok().and(None)
-        })
-        .await;
-        uplinks.push((world.server.api(&world.server.token("worker")).await, jobs.recv().await.flatten().unwrap()));
+/// `DROVER_BENCH_WORKERS` workers hold ten jobs each for `DROVER_BENCH_FOR`, and each sends a batch of log every
+/// `DROVER_BENCH_LOG_EVERY`.
+pub async fn measure() {
+    let time = |name, usual| env::var(name).map_or(usual, |text| humantime::parse_duration(&text).unwrap());
+    let span = time("DROVER_BENCH_FOR", Duration::from_mins(10));
+    let pause = time("DROVER_BENCH_LOG_EVERY", Duration::from_secs(5));
+    let workers: usize = env::var("DROVER_BENCH_WORKERS").map_or(10_000, |text| text.parse().unwrap());
+
+    let (world, _postgres) = durable_world(LEASE, IMPLEMENT_ONLY).await;
+    let mut others = Vec::new();
+    for nth in 1..workers.div_ceil(WORKERS_PER_REPLICA) {
+        others.push(world.replica(&format!("replica-{nth}"), LEASE).await);
     }
-    uplinks
+    let servers = Vec::from_iter(others.iter().chain([&world.server]));
+    let jobs = workers * crowd::SLOTS;
+    join_all((0..SUBMITTERS).map(|nth| world.submit_many(share(jobs, SUBMITTERS, nth)))).await;
+
+    let joining = Instant::now();
+    let crowds = Vec::from_iter(servers.iter().enumerate().map(|(nth, server)| {
+        crowd::start(&world, &format!("worker-{nth}"), &server.url, share(workers, servers.len(), nth), pause)
+    }));
+    let check_crowds = || crowds.iter().for_each(|crowd| assert!(is_alive(crowd.id()), "{}", crowd.stderr()));
+    while !world.database.sql("SELECT 1 FROM tasks WHERE state = 'queued' LIMIT 1").await.is_empty() {
+        check_crowds();
+        sleep(Duration::from_secs(1)).await;
+    }
+    report("seconds until every job was leased", joining.elapsed().as_secs_f64());
+
+    let postmaster = number(&world, r"split_part(pg_read_file('postmaster.pid'), E'\n', 1)").await as i32;
+    let processes = [
+        ("the servers'", Vec::from_iter(servers.iter().map(|server| server.process.id()))),
+        ("Postgres'", vec![postmaster]),
+        ("the workers'", Vec::from_iter(crowds.iter().map(|crowd| crowd.id()))),
+    ];
+    let cpu = || processes.each_ref().map(|(_, ids)| ids.iter().copied().map(cpu_seconds).sum::<f64>());
+    let batches = async || number(&world, "count(*) FROM log_chunks").await;
+    let (batches_before, cpu_before, began) = (batches().await, cpu(), Instant::now());
+    let mut oldest_renewal = 0f64;
+    while began.elapsed() < span {
+        sleep(Duration::from_secs(10)).await;
+        check_crowds();
+        let age = number(&world, "date_part('epoch', now() - min(renew_time)) FROM leases").await;
+        oldest_renewal = oldest_renewal.max(age);
+    }
+    let (seconds, cpu_after) = (began.elapsed().as_secs_f64(), cpu());
+
+    report("minutes", seconds / 60.0);
+    report("workers connected at the end", number(&world, "count(session) FROM workers").await);
+    report("batches of log stored a second", (batches().await - batches_before) / seconds);
+    report("batches of log refused", crowds.iter().map(|crowd| crowd.stdout().lines().count() as f64).sum());
+    report("the oldest renewal seen, seconds", oldest_renewal);
+    for (nth, (whose, _)) in processes.iter().enumerate() {
+        report(&format!("{whose} share of a core"), (cpu_after[nth] - cpu_before[nth]) / seconds);
+    }
+    report_leases(&world, &servers).await;
 }
 
-async fn report_leases(world: &World) {
-    let counts = world.database.sql("SELECT count(*) - count(end_time), count(end_time) FROM jobs").await;
-    let (held, lost) = counts[0].split_once('|').unwrap();
-    assert_eq!(lost, "0", "leases were lost");
-    report("jobs held at the end, with no lease lost", held.parse().unwrap());
-    report("the server's peak memory, MB", world.server.process.peak_memory() as f64 / 1e6);
+/// The size of part `nth`, when `total` is split into `parts` that are as equal as can be.
+fn share(total: usize, parts: usize, nth: usize) -> usize {
+    (total + nth) / parts
+}
+
+async fn number(world: &World, query: &str) -> f64 {
+    world.database.sql(&format!("SELECT {query}")).await[0].parse().unwrap()
 }
 
 /// With its children, live or ended.
-fn cpu_seconds(pid: &str) -> f64 {
+fn cpu_seconds(pid: i32) -> f64 {
     let stat = read(format!("/proc/{pid}/stat"));
     let ticks = stat.rsplit_once(") ").into_iter().flat_map(|(_, rest)| rest.split(' ').skip(11).take(4));
     let children = read(format!("/proc/{pid}/task/{pid}/children"));
     ticks.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / 100.0
-        + children.split_whitespace().map(cpu_seconds).sum::<f64>()
-}
-
-/// Each worker holds ten jobs, and sends a line of log every five seconds.
-pub async fn thousand() {
-    let span = std::env::var("DROVER_BENCH_FOR")
-        .map_or(Duration::from_mins(10), |text| humantime::parse_duration(&text).unwrap());
-    let (world, _postgres) = durable_world("30s", IMPLEMENT_ONLY).await;
-    let uplinks = fill_fleet(&world, 10).await;
-    let postmaster = &world.database.sql(r"SELECT split_part(pg_read_file('postmaster.pid'), E'\n', 1)").await[0];
-    let cpu = || [cpu_seconds(&world.server.process.id().to_string()), cpu_seconds(postmaster)];
-    let (began, before) = (Instant::now(), cpu());
-    let talk = async |(nth, (api, job)): (usize, &(Api, JobRef))| {
-        sleep(Duration::from_millis(5 * nth as u64)).await;
-        let mut offset = 0;
-        while began.elapsed() < span {
-            let request = AppendLogRequest { job: Some(job.clone()), offset, text: "Still at it.\n".into() };
-            match api.leases().append_log(request).await {
-                Ok(answer) => offset = answer.into_inner().stored_bytes,
-                Err(status) => assert_eq!(client::reason(&status), "SERVER_BUSY"),
-            }
-            sleep(Duration::from_secs(5)).await;
-        }
-    };
-    join_all(uplinks.iter().enumerate().map(talk)).await;
-    let (seconds, after) = (began.elapsed().as_secs_f64(), cpu());
-    report("minutes with 1,000 workers", seconds / 60.0);
-    report("the server's share of a core", (after[0] - before[0]) / seconds);
-    report("Postgres' share of a core", (after[1] - before[1]) / seconds);
-    report_leases(&world).await;
-}
-
-/// Each worker sends the largest batches without pause, for three leases.
-pub async fn flood() {
-    let (world, _postgres) = durable_world("10s", IMPLEMENT_ONLY).await;
-    let uplinks = fill_fleet(&world, 1).await;
-    // Real text, since Postgres would compress a run of one letter to nothing.
-    let lines = read(source("Cargo.lock")) + &read(source("docs/fleet.md"));
-    let text = lines.repeat(limits::LOG_BATCH / lines.len());
-    let began = Instant::now();
-    let shout = async |(nth, (api, job)): (usize, &(Api, JobRef))| {
-        sleep(Duration::from_millis(2 * nth as u64)).await;
-        let (mut offset, mut refusals) = (0, 0);
-        while began.elapsed() < Duration::from_secs(30) {
-            match api.leases().append_log(AppendLogRequest { job: Some(job.clone()), offset, text: text.clone() }).await
-            {
-                Ok(answer) => offset = answer.into_inner().stored_bytes,
-                Err(status) if client::reason(&status) == "SERVER_BUSY" => refusals += 1,
-                Err(status) => panic!("{status}"),
-            }
-        }
-        (offset, refusals)
-    };
-    let (accepted, refusals): (Vec<i64>, Vec<i32>) =
-        join_all(uplinks.iter().enumerate().map(shout)).await.into_iter().unzip();
-    let stored: i64 = world.database.sql("SELECT sum(octet_length(text)) FROM log_chunks").await[0].parse().unwrap();
-    assert_eq!(stored, accepted.iter().sum::<i64>(), "what was accepted is stored, and nothing else");
-    report("log accepted in the flood, MB a second", stored as f64 / 1e6 / began.elapsed().as_secs_f64());
-    report("calls turned away as busy", refusals.iter().sum::<i32>().into());
-    report_leases(&world).await;
+        + children.split_whitespace().map(|child| cpu_seconds(child.parse().unwrap())).sum::<f64>()
 }

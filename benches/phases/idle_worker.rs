@@ -7,19 +7,14 @@ use drover::{
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
-use crate::harness::{FakeWorker, Server};
+use crate::harness::{Api, FakeWorker};
 
 /// It answers each lease with what `work` gives, or else holds the job for good. It ends with its stream.
-pub async fn join(
-    server: &Server,
-    name: &str,
-    slots: i32,
-    mut work: impl FnMut(Lease) -> Option<JobResult> + Send + 'static,
-) {
+pub async fn join(api: Api, name: &str, slots: i32, mut work: impl FnMut(Lease) -> Option<JobResult> + Send + 'static) {
     let (outgoing, stream) = mpsc::unbounded_channel();
     let send = move |message| _ = outgoing.send(WorkRequest { message: Some(message) });
     send(work_request::Message::Hello(Hello { slots, ..FakeWorker::hello(name) }));
-    let mut leases = server.api(&server.token("worker")).await.leases();
+    let mut leases = api.leases();
     let mut incoming = leases.work(UnboundedReceiverStream::new(stream)).await.unwrap().into_inner();
     let Some(Message::Welcome(welcome)) = incoming.message().await.unwrap().unwrap().message else {
         panic!("no welcome")
@@ -47,4 +42,15 @@ pub async fn join(
             }
         }
     });
+}
+
+/// Joins a worker that fills its slots and holds those jobs for good. Returns its second connection, and the jobs.
+pub async fn hold(url: &str, token: &str, name: &str, slots: usize) -> (Api, Vec<JobRef>) {
+    let (leased, mut leases) = mpsc::unbounded_channel();
+    join(Api::connect(url, token).await, name, slots as i32, move |lease| leased.send(lease.job).ok().and(None)).await;
+    let mut jobs = Vec::new();
+    while jobs.len() < slots {
+        jobs.push(leases.recv().await.flatten().unwrap());
+    }
+    (Api::connect(url, token).await, jobs)
 }

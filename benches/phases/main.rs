@@ -2,7 +2,9 @@
 //! `benches/peers` does on other queues. Arguments pick other benchmarks by name.
 
 mod chains;
+mod crowd;
 mod fleet;
+mod floods;
 #[path = "../../tests/harness/mod.rs"]
 #[allow(async_fn_in_trait)]
 pub mod harness;
@@ -22,13 +24,18 @@ async fn main() {
     for name in names {
         match name.as_str() {
             "backlog" => chains::measure(true).await,
-            "thousand" => fleet::thousand().await,
-            "flood" => fleet::flood().await,
+            "fleet" => fleet::measure().await,
+            // `fleet` starts these processes.
+            "crowd" => crowd::run().await,
+            "chatter" => floods::small_batches().await,
+            "flood" => floods::largest_batches().await,
             "isolation" => isolation::measure().await,
             "logs" => logs::measure().await,
             "overlap" => overlap::check().await,
             "collisions" => overlap::collisions().await,
-            _ => panic!("name one of backlog, thousand, flood, isolation, logs, overlap and collisions, or nothing"),
+            _ => panic!(
+                "name one of backlog, fleet, chatter, flood, isolation, logs, overlap and collisions, or nothing"
+            ),
         }
     }
 }

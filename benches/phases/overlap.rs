@@ -32,7 +32,8 @@ pub async fn check() {
         let (leased, mut leases) = mpsc::unbounded_channel();
         for name in ["first", "second"] {
             let leased = leased.clone();
-            idle_worker::join(&world.server, name, 1000, move |_| leased.send(Instant::now()).ok().and(None)).await;
+            let api = world.server.api(&world.server.token("worker")).await;
+            idle_worker::join(api, name, 1000, move |_| leased.send(Instant::now()).ok().and(None)).await;
         }
         let mut samples = Vec::new();
         for nth in 0..LIVE_PLANS + 200 {
