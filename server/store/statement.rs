@@ -35,6 +35,12 @@ impl<'a, Row> Statement<'a, Row> {
         self.values.push(Box::new(Bound::<SqlType, T>(value, PhantomData)));
         self
     }
+
+    /// Puts one of diesel's queries in the place of the next `?`.
+    pub fn subquery(mut self, query: impl QueryFragment<Pg> + Send + Sync + 'a) -> Self {
+        self.values.push(Box::new(query));
+        self
+    }
 }
 
 impl<Row> QueryFragment<Pg> for Statement<'_, Row> {

@@ -6,6 +6,7 @@ use std::{
 };
 
 use diesel::{
+    pg::Pg,
     prelude::*,
     sql_types::{Array, BigInt, Binary, Json, Nullable, Text},
 };
@@ -91,11 +92,24 @@ impl Transaction {
             projects::table.filter(projects::name.eq(tasks::project)).select(projects::version).single_value();
         let query = tasks::table.filter(tasks::id.eq_any(column(ids, |id| id.0)));
         let query = query.select((TaskRow::as_select(), tasks::body, version)).for_update().skip_locked();
+        // Small artefacts come along, which saves a round trip. The statement sees them as they were before it took the
+        // lock, so they are left out if the task has changed in between.
+        type TaskColumns = diesel::dsl::SqlTypeOf<<TaskRow as Selectable<Pg>>::SelectExpression>;
+        let query = Statement::<(TaskColumns, Text, Nullable<BigInt>, Array<Text>, Array<Binary>)>::new(
+            "SELECT locked.*, coalesce(names, '{}'), coalesce(contents, '{}') FROM (?) locked, LATERAL (
+                SELECT array_agg(name) AS names, array_agg(content) AS contents FROM artefacts
+                WHERE task_id = locked.id AND octet_length(content) <= 16384
+                    AND locked.change_time = (SELECT change_time FROM tasks WHERE id = locked.id)) small",
+        )
+        .subquery(query);
+        type Row = (TaskRow, String, Option<i64>, Vec<String>, Vec<Vec<u8>>);
         let mut locked = HashMap::new();
-        for (row, body, version) in query.rows::<(TaskRow, String, Option<i64>)>(self.call("lock_tasks")).await? {
+        for (row, body, version, names, contents) in query.rows::<Row>(self.call("lock_tasks")).await? {
             match row.decode() {
                 Ok(task) => {
-                    let (artefacts, project_version) = (Artefacts::new(), version.unwrap_or_default());
+                    let texts = names.into_iter().zip(contents).filter(|(name, _)| artefact::is_text(name));
+                    let artefacts = texts.map(|(name, text)| (name, String::from_utf8_lossy(&text).into())).collect();
+                    let project_version = version.unwrap_or_default();
                     locked.insert(task.id, LockedTask { task: Arc::new(task), body, artefacts, project_version });
                 }
                 Err(task) => locks.unreadable.push(*task),
@@ -111,9 +125,11 @@ impl Transaction {
         Ok(())
     }
 
+    /// Reads the texts that did not come with the lock.
     async fn load_artefacts(&self, locked: &mut HashMap<TaskId, LockedTask>) -> Result<()> {
         let texts = |locked: &LockedTask| {
-            Vec::from_iter(locked.task.artefacts.iter().filter(|name| artefact::is_text(name)).cloned())
+            let is_missing = |name: &&String| artefact::is_text(name) && !locked.artefacts.contains_key(*name);
+            Vec::from_iter(locked.task.artefacts.iter().filter(is_missing).cloned())
         };
         let holders = locked.values().map(|locked| (locked.task.id.0, texts(locked))).filter(|(_, it)| !it.is_empty());
         let (ids, names): (Vec<i64>, Vec<_>) = holders.unzip();
