@@ -167,6 +167,21 @@ async fn a_result_that_is_repeated_counts_once() {
 }
 
 #[tokio::test]
+async fn a_lease_has_an_artefact_that_is_too_large_to_be_read_with_the_lock() {
+    let world = World::without_workers("").await;
+    let mut worker = FakeWorker::join(&world.server, "fake").await;
+    world.submit().await;
+    let (lease, problem) = (worker.lease().await, "Long".repeat(5000));
+    // The pause puts the next claim into another transaction than the result.
+    world.cli.run(&["project", "pause", "demo"]).await.ok();
+    worker.report(success(&lease, &problem)).await;
+    world.cli.run(&["project", "resume", "demo"]).await.ok();
+
+    let Some(lease::Action::RunAgent(run)) = worker.lease().await.action else { panic!("no agent runs") };
+    assert_has(&run.prompt, &[&problem]);
+}
+
+#[tokio::test]
 async fn a_worker_reaches_only_the_jobs_leased_to_it() {
     let world = World::without_workers("").await;
     let mut holder = FakeWorker::join(&world.server, "holder").await;
