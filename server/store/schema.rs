@@ -212,6 +212,7 @@ diesel::table! {
         drain -> Nullable<Binary>,
         seen_time -> Timestamptz,
         process -> Text,
+        job_keys -> Array<BigInt>,
     }
 }
 
