@@ -24,7 +24,7 @@ pub struct AgentSettings {
 
 /// Another agent or another model for implement. What it leaves out is the phase's.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, expecting = "a table like { model = \"opus\" }")]
 pub struct AgentOverride {
     pub agent: Option<AgentSettings>,
     pub model: Option<String>,
