@@ -1,5 +1,5 @@
-//! How `drover replay` asks `drover-server` for the issue that a commit's message names. Only the server has the forges'
-//! clients. The question goes to its stdin and the answer comes from its stdout, both as JSON.
+//! How `drover replay` asks `drover-server` for the issue that a commit's message names. Only the server has the
+//! forges' clients. The question goes to its stdin and the answer comes from its stdout, both as JSON.
 
 use serde::{Deserialize, Serialize};
 

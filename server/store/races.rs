@@ -1,6 +1,9 @@
 //! The link between a race's task and its candidates.
 
-use diesel::{prelude::*, sql_types::BigInt};
+use diesel::{
+    prelude::*,
+    sql_types::{BigInt, Text},
+};
 
 use super::{Query, Result, Store, Transaction, schema::tasks, statement::Statement};
 use crate::server::model::TaskId;
@@ -33,10 +36,11 @@ pub(super) fn clear_news(parent: TaskId) -> Statement<'static, ()> {
 
 pub(super) fn copy_artefact(from: TaskId, to: TaskId, name: &str) -> Statement<'_, ()> {
     Statement::new(
-        "INSERT INTO artefacts (task_id, name, content) SELECT ?, name, content FROM artefacts WHERE (task_id, name) = (?, ?)
+        "INSERT INTO artefacts (task_id, name, content)
+         SELECT ?, name, content FROM artefacts WHERE (task_id, name) = (?, ?)
          ON CONFLICT (task_id, name) DO UPDATE SET content = excluded.content",
     )
     .bind::<BigInt, _>(to.0)
     .bind::<BigInt, _>(from.0)
-    .bind::<diesel::sql_types::Text, _>(name)
+    .bind::<Text, _>(name)
 }

@@ -236,3 +236,39 @@ async fn spent_revisions_get_one_fresh_try_with_another_agent() {
     assert_eq!(checked_out(&world, &task, "earlier", &["--round", "1"]).await, "first 2\n");
     assert_eq!(checked_out(&world, &task, "later", &[]).await, "afresh\nagain\n");
 }
+
+#[tokio::test]
+async fn what_a_stopped_candidate_spent_counts_and_its_work_lasts_as_long_as_the_tasks() {
+    let mut world = racing_world("phases = ['implement', 'verify', 'review']\nagent.output = 'claude'").await;
+    world.add_worker("second", &[]).await;
+    world.agent.on("implement", &format!("{WRITES_ITS_NUMBER}; result 2; test $DROVER_CANDIDATE = 1 || gate slow"));
+    world.agent.on("review", "gate reviewing");
+    world.cli.run(&["campaign", "start", "one", "Do the work", "--project", "demo", "--race", "2"]).await.ok();
+    let (task, stopped) = (world.task("1"), world.task("3"));
+    world.agent.reaches("slow").await;
+    let first_state = |task: &Task| task.race.as_ref().unwrap().candidates[0].state();
+    task.until("has a finished candidate", |task| first_state(task) == CandidateState::Finished).await;
+
+    task.direct("pick", &["1"]).await;
+
+    world.agent.reaches("reviewing").await;
+    assert_eq!(world.database.sql("SELECT allowance_usd FROM jobs WHERE phase = 'review'").await, ["16"]);
+    assert_eq!(world.cli.run(&["campaign", "list", "--json"]).await.json()["costUsd"], 4.0);
+
+    // A task that ends after the candidates shows when retention has looked at them.
+    task.pause().await;
+    world.configure(IMPLEMENT_ONLY).await;
+    world.agent.on("implement", "usual");
+    let later = world.submit().await.completes().await.id;
+    world.server.env = variables(&[("DROVER_KEEP_CHECKPOINTS", "100ms"), ("DROVER_KEEP_LOGS", "100ms")]);
+    world.server.restart().await;
+    let holders = "SELECT task_id FROM upload_parts UNION SELECT task_id FROM log_chunks";
+    eventually("the later task expires", async || !world.database.sql(holders).await.contains(&later)).await;
+    assert_eq!(checked_out(&world, &stopped, "stopped", &[]).await, "candidate 2\n");
+    assert_has(&world.task("2").log().await, &["Completed checks"]);
+
+    task.direct("cancel", &[]).await;
+    eventually("the race expires", async || world.database.sql(holders).await.is_empty()).await;
+    task.drover("checkout", &["none"]).await.refused(&["retention"]);
+    task.drover("pick", &["2"]).await.refused(&["cannot pick"]);
+}

@@ -40,7 +40,13 @@ function thread(it) {
 }
 
 export function issue(it) {
-  return { ...thread(it), type: "ISSUE", issue_type: "issue", confidential: it.isConfidential ?? false, moved_to_id: null };
+  return {
+    ...thread(it),
+    type: "ISSUE",
+    issue_type: "issue",
+    confidential: it.isConfidential ?? false,
+    moved_to_id: null,
+  };
 }
 
 /** A merge request as lists show it. `unchecked` is the status that it has until GitLab has looked for conflicts. */
