@@ -18,8 +18,8 @@ const ALLOWED: [(&str, &str); 4] = [
     (
         "operator admin",
         "CreateTask ApproveTask ReplyTask RetryTask RefineTask ReplanTask RestartTask PauseTask ResumeTask CancelTask
-         ProceedTask DirectTasks CreateCampaign CreateSchedule ResumeSchedule DeleteSchedule CheckProject PauseProject
-         ResumeProject DrainWorker DownloadWork TakeOverTask HandBackTask",
+         ProceedTask PickTask DirectTasks CreateCampaign CreateSchedule ResumeSchedule DeleteSchedule CheckProject
+         PauseProject ResumeProject DrainWorker DownloadWork TakeOverTask HandBackTask",
     ),
     ("admin", "CreateProject UpdateProject ValidateProjectSettings FollowProjectSettings SmokeTestProject DeleteProject CreateToken ListTokens RevokeToken ListAuditEntries"),
     ("worker", "Work AppendLog UploadCheckpoint DownloadCheckpoint GetCredential GetFile ReportSettings"),
